@@ -1,0 +1,63 @@
+"""Times rivals in turns, and ends the run with a table of ratios beside their targets.
+
+A shared machine's speed drifts by the second, so rivals alternate within one pytest-benchmark
+round and each is judged by its fastest round. A missed target is reported, not failed.
+"""
+
+import os
+import time
+
+import pytest
+
+# Peers get one thread, like mixfast. These are read when their libraries load.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
+    os.environ[variable] = "1"
+os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
+
+ROWS = []
+
+
+@pytest.fixture
+def race(benchmark):
+    """race(name=callable, ...) returns the best seconds of each callable."""
+
+    def run(rounds=5, **rivals):
+        best = dict.fromkeys(rivals, float("inf"))
+
+        def one_round():
+            for name, rival in rivals.items():
+                start = time.perf_counter()
+                rival()
+                best[name] = min(best[name], time.perf_counter() - start)
+
+        benchmark.pedantic(one_round, rounds=rounds)
+        benchmark.extra_info.update(best)
+        return best
+
+    return run
+
+
+@pytest.fixture
+def report():
+    """report(work, value, at_least= or at_most=, detail=) adds a row to the closing table."""
+
+    def add(work, value, *, at_least=None, at_most=None, unit="x", detail=""):
+        target = verdict = ""
+        if at_least is not None:
+            target, verdict = f">= {at_least:g}{unit}", "met" if value >= at_least else "MISSED"
+        if at_most is not None:
+            target, verdict = f"<= {at_most:g}{unit}", "met" if value <= at_most else "MISSED"
+        shown = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+        ROWS.append((work, shown + unit, target, verdict, detail))
+
+    return add
+
+
+def pytest_terminal_summary(terminalreporter):
+    from mixfast import _isa
+
+    terminalreporter.section(f"ratios within this run ({_isa.active()})")
+    rows = [("work", "measured", "target", "", ""), *ROWS]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        terminalreporter.write_line("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,32 @@
+project(
+  'mixfast', 'c', 'cython',
+  meson_version: '>=1.4',
+  default_options: ['buildtype=release', 'c_std=gnu11'],
+)
+
+cc = meson.get_compiler('c')
+if cc.get_id() not in ['gcc', 'clang']
+  error('mixfast needs GCC or Clang: its kernels are written with their vector types.')
+endif
+
+py = import('python').find_installation(pure: false)
+libm = cc.find_library('m', required: false)
+numpy = dependency('numpy')
+
+add_project_arguments(
+  '-Xlanguage_level=3', '-Xcdivision=True', '-Xwraparound=False', '-Xboundscheck=False',
+  '-Xinitializedcheck=False', '-Xauto_pickle=False',
+  language: 'cython',
+)
+# errno is never read, and setting it keeps sqrt from being one instruction.
+add_project_arguments('-fno-math-errno', language: 'c')
+
+subdir('src/simd')
+subdir('src/mixfast')
+
+install_subdir(
+  'mixfast',
+  install_dir: py.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__', '_cli/__pycache__', 'copulas/__pycache__'],
+)

@@ -1,0 +1,23 @@
+"""Fast, exact online kernel learning on dependent data."""
+
+import os as _os
+import pkgutil as _pkgutil
+
+# In a clone this folder hides the installed package, which alone has the compiled modules.
+__path__ = _pkgutil.extend_path(__path__, __name__)
+
+try:
+    import mixfast._isa as _isa
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "mixfast's compiled modules are not installed for this Python. "
+        "Run `pip install .` in the repository, or `make setup` and use .venv/bin/python."
+    ) from error
+
+from mixfast._limits import limits
+
+__version__ = "0.1.0"
+__all__ = ["limits"]
+
+if _os.environ.get("MIXFAST_ISA"):
+    _isa.select(_os.environ["MIXFAST_ISA"])

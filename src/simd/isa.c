@@ -1,0 +1,4 @@
+#include "isa.h"
+#include "vec.h"
+
+const int MF_VARIANT(mf_lanes) = LANES;

@@ -1,0 +1,23 @@
+import pytest
+
+from mixfast import _isa
+
+
+def test_each_instruction_set_runs_its_own_copy(isa):
+    assert _isa.lanes() == {"baseline": 2, "neon": 2, "avx2": 4, "avx512": 8}[isa]
+
+
+def test_the_widest_instruction_set_is_the_default(run_python):
+    printed = run_python("from mixfast import _isa; print(_isa.active())", MIXFAST_ISA="")
+    assert printed == _isa.available()[-1]
+
+
+def test_the_environment_selects_an_instruction_set(run_python):
+    narrowest = _isa.available()[0]
+    printed = run_python("from mixfast import _isa; print(_isa.active())", MIXFAST_ISA=narrowest)
+    assert printed == narrowest
+
+
+def test_an_unknown_instruction_set_is_refused():
+    with pytest.raises(ValueError, match="cannot run the instruction set 'mmx'"):
+        _isa.select("mmx")
