@@ -14,10 +14,12 @@ except ModuleNotFoundError as error:
         "Run `pip install .` in the repository, or `make setup` and use .venv/bin/python."
     ) from error
 
+from mixfast import kernels
+from mixfast._learner import KernelLearner
 from mixfast._limits import limits
 
 __version__ = "0.1.0"
-__all__ = ["limits"]
+__all__ = ["KernelLearner", "kernels", "limits"]
 
 if _os.environ.get("MIXFAST_ISA"):
     _isa.select(_os.environ["MIXFAST_ISA"])

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 
+# The largest input or output. Squares, and coefficients made from them, then stay finite.
+LARGEST = 1e100
+
 
 def real(
     name: str,
@@ -63,3 +66,35 @@ def floats(name: str, values: Any) -> Floats:
         return np.require(array, np.float64, ["C", "A"])
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def points(name: str, values: Any, dim: int | None) -> Floats:
+    """`values`, of shape (n,) or (n, d), as (n, d). `dim` is the d to insist on, if any."""
+    array = floats(name, values)
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise ValueError(
+            f"{name} must have shape (n,) or (n, d), not {array.shape}; each point is a row"
+        )
+    if array.shape == (0,):
+        return array.reshape(0, dim or 1)
+    rows = array[:, None] if array.ndim == 1 else array
+    if dim is not None and rows.shape[1] != dim:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but points here have {dim} "
+            f"coordinate{'s' * (dim > 1)}; pass an array of shape (n, {dim})"
+        )
+    return rows
+
+
+def require_moderate(name: str, values: Floats) -> None:
+    """Refuse NaN, infinity and magnitudes past LARGEST."""
+    if values.size == 0 or (values.min() >= -LARGEST and values.max() <= LARGEST):
+        return
+    place = tuple(np.argwhere(~(np.abs(values) <= LARGEST))[0])
+    value = values[place]
+    if np.isfinite(value):
+        raise ValueError(f"row {place[0]} of {name} holds {value}, past {LARGEST:g}; rescale it")
+    shown = "NaN" if np.isnan(value) else value
+    raise ValueError(
+        f"row {place[0]} of {name} holds {shown}; drop or fill rows that are not finite"
+    )

@@ -32,17 +32,21 @@ def usable_cores() -> int:
     return cores or 1
 
 
+class Stopped(Exception):
+    pass
+
+
 class Pool:
     """Up to `n_threads` threads, the caller's included; None means one for each core.
 
-    No thread starts until there are two tasks to share. `stopping` is set once a task has failed
-    or the caller is interrupted, and a long task should then return early.
+    No thread starts until there are two tasks to share. A long task should call `check_running`
+    now and then, which ends it once another has failed or the caller is interrupted.
     """
 
     def __init__(self, n_threads: int | None) -> None:
         self._n_threads = n_threads
         self._executor: ThreadPoolExecutor | None = None
-        self.stopping = False
+        self._stop = threading.Event()
 
     def __enter__(self) -> Self:
         return self
@@ -56,6 +60,21 @@ class Pool:
         if self._n_threads is None:
             self._n_threads = usable_cores()
         return self._n_threads
+
+    def check_running(self) -> None:
+        if self._stop.is_set():
+            raise Stopped
+
+    def single(self) -> "Pool":
+        """A pool for use inside one task: it has only the task's thread, and stops with this one."""
+        pool = Pool(1)
+        pool._stop = self._stop
+        return pool
+
+    def spans(self, n: int, most: int) -> list[slice]:
+        """range(n) in at most `most` parts: a few for each thread, in case one falls behind."""
+        parts = 1 if self.n_threads == 1 else min(most, 4 * self.n_threads)
+        return [slice(n * k // parts, n * (k + 1) // parts) for k in range(parts)]
 
     def each(self, work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
         """Call `work` on every task. No call is still running when this returns or raises."""
@@ -74,12 +93,14 @@ class Pool:
             try:
                 while True:
                     with lock:
-                        if self.stopping or not waiting:
+                        if self._stop.is_set() or not waiting:
                             return
                         task = waiting.pop()
                     work(task)
+            except Stopped:
+                return  # The failure that stopped the pool is the one to report.
             except BaseException:
-                self.stopping = True
+                self._stop.set()
                 raise
 
         self._executor = self._executor or ThreadPoolExecutor(self.n_threads - 1)
@@ -89,7 +110,7 @@ class Pool:
             drain()
             wait(helpers)
         except BaseException:
-            self.stopping = True
+            self._stop.set()
             self._executor.shutdown()
             raise
         for helper in helpers:

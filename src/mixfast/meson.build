@@ -1,5 +1,11 @@
 modules = [
+  '_budget',
+  '_direct',
+  '_engine',
   '_isa',
+  '_kernel',
+  '_spectral',
+  '_tree',
 ]
 
 foreach name : modules

@@ -1,6 +1,9 @@
 # Each source is compiled once per instruction set; isa.h picks among the copies at run time.
 simd_sources = files(
+  'feature_sums.c',
   'isa.c',
+  'kernel_sums.c',
+  'tree_sums.c',
 )
 
 instruction_sets = {'baseline': []}

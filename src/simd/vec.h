@@ -25,7 +25,7 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
 
 typedef double vec __attribute__((vector_size(8 * LANES)));
 /* A comparison gives all ones or all zeros in each lane. */

@@ -1,0 +1,6 @@
+from mixfast._engine import TermEngine
+
+MOST_KERNEL_TERMS: int
+
+class Tree(TermEngine):
+    def bytes_per_sample(self) -> float: ...

@@ -1,0 +1,79 @@
+/* Finite feature maps p with K(x, x') = p(x) . p(x'); mixfast/_basis.py derives them.
+ *
+ * A kernel term's features are the tensor product of up to three factors. A factor yields a short
+ * vector at each x, and where that is a window into a longer axis, the window's place. */
+#ifndef MF_FEATURE_SUMS_H
+#define MF_FEATURE_SUMS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "isa.h"
+
+/* With z = (x - origin) / length, entry j of a factor is constants[j] times:
+ *   MF_TAYLOR     exp(-z^2 / 2) z^j
+ *   MF_WINDOW     exp(-z^2 + 2 z spacing (j - (size - 1) / 2)), z now measured from x's cell
+ *   MF_MONOMIALS  monomial j: monomial parents[2 j] times x[parents[2 j + 1]] / length */
+enum { MF_TAYLOR, MF_WINDOW, MF_MONOMIALS };
+
+/* The last factor's size, and the steps of its window, are multiples of this. */
+#define MF_ALIGN 4
+/* Samples whose exponentials are taken together, and the doubles kept for each. */
+#define MF_BATCH 64
+#define MF_SEED 6
+
+typedef struct {
+    int kind;
+    ptrdiff_t axis;
+    ptrdiff_t size;
+    double origin, length;
+    double cell_width, first_cell, spacing;
+    /* How far the window moves in the weights from one cell to the next. */
+    double cell_stride;
+    const double *constants;
+    const int32_t *parents;
+    /* Where its MF_BATCH seeds lie in the scratch array. Its entries follow them. */
+    ptrdiff_t scratch;
+} mf_factor;
+
+/* Entries [first, end) of the last factor, times one entry of each other factor. */
+typedef struct {
+    int32_t place, entry[2], first, end;
+} mf_row;
+
+typedef struct {
+    mf_factor factors[3];
+    int n_factors;
+    const mf_row *rows;
+    ptrdiff_t n_rows;
+    ptrdiff_t start;
+} mf_product;
+
+typedef struct {
+    const mf_product *products;
+    ptrdiff_t n_products;
+    ptrdiff_t dim;
+    /* Channel c's weights are weights[c * size ...]. */
+    ptrdiff_t size;
+    int channels;
+} mf_basis;
+
+/* A run of steps in the terms of src/mixfast/_engine.pyx. */
+typedef struct {
+    const double *scale, *weight, *gain;
+} mf_steps;
+
+/* Channel c's value at x[i], before learning it, goes to sums[2 i + c]. */
+typedef struct {
+    void (*learn)(const mf_basis *, double *weights, const double *x, const double *y,
+                  const mf_steps *, ptrdiff_t n, double *sums, double *scratch);
+    void (*evaluate)(const mf_basis *, double *weights, const double *x, ptrdiff_t n, double *sums,
+                     double *scratch);
+    /* Add coefficients[i] p(x[i]) to channel 0. */
+    void (*add)(const mf_basis *, double *weights, const double *x, const double *coefficients,
+                ptrdiff_t n, double *scratch);
+} mf_feature_ops;
+
+MF_DISPATCH(mf_feature_ops, mf_features)
+
+#endif

@@ -1,0 +1,153 @@
+#include "tree_sums.h"
+
+#include "vec.h"
+
+#define VECTORS (MF_FAN / LANES)
+#define EACH UNROLL for (int g = 0; g < VECTORS; g++)
+
+/* Bit k is set where lane k of the comparison is. */
+INLINE unsigned lane_bits(mask where) {
+#if LANES == 8
+    return _mm512_movepi64_mask((__m512i)where);
+#elif defined(X86)
+    return X86(movemask)((vec)where);
+#else
+    return (where[0] & 1) | (where[1] & 2);
+#endif
+}
+
+/* The child that holds x: separators are sorted, and the last is vacant and so above any x. */
+INLINE int slot_of(const double *separators, double x) {
+    unsigned above = 0;
+    EACH above |= lane_bits((mask)(load(separators + g * LANES) > x)) << g * LANES;
+    return __builtin_ctz(above);
+}
+
+INLINE int place_of(const double *centres, double x) {
+    unsigned usable = 0;
+    EACH {
+        const vec c = load(centres + g * LANES);
+        usable |= lane_bits((mask)(c == x) | (mask)(c == MF_VACANT)) << g * LANES;
+    }
+    return __builtin_ctz(usable);
+}
+
+/* Distances in units of the decay length, and the decay over them. */
+INLINE void measure(int kind, double rate, const double *positions, double x, vec *distance,
+                    vec *decay) {
+    EACH distance[g] = vabs(load(positions + g * LANES) - x);
+    if (kind == MF_SOBOLEV) {
+        EACH decay[g] = splat(1);
+        return;
+    }
+    EACH distance[g] = vmin(distance[g] * rate, splat(MF_FAR));
+    exp2_scaled(VECTORS, -LOG2_E, distance, decay);
+    EACH decay[g] = keep((mask)(distance[g] < MF_FAR), decay[g]);
+}
+
+INLINE void accumulate(const mf_tree *tree, int channels, const int64_t *epoch, const vec *part,
+                       vec *total) {
+    static const double unfolded[] = {1, 0};
+    const double *fold = tree->epoch ? tree->folds + 2 * *epoch : unfolded;
+    total[0] += fold[0] * part[0];
+    if (channels == 2) total[1] += part[1] + fold[1] * part[0];
+}
+
+INLINE void add_term(int kind, int channels, const mf_tree *tree, ptrdiff_t t, ptrdiff_t offset,
+                     double x, mf_path *path, double *sums) {
+    const mf_term *term = tree->kernel.terms + t;
+    const int order = mf_order(kind);
+    vec total[2] = {{0}}, distance[VECTORS], decay[VECTORS];
+    for (int level = 0; level < tree->height; level++) {
+        const double *node = tree->nodes + path->nodes[level] * tree->node_size;
+        vec part[2] = {{0}};
+        measure(kind, term->rate, node, x, distance, decay);
+        EACH {
+            const mask rightward = (mask)(load(node + g * LANES) <= x);
+            store(path->decays[level][t] + g * LANES, decay[g]);
+            UNROLL for (int c = 0; c < channels; c++) {
+                const double *moments = node + offset + c * tree->moments_size + g * LANES;
+                vec polynomial = {0};
+                UNROLL for (int power = order - 1; power >= 0; power--) {
+                    const double *pair = moments + 2 * MF_FAN * power;
+                    const vec moment = choose(rightward, load(pair), load(pair + MF_FAN));
+                    polynomial = power == order - 1 ? moment : polynomial * distance[g] + moment;
+                }
+                part[c] += polynomial * decay[g];
+            }
+        }
+        accumulate(tree, channels, tree->node_epochs + path->nodes[level], part, total);
+    }
+
+    const double *leaf = tree->leaves + path->leaf * tree->leaf_size;
+    vec part[2] = {{0}};
+    measure(kind, term->rate, leaf, x, distance, decay);
+    EACH {
+        vec k = decay[g];
+        if (kind == MF_MATERN32) k *= 1 + distance[g];
+        if (kind == MF_MATERN52) k *= 1 + distance[g] * (1 + distance[g] * (1.0 / 3));
+        if (kind == MF_SOBOLEV) k = 1 + vmin(load(leaf + g * LANES), splat(x));
+        UNROLL for (int c = 0; c < channels; c++)
+            part[c] += k * load(leaf + (1 + c) * MF_FAN + g * LANES);
+    }
+    accumulate(tree, channels, tree->leaf_epochs + path->leaf, part, total);
+    UNROLL for (int c = 0; c < channels; c++) sums[c] += term->amplitude * sum_lanes(total[c]);
+}
+
+static void visit(const mf_tree *tree, double x, mf_path *path, double *sums) {
+    ptrdiff_t at = tree->root;
+    for (int level = 0; level < tree->height; level++) {
+        const int slot = slot_of(tree->nodes + at * tree->node_size, x);
+        path->nodes[level] = at;
+        path->slots[level] = slot;
+        at = tree->children[at * MF_FAN + slot];
+    }
+    path->leaf = at;
+    path->place = place_of(tree->leaves + at * tree->leaf_size, x);
+
+    sums[0] = sums[1] = 0;
+    for (ptrdiff_t t = 0, offset = MF_FAN; t < tree->kernel.n_terms; t++) {
+        const int kind = tree->kernel.terms[t].kind;
+        switch (kind) {
+#define KIND(kind)                                                                                 \
+    case kind:                                                                                     \
+        if (tree->channels == 1) add_term(kind, 1, tree, t, offset, x, path, sums);                \
+        else add_term(kind, 2, tree, t, offset, x, path, sums);                                    \
+        break
+            KIND(MF_MATERN12);
+            KIND(MF_MATERN32);
+            KIND(MF_MATERN52);
+            KIND(MF_SOBOLEV);
+        }
+        offset += 2 * MF_FAN * mf_order(kind);
+    }
+}
+
+static void decays(const mf_term *term, const double *positions, double x, double *out) {
+    vec distance[VECTORS], decay[VECTORS];
+    measure(term->kind, term->rate, positions, x, distance, decay);
+    EACH store(out + g * LANES, decay[g]);
+}
+
+INLINE void prefetch(const double *start, ptrdiff_t size) {
+    for (ptrdiff_t at = 0; at < size; at += 8) __builtin_prefetch(start + at);
+}
+
+static ptrdiff_t prefetch_node(const mf_tree *tree, double x) {
+    ptrdiff_t at = tree->root;
+    for (int level = 1; level < tree->height; level++)
+        at = tree->children[at * MF_FAN + slot_of(tree->nodes + at * tree->node_size, x)];
+    __builtin_prefetch(tree->children + at * MF_FAN);
+    prefetch(tree->nodes + at * tree->node_size, tree->node_size);
+    if (tree->epoch) __builtin_prefetch(tree->node_epochs + at);
+    return at;
+}
+
+static void prefetch_leaf(const mf_tree *tree, ptrdiff_t node, double x) {
+    const int slot = slot_of(tree->nodes + node * tree->node_size, x);
+    const ptrdiff_t leaf = tree->children[node * MF_FAN + slot];
+    prefetch(tree->leaves + leaf * tree->leaf_size, tree->leaf_size);
+    if (tree->epoch) __builtin_prefetch(tree->leaf_epochs + leaf);
+}
+
+const mf_tree_ops MF_VARIANT(mf_tree_sums) = {visit, decays, prefetch_node, prefetch_leaf};

@@ -1,0 +1,83 @@
+"""The textbook loop and the kernels' formulas, sharing no code with mixfast."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixfast import kernels
+
+
+def distances(x, centres, length_scale):
+    return np.sqrt((((x[:, None] - centres) / length_scale) ** 2).sum(axis=2))
+
+
+def gram(kernel, x, centres):
+    x, centres = (np.reshape(points, (len(points), -1)) for points in (x, centres))
+    match kernel:
+        case kernels.RBF():
+            return np.exp(-0.5 * distances(x, centres, kernel.length_scale) ** 2)
+        case kernels.Matern():
+            r = np.sqrt(2 * kernel.nu) * distances(x, centres, kernel.length_scale)
+            return {0.5: 1, 1.5: 1 + r, 2.5: 1 + r + r * r / 3}[kernel.nu] * np.exp(-r)
+        case kernels.Sobolev():
+            return (1 + np.minimum(x[:, None], centres)).prod(axis=2)
+        case kernels.Polynomial():
+            return (kernel.coef0 + x @ centres.T) ** kernel.degree
+        case kernels._Scaled():
+            return kernel.factor * gram(kernel.kernel, x, centres)
+    return gram(kernel.left, x, centres) + gram(kernel.right, x, centres)
+
+
+@dataclass
+class Expansion:
+    kernel: kernels.Kernel
+    centres: np.ndarray
+    coefficients: np.ndarray
+    predictions: np.ndarray | None = None
+
+    def predict(self, x):
+        return gram(self.kernel, x, self.centres) @ self.coefficients
+
+    def norm(self):
+        return np.sqrt(self.coefficients @ self.predict(self.centres))
+
+
+def textbook(
+    kernel,
+    x,
+    y,
+    *,
+    lam=0.01,
+    theta=0.75,
+    step=1.0,
+    t0=1.0,
+    domain=(0, 1),
+    average=False,
+    initial=None,
+):
+    x = np.reshape(x, (len(x), -1))
+    corner = np.maximum(*(np.abs(np.broadcast_to(side, (1, x.shape[1]))) for side in domain))
+    eta = lam + gram(kernel, corner, corner)[0, 0]
+    first, start = initial or (x[:0], [])
+    centres = np.concatenate([np.reshape(first, (-1, x.shape[1])), x])
+    a = np.concatenate([start, np.zeros(len(x))])
+    total, predictions = a.copy(), np.empty(len(x))
+    for i, k in enumerate(range(len(start), len(a))):
+        row = gram(kernel, x[i : i + 1], centres[: k + 1])[0]
+        value = row @ a[: k + 1]
+        predictions[i] = row @ total[: k + 1] / (i + 1) if average else value
+        gamma = step / (eta * (1 + i / t0) ** theta)
+        a *= 1 - gamma * lam
+        a[k] = gamma * (y[i] - value)
+        total += a
+    return Expansion(kernel, centres, total / (len(x) + 1) if average else a, predictions)
+
+
+def sample(n, dim=1, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.random((n, dim))
+    return x, np.sin(6 * x.sum(axis=1)) + rng.uniform(-0.3, 0.3, n)
+
+
+def assert_close(got, expected, within):
+    np.testing.assert_allclose(got, expected, rtol=0, atol=within, equal_nan=False)
