@@ -11,6 +11,8 @@ Floats: TypeAlias = NDArray[np.float64]
 
 # The largest input or output. Squares, and coefficients made from them, then stay finite.
 LARGEST = 1e100
+# How far from 1 the sum of some probabilities may be.
+SUM_TOLERANCE = 1e-9
 
 
 def real(
@@ -98,3 +100,22 @@ def require_moderate(name: str, values: Floats) -> None:
     raise ValueError(
         f"row {place[0]} of {name} holds {shown}; drop or fill rows that are not finite"
     )
+
+
+def stochastic_matrix(name: str, values: Any, *, doubly: bool = False) -> Floats:
+    """A read-only copy of a square matrix whose rows, and columns if `doubly`, sum to 1."""
+    matrix = np.array(floats(name, values))
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
+        raise ValueError(f"{name} must be square, not of shape {matrix.shape}")
+    if not (valid := (matrix >= 0) & (matrix <= 1 + SUM_TOLERANCE)).all():
+        i, j = np.argwhere(~valid)[0]
+        raise ValueError(f"entry [{i}, {j}] of {name} is {matrix[i, j]}, not a probability")
+    for line, sums in [("row", matrix.sum(axis=1)), ("column", matrix.sum(axis=0))][: 1 + doubly]:
+        if (wrong := np.abs(sums - 1) > SUM_TOLERANCE).any():
+            k = np.argmax(wrong)
+            raise ValueError(
+                f"{line} {k} of {name} sums to {sums[k]:.12g}; every row"
+                f"{' and column' * doubly} must sum to 1"
+            )
+    matrix.flags.writeable = False
+    return matrix

@@ -5,6 +5,10 @@ modules = [
   '_isa',
   '_kernel',
   '_spectral',
+  '_step',
+  '_step_archimedean',
+  '_step_elliptical',
+  '_step_explicit',
   '_tree',
 ]
 

@@ -1,0 +1,26 @@
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from mixfast._checks import Floats
+
+class Step:
+    def inverse(self, u: Floats, not_u: Floats, p: Floats, not_p: Floats) -> Floats: ...
+    def fill(self, states: Floats, out: Floats, generator: np.random.Generator) -> None: ...
+
+class BlockStep(Step): ...
+class Independent(Step): ...
+
+class Reflected(Step):
+    def __init__(self, base: Step, before: bool, after: bool) -> None: ...
+
+class Several(Step):
+    def __init__(self, steps: Iterable[Step]) -> None: ...
+
+class Mixed(Several):
+    def __init__(self, steps: Iterable[Step], weights: Sequence[float]) -> None: ...
+
+class Interpreted(Step):
+    def __init__(
+        self, function: Callable[[float, float, float, float], tuple[float, float]]
+    ) -> None: ...

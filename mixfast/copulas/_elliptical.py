@@ -1,0 +1,140 @@
+"""The Gaussian and Student t copulas, in the scores of mixfast.copulas._scores."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixfast import _step, _step_elliptical
+from mixfast._checks import LARGEST, Floats
+from mixfast._integrate import integrate
+from mixfast.copulas._base import Copula, Family
+from mixfast.copulas._prob import Prob, flattened, log_cosh
+from mixfast.copulas._scores import scores_for
+from mixfast.copulas._singular import Frechet, Independence
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Elliptical(Family):
+    rho: float
+
+    @property
+    def _spread(self) -> float:
+        return math.sqrt((1 - self.rho) * (1 + self.rho))
+
+    @property
+    def _core(self) -> Copula:
+        return self if abs(self.rho) < 1 else Frechet(max(self.rho, 0), max(-self.rho, 0))
+
+    def _tau(self) -> float:
+        return 2 / math.pi * math.asin(self.rho)
+
+    def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
+        return self if flip_u == flip_v else dataclasses.replace(self, rho=-self.rho)
+
+    def _above_lower_bound(
+        self, x: Floats, y: Floats, beyond: Callable[[NDArray[np.intp], Floats], Floats]
+    ) -> Floats:
+        """C - max(u + v - 1, 0), as the integral of dC/drho from -1, with rho = tanh(s).
+
+        beyond(rows, q) is the chance that the squared Mahalanobis radius passes q. All terms
+        are positive, so the deepest tails keep their digits.
+        """
+        along, across = (x + y) ** 2 / 4, (x - y) ** 2 / 4
+
+        def integrand(rows: NDArray[np.intp], s: Floats) -> Floats:
+            odds = np.exp(2 * s)
+            radius = along[rows] * (1 + 1 / odds) + across[rows] * (1 + odds)
+            return beyond(rows, radius) * np.sqrt(odds) / (1 + odds)
+
+        top = math.atanh(self.rho)
+        peak = np.clip(np.log((along + 1e-300) / (across + 1e-300)) / 4, min(top, 0) - 20, top)
+        marks = np.add.outer(peak, [-2, 0, 2]), np.tile([-60, -10, 0, top], (len(x), 1))
+        return integrate(integrand, np.minimum(np.hstack(marks), top)) / math.pi
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Gaussian(Elliptical):
+    """The copula of a normal pair with correlation rho in [-1, 1]."""
+
+    rho: float
+
+    def __post_init__(self) -> None:
+        self._check("rho", -1, 1)
+
+    @property
+    def _core(self) -> Copula:
+        return super()._core if self.rho else Independence()
+
+    def _shock(self, u: Prob, v: Prob) -> Floats:
+        normal = scores_for(math.inf)
+        return (normal.score(v) - self.rho * normal.score(u)) / self._spread
+
+    def _cdf(self, u: Prob, v: Prob) -> Floats:
+        u, v, shape = flattened(u, v)
+        normal = scores_for(math.inf)
+        rise = self._above_lower_bound(
+            normal.score(u), normal.score(v), lambda _, radius: np.exp(-radius / 2)
+        )
+        return (np.maximum(u.minus(v.flipped()), 0) + rise).reshape(shape)
+
+    def _h(self, u: Prob, v: Prob) -> Prob:
+        return scores_for(math.inf).probability(self._shock(u, v))
+
+    def _log_pdf(self, u: Prob, v: Prob) -> Floats:
+        y, shock = scores_for(math.inf).score(v), self._shock(u, v)
+        return (y - shock) * (y + shock) / 2 - math.log(self._spread)
+
+    def _compile(self) -> _step.Step:
+        return _step_elliptical.Gaussian(self.rho, scores_for(math.inf), scores_for(math.inf))
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class StudentT(Elliptical):
+    """The copula of a t pair with correlation rho in [-1, 1] and df > 0 degrees of freedom."""
+
+    rho: float
+    df: float
+
+    def __post_init__(self) -> None:
+        self._check("rho", -1, 1)
+        self._check("df", 1e-6, LARGEST)
+
+    def _angle(self, u: Prob) -> Floats:
+        return scores_for(self.df).score(u) / math.sqrt(self.df)
+
+    def _shock_angle(self, a: Floats, b: Floats) -> Floats:
+        """asinh((sinh b / cosh a - rho tanh a) / spread), with any huge factor kept aside."""
+        log_ratio = log_cosh(b) - log_cosh(a)
+        aside = np.maximum(log_ratio - 100, 0)
+        sine = (np.tanh(b) * np.exp(log_ratio - aside) - self.rho * np.tanh(a)) / self._spread
+        return np.arcsinh(sine) + np.sign(b) * aside
+
+    def _cdf(self, u: Prob, v: Prob) -> Floats:
+        u, v, shape = flattened(u, v)
+        a, b = self._angle(u), self._angle(v)
+        aside = np.maximum(np.maximum(np.abs(a), np.abs(b)) - 50, 0)
+        x, y = (np.tanh(each) * np.exp(log_cosh(each) - aside) for each in (a, b))
+
+        def beyond(rows: NDArray[np.intp], radius: Floats) -> Floats:
+            return np.exp(-self.df * (np.log1p(radius) / 2 + aside[rows]))
+
+        rise = self._above_lower_bound(x, y, beyond)
+        return (np.maximum(u.minus(v.flipped()), 0) + rise).reshape(shape)
+
+    def _h(self, u: Prob, v: Prob) -> Prob:
+        shock = self._shock_angle(self._angle(u), self._angle(v))
+        return scores_for(self.df + 1).probability(shock * math.sqrt(self.df + 1))
+
+    def _log_pdf(self, u: Prob, v: Prob) -> Floats:
+        a, b = self._angle(u), self._angle(v)
+        shock, root, next_root = self._shock_angle(a, b), self.df**0.5, (self.df + 1) ** 0.5
+        slope = log_cosh(b) - log_cosh(a) - log_cosh(shock) - math.log(self._spread)
+        of_shock = scores_for(self.df + 1).log_density(shock * next_root)
+        of_v = scores_for(self.df).log_density(b * root)
+        return of_shock - of_v + slope + math.log(next_root / root)
+
+    def _compile(self) -> _step.Step:
+        return _step_elliptical.StudentT(self.rho, scores_for(self.df), scores_for(self.df + 1))

@@ -1,0 +1,74 @@
+"""Probabilities that keep their digits near both 0 and 1, and stable functions for them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixfast._checks import Floats
+
+# Arguments nearer than this to 0 or 1 count as this near.
+TINY = 1e-300
+
+
+class Prob(NamedTuple):
+    """A probability p and its complement q."""
+
+    p: Floats
+    q: Floats
+
+    @classmethod
+    def of(cls, p: Any) -> "Prob":
+        return cls(p, 1 - p)
+
+    @classmethod
+    def exp_minus(cls, x: Floats) -> "Prob":
+        return cls(np.exp(-x), -np.expm1(-x))
+
+    @classmethod
+    def from_logit(cls, x: Floats) -> "Prob":
+        return cls(np.exp(-softplus(-x)), np.exp(-softplus(x)))
+
+    @classmethod
+    def where(cls, condition: Any, yes: "Prob", no: "Prob") -> "Prob":
+        return cls(np.where(condition, yes.p, no.p), np.where(condition, yes.q, no.q))
+
+    def flipped(self, really: bool = True) -> "Prob":
+        return Prob(self.q, self.p) if really else self
+
+    def inside(self) -> "Prob":
+        return Prob(np.maximum(self.p, TINY), np.maximum(self.q, TINY))
+
+    def at(self, index: Any) -> "Prob":
+        return Prob(self.p[index], self.q[index])
+
+    def minus_log(self) -> Floats:
+        return np.where(self.p < 0.5, -np.log(self.p), -np.log1p(-np.minimum(self.q, 0.5)))
+
+    def logit(self) -> Floats:
+        return np.log(self.p) - np.log(self.q)
+
+    def minus(self, other: "Prob") -> Floats:
+        return np.where(self.p + other.p < 1, self.p - other.p, other.q - self.q)
+
+
+def flattened(u: Prob, v: Prob) -> tuple[Prob, Prob, tuple[int, ...]]:
+    """Both broadcast and made flat, and the shape that they had."""
+    arrays = np.broadcast_arrays(*u, *v)
+    flat = [np.array(array, dtype=np.float64).ravel() for array in arrays]
+    return Prob(*flat[:2]), Prob(*flat[2:]), arrays[0].shape
+
+
+def softplus(x: Any) -> Floats:
+    """log(1 + e^x)."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def log_one_minus_exp(x: Any) -> Floats:
+    """log(1 - e^-x), for x > 0."""
+    return np.where(x < 1, np.log(-np.expm1(-x)), np.log1p(-np.exp(-np.maximum(x, 1))))
+
+
+def log_cosh(x: Floats) -> Floats:
+    size = np.abs(x)
+    near = np.log1p(2 * np.sinh(np.minimum(size, 30) / 2) ** 2)
+    return np.where(size < 30, near, size - np.log(2))
