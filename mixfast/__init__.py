@@ -14,12 +14,24 @@ except ModuleNotFoundError as error:
         "Run `pip install .` in the repository, or `make setup` and use .venv/bin/python."
     ) from error
 
-from mixfast import kernels
+from mixfast import copulas, kernels
+from mixfast._chains import CopulaChain
 from mixfast._learner import KernelLearner
 from mixfast._limits import limits
+from mixfast._problem import Problem
+from mixfast._simulate import SimulationResult, simulate
 
 __version__ = "0.1.0"
-__all__ = ["KernelLearner", "kernels", "limits"]
+__all__ = [
+    "CopulaChain",
+    "KernelLearner",
+    "Problem",
+    "SimulationResult",
+    "copulas",
+    "kernels",
+    "limits",
+    "simulate",
+]
 
 if _os.environ.get("MIXFAST_ISA"):
     _isa.select(_os.environ["MIXFAST_ISA"])

@@ -118,7 +118,7 @@ class Factor:
         offset = (x - self.origin)[:, None]
         if self.kind == "taylor":
             z = offset / self.length
-            return np.exp(-z * z / 2) * z**entries * self.constants  # type: ignore[no-any-return]
+            return np.exp(-z * z / 2) * z**entries * self.constants
         cell = np.rint(offset / self.cell_width)
         z = (offset - cell * self.cell_width) / self.length
         columns = (cell.astype(int) - self.first_cell) * self.nodes_per_cell + entries

@@ -79,7 +79,7 @@ def _rewritten_as_terms(engine: Spectral, setup: Setup) -> tuple[Floats, Floats]
     spread = setup.low + (setup.high - setup.low) * (1 - np.cos(angles)) / 2
     centres = np.clip(spread, setup.low, setup.high)
     features = engine.features(centres)
-    coefficients = np.linalg.lstsq(features.T, weights, rcond=1e-14)[0]
+    coefficients = np.linalg.lstsq(features.T, weights, rcond=1e-14)[0].astype(np.float64)
     # The terms use the true kernel, so judge them by it.
     exact = dataclasses.replace(setup, average=False, budget=None)
     rewritten = _engines.build(exact, _engines.Choice("direct"))

@@ -66,7 +66,7 @@ class Pool:
             raise Stopped
 
     def single(self) -> "Pool":
-        """A pool for use inside one task: it has only the task's thread, and stops with this one."""
+        """A pool for use inside one task: it has only that thread, and stops with this one."""
         pool = Pool(1)
         pool._stop = self._stop
         return pool

@@ -28,7 +28,7 @@ class Kernel(ABC):
     def _terms(self) -> tuple[_Term, ...]: ...
 
     def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> Floats:
-        """The (n, m) Gram matrix of n points X and m points Y, each (n,) or (n, d). Y defaults to X."""
+        """The Gram matrix of the points X and Y, each (n,) or (n, d). Y defaults to X."""
         left = _checks.points("X", X, _dimension_of(self._terms))
         right = left if Y is None else _checks.points("Y", Y, left.shape[1])
         for name, rows in (("X", left), ("Y", right)):

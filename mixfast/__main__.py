@@ -1,0 +1,5 @@
+import sys
+
+from mixfast._cli import main
+
+sys.exit(main())

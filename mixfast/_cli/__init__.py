@@ -1,0 +1,46 @@
+"""The `mixfast` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from mixfast import __version__
+from mixfast._cli import demo, simulate
+
+COMMANDS = {"demo": demo, "simulate": simulate}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"mixfast: error: {message} (see {self.prog} --help)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="mixfast", description="Online kernel learning on dependent data.")
+    parser.add_argument("--version", action="version", version=f"mixfast {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        module.add_arguments(
+            commands.add_parser(
+                name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+            )
+        )
+    arguments = parser.parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", RuntimeWarning)
+        warnings.showwarning = lambda message, *_: _say("warning", message)
+        try:
+            COMMANDS[arguments.command].run(arguments)
+        except (ValueError, TypeError, MemoryError, ImportError, OSError) as error:
+            _say("error", error)
+            return 1
+        except KeyboardInterrupt:
+            print("mixfast: interrupted", file=sys.stderr)
+            return 130
+    return 0
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"mixfast: {kind}:", *str(message).split(), file=sys.stderr)

@@ -1,0 +1,69 @@
+"""Tables, JSON and plot files, and checking where they go before any work is done."""
+
+import argparse
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mixfast._extras import require_extra
+
+STANDARD_OUTPUT = Path("-")
+
+
+def add_output_flags(parser: argparse.ArgumentParser, plot_name: str) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add(
+        "--json",
+        nargs="?",
+        type=Path,
+        const=STANDARD_OUTPUT,
+        metavar="FILE",
+        help="write JSON to FILE, or print it in place of the table",
+    )
+    add(
+        "--plot",
+        nargs="?",
+        type=Path,
+        const=Path(plot_name),
+        metavar="FILE",
+        help=f"draw a plot in FILE, or in {plot_name}",
+    )
+
+
+def check_outputs(arguments: argparse.Namespace) -> None:
+    if arguments.json not in (None, STANDARD_OUTPUT):
+        check_writable(arguments.json)
+    if arguments.plot is not None:
+        check_plot_path(arguments.plot)
+
+
+def check_writable(path: Path) -> None:
+    if path.is_dir():
+        raise ValueError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ValueError(f"cannot write {path}: permission denied")
+
+
+def check_plot_path(path: Path) -> None:
+    require_extra("matplotlib", "cli", "A plot")
+    check_writable(path)
+    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+        raise ValueError(f"cannot tell the format of {path}; end it in .png, .svg, .pdf or .jpg")
+
+
+def emit(arguments: argparse.Namespace, text: str, document: Mapping[str, Any]) -> None:
+    """Print the text, and write the document where --json says."""
+    encoded = json.dumps(document, default=lambda array: array.tolist(), allow_nan=False)
+    print(encoded if arguments.json == STANDARD_OUTPUT else text)
+    if arguments.json not in (None, STANDARD_OUTPUT):
+        arguments.json.write_text(encoded + "\n", encoding="utf-8")
+
+
+def table(columns: Mapping[str, Sequence[str]]) -> str:
+    widths = [max(len(name), *map(len, cells)) for name, cells in columns.items()]
+    rows = [tuple(columns), *zip(*columns.values(), strict=True)]
+    return "\n".join("   ".join(map(str.rjust, row, widths)) for row in rows)

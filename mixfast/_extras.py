@@ -1,0 +1,11 @@
+"""Optional dependencies."""
+
+import importlib.util
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise ImportError(
+            f"{purpose} needs {module}, which comes with mixfast's '{extra}' extra. "
+            f'In the mixfast repository, run: pip install ".[{extra}]"'
+        )

@@ -1,0 +1,30 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    if "```python" in page.read_text()
+]
+
+
+def test_el_nino(capsys):
+    runpy.run_path(str(ROOT / "examples" / "el_nino.py"))
+    assert re.findall(r"0\.\d+", capsys.readouterr().out) == ["0.05228", "0.24809"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    assert blocks
+    exec(compile("\n".join(blocks), page.name, "exec"), {})
+
+
+def test_importing_loads_no_heavy_module(run_python):
+    heavy = "{'scipy.stats', 'scipy.special', 'scipy.linalg', 'matplotlib', 'tqdm'}"
+    assert run_python(f"import sys, mixfast; print({heavy} & set(sys.modules))") == "set()"
