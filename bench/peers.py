@@ -1,0 +1,97 @@
+"""The same recursion as other tools run it. Each returns the predictions made before learning."""
+
+import numpy as np
+
+LAM, THETA = 0.01, 0.75
+
+
+def sample(n, dim=1):
+    rng = np.random.default_rng(0)
+    x = rng.random((n, dim))
+    return x, np.sin(2 * np.pi * x.mean(axis=1)) + rng.uniform(-0.3, 0.3, n)
+
+
+def step_sizes(n):
+    return 1 / ((LAM + 1) * np.arange(1, n + 1) ** THETA)
+
+
+def numpy_loop(x, y, length):
+    a, predictions = np.zeros(len(y)), np.empty(len(y))
+    for t, gamma in enumerate(step_sizes(len(y))):
+        difference = x[:t] - x[t]
+        squared = np.einsum("ij,ij->i", difference, difference)
+        predictions[t] = a[:t] @ np.exp(squared * (-0.5 / length**2))
+        a[:t] *= 1 - gamma * LAM
+        a[t] = gamma * (y[t] - predictions[t])
+    return predictions
+
+
+def make_numba_loop(dim):
+    """With a constant dimension and lazy shrinking, as a careful user would have it."""
+    import numba
+
+    @numba.njit(fastmath=True)
+    def loop(x, y, length):
+        a, predictions = np.zeros(len(y)), np.empty(len(y))
+        scale, rate = 1.0, -0.5 / length**2
+        for t in range(len(y)):
+            total = 0.0
+            for i in range(t):
+                squared = 0.0
+                for j in range(dim):
+                    squared += (x[i, j] - x[t, j]) ** 2
+                total += a[i] * np.exp(rate * squared)
+            predictions[t] = scale * total
+            gamma = 1 / ((LAM + 1) * (t + 1) ** THETA)
+            scale *= 1 - gamma * LAM
+            a[t] = gamma * (y[t] - predictions[t]) / scale
+        return predictions
+
+    return loop
+
+
+def make_jax_scan(pieces=16):
+    """A scan needs fixed shapes, so it runs in pieces, each over the prefix that it can reach."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    import jax.numpy as jnp
+
+    @jax.jit
+    def scan(a, centres, steps, rate):
+        def step(a, inputs):
+            t, x, y, gamma = inputs
+            prediction = a @ jnp.exp(rate * ((centres - x) ** 2).sum(axis=1))
+            return (a * (1 - gamma * LAM)).at[t].set(gamma * (y - prediction)), prediction
+
+        return jax.lax.scan(step, a, steps)
+
+    def run(x, y, length):
+        a, predictions, gammas = np.zeros(0), [], step_sizes(len(y))
+        for t in np.array_split(np.arange(len(y)), pieces):
+            a = np.concatenate([a, np.zeros(len(t))])
+            a, part = scan(a, x[: len(a)], (t, x[t], y[t], gammas[t]), -0.5 / length**2)
+            predictions.append(part)
+        return np.concatenate(predictions)
+
+    return run
+
+
+def nystroem_sgd(x, y, length, n_components, chunk=2000):
+    """SGDRegressor with these settings is the same recursion on features. Returns the predictor."""
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.linear_model import SGDRegressor
+
+    features = Nystroem(gamma=0.5 / length**2, n_components=n_components, random_state=0)
+    features.fit(x[:chunk])
+    model = SGDRegressor(
+        learning_rate="invscaling",
+        eta0=1 / (LAM + 1),
+        power_t=THETA,
+        alpha=LAM,
+        fit_intercept=False,
+        shuffle=False,
+    )
+    for start in range(0, len(y), chunk):
+        model.partial_fit(features.transform(x[start : start + chunk]), y[start : start + chunk])
+    return lambda points: model.predict(features.transform(points))

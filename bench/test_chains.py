@@ -1,0 +1,51 @@
+"""Copula chains against pyvinecopulib's inverse h-functions, all at Kendall's tau 0.5."""
+
+import numpy as np
+import pytest
+import pyvinecopulib as pv
+
+import mixfast as mf
+from mixfast import copulas
+
+# mixfast's copula, the peer's family and parameters, and the target for one chain.
+CASES = {
+    "Gaussian": (copulas.Gaussian(0.7071), "gaussian", [0.7071], 150),
+    "Clayton": (copulas.Clayton(2), "clayton", [2.0], 150),
+    "Frank": (copulas.Frank(5.736), "frank", [5.736], 150),
+    "Gumbel": (copulas.Gumbel(2), "gumbel", [2.0], 25),
+    "Student t": (copulas.StudentT(0.7071, 4), "student", [0.7071, 4.0], 25),
+}
+
+
+def peer_chains(family, parameters, n, n_chains):
+    """Only the calls of hinv1 are left to time: the uniforms are drawn beforehand."""
+    copula = pv.Bicop(family=getattr(pv.BicopFamily, family), parameters=np.c_[parameters])
+    levels = np.random.default_rng(0).random((n + 1, n_chains))
+    pair = np.empty((n_chains, 2), order="F")
+
+    def run():
+        pair[:, 0] = levels[0]
+        for level in levels[1:]:
+            pair[:, 1] = level
+            pair[:, 0] = copula.hinv1(pair)
+
+    return run
+
+
+@pytest.mark.parametrize("n_chains", [1, 1000])
+@pytest.mark.parametrize("name", CASES)
+def test_chains(name, n_chains, race, report):
+    copula, family, parameters, target = CASES[name]
+    n, peer_n = 10**6 // n_chains, 5000 if n_chains == 1 else 50
+    chain = mf.CopulaChain(copula)
+    best = race(
+        mixfast=lambda: chain.sample(n, n_chains=n_chains, rng=0, n_threads=1),
+        peer=peer_chains(family, parameters, peer_n, n_chains),
+    )
+    ours, theirs = 1e9 * best["mixfast"] / (n * n_chains), 1e9 * best["peer"] / (peer_n * n_chains)
+    report(
+        f"{n_chains} chain{'s' * (n_chains > 1)}, {name}, against pyvinecopulib",
+        theirs / ours,
+        at_least=target if n_chains == 1 else 3,
+        detail=f"{ours:.1f} ns against {theirs:,.0f} ns a draw",
+    )

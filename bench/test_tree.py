@@ -1,0 +1,65 @@
+import tracemalloc
+
+import numpy as np
+import peers
+
+import mixfast as mf
+from mixfast.kernels import Matern
+
+DIRECT_STEPS = 30_000
+
+
+def learn(x, y, length=0.1, method="tree"):
+    learner = mf.KernelLearner(Matern(length, 1.5), method=method, n_threads=1)
+    learner.update(x, y)
+    return learner
+
+
+def test_against_the_direct_engine(race, report):
+    x, y = peers.sample(10**7)
+    best = race(
+        direct=lambda: learn(x[:DIRECT_STEPS], y[:DIRECT_STEPS], method="direct"),
+        million=lambda: learn(x[: 10**6], y[: 10**6]),
+        ten_million=lambda: learn(x, y),
+    )
+    extrapolated = best["direct"] * (1e6 / DIRECT_STEPS) ** 2
+    report(
+        "tree, Matern 1.5, t = 1e6, over direct (extrapolated)",
+        extrapolated / best["million"],
+        at_least=1000,
+        detail=f"{best['million']:.3f} and {extrapolated:.0f} s",
+    )
+    report(
+        "tree, t = 1e7 over 1e6, time",
+        best["ten_million"] / best["million"],
+        at_most=18,
+        detail=f"{best['ten_million']:.2f} s",
+    )
+
+
+def test_awkward_inputs(race, report):
+    x, y = peers.sample(10**6)
+    ordered = np.sort(x, axis=0)
+    cases = {
+        "sorted": (ordered, y),
+        "reversed": (ordered[::-1].copy(), y),
+        "clustered": (np.round(x, 1) + 1e-9 * x[::-1], y),
+        "repeated": (np.round(x, 2), y),
+        "length 1e-6": (x, y, 1e-6),
+    }
+    rivals = {name: lambda case=case: learn(*case) for name, case in cases.items()}
+    best = race(3, random=lambda: learn(x, y), **rivals)
+    slowest = max(cases, key=best.get)
+    report(
+        "tree, slowest awkward input over random", best[slowest] / best["random"], detail=slowest
+    )
+
+
+def test_memory(benchmark, report):
+    x, y = peers.sample(10**6)
+    x.sort(axis=0)  # leaves every leaf half empty, which is the worst case
+    tracemalloc.start()
+    benchmark.pedantic(learn, (x, y))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    report("tree, t = 1e6, peak memory a sample", peak / len(y), at_most=100, unit=" B")
