@@ -61,7 +61,8 @@ def make_jax_scan(pieces=16):
     def scan(a, centres, steps, rate):
         def step(a, inputs):
             t, x, y, gamma = inputs
-            prediction = a @ jnp.exp(rate * ((centres - x) ** 2).sum(axis=1))
+            squared = sum((column - value) ** 2 for column, value in zip(centres, x, strict=True))
+            prediction = a @ jnp.exp(rate * squared)
             return (a * (1 - gamma * LAM)).at[t].set(gamma * (y - prediction)), prediction
 
         return jax.lax.scan(step, a, steps)
@@ -70,7 +71,7 @@ def make_jax_scan(pieces=16):
         a, predictions, gammas = np.zeros(0), [], step_sizes(len(y))
         for t in np.array_split(np.arange(len(y)), pieces):
             a = np.concatenate([a, np.zeros(len(t))])
-            a, part = scan(a, x[: len(a)], (t, x[t], y[t], gammas[t]), -0.5 / length**2)
+            a, part = scan(a, tuple(x[: len(a)].T), (t, x[t], y[t], gammas[t]), -0.5 / length**2)
             predictions.append(part)
         return np.concatenate(predictions)
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import _engines, _initial
-from mixfast._checks import Floats, floats, points, require_moderate
+from mixfast._checks import LARGEST, Floats, floats, points, require_moderate
+from mixfast._engine import first_row_outside
 from mixfast._forewarn import require_feasible
 from mixfast._limits import require_time
 from mixfast._model import Model
@@ -16,6 +17,7 @@ from mixfast._threads import Pool
 from mixfast.kernels import Kernel
 
 STATE_FORMAT = 1
+_LARGEST_Y = np.array([LARGEST])
 
 Initial: TypeAlias = "KernelLearner | tuple[ArrayLike, ArrayLike] | None"
 
@@ -190,7 +192,8 @@ class KernelLearner:
             raise ValueError(
                 f"x has {len(rows)} rows, so y must have shape ({len(rows)},), not {targets.shape}"
             )
-        require_moderate("y", targets)
+        if first_row_outside(targets[:, None], -_LARGEST_Y, _LARGEST_Y) >= 0:
+            require_moderate("y", targets)
         if len(rows) == 0:
             return np.empty(0)
         require_feasible(model.setup, model.engine, len(rows))

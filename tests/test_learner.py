@@ -32,15 +32,17 @@ def make(request):
 
 
 @pytest.mark.parametrize("options", [{}, {"lam": 0.1, "theta": 0, "average": True}], ids=str)
-def test_chunking_changes_no_bit(make, options):
+def test_chunking_changes_nothing(make, options):
     x, y = sample(1000)
     whole, chunked, stepped = (make(**options) for _ in range(3))
     expected = whole.update(x, y)
     parts = [chunked.update(x[a:b], y[a:b]) for a, b in [(0, 1), (1, 8), (8, 8), (8, 1000)]]
-    assert_array_equal(np.concatenate(parts), expected)
-    assert_array_equal([stepped.learn_one(*pair) for pair in zip(x, y, strict=True)], expected)
+    # The spectral engine overlaps consecutive steps of one call, which rounds differently.
+    within = 1e-14 if whole.method == "spectral" else 0
+    assert_close(np.concatenate(parts), expected, within)
+    assert_close([stepped.learn_one(*pair) for pair in zip(x, y, strict=True)], expected, within)
     assert whole.n_seen == chunked.n_seen == stepped.n_seen == 1000
-    assert whole.norm() == chunked.norm() == stepped.norm()
+    assert_close([chunked.norm(), stepped.norm()], whole.norm(), within)
 
 
 @pytest.mark.parametrize("dim", [1, 8])

@@ -6,12 +6,29 @@ An engine stores a function A and, when averaging, a second channel B, such that
 
 A step multiplies `scale` by 1 - gamma lam, adds a K(x, .) to A and -weight a K(x, .) to B, and
 adds the new scale to `weight`. Before `scale` gets small it is folded in: B += weight A, then
-A *= scale. Nothing here depends on how samples are cut into calls, so neither does any bit.
+A *= scale. These scalars do not depend on how samples are cut into calls.
 """
 
+cimport numpy as cnp
 from libc.math cimport fabs, pow, sqrt
 
+from mixfast._isa cimport active_isa
+
 import numpy as np
+
+cnp.import_array()
+
+
+cdef extern from "per_step.h" nogil:
+    ctypedef struct mf_per_step_ops:
+        bint within(const double* x, Py_ssize_t n, double low, double high) noexcept nogil
+        void series(const double* coefficients, double first, double spacing, Py_ssize_t n,
+                    double* out) noexcept nogil
+        void shrink(const double* gammas, double lam, Py_ssize_t n, double* scales,
+                    double* gains) noexcept nogil
+
+    const mf_per_step_ops* mf_per_step(int isa)
+
 
 # Nanoseconds of work between two chances to see Ctrl-C.
 cdef double SLICE = 3e7
@@ -38,12 +55,8 @@ def first_row_outside(const double[:, ::1] rows, const double[::1] low, const do
     """The first row with a NaN or an entry outside [low, high], or -1."""
     cdef Py_ssize_t i, j, found = -1
     with nogil:
-        if rows.shape[1] == 1:
-            for i in range(rows.shape[0]):
-                if not low[0] <= (&rows[0, 0])[i] <= high[0]:
-                    found = i
-                    break
-        else:
+        if rows.shape[1] > 1 or not mf_per_step(active_isa()).within(&rows[0, 0], rows.shape[0],
+                                                                     low[0], high[0]):
             for i in range(rows.shape[0]):
                 for j in range(rows.shape[1]):
                     if not low[j] <= rows[i, j] <= high[j]:
@@ -51,6 +64,13 @@ def first_row_outside(const double[:, ::1] rows, const double[::1] low, const do
                 if found >= 0:
                     break
     return found
+
+
+cdef inline bint is_plain_vector(x, Py_ssize_t size):
+    # A memoryview would cost as much as the rest of learn_one.
+    return (cnp.PyArray_CheckExact(x) and cnp.PyArray_TYPE(x) == cnp.NPY_DOUBLE
+            and cnp.PyArray_NDIM(x) == 1 and cnp.PyArray_DIM(x, 0) == size
+            and cnp.PyArray_ISBEHAVED_RO(x))
 
 
 cdef class Engine:
@@ -110,7 +130,7 @@ cdef class Engine:
     cdef void fill_gammas(self, Py_ssize_t n) noexcept nogil:
         cdef int i, k, offset = self.n_seen % BLOCK
         cdef int64_t anchor = self.n_seen - offset
-        cdef double gamma, r, total
+        cdef double gamma
         cdef double series[SERIES_TERMS]
         cdef double per_step = 1 / (self.t0 + anchor)
         if self.theta != 0 and BLOCK * BLOCK * per_step > 1:
@@ -123,28 +143,20 @@ cdef class Engine:
         gamma = self.first_gamma * pow(1 + anchor / self.t0, -self.theta)
         for k in range(SERIES_TERMS):
             series[k] = gamma * self.series[k]
-        for i in range(<int> n):
-            r = (offset + i) * per_step
-            total = series[SERIES_TERMS - 1]
-            for k in range(SERIES_TERMS - 2, -1, -1):
-                total = total * r + series[k]
-            self.gammas[i] = total
+        mf_per_step(active_isa()).series(series, offset, per_step, n, self.gammas)
 
     cdef Py_ssize_t plan(self, Py_ssize_t n) noexcept nogil:
         """Lay out up to n steps, stopping short of one that must fold. Returns their number."""
-        cdef double scale = self.scale, weight = self.weight, error = self.weight_error
-        cdef double lam = self.lam, smallest = self.smallest_scale, addend
+        cdef double weight = self.weight, error = self.weight_error, addend
         cdef Py_ssize_t i
         self.fill_gammas(n)
-        self.scales[0] = scale
-        for i in range(n):
-            scale *= 1 - self.gammas[i] * lam
-            if fabs(scale) < smallest:
-                n = i
-                break
-            self.scales[i + 1] = scale
-        for i in range(n):
-            self.gains[i] = self.gammas[i] / self.scales[i + 1]
+        if self.gammas[0] * self.lam > 1:
+            # Otherwise the scale only falls, so the last one tells whether any is too small.
+            n = 1
+        self.scales[0] = self.scale
+        mf_per_step(active_isa()).shrink(self.gammas, self.lam, n, self.scales, self.gains)
+        while n > 0 and fabs(self.scales[n]) < self.smallest_scale:
+            n -= 1
         self.weights[0] = self.weights[n] = weight
         if self.channels == 2:
             for i in range(n):
@@ -230,22 +242,15 @@ cdef class Engine:
 
     def learn_one(self, x, y):
         """One step, or None, with nothing changed, unless x and y are plain valid floats."""
-        cdef const double[:] coordinates
         cdef double target, prediction
         cdef Py_ssize_t j
         if not isinstance(y, float):
             return None
         if self.dim == 1 and isinstance(x, float):
             self.point[0] = x
-        elif type(x) is np.ndarray:
-            try:
-                coordinates = x
-            except ValueError:
-                return None
-            if coordinates.shape[0] != self.dim:
-                return None
+        elif is_plain_vector(x, self.dim):
             for j in range(self.dim):
-                self.point[j] = coordinates[j]
+                self.point[j] = (<double*> cnp.PyArray_GETPTR1(x, j))[0]
         else:
             return None
         target = y

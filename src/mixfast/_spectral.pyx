@@ -22,7 +22,7 @@ cdef extern from "feature_sums.h" nogil:
     ctypedef struct mf_factor:
         int kind
         Py_ssize_t axis, size, scratch
-        double origin, length, cell_width, first_cell, spacing, cell_stride
+        double origin, length, amplitude, cell_width, first_cell, spacing, cell_stride
         const double* constants
         const int32_t* parents
 
@@ -164,8 +164,8 @@ cdef mf_factor compiled_factor(factor, Py_ssize_t axis, Py_ssize_t stride,
     cdef const int32_t[:, ::1] parents = factor.parents
     return mf_factor(
         kind=KINDS[factor.kind], axis=axis, size=factor.size, scratch=scratch,
-        origin=factor.origin, length=factor.length, cell_width=factor.cell_width,
-        first_cell=factor.first_cell, spacing=factor.spacing,
+        origin=factor.origin, length=factor.length, amplitude=factor.amplitude,
+        cell_width=factor.cell_width, first_cell=factor.first_cell, spacing=factor.spacing,
         cell_stride=factor.nodes_per_cell * stride,
         constants=&constants[0], parents=&parents[0, 0],
     )

@@ -8,6 +8,8 @@ passes over a block. Steps hold no state, so threads may share them.
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport PyObject
 
+from mixfast._isa cimport active_isa
+
 import numpy as np
 
 
@@ -47,8 +49,7 @@ cdef class Step:
             generator.bit_generator.capsule, "BitGenerator"
         )
         cdef double block[STRIDE]
-        cdef double* row
-        cdef Py_ssize_t chain, done, i, n
+        cdef Py_ssize_t chain, done, n
         cdef Prob state
         if out.shape[1] == 0:
             return
@@ -62,9 +63,7 @@ cdef class Step:
                 while done < out.shape[1]:
                     n = min(STRIDE, out.shape[1] - done)
                     self.walk(&state, rng, block, n)
-                    row = &out[chain, done]
-                    for i in range(n):
-                        row[i] = min(max(block[i], 1e-300), 1 - 2.0 ** -53)
+                    mf_elementary(active_isa()).copy_inside(block, n, &out[chain, done])
                     done += n
                 states[chain, 0], states[chain, 1] = state.p, state.q
 

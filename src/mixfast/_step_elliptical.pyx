@@ -5,12 +5,12 @@ scores come from the tables of mixfast.copulas._scores, which also says what a t
 """
 
 from libc.math cimport asinh, copysign, cosh, exp, fabs, log, sinh, sqrt
-from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
 from numpy.random cimport bitgen_t
 
 from mixfast._isa cimport active_isa
 from mixfast._step cimport (
+    MF_PANEL_BITS,
+    MF_PANEL_TERMS,
     STRIDE,
     Prob,
     Step,
@@ -18,53 +18,39 @@ from mixfast._step cimport (
     inside,
     mf_elementary,
     mf_elementary_ops,
+    mf_table,
     of,
     uniform,
 )
 
 import numpy as np
 
-cdef enum:
-    PANEL_BITS = 4
-    TERMS = 8
-
-PANELS_PER_OCTAVE = 1 << PANEL_BITS
-TERMS_PER_PANEL = TERMS
+PANELS_PER_OCTAVE = 1 << MF_PANEL_BITS
+TERMS_PER_PANEL = MF_PANEL_TERMS
 
 
 cdef class Table:
-    """A function of x >= 0, in panels that split each octave of 1 + x / unit evenly.
-
-    A row holds one panel's polynomial in a variable from -1 to 1, lowest power first.
-    """
+    """An mf_table of src/simd/elementary.h."""
 
     cdef const double[:, ::1] rows
-    cdef double per_unit, last
+    cdef mf_table spec
 
     def __init__(self, rows, double unit, double end):
-        self.rows, self.per_unit, self.last = rows, 1 / unit, 1 + end / unit
+        self.rows = rows
+        self.spec = mf_table(&self.rows[0, 0], 1 / unit, 1 + end / unit)
 
     cdef inline double at(self, double x) noexcept nogil:
-        cdef uint64_t word, one = (<uint64_t> 1023) << 52
-        cdef double z = 1 + x * self.per_unit, zz
-        if not 1 <= z < self.last:
-            z = 1 if z < 1 else self.last
-        memcpy(&word, &z, 8)
-        cdef const double* c = &self.rows[(word - one) >> (52 - PANEL_BITS), 0]
-        word = (word << (12 + PANEL_BITS) >> 12) | one
-        memcpy(&z, &word, 8)
-        z = 2 * z - 3
-        zz = z * z
-        return ((c[0] + c[1] * z) + zz * (c[2] + c[3] * z)
-                + zz * zz * ((c[4] + c[5] * z) + zz * (c[6] + c[7] * z)))
+        cdef double lanes[8]
+        lanes[:] = [x, x, x, x, x, x, x, x]
+        mf_elementary(active_isa()).look_up(&self.spec, lanes, 1, lanes)
+        return lanes[0]
 
-    def __call__(self, const double[:] x):
-        cdef double[::1] out = np.empty(x.shape[0])
-        cdef Py_ssize_t i
+    def __call__(self, x):
+        cdef double[::1] values = np.concatenate([x, np.zeros(8)])
         with nogil:
-            for i in range(x.shape[0]):
-                out[i] = self.at(x[i])
-        return np.asarray(out)
+            mf_elementary(active_isa()).look_up(&self.spec, &values[0], values.shape[0] - 8,
+                                                &values[0])
+        return np.asarray(values)[:len(x)]
 
 
 cdef class Gaussian(Step):
@@ -79,14 +65,20 @@ cdef class Gaussian(Step):
 
     cdef void recur(self, double score, double* shocks, Py_ssize_t n) noexcept nogil:
         """Replace the shocks by the scores that they lead to."""
-        cdef double rho = self.rho, spread = self.spread
+        cdef double rho = self.rho, spread = self.spread, first, both
         cdef Py_ssize_t i
-        for i in range(n):
-            score = rho * score + spread * shocks[i]
-            shocks[i] = score
+        # Two steps at a time halve the wait for the score.
+        for i in range(0, n - 1, 2):
+            first = spread * shocks[i]
+            both = rho * first + spread * shocks[i + 1]
+            shocks[i] = rho * score + first
+            score = rho * rho * score + both
+            shocks[i + 1] = score
+        if n % 2:
+            shocks[n - 1] = rho * score + spread * shocks[n - 1]
 
     cdef inline Prob probability(self, double score) noexcept nogil:
-        cdef Prob tail = of(exp(-self.depth_at_score.at(fabs(score))) / 2)
+        cdef Prob tail = of(exp(-self.depth_at_score.at(score)) / 2)
         return tail if score < 0 else flipped(tail)
 
     cdef Prob hinv(self, Prob u, Prob p) noexcept nogil:
@@ -102,11 +94,11 @@ cdef class Gaussian(Step):
             scores[i] = uniform(rng) - 0.5
             out[i] = 0.5 - fabs(scores[i])
         ops.log(out, n, 2, -1)
+        ops.look_up(&self.shock_at_depth.spec, out, n, out)
         for i in range(n):
-            scores[i] = copysign(self.shock_at_depth.at(out[i]), scores[i])
+            scores[i] = copysign(out[i], scores[i])
         self.recur(score_of(self.score_at_depth, state[0]), scores, n)
-        for i in range(n):
-            out[i] = self.depth_at_score.at(fabs(scores[i]))
+        ops.look_up(&self.depth_at_score.spec, scores, n, out)
         ops.exp(out, n, -1, 0.5)
         for i in range(n):
             out[i] = (0.5 + copysign(0.5, scores[i])) - copysign(out[i], scores[i])

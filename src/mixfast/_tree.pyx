@@ -14,7 +14,7 @@ from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy, memmove, memset
 
-from mixfast._engine cimport TermEngine
+from mixfast._engine cimport BLOCK, TermEngine
 from mixfast._isa cimport active_isa
 from mixfast._kernel cimport MF_SOBOLEV, mf_kernel, mf_term
 
@@ -28,6 +28,7 @@ cdef extern from "tree_sums.h" nogil:
         MF_FAN
         MF_TREE_TERMS
         MF_TREE_HEIGHT
+        MF_TREE_GROUP
     const double MF_VACANT
     const double MF_FAR
 
@@ -50,13 +51,15 @@ cdef extern from "tree_sums.h" nogil:
         int place
         Py_ssize_t nodes[MF_TREE_HEIGHT]
         int slots[MF_TREE_HEIGHT]
-        double decays[MF_TREE_HEIGHT][MF_TREE_TERMS][MF_FAN]
+
+    ctypedef struct mf_decays:
+        double at[MF_TREE_HEIGHT][MF_TREE_TERMS][MF_FAN]
 
     ctypedef struct mf_tree_ops:
-        void visit(const mf_tree*, double x, mf_path* path, double* sums) noexcept nogil
+        void descend(const mf_tree*, const double* x, Py_ssize_t n, mf_path*) noexcept nogil
+        void prefetch_path(const mf_tree*, const mf_path*) noexcept nogil
+        void visit(const mf_tree*, double x, mf_path*, mf_decays*, double* sums) noexcept nogil
         void decays(const mf_term*, const double* positions, double x, double* out) noexcept nogil
-        Py_ssize_t prefetch_node(const mf_tree*, double x) noexcept nogil
-        void prefetch_leaf(const mf_tree*, Py_ssize_t node, double x) noexcept nogil
 
     const mf_tree_ops* mf_tree_sums(int isa)
 
@@ -66,10 +69,8 @@ cdef enum:
     # In a node, from one power's row to the next, and from a rightward row to its leftward one.
     POWER = 2 * MF_FAN
     LEFTWARD = MF_FAN
-    # Samples between loading a node and its leaf, and between that and the visit.
+    # Samples between loading a path and visiting it.
     AHEAD = 2
-    # A smaller tree fits the second-level cache.
-    PREFETCH_FROM_LEAVES = 2048
 
 MOST_KERNEL_TERMS = MF_TREE_TERMS
 ARRAYS = ("leaves", "leaf_epochs", "nodes", "children", "node_epochs", "folds")
@@ -139,7 +140,10 @@ cdef void* address(array) except NULL:
 
 cdef class Tree(TermEngine):
     cdef mf_tree tree
-    cdef mf_path path
+    # Of the point that was just visited.
+    cdef mf_path* path
+    cdef mf_decays decays
+    cdef mf_path paths[MF_TREE_GROUP]
     cdef dict arrays
     cdef Py_ssize_t n_leaves, n_nodes, leaf_capacity, node_capacity, epoch_capacity
 
@@ -197,8 +201,9 @@ cdef class Tree(TermEngine):
         return 0
 
     def expect(self, Py_ssize_t n):
-        # Leaves and nodes are at least half full.
-        self.grow(n // HALF, n // (HALF * (HALF - 1)))
+        # Leaves and nodes are at least half full. The rest is what the last block reserves.
+        cdef Py_ssize_t spare = min(n, BLOCK)
+        self.grow(n // HALF + spare, n // (HALF * (HALF - 1)) + spare * MF_TREE_HEIGHT)
 
     def bytes_per_sample(self):
         return 8.0 * ((self.tree.leaf_size + 1) / <double> HALF
@@ -211,41 +216,41 @@ cdef class Tree(TermEngine):
 
     cdef int evaluate(self, const double* x, Py_ssize_t n, double* sums) except -1 nogil:
         cdef const mf_tree_ops* ops = mf_tree_sums(active_isa())
-        cdef Py_ssize_t upcoming[AHEAD]
-        cdef mf_path path
+        cdef mf_path paths[MF_TREE_GROUP]
+        cdef mf_decays decays
         cdef Py_ssize_t i
         for i in range(n):
-            self.prefetch(ops, x, i, n, upcoming)
-            ops.visit(&self.tree, x[i], &path, sums + 2 * i)
+            if i % MF_TREE_GROUP == 0:
+                ops.descend(&self.tree, x + i, min(n - i, MF_TREE_GROUP), paths)
+            if (i + AHEAD) % MF_TREE_GROUP >= AHEAD and i + AHEAD < n:
+                ops.prefetch_path(&self.tree, &paths[(i + AHEAD) % MF_TREE_GROUP])
+            ops.visit(&self.tree, x[i], &paths[i % MF_TREE_GROUP], &decays, sums + 2 * i)
         return 0
 
     cdef int run(self, const double* x, const double* y, Py_ssize_t n) except -1 nogil:
         cdef const mf_tree_ops* ops = mf_tree_sums(active_isa())
-        cdef Py_ssize_t upcoming[AHEAD]
-        cdef bint large = self.n_leaves >= PREFETCH_FROM_LEAVES
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, first = 0, n_nodes = -1
         cdef double a, b
         for i in range(n):
-            if large:
-                self.prefetch(ops, x, i, n, upcoming)
-            ops.visit(&self.tree, x[i], &self.path, self.sums + 2 * i)
+            if i == first + MF_TREE_GROUP or n_nodes != self.n_nodes:
+                first, n_nodes = i, self.n_nodes
+                ops.descend(&self.tree, x + i, min(n - i, MF_TREE_GROUP), self.paths)
+            self.path = &self.paths[i - first]
+            if i + AHEAD < min(n, first + MF_TREE_GROUP):
+                ops.prefetch_path(&self.tree, self.path + AHEAD)
+            ops.visit(&self.tree, x[i], self.path, &self.decays, self.sums + 2 * i)
             a = self.gains[i] * (y[i] - self.scales[i] * self.sums[2 * i])
             b = -self.weights[i] * a
             TermEngine.note_step(self, x + i, y[i], self.gammas[i], self.sums + 2 * i, a, b)
             self.insert(x[i], a, b)
         return 0
 
-    cdef inline void prefetch(self, const mf_tree_ops* ops, const double* x, Py_ssize_t i,
-                              Py_ssize_t n, Py_ssize_t* upcoming) noexcept nogil:
-        if self.n_leaves < PREFETCH_FROM_LEAVES or i + 2 * AHEAD >= n:
-            return
-        if i >= AHEAD:
-            ops.prefetch_leaf(&self.tree, upcoming[i % AHEAD], x[i + AHEAD])
-        upcoming[i % AHEAD] = ops.prefetch_node(&self.tree, x[i + 2 * AHEAD])
-
     cdef void add_term(self, const double* x, double a, double b) noexcept nogil:
+        cdef const mf_tree_ops* ops = mf_tree_sums(active_isa())
         cdef double sums[2]
-        mf_tree_sums(active_isa()).visit(&self.tree, x[0], &self.path, sums)
+        self.path = &self.paths[0]
+        ops.descend(&self.tree, x, 1, self.path)
+        ops.visit(&self.tree, x[0], self.path, &self.decays, sums)
         self.insert(x[0], a, b)
 
     cdef void fold(self, double scale, double weight) noexcept nogil:
@@ -279,7 +284,7 @@ cdef class Tree(TermEngine):
             catch_up(tree, node + MF_FAN, tree.moments_size,
                      tree.node_epochs + self.path.nodes[level])
             for t in range(tree.kernel.n_terms):
-                term, decays = tree.kernel.terms + t, self.path.decays[level][t]
+                term, decays = tree.kernel.terms + t, self.decays.at[level][t]
                 order = mf_order(term.kind)
                 if node[slot] != MF_VACANT:
                     m = moved(term, point_moments(term, x, 1, False), node[slot] - x, decays[slot])

@@ -60,4 +60,32 @@ MAP(vlog1p)
 MAP(vexp)
 MAP(vexpm1)
 
-const mf_elementary_ops MF_VARIANT(mf_elementary) = {vlog_all, vlog1p_all, vexp_all, vexpm1_all};
+static void look_up(const mf_table *shared, const double *x, ptrdiff_t n, double *out) {
+    const mf_table table = *shared;
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        const vec raw = 1 + vabs(load(x + i)) * table.per_unit;
+        const bits word = (bits)choose((mask)(raw < table.last), raw, splat(table.last));
+        const bits panel = (word - ONE_BITS) >> (52 - MF_PANEL_BITS);
+        const vec z = 2 * (vec)(word << (12 + MF_PANEL_BITS) >> 12 | ONE_BITS) - 3;
+        vec total = {0};
+        UNROLL for (int k = MF_PANEL_TERMS - 1; k >= 0; k--) {
+            vec term = {0};
+            UNROLL for (int l = 0; l < LANES; l++)
+                term[l] = table.rows[panel[l] * MF_PANEL_TERMS + k];
+            total = total * z + term;
+        }
+        store(out + i, total);
+    }
+}
+
+static void copy_inside(const double *u, ptrdiff_t n, double *out) {
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        const vec inside = vmin(vmax(load(u + i), splat(1e-300)), splat(1 - 0x1p-53));
+        if (i + LANES <= n) store(out + i, inside);
+        else for (int l = 0; i + l < n; l++) out[i + l] = inside[l];
+    }
+}
+
+const mf_elementary_ops MF_VARIANT(mf_elementary) = {
+    vlog_all, vlog1p_all, vexp_all, vexpm1_all, look_up, copy_inside,
+};

@@ -10,9 +10,23 @@
 /* x[i] = outer * f(inner * x[i]) */
 typedef void (*mf_map)(double *x, ptrdiff_t n, double inner, double outer);
 
+/* A function of x >= 0, in panels that split each octave of 1 + x / unit evenly. A row holds one
+ * panel's polynomial in a variable from -1 to 1, lowest power first. */
+#define MF_PANEL_BITS 4
+#define MF_PANEL_TERMS 8
+typedef struct {
+    const double *rows;
+    /* 1 + x / unit is clipped to [1, last]. */
+    double per_unit, last;
+} mf_table;
+
 typedef struct {
     /* Logarithms need a normal, finite, positive number. Exponents are clipped to +-700. */
     mf_map log, log1p, exp, expm1;
+    /* out[i] is the table's value at |x[i]|. */
+    void (*look_up)(const mf_table *, const double *x, ptrdiff_t n, double *out);
+    /* Copy probabilities, kept strictly inside (0, 1). `out` needs no spare room. */
+    void (*copy_inside)(const double *u, ptrdiff_t n, double *out);
 } mf_elementary_ops;
 
 MF_DISPATCH(mf_elementary_ops, mf_elementary)

@@ -9,57 +9,91 @@
 enum { EVALUATE, ADD, LEARN };
 
 typedef struct {
-    double head[MF_ALIGN]; /* the start of the sequence */
-    double ratio;          /* from one vector to the next */
-    int64_t place;
-} seed;
+    double head[MF_BATCH][MF_ALIGN]; /* the start of the sequence */
+    double ratio[MF_BATCH];          /* from one vector to the next */
+    int64_t place[MF_BATCH];
+} seeds;
 
-INLINE seed *seeds_of(const mf_factor *factor, double *scratch) {
-    return (seed *)(scratch + factor->scratch);
+_Static_assert(sizeof(seeds) == MF_BATCH * MF_SEED * sizeof(double), "MF_SEED is out of date");
+
+INLINE seeds *seeds_of(const mf_factor *factor, double *scratch) {
+    return (seeds *)(scratch + factor->scratch);
 }
 
 INLINE double *entries_of(const mf_factor *factor, double *scratch) {
     return scratch + factor->scratch + MF_BATCH * MF_SEED;
 }
 
-static void sow(const mf_factor *shared, ptrdiff_t dim, const double *x, ptrdiff_t n,
-                seed *restrict seeds) {
-    const mf_factor factor = *shared;
-    if (factor.kind == MF_MONOMIALS) {
-        for (ptrdiff_t i = 0; i < n; i++) seeds[i].place = 0;
-        return;
+/* Vectors of samples whose exponentials advance together. */
+#define GROUP 4
+#define EACH UNROLL for (int g = 0; g < GROUP; g++)
+
+/* One coordinate of n samples, from column[1] on, padded to whole groups and with one before. */
+INLINE void gather(const double *x, ptrdiff_t dim, ptrdiff_t n, double *restrict column) {
+    if (dim == 1 && n == MF_BATCH) {
+        UNROLL for (ptrdiff_t i = 0; i < MF_BATCH; i += LANES) store(column + 1 + i, load(x + i));
+    } else {
+        for (ptrdiff_t i = 0; i < n; i++) column[1 + i] = x[i * dim];
     }
+    for (ptrdiff_t i = n; i % (GROUP * LANES); i++) column[1 + i] = x[0];
+    column[0] = x[0];
+}
+
+INLINE void store_heads(double (*head)[MF_ALIGN], vec first, vec step, vec square) {
+    const vec a = first, b = first * step;
+#if LANES == 4
+    const vec c = a * square, d = b * square;
+    const vec even[] = {_mm256_unpacklo_pd(a, b), _mm256_unpacklo_pd(c, d)};
+    const vec odd[] = {_mm256_unpackhi_pd(a, b), _mm256_unpackhi_pd(c, d)};
+    store(head[0], _mm256_permute2f128_pd(even[0], even[1], 0x20));
+    store(head[1], _mm256_permute2f128_pd(odd[0], odd[1], 0x20));
+    store(head[2], _mm256_permute2f128_pd(even[0], even[1], 0x31));
+    store(head[3], _mm256_permute2f128_pd(odd[0], odd[1], 0x31));
+#else
+    (void)square;
+    store(head[0], (vec){a[0], b[0]});
+    store(head[1], (vec){a[1], b[1]});
+#endif
+}
+
+INLINE void sow_groups(int kind, const mf_factor *shared, const double *x, ptrdiff_t n,
+                       seeds *restrict out) {
+    const mf_factor factor = *shared;
     const double per_length = 1 / factor.length, per_cell = 1 / factor.cell_width;
-    for (ptrdiff_t i = 0; i < n; i += LANES) {
-        vec offset = {0}, power[2], exponent[2];
-        mask place = {0};
-        UNROLL for (int l = 0; l < LANES; l++)
-            offset[l] = x[(i + l < n ? i + l : i) * dim + factor.axis];
-        offset -= factor.origin;
-        if (factor.kind == MF_WINDOW) {
-            vec cell = (offset * per_cell + ROUNDER) - ROUNDER;
-            vec z = (offset - cell * factor.cell_width) * per_length;
-            exponent[0] = -z * (z + (factor.size - 1) * factor.spacing);
-            exponent[1] = z * (2 * factor.spacing);
-            exp2_scaled(2, LOG2_E, exponent, power);
-            place = (mask)((cell - factor.first_cell) * factor.cell_stride + ROUNDER) & INT32_MAX;
-        } else {
-            power[1] = offset * per_length;
-            exponent[0] = power[1] * power[1];
-            exp2_scaled(1, -LOG2_E / 2, exponent, power);
+    for (ptrdiff_t i = 0; i < n; i += GROUP * LANES) {
+        vec z[GROUP], exponent[GROUP], first[GROUP], step[GROUP];
+        EACH {
+            const vec offset = load(x + i + g * LANES) - factor.origin;
+            mask place = {0};
+            if (kind == MF_WINDOW) {
+                const vec cell = (offset * per_cell + ROUNDER) - ROUNDER;
+                z[g] = (offset - cell * factor.cell_width) * per_length;
+                exponent[g] = z[g] * (z[g] + (factor.size - 1) * factor.spacing);
+                place = (mask)((cell - factor.first_cell) * factor.cell_stride + ROUNDER);
+            } else {
+                step[g] = offset * per_length;
+                exponent[g] = step[g] * step[g] * 0.5;
+            }
+            store((double *)out->place + i + g * LANES, (vec)(place & INT32_MAX));
         }
-        const vec square = power[1] * power[1], second = power[0] * power[1];
-        const vec head[] = {power[0], second, power[0] * square, second * square};
-        const vec ratio = LANES == 2 ? square : square * square;
-        UNROLL for (int l = 0; l < LANES; l++) {
-            UNROLL for (int j = 0; j < LANES; j++) seeds[i + l].head[j] = head[j][l];
-            seeds[i + l].ratio = ratio[l];
-            seeds[i + l].place = place[l];
+        exp2_scaled(GROUP, -LOG2_E, exponent, first);
+        if (kind == MF_WINDOW) exp2_scaled(GROUP, 2 * factor.spacing * LOG2_E, z, step);
+        EACH {
+            const vec square = step[g] * step[g];
+            store_heads(out->head + i + g * LANES, first[g], step[g], square);
+            store(out->ratio + i + g * LANES, LANES == 2 ? square : square * square);
         }
     }
 }
 
-INLINE void grow(const mf_factor *factor, const seed *from, const double *x, double *entries) {
+static void sow(const mf_factor *factor, const double *x, ptrdiff_t n, seeds *out) {
+    if (factor->kind == MF_MONOMIALS) for (ptrdiff_t i = 0; i < n; i++) out->place[i] = 0;
+    else if (factor->kind == MF_TAYLOR) sow_groups(MF_TAYLOR, factor, x, n, out);
+    else sow_groups(MF_WINDOW, factor, x, n, out);
+}
+
+INLINE void grow(const mf_factor *factor, const seeds *from, ptrdiff_t sample, const double *x,
+                 double *entries) {
     const ptrdiff_t size = factor->size;
     const double *constants = factor->constants;
     if (factor->kind == MF_MONOMIALS) {
@@ -71,8 +105,8 @@ INLINE void grow(const mf_factor *factor, const seed *from, const double *x, dou
         for (ptrdiff_t j = 0; j < size; j++) entries[j] *= constants[j];
         return;
     }
-    vec sequence = load(from->head);
-    for (ptrdiff_t j = 0; j < size; j += LANES, sequence *= from->ratio)
+    vec sequence = load(from->head[sample]);
+    for (ptrdiff_t j = 0; j < size; j += LANES, sequence *= from->ratio[sample])
         store(entries + j, sequence * load(constants + j));
 }
 
@@ -86,7 +120,7 @@ INLINE double contract(int adding, const mf_product *product, ptrdiff_t sample, 
     const double *middle = n_factors > 2 ? entries_of(factors + 1, scratch) : &one;
     const double *last = entries_of(factors + n_factors - 1, scratch);
     weights += product->start;
-    for (int f = 0; f < n_factors; f++) weights += seeds_of(factors + f, scratch)[sample].place;
+    for (int f = 0; f < n_factors; f++) weights += seeds_of(factors + f, scratch)->place[sample];
 
     vec total = {0};
     for (const mf_row *row = product->rows, *stop = row + product->n_rows; row < stop; row++) {
@@ -119,7 +153,7 @@ INLINE void sweep_products(int job, const batch *b) {
     for (ptrdiff_t i = 0; i < b->n; i++) {
         for (const mf_product *p = first; p < stop; p++)
             for (const mf_factor *f = p->factors; f < p->factors + p->n_factors; f++)
-                grow(f, seeds_of(f, b->scratch) + i, b->x + i * basis->dim,
+                grow(f, seeds_of(f, b->scratch), i, b->x + i * basis->dim,
                      entries_of(f, b->scratch));
         for (int c = 0; job != ADD && c < channels; c++) {
             double sum = 0;
@@ -154,32 +188,82 @@ INLINE vec dot(int n_vectors, const double *w, const vec *features) {
 #endif
 }
 
-INLINE void sweep_line(int job, int n_vectors, const batch *shared) {
+INLINE void grow_line(int n_vectors, const seeds *from, ptrdiff_t i, const double *constants,
+                      vec *features) {
+    const vec ratio = splat(from->ratio[i]);
+    vec sequence = load(from->head[i]);
+    UNROLL for (int j = 0; j < n_vectors; j++, sequence *= ratio)
+        features[j] = sequence * load(constants + j * LANES);
+}
+
+INLINE void add_line(int n_vectors, double *w, vec amount, const vec *features) {
+    UNROLL for (int j = 0; j < n_vectors; j++)
+        store(w + j * LANES, load(w + j * LANES) + amount * features[j]);
+}
+
+INLINE void evaluate_line(int n_vectors, const batch *shared) {
     const batch b = *shared;
     const mf_factor *factor = b.basis->products->factors;
-    const seed *seeds = seeds_of(factor, b.scratch);
-    const double *constants = factor->constants;
+    const seeds *from = seeds_of(factor, b.scratch);
     const ptrdiff_t second = b.basis->channels == 2 ? b.basis->size : 0;
     for (ptrdiff_t i = 0; i < b.n; i++) {
-        vec features[MOST_VECTORS], sequence = load(seeds[i].head);
-        const vec ratio = splat(seeds[i].ratio);
-        UNROLL for (int j = 0; j < n_vectors; j++, sequence *= ratio)
-            features[j] = sequence * load(constants + j * LANES);
-        double *w = b.weights + seeds[i].place;
-        const vec sum = dot(n_vectors, w, features);
-        b.sums[2 * i] = sum[0];
+        vec features[MOST_VECTORS];
+        const double *w = b.weights + from->place[i];
+        grow_line(n_vectors, from, i, factor->constants, features);
+        b.sums[2 * i] = dot(n_vectors, w, features)[0];
         if (second) b.sums[2 * i + 1] = dot(n_vectors, w + second, features)[0];
-        if (job == EVALUATE) continue;
-        const double gain = b.steps.gain[i];
-        vec amount = gain * b.y[i] - (gain * b.steps.scale[i]) * sum;
-        UNROLL for (int j = 0; j < n_vectors; j++)
-            store(w + j * LANES, load(w + j * LANES) + amount * features[j]);
-        if (!second) continue;
-        amount *= -b.steps.weight[i];
-        w += second;
-        UNROLL for (int j = 0; j < n_vectors; j++)
-            store(w + j * LANES, load(w + j * LANES) + amount * features[j]);
     }
+}
+
+/* The kernel between each sample and the one before. */
+static void link_samples(const mf_factor *factor, const double *x, ptrdiff_t n,
+                         double *restrict links) {
+    const double per_length = 1 / factor->length, amplitude = factor->amplitude;
+    for (ptrdiff_t i = 0; i < n; i += GROUP * LANES) {
+        vec squared[GROUP], k[GROUP];
+        EACH {
+            const vec z = (load(x + i + g * LANES) - load(x + i + g * LANES - 1)) * per_length;
+            squared[g] = vmin(z * z, splat(200));
+        }
+        exp2_scaled(GROUP, -LOG2_E / 2, squared, k);
+        EACH store(links + i + g * LANES, amplitude * k[g]);
+    }
+}
+
+/* From one sample's amount through the weights to the next one's sum is a long wait. So a sum is
+ * taken before the previous sample is added, and that sample's share comes from the kernel. */
+INLINE void learn_line(int n_vectors, int averaging, const batch *shared, const double *links) {
+    const batch b = *shared;
+    const mf_factor *factor = b.basis->products->factors;
+    const seeds *from = seeds_of(factor, b.scratch);
+    const double *constants = factor->constants;
+    const ptrdiff_t second = b.basis->size;
+    vec features[MOST_VECTORS], upcoming[MOST_VECTORS];
+    grow_line(n_vectors, from, 0, constants, features);
+    vec sum = dot(n_vectors, b.weights + from->place[0], features), amount = {0};
+    _Pragma("GCC unroll 2") for (ptrdiff_t i = 0; i < b.n; i++) {
+        const ptrdiff_t next = i + 1 < b.n ? i + 1 : i;
+        double *w = b.weights + from->place[i];
+        const vec whole = sum + links[i] * amount;
+        b.sums[2 * i] = whole[0];
+        amount = splat(b.steps.gain[i]) * (splat(b.y[i]) - splat(b.steps.scale[i]) * whole);
+        __builtin_prefetch(b.x + i + MF_BATCH);
+        __builtin_prefetch(b.y + i + MF_BATCH);
+        grow_line(n_vectors, from, next, constants, upcoming);
+        sum = dot(n_vectors, b.weights + from->place[next], upcoming);
+        add_line(n_vectors, w, amount, features);
+        if (averaging) {
+            b.sums[2 * i + 1] = dot(n_vectors, w + second, features)[0];
+            add_line(n_vectors, w + second, -b.steps.weight[i] * amount, features);
+        }
+        UNROLL for (int j = 0; j < n_vectors; j++) features[j] = upcoming[j];
+    }
+}
+
+INLINE void sweep_line(int job, int n_vectors, const batch *b, const double *links) {
+    if (job == EVALUATE) evaluate_line(n_vectors, b);
+    else if (b->basis->channels == 2) learn_line(n_vectors, 1, b, links);
+    else learn_line(n_vectors, 0, b, links);
 }
 
 INLINE void sweep(int job, const mf_basis *basis, double *weights, const double *x, const double *y,
@@ -194,11 +278,15 @@ INLINE void sweep(int job, const mf_basis *basis, double *weights, const double 
         if (job != EVALUATE) b.y = y + at;
         if (job == LEARN)
             b.steps = (mf_steps){steps->scale + at, steps->weight + at, steps->gain + at};
+        double column[1 + MF_BATCH], links[MF_BATCH];
         for (const mf_product *p = first; p < stop; p++)
-            for (const mf_factor *f = p->factors; f < p->factors + p->n_factors; f++)
-                sow(f, basis->dim, b.x, b.n, seeds_of(f, scratch));
+            for (const mf_factor *f = p->factors; f < p->factors + p->n_factors; f++) {
+                gather(b.x + f->axis, basis->dim, b.n, column);
+                sow(f, column + 1, b.n, seeds_of(f, scratch));
+            }
+        if (line && job == LEARN) link_samples(first->factors, column + 1, b.n, links);
         switch (line ? first->factors->size : 0) {
-#define LINE(size) case size: sweep_line(job, size / LANES, &b); break
+#define LINE(size) case size: sweep_line(job, size / LANES, &b, links); break
             LINE(8); LINE(12); LINE(16); LINE(20); LINE(24); LINE(28); LINE(32); LINE(36); LINE(40);
             default: sweep_products(job, &b);
         }

@@ -19,14 +19,14 @@ enum { MF_TAYLOR, MF_WINDOW, MF_MONOMIALS };
 /* The last factor's size, and the steps of its window, are multiples of this. */
 #define MF_ALIGN 4
 /* Samples whose exponentials are taken together, and the doubles kept for each. */
-#define MF_BATCH 64
+#define MF_BATCH 128
 #define MF_SEED 6
 
 typedef struct {
     int kind;
     ptrdiff_t axis;
     ptrdiff_t size;
-    double origin, length;
+    double origin, length, amplitude;
     double cell_width, first_cell, spacing;
     /* How far the window moves in the weights from one cell to the next. */
     double cell_stride;

@@ -4,6 +4,7 @@ simd_sources = files(
   'feature_sums.c',
   'isa.c',
   'kernel_sums.c',
+  'per_step.c',
   'tree_sums.c',
 )
 

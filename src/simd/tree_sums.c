@@ -3,23 +3,23 @@
 #include "vec.h"
 
 #define VECTORS (MF_FAN / LANES)
+/* The top of the tree stays in the cache. */
+#define CACHED_LEVELS 3
 #define EACH UNROLL for (int g = 0; g < VECTORS; g++)
 
-/* Bit k is set where lane k of the comparison is. */
-INLINE unsigned lane_bits(mask where) {
+/* Bit k is set where lane k of the comparison holds. */
 #if LANES == 8
-    return _mm512_movepi64_mask((__m512i)where);
+#define LANE_BITS(a, op, code, b) _mm512_cmp_pd_mask(a, splat(b), code)
 #elif defined(X86)
-    return X86(movemask)((vec)where);
+#define LANE_BITS(a, op, code, b) X86(movemask)((vec)(a op b))
 #else
-    return (where[0] & 1) | (where[1] & 2);
+#define LANE_BITS(a, op, code, b) (((a op b)[0] & 1) | ((a op b)[1] & 2))
 #endif
-}
 
 /* The child that holds x: separators are sorted, and the last is vacant and so above any x. */
 INLINE int slot_of(const double *separators, double x) {
     unsigned above = 0;
-    EACH above |= lane_bits((mask)(load(separators + g * LANES) > x)) << g * LANES;
+    EACH above |= LANE_BITS(load(separators + g * LANES), >, _CMP_GT_OQ, x) << g * LANES;
     return __builtin_ctz(above);
 }
 
@@ -27,7 +27,8 @@ INLINE int place_of(const double *centres, double x) {
     unsigned usable = 0;
     EACH {
         const vec c = load(centres + g * LANES);
-        usable |= lane_bits((mask)(c == x) | (mask)(c == MF_VACANT)) << g * LANES;
+        usable |= (LANE_BITS(c, ==, _CMP_EQ_OQ, x) | LANE_BITS(c, ==, _CMP_EQ_OQ, MF_VACANT))
+                  << g * LANES;
     }
     return __builtin_ctz(usable);
 }
@@ -54,7 +55,7 @@ INLINE void accumulate(const mf_tree *tree, int channels, const int64_t *epoch, 
 }
 
 INLINE void add_term(int kind, int channels, const mf_tree *tree, ptrdiff_t t, ptrdiff_t offset,
-                     double x, mf_path *path, double *sums) {
+                     double x, const mf_path *path, mf_decays *decays, double *sums) {
     const mf_term *term = tree->kernel.terms + t;
     const int order = mf_order(kind);
     vec total[2] = {{0}}, distance[VECTORS], decay[VECTORS];
@@ -64,7 +65,7 @@ INLINE void add_term(int kind, int channels, const mf_tree *tree, ptrdiff_t t, p
         measure(kind, term->rate, node, x, distance, decay);
         EACH {
             const mask rightward = (mask)(load(node + g * LANES) <= x);
-            store(path->decays[level][t] + g * LANES, decay[g]);
+            store(decays->at[level][t] + g * LANES, decay[g]);
             UNROLL for (int c = 0; c < channels; c++) {
                 const double *moments = node + offset + c * tree->moments_size + g * LANES;
                 vec polynomial = {0};
@@ -94,13 +95,14 @@ INLINE void add_term(int kind, int channels, const mf_tree *tree, ptrdiff_t t, p
     UNROLL for (int c = 0; c < channels; c++) sums[c] += term->amplitude * sum_lanes(total[c]);
 }
 
-static void visit(const mf_tree *tree, double x, mf_path *path, double *sums) {
+static void visit(const mf_tree *tree, double x, mf_path *path, mf_decays *decays, double *sums) {
     ptrdiff_t at = tree->root;
-    for (int level = 0; level < tree->height; level++) {
-        const int slot = slot_of(tree->nodes + at * tree->node_size, x);
-        path->nodes[level] = at;
-        path->slots[level] = slot;
-        at = tree->children[at * MF_FAN + slot];
+    if (tree->height) {
+        /* A leaf may have split since the descent. */
+        const ptrdiff_t node = path->nodes[tree->height - 1];
+        const int slot = slot_of(tree->nodes + node * tree->node_size, x);
+        path->slots[tree->height - 1] = slot;
+        at = tree->children[node * MF_FAN + slot];
     }
     path->leaf = at;
     path->place = place_of(tree->leaves + at * tree->leaf_size, x);
@@ -111,8 +113,8 @@ static void visit(const mf_tree *tree, double x, mf_path *path, double *sums) {
         switch (kind) {
 #define KIND(kind)                                                                                 \
     case kind:                                                                                     \
-        if (tree->channels == 1) add_term(kind, 1, tree, t, offset, x, path, sums);                \
-        else add_term(kind, 2, tree, t, offset, x, path, sums);                                    \
+        if (tree->channels == 1) add_term(kind, 1, tree, t, offset, x, path, decays, sums);        \
+        else add_term(kind, 2, tree, t, offset, x, path, decays, sums);                            \
         break
             KIND(MF_MATERN12);
             KIND(MF_MATERN32);
@@ -133,21 +135,31 @@ INLINE void prefetch(const double *start, ptrdiff_t size) {
     for (ptrdiff_t at = 0; at < size; at += 8) __builtin_prefetch(start + at);
 }
 
-static ptrdiff_t prefetch_node(const mf_tree *tree, double x) {
-    ptrdiff_t at = tree->root;
-    for (int level = 1; level < tree->height; level++)
-        at = tree->children[at * MF_FAN + slot_of(tree->nodes + at * tree->node_size, x)];
-    __builtin_prefetch(tree->children + at * MF_FAN);
-    prefetch(tree->nodes + at * tree->node_size, tree->node_size);
-    if (tree->epoch) __builtin_prefetch(tree->node_epochs + at);
-    return at;
+/* The points descend together, so that their waits and cache misses overlap. */
+static void descend(const mf_tree *tree, const double *x, ptrdiff_t n, mf_path *paths) {
+    for (ptrdiff_t i = 0; i < n; i++) paths[i].leaf = tree->root;
+    for (int level = 0; level < tree->height; level++)
+        for (ptrdiff_t i = 0; i < n; i++) {
+            const ptrdiff_t node = paths[i].nodes[level] = paths[i].leaf;
+            const int slot = slot_of(tree->nodes + node * tree->node_size, x[i]);
+            paths[i].slots[level] = slot;
+            const ptrdiff_t child = paths[i].leaf = tree->children[node * MF_FAN + slot];
+            if (level + 1 >= CACHED_LEVELS && level + 1 < tree->height) {
+                __builtin_prefetch(tree->children + child * MF_FAN);
+                prefetch(tree->nodes + child * tree->node_size, MF_FAN);
+            }
+        }
 }
 
-static void prefetch_leaf(const mf_tree *tree, ptrdiff_t node, double x) {
-    const int slot = slot_of(tree->nodes + node * tree->node_size, x);
-    const ptrdiff_t leaf = tree->children[node * MF_FAN + slot];
-    prefetch(tree->leaves + leaf * tree->leaf_size, tree->leaf_size);
-    if (tree->epoch) __builtin_prefetch(tree->leaf_epochs + leaf);
+static void prefetch_path(const mf_tree *tree, const mf_path *path) {
+    if (tree->height < CACHED_LEVELS) return;
+    for (int level = CACHED_LEVELS; level < tree->height; level++) {
+        const double *node = tree->nodes + path->nodes[level] * tree->node_size;
+        prefetch(node + MF_FAN, tree->node_size - MF_FAN);
+        if (tree->epoch) __builtin_prefetch(tree->node_epochs + path->nodes[level]);
+    }
+    prefetch(tree->leaves + path->leaf * tree->leaf_size, tree->leaf_size);
+    if (tree->epoch) __builtin_prefetch(tree->leaf_epochs + path->leaf);
 }
 
-const mf_tree_ops MF_VARIANT(mf_tree_sums) = {visit, decays, prefetch_node, prefetch_leaf};
+const mf_tree_ops MF_VARIANT(mf_tree_sums) = {descend, prefetch_path, visit, decays};

@@ -12,6 +12,7 @@
 #define MF_VACANT 1e300
 #define MF_TREE_TERMS 8
 #define MF_TREE_HEIGHT 12
+#define MF_TREE_GROUP 32
 
 /* The coefficients in a term's polynomial. */
 static inline int mf_order(int kind) {
@@ -44,18 +45,22 @@ typedef struct {
     /* From the root down. */
     ptrdiff_t nodes[MF_TREE_HEIGHT];
     int slots[MF_TREE_HEIGHT];
-    double decays[MF_TREE_HEIGHT][MF_TREE_TERMS][MF_FAN];
 } mf_path;
 
+/* From a point to each separator on its path. */
 typedef struct {
-    /* Put channel c's value at x in sums[c], and the way to x's leaf in path. */
-    void (*visit)(const mf_tree *, double x, mf_path *path, double *sums);
+    double at[MF_TREE_HEIGHT][MF_TREE_TERMS][MF_FAN];
+} mf_decays;
+
+typedef struct {
+    /* Find the nodes above n <= MF_TREE_GROUP points. They hold until a node splits. */
+    void (*descend)(const mf_tree *, const double *x, ptrdiff_t n, mf_path *paths);
+    /* Start loading what a visit will read. */
+    void (*prefetch_path)(const mf_tree *, const mf_path *);
+    /* Finish x's path, and put channel c's value at x in sums[c]. */
+    void (*visit)(const mf_tree *, double x, mf_path *path, mf_decays *decays, double *sums);
     /* exp(-rate |positions[k] - x|) for k < MF_FAN; ones for the Sobolev kernel. */
     void (*decays)(const mf_term *, const double *positions, double x, double *out);
-    /* Start loading the lowest node above x, and return it. The tree must have a node. */
-    ptrdiff_t (*prefetch_node)(const mf_tree *, double x);
-    /* Start loading the leaf below that node. A node that has split since does no harm. */
-    void (*prefetch_leaf)(const mf_tree *, ptrdiff_t node, double x);
 } mf_tree_ops;
 
 MF_DISPATCH(mf_tree_ops, mf_tree_sums)

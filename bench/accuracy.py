@@ -1,0 +1,113 @@
+"""The docs' accuracy figures: python bench/accuracy.py {sweep,small-lam,drift,budget,solve}"""
+
+import ctypes
+import itertools
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import mixfast as mf
+from mixfast.kernels import RBF, Matern, Sobolev
+
+HERE = Path(__file__).parent
+
+
+def jumpy_data(n, dim=1, seed=0):
+    """A discontinuous target is the hardest case: the iterate's norm keeps growing."""
+    rng = np.random.default_rng(seed)
+    x = rng.random((n, dim))
+    return x, np.sign(x.mean(axis=1) - 0.5) + rng.uniform(-0.3, 0.3, n)
+
+
+def sweep():
+    """The spectral engine's worst deviation from the direct one, over max|y|."""
+    lengths = {1: [0.005, 0.02, 0.1, 0.5, 2, 10], 2: [0.005, 0.05, 0.3, 10], 3: [0.03, 0.3, 10]}
+    tols = [1e-3, 1e-6, 1e-9, 1e-12]
+    print("d", *tols, sep="\t")
+    for dim, scales in lengths.items():
+        x, y = jumpy_data(30_000, dim)
+        worst = np.zeros(len(tols))
+        for length, lam, theta in itertools.product(scales, [1e-3, 0.1], [0, 0.5, 0.75, 1]):
+            options = {"lam": lam, "theta": theta, "domain": (0, 1)}
+            exact = mf.KernelLearner(RBF(length), method="direct", tol=0, **options).update(x, y)
+            for k, tol in enumerate(tols):
+                learner = mf.KernelLearner(RBF(length), method="spectral", tol=tol, **options)
+                worst[k] = max(worst[k], np.abs(learner.update(x, y) - exact).max() / 1.3)
+        print(dim, *(f"{each:.0e}" for each in worst), sep="\t")
+
+
+def extended_precision_run(n, lam, theta, every):
+    """At each multiple of `every` steps: t, and the deviations of f_t and of its mean."""
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder) / "extended.so"
+        command = ["cc", "-O2", "-shared", "-fPIC", HERE / "extended_precision.c", "-lm", "-o"]
+        subprocess.run([*command, library], check=True)
+        exact = ctypes.CDLL(library)
+    array, double = np.ctypeslib.ndpointer(np.float64), ctypes.c_double
+    exact.learn.argtypes = [array, array, ctypes.c_long, double, double]
+    exact.predict.argtypes, exact.predict.restype = [double, ctypes.c_int], double
+    probes = np.linspace(0, 1, 501)
+    options = {"lam": lam, "theta": theta, "domain": (0, 1)}
+    learners = [mf.KernelLearner(RBF(0.1), average=flag, **options) for flag in (False, True)]
+    for block in range(n // every):
+        x, y = jumpy_data(every, seed=block)
+        exact.learn(x, y, every, lam, theta)
+        gaps = []
+        for f in learners:
+            f.update(x, y)
+            gaps.append(np.abs(f.predict(probes) - [exact.predict(p, f.average) for p in probes]))
+        yield (block + 1) * every, *(gap.max() / 1.3 for gap in gaps)
+
+
+def drift():
+    """1e8 steps of the default schedule against long double."""
+    for t, last, mean in extended_precision_run(10**8, 0.01, 0.75, 10**7):
+        print(f"{t:.0e}\t{last:.1e}\t{mean:.1e} averaged")
+
+
+def small_lam():
+    """Constant steps against long double, after 1e5, 1e6 and 1e7 of them."""
+    warnings.simplefilter("ignore", RuntimeWarning)
+    for lam in (1e-3, 1e-4, 1e-5, 1e-6, 0):
+        run = {t: last for t, last, _ in extended_precision_run(10**7, lam, 0, 10**5)}
+        print(lam, *(f"{run[10**k]:.0e}" for k in (5, 6, 7)), sep="\t")
+
+
+def budget():
+    """The set-up of examples/el_nino.py under a budget."""
+    path = HERE.parent / "examples/data/elnino_monthly.csv"
+    series = np.loadtxt(path, delimiter=",", skiprows=1, usecols=1)
+    start = series[: len(series) // 4]
+    windows = np.lib.stride_tricks.sliding_window_view((series - start.mean()) / start.std(), 25)
+    x, y = windows[:, :-1], windows[:, -1]
+    exact = mf.KernelLearner(RBF(10), lam=0, theta=0).update(x, y)
+    print("budget\terror\tlargest deviation\tdiscarded")
+    for cap in (10, 25, 50, 100, 200, 400, None):
+        learner = mf.KernelLearner(RBF(10), lam=0, theta=0, budget=cap)
+        predictions = learner.update(x, y)
+        error = np.mean((predictions - y)[-366:] ** 2) / y[-366:].var()
+        gap = np.abs(predictions - exact).max()
+        print(f"{cap}\t{error:.4f}\t{gap:.2g}\t{learner.discarded:.2g}")
+
+
+def solve():
+    """The error estimate of problem.solve, for a sine target with lam = 0.01."""
+    warnings.simplefilter("ignore", RuntimeWarning)
+    chain = mf.CopulaChain(mf.copulas.Independence())
+    for kernel in (RBF(0.2), Matern(0.2, 2.5), Matern(0.2, 1.5), Matern(0.2, 0.5), Sobolev()):
+        problems = [
+            mf.Problem([chain] * dim, lambda x: np.sin(2 * np.pi * x.mean(axis=1)))
+            for dim in (1, 2, 3)
+        ]
+        print(kernel, *(f"{p.solve(kernel, 0.01).accuracy:.0e}" for p in problems), sep="\t")
+
+
+if __name__ == "__main__":
+    studies = {f.__name__.replace("_", "-"): f for f in (sweep, small_lam, drift, budget, solve)}
+    if len(sys.argv) != 2 or sys.argv[1] not in studies:
+        sys.exit(__doc__)
+    studies[sys.argv[1]]()

@@ -1,0 +1,42 @@
+#include "per_step.h"
+
+#include "vec.h"
+
+static int within(const double *x, ptrdiff_t n, double low, double high) {
+    mask inside = ~(mask){0};
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES)
+        inside &= (mask)(load(x + i) >= low) & (mask)(load(x + i) <= high);
+    int all = 1;
+    for (int l = 0; l < LANES; l++) all &= inside[l] != 0;
+    for (; i < n; i++) all &= x[i] >= low && x[i] <= high;
+    return all;
+}
+
+static void series(const double *restrict coefficients, double first, double spacing, ptrdiff_t n,
+                   double *restrict out) {
+    static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    vec index = first + load(lanes);
+    for (ptrdiff_t i = 0; i < n; i += LANES, index += LANES) {
+        vec total = splat(coefficients[MF_SERIES_TERMS - 1]);
+        UNROLL for (int k = MF_SERIES_TERMS - 2; k >= 0; k--)
+            total = total * (index * spacing) + coefficients[k];
+        store(out + i, total);
+    }
+}
+
+static void shrink(const double *restrict gammas, double lam, ptrdiff_t n, double *restrict scales,
+                   double *restrict gains) {
+    /* The divisions trail the products, which hide them. */
+    enum { LAG = 16 };
+    double scale = scales[0];
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES) {
+        UNROLL for (int l = 0; l < LANES; l++) scales[i + l + 1] = scale *= 1 - gammas[i + l] * lam;
+        if (i >= LAG) store(gains + i - LAG, load(gammas + i - LAG) / load(scales + i - LAG + 1));
+    }
+    for (ptrdiff_t j = i; j < n; j++) scales[j + 1] = scale *= 1 - gammas[j] * lam;
+    for (i = i > LAG ? i - LAG : 0; i < n; i++) gains[i] = gammas[i] / scales[i + 1];
+}
+
+const mf_per_step_ops MF_VARIANT(mf_per_step) = {within, series, shrink};

@@ -1,0 +1,24 @@
+/* Bookkeeping for each sample. In scalar code it costs half as much as a spectral step. */
+#ifndef MF_PER_STEP_H
+#define MF_PER_STEP_H
+
+#include <stddef.h>
+
+#include "isa.h"
+
+#define MF_SERIES_TERMS 7
+
+/* Outputs need room to be rounded up to 8 entries. */
+typedef struct {
+    /* Whether every x lies in [low, high]. NaN does not. */
+    int (*within)(const double *x, ptrdiff_t n, double low, double high);
+    /* out[i] is the power series at (first + i) spacing. */
+    void (*series)(const double *coefficients, double first, double spacing, ptrdiff_t n,
+                   double *out);
+    /* scales[i + 1] = scales[i] (1 - gammas[i] lam), and gains[i] = gammas[i] / scales[i + 1]. */
+    void (*shrink)(const double *gammas, double lam, ptrdiff_t n, double *scales, double *gains);
+} mf_per_step_ops;
+
+MF_DISPATCH(mf_per_step_ops, mf_per_step)
+
+#endif
