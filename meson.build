@@ -28,5 +28,7 @@ install_subdir(
   'mixfast',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', '_cli/__pycache__', 'copulas/__pycache__'],
+  exclude_directories: [
+    '__pycache__', '_cli/__pycache__', 'copulas/__pycache__', 'mixing/__pycache__',
+  ],
 )

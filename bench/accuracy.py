@@ -1,4 +1,7 @@
-"""The docs' accuracy figures: python bench/accuracy.py {sweep,small-lam,drift,budget,solve}"""
+"""The docs' accuracy figures: python bench/accuracy.py STUDY
+
+STUDY is sweep, small-lam, drift, budget, solve or estimate.
+"""
 
 import ctypes
 import itertools
@@ -11,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import mixfast as mf
+from mixfast import copulas
 from mixfast.kernels import RBF, Matern, Sobolev
 
 HERE = Path(__file__).parent
@@ -106,8 +110,26 @@ def solve():
         print(kernel, *(f"{p.solve(kernel, 0.01).accuracy:.0e}" for p in problems), sep="\t")
 
 
+def estimate(n=2000, n_series=200, lags=(1, 2, 5, 10)):
+    """Bias, coverage of the 95% interval, and false alarms of mixing.estimate."""
+    warnings.simplefilter("ignore", RuntimeWarning)
+    moderate = [copulas.Gaussian(0.7), copulas.Clayton(2), copulas.Frank(5)]
+    strong = [copulas.Gaussian(0.95), copulas.Clayton(6), copulas.Gumbel(4), copulas.Frank(20)]
+    for copula in [copulas.Independence(), *moderate, *strong]:
+        truth = mf.mixing.beta(copula, lags)
+        series = mf.CopulaChain(copula).sample(n, n_chains=n_series, rng=0)
+        found = [mf.mixing.estimate(x, lags, rng=k) for k, x in enumerate(series)]
+        bias = np.mean([each.beta for each in found], axis=0) - truth
+        low, high = np.moveaxis([each.interval for each in found], 1, 0)
+        covered = ((low <= truth) & (truth <= high)).mean(axis=0)
+        warned = np.mean([bool(each.warnings) for each in found])
+        print(copula, truth.round(3), bias.round(4), covered, warned, sep="\t", flush=True)
+
+
 if __name__ == "__main__":
-    studies = {f.__name__.replace("_", "-"): f for f in (sweep, small_lam, drift, budget, solve)}
+    studies = {
+        f.__name__.replace("_", "-"): f for f in (sweep, small_lam, drift, budget, solve, estimate)
+    }
     if len(sys.argv) != 2 or sys.argv[1] not in studies:
         sys.exit(__doc__)
     studies[sys.argv[1]]()

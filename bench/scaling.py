@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import mixfast as mf
 from mixfast.kernels import RBF, Matern
 
-LONGEST_RUN = 6.0
+LONGEST_RUN = 2.0
 X, Y = peers.sample(10**7)
 
 
@@ -52,13 +52,13 @@ def main(path):
         "mixfast, tree (Matern 1.5)": (engine(Matern(0.1, 1.5), "tree"), "#009E73", "-"),
         "mixfast, spectral": (engine(RBF(0.1), "spectral"), "#0072B2", "-"),
     }
-    figure = Figure(figsize=(7.5, 4.6), dpi=110, layout="constrained")
+    figure = Figure(figsize=(9, 4.6), dpi=110, layout="constrained")
     axes = figure.subplots()
     for name, (run, colour, style) in rivals.items():
         axes.loglog(*zip(*timings(run), strict=True), style, color=colour, marker=".", label=name)
     axes.set(xlabel="steps t", ylabel="seconds, one thread", title="RBF(0.1) on [0, 1]")
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False, loc="lower right")
+    figure.legend(frameon=False, loc="outside right center")
     figure.savefig(path)
 
 

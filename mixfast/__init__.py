@@ -14,8 +14,9 @@ except ModuleNotFoundError as error:
         "Run `pip install .` in the repository, or `make setup` and use .venv/bin/python."
     ) from error
 
-from mixfast import copulas, kernels
+from mixfast import copulas, kernels, mixing
 from mixfast._chains import CopulaChain
+from mixfast._finite import FiniteChain
 from mixfast._learner import KernelLearner
 from mixfast._limits import limits
 from mixfast._problem import Problem
@@ -24,12 +25,14 @@ from mixfast._simulate import SimulationResult, simulate
 __version__ = "0.1.0"
 __all__ = [
     "CopulaChain",
+    "FiniteChain",
     "KernelLearner",
     "Problem",
     "SimulationResult",
     "copulas",
     "kernels",
     "limits",
+    "mixing",
     "simulate",
 ]
 

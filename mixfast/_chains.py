@@ -7,15 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._checks import Floats, count, floats
-from mixfast._limits import require_memory
+from mixfast._checks import Floats, floats
 from mixfast._marginals import Marginal, marginal_of
-from mixfast._threads import Pool, check_threads
+from mixfast._sampling import checked_shape, in_slices
 from mixfast.copulas import Copula
-
-# Draws between two chances to see Ctrl-C. Short chains share a generator in groups of this many
-# draws, since making one takes as long as a thousand.
-SLICE = 2**17
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,30 +48,17 @@ class CopulaChain:
             rng: Whatever `numpy.random.default_rng` takes.
             n_threads: Threads to share the chains; None is one for each core. It changes no bit.
         """
-        n = count("n", n)
-        rows = 1 if n_chains is None else count("n_chains", n_chains)
-        request = f"Sampling {rows * n:,} states"
-        require_memory(8 * rows * (n + 2), request, "Sample in parts, with start=")
-        states = self._start_states(start, rows)
-        out = np.empty((rows, n))
-        generator = np.random.default_rng(rng)
-        group = max(1, SLICE // max(n, 1))
-        entropy = generator.integers(2**63, size=4).tolist() if rows > group else None
+        shape = checked_shape(n, n_chains)
+        states, out = self._start_states(start, shape[0]), np.empty(shape)
         step = self.copula._step
 
-        def fill(first: int) -> None:
-            source = generator
-            if entropy is not None:
-                source = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(first,)))
-            for done in range(0, n, SLICE):
-                pool.check_running()
-                part = out[first : first + group, done : done + SLICE]
-                step.fill(states[first : first + group], part, source)
-                if self.marginal is not None:
-                    part[:] = self._quantile(part)
+        def fill(chains: slice, times: slice, source: np.random.Generator) -> None:
+            part = out[chains, times]
+            step.fill(states[chains], part, source)
+            if self.marginal is not None:
+                part[:] = self._quantile(part)
 
-        with Pool(check_threads(n_threads)) as pool:
-            pool.each(fill, range(0, rows, group))
+        in_slices(fill, shape, rng, n_threads, self.copula._depth)
         return out[0] if n_chains is None else out
 
     def __reduce__(self) -> tuple[Any, ...]:

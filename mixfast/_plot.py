@@ -74,3 +74,27 @@ def demo(x: Floats, target: Floats, t: Any, runs: Mapping[str, DemoRun]) -> Figu
     title = f"Error, {_band_note(run.errors)}"
     tidy(right, xlabel="t", ylabel=ERROR_LABELS["error_rho"], title=title)
     return figure
+
+
+def mixing(
+    lags: Any, curves: Mapping[str, Floats], bounds: Mapping[str, Floats | None], title: str
+) -> Figure:
+    """Each coefficient, with its envelope if it has one."""
+    figure = new_figure(7.5, 4.8)
+    axes = figure.subplots()
+    for (name, values), colour in zip(curves.items(), COLOURS, strict=False):
+        axes.plot(lags, values, "o-", markersize=4, color=colour, label=name)
+        if (bound := bounds.get(name)) is not None:
+            axes.plot(lags, bound, "--", color=colour, label=f"envelope of {name}")
+    _finish_mixing(axes, lags, np.concatenate(list(curves.values())), title)
+    return figure
+
+
+def _finish_mixing(axes: Axes, lags: Any, values: Floats, title: str) -> None:
+    if values.max() > 0:
+        axes.set_yscale("log")
+        axes.set_ylim(max(values[values > 0].min() / 3, 1e-17), 3)
+    if max(lags) > 200:
+        axes.set_xscale("log")
+    axes.set_title(title, fontsize=10, wrap=True, parse_math=False)
+    tidy(axes, xlabel="lag", ylabel="coefficient")

@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._chains import CopulaChain
 from mixfast._checks import LARGEST, Floats, floats, real
 from mixfast._grid import Grid
-from mixfast._quadrature import box_of, grids_for
+from mixfast._quadrature import Chain, box_of, grids_for
 from mixfast._settings import Setup, require_kernel, require_valid_box
 from mixfast._solution import Nystrom, Solution
 from mixfast._terms import dimension_of
@@ -27,14 +26,15 @@ class Problem:
     """y = target(x) + uniform(-noise, noise), with x following a chain.
 
     Attributes:
-        chain: A chain, or a list of up to three as independent coordinates.
+        chain: A chain, or a list of up to three as independent coordinates. A FiniteChain's
+            inputs are its `values`.
         target: f_rho. It maps an array of n inputs to n values. The array is (n,) for a chain,
             and (n, d) for a list of d.
         noise: The half-width of the noise.
         bound: sup |target|, if known.
     """
 
-    chain: CopulaChain | Sequence[CopulaChain]
+    chain: Chain | Sequence[Chain]
     target: Callable[[Floats], ArrayLike]
     _: dataclasses.KW_ONLY
     noise: float = 0.0
@@ -44,11 +44,12 @@ class Problem:
         if isinstance(self.chain, list):
             vars(self)["chain"] = tuple(self.chain)
         for chain in self._chains:
-            if not isinstance(chain, CopulaChain):
+            if not isinstance(chain, Chain):
                 raise TypeError(
                     f"chain must be a chain such as CopulaChain(copula), or a list of them, "
                     f"not {chain!r}"
                 )
+            chain._support()  # A finite chain without one stationary law should fail here.
         if not 1 <= len(self._chains) <= MOST_CHAINS:
             raise ValueError(f"a problem takes 1 to {MOST_CHAINS} chains, not {len(self._chains)}")
         if not callable(self.target):
@@ -81,7 +82,7 @@ class Problem:
         return solution
 
     @property
-    def _chains(self) -> tuple[CopulaChain, ...]:
+    def _chains(self) -> tuple[Chain, ...]:
         return self.chain if isinstance(self.chain, tuple) else (self.chain,)
 
     def _target_at(self, points: Floats) -> Floats:

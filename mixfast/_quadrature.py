@@ -14,7 +14,9 @@ from numpy.polynomial import legendre
 from mixfast import _engines, _integrate
 from mixfast._chains import CopulaChain
 from mixfast._checks import LARGEST, Floats
+from mixfast._finite import FiniteChain
 from mixfast._grid import Axis, Grid
+from mixfast._limits import require_memory
 from mixfast._settings import Setup
 
 # Nodes in a panel: for the coarse rule that steers and checks, and for the rule that is used.
@@ -28,6 +30,7 @@ MOST_NODES, MOST_DIRECT_NODES = 2**19, 2**13
 FARTHEST_SCORE = 8.0
 
 Function = Callable[[Floats], Floats]
+Chain = CopulaChain | FiniteChain
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,15 +67,17 @@ class Panels:
         return dataclasses.replace(self, edges=np.interp(np.arange(ends[-1] + 1), ends, self.edges))
 
 
-def box_of(chains: Sequence[CopulaChain]) -> tuple[Floats, Floats]:
+def box_of(chains: Sequence[Chain]) -> tuple[Floats, Floats]:
     """The supports. An infinite end is cut where a step passes it with probability 1e-16."""
     supports = np.array([chain._support() for chain in chains])
     cuts = np.array([chain._quantile(np.array([2.0**-53, 1 - 2.0**-53])) for chain in chains])
     low, high = np.clip(np.where(np.isfinite(supports), supports, cuts), -LARGEST, LARGEST).T
+    # A chain with one value still needs a box around it.
+    high = np.where(high > low, high, low + 1e-9 * (1 + np.abs(low)))
     return np.ascontiguousarray(low), np.ascontiguousarray(high)
 
 
-def grids_for(chains: Sequence[CopulaChain], target: Function, setup: Setup) -> tuple[Grid, Grid]:
+def grids_for(chains: Sequence[Chain], target: Function, setup: Setup) -> tuple[Grid, Grid]:
     """A grid for integrating the target against kernel sections, and a coarser one to check it.
 
     `target` takes (n, d) points.
@@ -87,6 +92,10 @@ def grids_for(chains: Sequence[CopulaChain], target: Function, setup: Setup) -> 
 
     fine, coarse = [], []
     for axis, chain in enumerate(chains):
+        if isinstance(chain, FiniteChain):
+            fine.append(Axis(*chain._atoms()))
+            coarse.append(fine[-1])
+            continue
         disagreement = functools.partial(
             _disagreement, _sections(chains, target, axis), setup, axis
         )
@@ -99,10 +108,12 @@ def grids_for(chains: Sequence[CopulaChain], target: Function, setup: Setup) -> 
         else:
             coarse.append(panels.axis(COARSE_ORDER))
             fine.append(panels.axis(ORDER))
+    n_nodes = math.prod(len(axis.nodes) for axis in fine)
+    require_memory(200 * n_nodes, f"A quadrature of {n_nodes:,} nodes", "Use fewer states")
     return Grid(fine), Grid(coarse)
 
 
-def _sections(chains: Sequence[CopulaChain], target: Function, axis: int) -> Function:
+def _sections(chains: Sequence[Chain], target: Function, axis: int) -> Function:
     """The target along one axis, for a few fixed values of the other coordinates."""
     levels = np.array([0.07, 0.31, 0.52, 0.77, 0.96][: 1 if len(chains) == 1 else None])
     bases = np.column_stack([c._quantile(np.roll(levels, 2 * k)) for k, c in enumerate(chains)])

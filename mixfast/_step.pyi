@@ -20,6 +20,9 @@ class Several(Step):
 class Mixed(Several):
     def __init__(self, steps: Iterable[Step], weights: Sequence[float]) -> None: ...
 
+class InTurn(Several):
+    def __init__(self, steps: Iterable[Step], times: Sequence[int]) -> None: ...
+
 class Interpreted(Step):
     def __init__(
         self, function: Callable[[float, float, float, float], tuple[float, float]]

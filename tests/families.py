@@ -100,3 +100,19 @@ ROTATED = [
 ]
 ORDINARY = [*members("ordinary"), *ROTATED, BOARD, SMOOTH_MIXTURE, ATOMIC_MIXTURE]
 EXTREME = members("extreme")
+
+
+class Subclass(copulas.Copula):
+    """What a user writes: only cdf and h."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def __repr__(self):
+        return f"Subclass({self.model!r})"
+
+    def cdf(self, u, v):
+        return self.model.cdf(u, v)
+
+    def h(self, u, v):
+        return self.model.h(u, v)

@@ -149,3 +149,28 @@ def test_the_demo_shows_that_dependence_slows_learning(command, tmp_path, monkey
     assert status == 0 and len(rows) == 4
     assert all(float(independent) < float(dependent) for _, independent, dependent in rows)
     assert imread(tmp_path / "mixfast-demo.png").std() > 0
+
+
+@pytest.mark.parametrize(
+    ("spec", "verdict"),
+    [
+        ("frank(5)", "Verdict: phi-mixing"),
+        ("--copula gaussian(0.5)@gumbel(2).power(2)", "but not phi-mixing"),
+        ("checkerboard([[0,1],[1,0]])", "periodic"),
+        ("independence", "Verdict: phi-mixing"),
+    ],
+)
+def test_mixing_gives_a_verdict(command, spec, verdict):
+    status, out, err = command(f"mixing {spec} --plot")
+    assert (status, err) == (0, "")
+    assert verdict in out.splitlines()[-1]
+    assert imread("mixfast-mixing.png").std() > 0
+
+
+def test_mixing_as_json(command):
+    document = json.loads(command("mixing clayton(2) --lags 1-3,10 2 --json")[1])
+    assert document["lags"] == [1, 2, 3, 10]
+    assert document["beta"] == mf.mixing.beta(copulas.Clayton(2), [1, 2, 3, 10]).tolist()
+    assert document["envelopes"]["beta"]["r"] == pytest.approx(0.9270373)
+    assert document["envelopes"]["phi"] is None
+    assert command("mixing frank(5) --lags 0")[0] == 2

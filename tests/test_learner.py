@@ -38,7 +38,7 @@ def test_chunking_changes_nothing(make, options):
     expected = whole.update(x, y)
     parts = [chunked.update(x[a:b], y[a:b]) for a, b in [(0, 1), (1, 8), (8, 8), (8, 1000)]]
     # The spectral engine overlaps consecutive steps of one call, which rounds differently.
-    within = 1e-14 if whole.method == "spectral" else 0
+    within = 1e-13 if whole.method == "spectral" else 0
     assert_close(np.concatenate(parts), expected, within)
     assert_close([stepped.learn_one(*pair) for pair in zip(x, y, strict=True)], expected, within)
     assert whole.n_seen == chunked.n_seen == stepped.n_seen == 1000

@@ -1,7 +1,9 @@
 """Tables, JSON and plot files, and checking where they go before any work is done."""
 
 import argparse
+import decimal
 import json
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -67,3 +69,12 @@ def table(columns: Mapping[str, Sequence[str]]) -> str:
     widths = [max(len(name), *map(len, cells)) for name, cells in columns.items()]
     rows = [tuple(columns), *zip(*columns.values(), strict=True)]
     return "\n".join("   ".join(map(str.rjust, row, widths)) for row in rows)
+
+
+def rounded_up(number: float, below: float = math.inf) -> str:
+    """Four digits or more, so that a printed bound is still a bound and stays under `below`."""
+    for digits in range(4, 18):
+        shown = decimal.Context(digits, decimal.ROUND_CEILING).create_decimal(repr(number))
+        if shown < below:
+            break
+    return f"{float(shown):.{digits}g}"

@@ -92,9 +92,13 @@ def _read(node: ast.expr, lookup: Lookup) -> Any:
         case ast.Call(func=ast.Name(id=name), args=given, keywords=named):
             options = {str(option.arg): read(option.value) for option in named}
             return _build(name, lookup, [read(each) for each in given], options)
-        case ast.Call(func=ast.Attribute(value=base, attr="rotate"), args=[angle], keywords=[]):
-            if isinstance(copula := read(base), copulas.Copula):
-                return copula.rotate(read(angle))
+        case ast.Call(func=ast.Attribute(value=base, attr=method), args=[amount], keywords=[]):
+            if isinstance(copula := read(base), copulas.Copula) and method in ("rotate", "power"):
+                return getattr(copula, method)(read(amount))
+        case ast.BinOp(left=left, op=ast.MatMult(), right=right):
+            match read(left), read(right):
+                case copulas.Copula() as first, copulas.Copula() as second:
+                    return first @ second
         case ast.BinOp(left=left, op=ast.Mult(), right=right):
             match read(left), read(right):
                 case (int() | float() as factor, value) | (value, int() | float() as factor):

@@ -5,6 +5,7 @@ from mixfast.copulas._archimedean import Clayton, Frank, Gumbel, Joe
 from mixfast.copulas._base import Copula
 from mixfast.copulas._checkerboard import Checkerboard
 from mixfast.copulas._elliptical import Gaussian, StudentT
+from mixfast.copulas._fit import fit
 from mixfast.copulas._mixture import Mixture
 from mixfast.copulas._singular import Frechet, Independence, MarshallOlkin
 
@@ -24,9 +25,10 @@ __all__ = [
     "Mixture",
     "Plackett",
     "StudentT",
+    "fit",
 ]
 
 # Pickles then name this module, whatever becomes of the private ones.
 for _name in __all__:
     globals()[_name].__module__ = __name__
-Copula.rotate.__module__ = __name__
+Copula.rotate.__module__ = Copula.power.__module__ = __name__

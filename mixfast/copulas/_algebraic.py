@@ -1,6 +1,7 @@
 """Families that need only arithmetic and square roots, arranged so that terms do not cancel."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -11,6 +12,7 @@ from mixfast.copulas._archimedean import Clayton
 from mixfast.copulas._base import Copula, Family
 from mixfast.copulas._prob import Prob
 from mixfast.copulas._singular import Independence
+from mixfast.copulas._traits import Traits
 
 
 def _damped(theta: float, u: Prob, v: Prob) -> Floats:
@@ -50,6 +52,13 @@ class FGM(Family):
     def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
         return self if flip_u == flip_v else FGM(-self.theta)
 
+    def _times(self, other: Copula) -> Copula | None:
+        return FGM(self.theta * other.theta / 3) if isinstance(other, FGM) else None
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        return Traits.bounded(1 - abs(self.theta))
+
     def _compile(self) -> _step.Step:
         return _step_explicit.FGM(self.theta)
 
@@ -88,6 +97,10 @@ class AliMikhailHaq(Family):
             return 4 / 3 * sum(theta**j / (j * (j + 1) * (j + 2)) for j in range(1, 50))
         return 1 - 2 * (theta + (1 - theta) ** 2 * math.log1p(-theta)) / (3 * theta**2)
 
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        return Traits.bounded(1 - abs(self.theta))
+
     def _compile(self) -> _step.Step:
         return _step_explicit.AliMikhailHaq(self.theta)
 
@@ -125,6 +138,10 @@ class Plackett(Family):
 
     def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
         return self if flip_u == flip_v else Plackett(min(max(1 / self.theta, 1e-50), 1e50))
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        return Traits.bounded(min(self.theta, 1 / self.theta))
 
     def _compile(self) -> _step.Step:
         return _step_explicit.Plackett(self.theta)

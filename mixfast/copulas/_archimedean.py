@@ -1,6 +1,7 @@
 """Clayton, Frank, Gumbel and Joe. Powers are taken in logarithms, so no theta overflows."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -11,6 +12,7 @@ from mixfast._integrate import integrate
 from mixfast.copulas._base import Copula, Family
 from mixfast.copulas._prob import Prob, log_one_minus_exp, softplus
 from mixfast.copulas._singular import Frechet, Independence
+from mixfast.copulas._traits import RELEASED, TO_ONE, TO_ZERO, Traits
 
 # A theta below this changes no digit of any result but tau.
 _NEGLIGIBLE = 1e-25
@@ -63,6 +65,10 @@ class Clayton(Family):
 
     def _tau(self) -> float:
         return self.theta / (self.theta + 2)
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        return Traits.of(TO_ZERO) if self.theta > 0 else Traits.of(TO_ONE)._replace(smooth=False)
 
     def _compile(self) -> _step.Step:
         return _step_archimedean.Clayton(self.theta)
@@ -119,6 +125,11 @@ class Frank(Family):
     def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
         return self if flip_u == flip_v else Frank(-self.theta)
 
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        size = abs(self.theta)
+        return Traits.bounded(size * math.exp(-size) / -math.expm1(-size))
+
     def _compile(self) -> _step.Step:
         return _step_archimedean.Frank(self.theta)
 
@@ -158,6 +169,10 @@ class Gumbel(Family):
     def _tau(self) -> float:
         return (self.theta - 1) / self.theta
 
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        return Traits.of(TO_ZERO, TO_ONE)
+
     def _compile(self) -> _step.Step:
         return _step_archimedean.Gumbel(self.theta)
 
@@ -175,11 +190,11 @@ class Joe(Family):
     def _core(self) -> Copula:
         return self if self.theta > 1 else Independence()
 
-    def _depth(self, u: Prob) -> Floats:
+    def _decay(self, u: Prob) -> Floats:
         return self.theta * u.flipped().minus_log()
 
     def _log_inner(self, u: Prob, v: Prob) -> Floats:
-        a, b = self._depth(u), self._depth(v)
+        a, b = self._decay(u), self._decay(v)
         product = np.expm1(-a) * np.expm1(-b)
         far = np.logaddexp(-a, log_one_minus_exp(a) - b)
         return np.where(product < 0.5, np.log1p(-product), far)
@@ -187,14 +202,14 @@ class Joe(Family):
     def _excess(self, u: Prob, v: Prob) -> Floats:
         """_log_inner - theta log(1 - u)."""
         log_ratio = self.theta * _log_ratio(v.flipped(), u.flipped())
-        return softplus(log_ratio + log_one_minus_exp(self._depth(u)))
+        return softplus(log_ratio + log_one_minus_exp(self._decay(u)))
 
     def _cdf(self, u: Prob, v: Prob) -> Floats:
         return -np.expm1(self._log_inner(u, v) / self.theta)
 
     def _h(self, u: Prob, v: Prob) -> Prob:
         share = (self.theta - 1) / self.theta
-        return Prob.exp_minus(share * self._excess(u, v) - log_one_minus_exp(self._depth(v)))
+        return Prob.exp_minus(share * self._excess(u, v) - log_one_minus_exp(self._decay(v)))
 
     def _log_pdf(self, u: Prob, v: Prob) -> Floats:
         theta, inner = self.theta, self._log_inner(u, v)
@@ -210,6 +225,10 @@ class Joe(Family):
         else:
             slope = (digamma(2 + d) - digamma(2)) / d
         return float(1 - 2 / self.theta * slope)
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        return Traits.of(RELEASED, TO_ONE)
 
     def _compile(self) -> _step.Step:
         return _step_archimedean.Joe(self.theta)

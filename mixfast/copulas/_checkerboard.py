@@ -1,6 +1,7 @@
 """Copulas that are constant on the cells of a grid."""
 
 import functools
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,10 @@ from mixfast import _step, _step_explicit
 from mixfast._checks import Floats, stochastic_matrix
 from mixfast.copulas._base import Copula, Family
 from mixfast.copulas._prob import Prob
+from mixfast.copulas._traits import Traits
+
+# Boards of different sizes are combined on a common one up to this size.
+LARGEST_COMMON = 2048
 
 
 class Checkerboard(Family):
@@ -76,6 +81,30 @@ class Checkerboard(Family):
 
     def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
         return Checkerboard(self.matrix[:: -1 if flip_u else 1, :: -1 if flip_v else 1])
+
+    def _transposed(self) -> Copula:
+        return Checkerboard(self.matrix.T)
+
+    def _refined(self, m: int) -> Floats:
+        """The matrix of the same copula on m cells, a multiple of its own."""
+        parts = m // len(self.matrix)
+        return np.kron(self.matrix, np.full((parts, parts), 1 / parts))
+
+    def _times(self, other: Copula) -> Copula | None:
+        if not isinstance(other, Checkerboard):
+            return None
+        m = math.lcm(len(self.matrix), len(other.matrix))
+        if m > max(LARGEST_COMMON, len(self.matrix), len(other.matrix)):
+            return None
+        product = self._refined(m) @ other._refined(m)
+        # Repeated squaring would double the error in the sums each time.
+        product /= product.sum(axis=0)
+        return Checkerboard(product / product.sum(axis=1, keepdims=True))
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        traits = Traits.bounded(len(self.matrix) * float(self.matrix.min()))
+        return traits._replace(smooth=False, boards=frozenset([len(self.matrix)]))
 
     def _compile(self) -> _step.Step:
         return _step_explicit.Checkerboard(self.matrix)

@@ -1,6 +1,7 @@
 """The Gaussian and Student t copulas, in the scores of mixfast.copulas._scores."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 
@@ -11,9 +12,11 @@ from mixfast import _step, _step_elliptical
 from mixfast._checks import LARGEST, Floats
 from mixfast._integrate import integrate
 from mixfast.copulas._base import Copula, Family
+from mixfast.copulas._mesh import mean_h
 from mixfast.copulas._prob import Prob, flattened, log_cosh
 from mixfast.copulas._scores import scores_for
 from mixfast.copulas._singular import Frechet, Independence
+from mixfast.copulas._traits import TO_ONE, TO_ZERO, Traits
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -33,6 +36,17 @@ class Elliptical(Family):
 
     def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
         return self if flip_u == flip_v else dataclasses.replace(self, rho=-self.rho)
+
+    def _h_on_cells(self, edges: Prob) -> Floats:
+        """The cdf is an integral of its own, so use it only where h turns within a cell."""
+        levels = edges.at(np.s_[1:-1])
+        means = mean_h(self, edges, levels)
+        turns = np.abs(np.diff(means, axis=0)) > 0.02
+        near = np.pad(turns, [(1, 0), (0, 0)]) | np.pad(turns, [(0, 1), (0, 0)])
+        i, j = np.nonzero(near)
+        low, high = (self.cdf(edges.p[k], levels.p[j]) for k in (i, i + 1))
+        means[i, j] = (high - low) / np.diff(edges.p)[i]
+        return means
 
     def _above_lower_bound(
         self, x: Floats, y: Floats, beyond: Callable[[NDArray[np.intp], Floats], Floats]
@@ -87,6 +101,13 @@ class Gaussian(Elliptical):
         y, shock = scores_for(math.inf).score(v), self._shock(u, v)
         return (y - shock) * (y + shock) / 2 - math.log(self._spread)
 
+    def _times(self, other: Copula) -> Copula | None:
+        return Gaussian(self.rho * other.rho) if isinstance(other, Gaussian) else None
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        return Traits.of(TO_ZERO, TO_ONE) if self.rho > 0 else Traits.of(TO_ONE, TO_ZERO)
+
     def _compile(self) -> _step.Step:
         return _step_elliptical.Gaussian(self.rho, scores_for(math.inf), scores_for(math.inf))
 
@@ -135,6 +156,13 @@ class StudentT(Elliptical):
         of_shock = scores_for(self.df + 1).log_density(shock * next_root)
         of_v = scores_for(self.df).log_density(b * root)
         return of_shock - of_v + slope + math.log(next_root / root)
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        # Far out, the next t score is this one times a random factor, which may be negative.
+        score = math.atanh(self.rho) * math.sqrt(self.df + 1)
+        same, opposite = map(float, scores_for(self.df + 1).probability(np.array(score)))
+        return Traits.of((same, opposite, 0), (opposite, same, 0))
 
     def _compile(self) -> _step.Step:
         return _step_elliptical.StudentT(self.rho, scores_for(self.df), scores_for(self.df + 1))

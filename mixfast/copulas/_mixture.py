@@ -9,10 +9,16 @@ import numpy as np
 
 from mixfast import _step
 from mixfast._checks import SUM_TOLERANCE, Floats, floats
-from mixfast.copulas import _numeric
+from mixfast.copulas import _composition, _numeric
 from mixfast.copulas._base import Builtin, Copula, Rotated
 from mixfast.copulas._elliptical import Elliptical
+from mixfast.copulas._mesh import Mesh
 from mixfast.copulas._prob import Prob
+from mixfast.copulas._traits import Traits
+from mixfast.copulas._transition import Transition
+
+# A product of mixtures is written out as a mixture up to this many parts.
+MOST_PARTS = 64
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -53,8 +59,7 @@ class Mixture(Builtin):
 
     def _flattened(self) -> Iterator[tuple[float, Copula]]:
         for weight, component in zip(self.weights, self.components, strict=True):
-            core = component._core
-            inner = core._parts if isinstance(core, Mixture) else [(1.0, core)]
+            inner = component._core._parts
             yield from ((weight * share, each) for share, each in inner if weight * share > 0)
 
     @property
@@ -75,6 +80,8 @@ class Mixture(Builtin):
         return np.asarray(sum(weight * core._pdf(u, v) for weight, core in self._parts))
 
     def _tau(self) -> float:
+        if self._depth > 1:
+            return _composition.tau_on_mesh(self)
         tau = sum(weight**2 * core.tau for weight, core in self._parts)
         # Concordance is symmetric, so take the cdf of the copula for which it is cheaper.
         parts = sorted(self._parts, key=lambda part: isinstance(part[1], Elliptical | Rotated))
@@ -85,6 +92,49 @@ class Mixture(Builtin):
     def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
         return Mixture([each._reflected(flip_u, flip_v) for each in self.components], self.weights)
 
+    def _transposed(self) -> Copula:
+        weights, cores = zip(*self._parts, strict=True)
+        return Mixture([core._transposed() for core in cores], weights)
+
+    def _times(self, other: Copula) -> Copula | None:
+        return _expanded(self._core, other._core)
+
+    def _after(self, other: Copula) -> Copula | None:
+        return _expanded(other, self)
+
+    @property
+    def _depth(self) -> int:
+        return max(core._depth for _, core in self._parts)
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        weights, parts = zip(*((w, core._traits) for w, core in self._parts), strict=True)
+        ends = np.tensordot(weights, [part.ends for part in parts], 1)
+        return Traits.joined(parts, ends, float(np.dot(weights, [part.floor for part in parts])))
+
+    def _leaves(self) -> Sequence[Copula]:
+        return [leaf for _, core in self._parts for leaf in core._leaves()]
+
+    def _transition(self, mesh: Mesh) -> Transition:
+        return Transition.mixed([(w, core._transition(mesh)) for w, core in self._parts])
+
+    def _h_at_ends(self, v: Prob) -> Floats:
+        return np.asarray(sum(weight * core._h_at_ends(v) for weight, core in self._parts))
+
     def _compile(self) -> _step.Step:
         weights, cores = zip(*self._parts, strict=True)
         return _step.Mixed([core._step for core in cores], weights)
+
+
+def _expanded(first: Copula, second: Copula) -> Copula | None:
+    """The product as a mixture, if the product of every two parts has a closed form."""
+    if len(first._parts) * len(second._parts) > MOST_PARTS:
+        return None
+    weights, products = [], []
+    for (weight, left), (share, right) in itertools.product(first._parts, second._parts):
+        if (product := left._closed_product(right)) is None:
+            return None
+        weights.append(weight * share)
+        products.append(product)
+    merged_weights, cores = zip(*Mixture(products, weights)._parts, strict=True)
+    return Mixture(cores, merged_weights)._core

@@ -31,15 +31,41 @@ def invert(h: Conditional, u: Prob, p: Prob, probes: int = 256) -> Prob:
     return Prob.of((below + 1).view(np.float64).reshape(shape))
 
 
+def solve(h: Conditional, u: Prob, p: Prob) -> Prob:
+    """v with h(u, v) = p to about 1e-11 in logit v, for an h that is costly.
+
+    It is the Illinois rule on logit h, which is nearly straight, with every fourth step a halving.
+    """
+    u, p, shape = flattened(u, p)
+    bracket = np.tile([[-690.0], [37.0]], len(u.p))
+    gaps, last_side = np.tile([[-690.0], [37.0]], len(u.p)) - p.logit(), np.full(len(u.p), -1)
+    answer, rows = np.clip(p.logit(), -689, 36), np.arange(len(u.p))
+    for step in range(1, 200):
+        value = h(u.at(rows), Prob.from_logit(answer[rows])).inside()
+        gap = np.clip(value.logit(), -690, 37) - p.at(rows).logit()
+        side = (gap >= 0).astype(np.intp)
+        gaps[1 - side, rows] /= np.where(side == last_side[rows], 2, 1)
+        bracket[side, rows], gaps[side, rows], last_side[rows] = answer[rows], gap, side
+        rows = rows[(np.abs(gap) > 1e-11) & (np.diff(bracket[:, rows], axis=0)[0] > 1e-11)]
+        if len(rows) == 0:
+            break
+        (low, high), (below, above) = bracket[:, rows], gaps[:, rows]
+        secant = np.clip(low + (high - low) * below / (below - above), low, high)
+        middle = np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2)
+        answer[rows] = secant if step % 4 else middle
+    return Prob.from_logit(answer.reshape(shape))
+
+
 def differentiate(h: Conditional, u: Prob, v: Prob) -> Floats:
-    """dh/dv, by a five-point difference in logit v."""
+    """dh/dv, by a five-point difference in logit v, or a one-sided one beside a jump or kink."""
     logit, spacing = v.logit(), 2.0**-10
-    lower = h(u, v).p < 0.5
-    slope = np.zeros(lower.shape)
-    for offset, weight in ((-2, 1), (-1, -8), (1, 8), (2, -1)):
-        value = h(u, Prob.from_logit(logit + offset * spacing))
-        slope += weight * np.where(lower, value.p, -value.q)
-    return np.maximum(slope, 0) / (12 * spacing * v.p * v.q)
+    values = [h(u, Prob.from_logit(logit + offset * spacing)) for offset in range(-2, 3)]
+    a, b, c, d = np.diff([np.where(values[2].p < 0.5, each.p, -each.q) for each in values], axis=0)
+    left, right = np.abs(b - a), np.abs(d - c)
+    one_sided = np.where(left < right, 3 * b - a, 3 * c - d) / 2
+    broken = np.maximum(np.abs(left - right), np.abs(c - b) / 10) > 0.03 * (b + c) + 1e-15
+    slope = np.where(broken, one_sided, (7 * (b + c) - a - d) / 12)
+    return np.maximum(slope, 0) / (spacing * v.p * v.q)
 
 
 def integrate_h(h: Conditional, u: Prob, v: Prob) -> Floats:

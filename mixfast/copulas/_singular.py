@@ -1,6 +1,8 @@
 """Independence, and the families that put mass on a curve."""
 
 import dataclasses
+import functools
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -8,7 +10,10 @@ import numpy as np
 from mixfast import _step, _step_explicit
 from mixfast._checks import Floats
 from mixfast.copulas._base import Copula, Family
+from mixfast.copulas._mesh import Mesh
 from mixfast.copulas._prob import Prob
+from mixfast.copulas._traits import RELEASED, TO_ZERO, Traits
+from mixfast.copulas._transition import Transition
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -29,6 +34,15 @@ class Independence(Family):
 
     def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
         return self
+
+    def _times(self, other: Copula) -> Copula:
+        return self
+
+    _after = _times
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        return Traits.bounded(1.0)
 
     def _compile(self) -> _step.Step:
         return _step.Independent()
@@ -79,6 +93,28 @@ class Frechet(Family):
 
     def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
         return self if flip_u == flip_v else Frechet(self.b, self.a)
+
+    def _times(self, other: Copula) -> Copula | None:
+        if isinstance(other, Frechet):
+            same = min(self.a * other.a + self.b * other.b, 1)
+            opposite = self.a * other.b + self.b * other.a
+            # Rounding must not let a chain that never mixes begin to.
+            return Frechet(same, min(opposite, 1 - same) if self._rest or other._rest else 1 - same)
+        return other if self.a == 1 else other.rotate(90) if self.b == 1 else None
+
+    def _after(self, other: Copula) -> Copula | None:
+        return other if self.a == 1 else other.rotate(270) if self.b == 1 else None
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        traits = Traits.of((self.a, self.b, self._rest), (self.b, self.a, self._rest))
+        return traits._replace(sticky=(False, False), floor=self._rest, atoms=True)
+
+    def _leaves(self) -> Sequence[Copula]:
+        return []
+
+    def _transition(self, mesh: Mesh) -> Transition:
+        return mesh.atoms(self.a, self.b)
 
     def _compile(self) -> _step.Step:
         return _step_explicit.Frechet(self.a, self.b, self._rest)
@@ -131,6 +167,17 @@ class MarshallOlkin(Family):
 
     def _tau(self) -> float:
         return self.a * self.b / (self.a + self.b - self.a * self.b)
+
+    def _transposed(self) -> Copula:
+        return MarshallOlkin(self.b, self.a)
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        traits = Traits.of(RELEASED if self.b < 1 else TO_ZERO, (0, self.a, 1 - self.a))
+        return traits._replace(floor=1 - max(self.a, self.b), smooth=False, atoms=True)
+
+    def _h_at_ends(self, v: Prob) -> Floats:
+        return np.array([v.p ** (1 - self.b), (1 - self.a) * v.p])
 
     def _compile(self) -> _step.Step:
         return _step_explicit.MarshallOlkin(self.a, self.b)

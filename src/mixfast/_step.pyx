@@ -141,6 +141,23 @@ cdef class Mixed(Several):
         return self.step_by(k, state, rng)
 
 
+cdef class InTurn(Several):
+    """Several steps one after another, each a number of times."""
+
+    cdef Py_ssize_t[::1] times
+
+    def __init__(self, steps, times):
+        super().__init__(steps)
+        self.times = np.array(times, np.intp)
+
+    cdef int step(self, Prob* state, bitgen_t* rng) except -1 nogil:
+        cdef Py_ssize_t k, _
+        for k in range(self.times.shape[0]):
+            for _ in range(self.times[k]):
+                self.step_by(k, state, rng)
+        return 0
+
+
 cdef class Interpreted(Step):
     """A step by a Python function: hinv(u, 1 - u, p, 1 - p) gives (v, 1 - v)."""
 

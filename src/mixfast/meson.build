@@ -9,7 +9,9 @@ modules = [
   '_step_archimedean',
   '_step_elliptical',
   '_step_explicit',
+  '_step_finite',
   '_tree',
+  '_variation',
 ]
 
 foreach name : modules

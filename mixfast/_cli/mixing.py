@@ -1,0 +1,87 @@
+"""Print the beta- and phi-mixing coefficients of a copula's chain."""
+
+import argparse
+import dataclasses
+import re
+
+from mixfast import __version__, mixing
+from mixfast._cli import options, output
+from mixfast._cli.specs import parse_copula
+from mixfast.copulas import Copula
+from mixfast.mixing._envelope import KINDS, NotMixing
+
+DEFAULT_LAGS = [1, 2, 3, 5, 10, 20, 50, 100]
+MOST_LAGS = 10_000
+
+
+def lag_list(text: str) -> list[int]:
+    lags: list[int] = []
+    for item in filter(None, text.split(",")):
+        first, last = (re.split(r"\.\.|-|:", item, maxsplit=1) * 2)[:2]
+        span = range(options.whole(first), options.whole(last) + 1)
+        if not 1 <= span.start < span.stop <= span.start + MOST_LAGS - len(lags):
+            raise argparse.ArgumentTypeError(
+                f"{text!r} must give at most {MOST_LAGS:,} lags from 1 up, like 1,2,5 or 1-100"
+            )
+        lags += span
+    return lags
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "spec", nargs="?", metavar="COPULA", help="like frank(5) or clayton(2).rotate(90)"
+    )
+    source.add_argument("--copula", metavar="SPEC", help="the same, as a flag")
+    parser.add_argument(
+        "--lags",
+        type=lag_list,
+        nargs="+",
+        default=[DEFAULT_LAGS],
+        help=f"like 1,2,5 or 1-100 (default: {','.join(map(str, DEFAULT_LAGS))})",
+    )
+    output.add_output_flags(parser, "mixfast-mixing.png")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output.check_outputs(arguments)
+    lags = sorted({lag for group in arguments.lags for lag in group}) or DEFAULT_LAGS
+    copula = parse_copula(arguments.copula if arguments.spec is None else arguments.spec)
+    curves = {"beta": mixing.beta(copula, lags), "phi": mixing.phi(copula, lags)}
+    envelopes, verdict = _envelopes(copula)
+
+    columns = {name: [f"{value:.6g}" for value in values] for name, values in curves.items()}
+    lines = [repr(copula), "", output.table({"lag": [f"{lag:,}" for lag in lags], **columns}), ""]
+    lines += [describe(each) for each in envelopes.values() if each]
+    document = {
+        "version": __version__,
+        "copula": repr(copula),
+        "lags": lags,
+        **curves,
+        "envelopes": {kind: each and dataclasses.asdict(each) for kind, each in envelopes.items()},
+        "verdict": verdict,
+    }
+    output.emit(arguments, "\n".join([*lines, verdict]), document)
+    if arguments.plot is not None:
+        from mixfast import _plot
+
+        bounds = {kind: each(lags) for kind, each in envelopes.items() if each}
+        _plot.mixing(lags, curves, bounds, repr(copula)).savefig(arguments.plot)
+
+
+def describe(envelope: mixing.Envelope) -> str:
+    D, r = output.rounded_up(envelope.D), output.rounded_up(envelope.r, below=1)
+    basis = "proven" if envelope.proven else "observed, not proven"
+    return f"Envelope: {envelope.kind}_t <= {D} * {r}^t ({basis})"
+
+
+def _envelopes(copula: Copula) -> tuple[dict[str, mixing.Envelope | None], str]:
+    found: dict[str, mixing.Envelope | None] = dict.fromkeys(KINDS)
+    try:
+        for kind in KINDS:
+            found[kind] = mixing.envelope(copula, kind)
+    except ValueError as reason:
+        if found["beta"] and isinstance(reason, NotMixing):
+            return found, "Verdict: beta-mixing at a geometric rate, but not phi-mixing."
+        return found, f"Verdict: {reason}."
+    return found, "Verdict: phi-mixing, and so beta-mixing, at a geometric rate."

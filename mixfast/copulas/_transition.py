@@ -1,0 +1,98 @@
+"""Steps of a chain on a mesh, and their products."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mixfast._checks import Floats
+
+
+class Outcome(NamedTuple):
+    """Where a step leads from each state of a mesh.
+
+    It stays put with the chance `same` and goes to 1 - u with the chance `opposite`; that needs a
+    symmetric mesh. `cdf` is the distribution function of the remaining mass, less that of as much
+    uniform mass. Without its constant part, it keeps its digits as it decays.
+    """
+
+    same: float
+    opposite: float
+    cdf: Floats
+
+
+class Transition(NamedTuple):
+    """An outcome, with its remaining mass also as `weights` on the states, centred alike."""
+
+    outcome: Outcome
+    weights: Floats
+
+    @classmethod
+    def mixed(cls, parts: Sequence[tuple[float, "Transition"]]) -> "Transition":
+        fields = zip(*([w * x for x in (*t.outcome, t.weights)] for w, t in parts), strict=True)
+        *outcome, weights = map(sum, fields)
+        return cls(Outcome(*outcome), weights)  # type: ignore[arg-type]
+
+    def mean_of(self, values: Floats) -> Floats:
+        """E values(next state), for columns of values whose own mean is 0."""
+        same, opposite, _ = self.outcome
+        means = self.weights @ values
+        return means + same * values + opposite * values[::-1] if same or opposite else means
+
+    def before(self, later: Outcome) -> Outcome:
+        same, opposite, own = self.outcome
+        cdf = self.mean_of(later.cdf)
+        if later.same or later.opposite:
+            cdf += later.same * own - later.opposite * own[:, ::-1]
+        return Outcome(
+            same * later.same + opposite * later.opposite,
+            same * later.opposite + opposite * later.same,
+            _flushed(cdf),
+        )
+
+    def then(self, later: "Transition") -> "Transition":
+        same, opposite, _ = later.outcome
+        weights = self.mean_of(later.weights)
+        if same or opposite:
+            weights += same * self.weights + opposite * self.weights[:, ::-1]
+        return Transition(self.before(later.outcome), _flushed(weights))
+
+
+class Powers:
+    """Any power of one step, from its repeated squares."""
+
+    def __init__(self, step: Transition) -> None:
+        self._squares = [step]
+
+    def transition(self, t: int) -> Transition:
+        return functools.reduce(Transition.then, self._factors(t))
+
+    def outcomes(self, rising_lags: Sequence[int]) -> Iterator[Outcome]:
+        outcome, reached = None, 0
+        for lag in rising_lags:
+            # Reaching this lag would take the square that already holds it.
+            if lag.bit_count() == 1 and lag >= 2 * reached:
+                outcome, reached = None, 0
+            for square in self._factors(lag - reached):
+                outcome = square.outcome if outcome is None else square.before(outcome)
+            reached = lag
+            assert outcome is not None
+            yield outcome
+
+    def _factors(self, t: int) -> Iterator[Transition]:
+        for bit in range(t.bit_length()):
+            if bit == len(self._squares):
+                last = self._squares[-1]
+                forgets = not (
+                    any(last.outcome[:2]) or last.outcome.cdf.any() or last.weights.any()
+                )
+                self._squares.append(last if forgets else last.then(last))
+            if t >> bit & 1:
+                yield self._squares[bit]
+
+
+def _flushed(values: Floats) -> Floats:
+    """Subnormal numbers are slow."""
+    values[np.abs(values) < 1e-150] = 0
+    return values

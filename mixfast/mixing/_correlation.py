@@ -1,0 +1,141 @@
+"""beta_t <= H R^(t - 1), by Cauchy-Schwarz on each row.
+
+R is the maximal correlation: the norm of a step on centred L2. H is half the mean over u of the
+L2 norm of density - 1. That is finite even under tail dependence, where the norm grows as u^-1/2.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixfast._checks import Floats
+from mixfast._integrate import integrate
+from mixfast.copulas import (
+    Checkerboard,
+    Clayton,
+    Copula,
+    Frechet,
+    Gaussian,
+    Gumbel,
+    Independence,
+    Joe,
+    Mixture,
+    StudentT,
+)
+from mixfast.copulas._base import Product, Rotated
+from mixfast.copulas._mesh import Nodes
+from mixfast.copulas._prob import Prob
+
+# Covers the error of the quadratures.
+_ROUNDING_UP = 1 + 1e-5
+
+
+class Contraction(NamedTuple):
+    R: float
+    H: float
+    # The chance of a step to u or 1 - u. It is part of R, and H leaves it out.
+    atoms: float = 0.0
+    proven: bool = True
+
+    @property
+    def D(self) -> float:
+        """Split the paths at their first step off the diagonals, and sum the geometric series."""
+        return max(self.H / (self.R - self.atoms), float(self.atoms > 0)) if self.H else 1.0
+
+
+def contraction(copula: Copula) -> Contraction | None:
+    match copula:
+        case Independence():
+            return Contraction(0.0, 0.0)
+        case Frechet(a=a, b=b):
+            return Contraction(a + b, 0.0, a + b) if copula._rest else Contraction(1.0, 0.0, 1.0)
+        case Rotated():
+            return contraction(copula.base)
+        case Mixture():
+            return _of_mixture(copula)
+        case Product():
+            return _of_product(copula)
+        case Checkerboard():
+            centred = copula.matrix - 1 / len(copula.matrix)
+            row_norms = np.sqrt(len(centred) * np.square(centred).sum(axis=1))
+            return Contraction(float(np.linalg.norm(centred, 2)), row_norms.mean() / 2)
+    if (known := _known_correlation(copula)) is None:
+        return None
+    return Contraction(known[0], _half_mean_norm(copula), proven=known[1])
+
+
+def _of_mixture(mixture: Mixture) -> Contraction | None:
+    found = [each for _, core in mixture._parts if (each := contraction(core))]
+    if len(found) < len(mixture._parts):
+        return None
+    weights = [weight for weight, _ in mixture._parts]
+    R, H, atoms = np.dot(weights, [each[:3] for each in found]).tolist()
+    return Contraction(R, H, atoms, all(each.proven for each in found))
+
+
+def _of_product(product: Product) -> Contraction | None:
+    found = [(each, times) for core, times in product.factors if (each := contraction(core))]
+    if len(found) < len(product.factors) or found[0][0].atoms:
+        return None
+    R = math.prod(each.R**times for each, times in found)
+    return Contraction(R, R and found[0][0].D * R, proven=all(each.proven for each, _ in found))
+
+
+def _known_correlation(copula: Copula) -> tuple[float, bool] | None:
+    """R, and whether it is proven."""
+    match copula:
+        case Gaussian(rho=rho):
+            return abs(rho), True
+        case Clayton(theta=theta) if theta > 0:
+            return theta if theta <= 0.5 else _gamma_ratio(1 / theta), True
+        case Gumbel(theta=theta) | Joe(theta=theta):
+            # The rate of the random walk in the tail. No eigenvalue has been seen above it.
+            return _gamma_ratio(-1 / theta), False
+        case StudentT(rho=rho, df=df):
+            return max(_student_growth(rho, df), abs(rho) * (df > 2)), False
+    traits = copula._traits
+    if any(traits.sticky) or not traits.smooth:
+        return None
+    # The density is bounded, so the step is a compact operator and a mesh finds its norm.
+    mesh = next(Nodes.resolving([copula], traits, 2400), None)
+    if mesh is None:
+        return None
+    root = np.sqrt(mesh.shares)
+    centred = copula._transition(mesh).weights[1:-1, 1:-1] * root[:, None] / root
+    R = float(np.linalg.norm(centred, 2))
+    return R + 1e-6 * min(R, 0.1), True
+
+
+def _gamma_ratio(x: float) -> float:
+    return math.exp(2 * math.lgamma(1 + x / 2) - math.lgamma(1 + x))
+
+
+def _student_growth(rho: float, df: float) -> float:
+    """E |F|^min(2, df / 2), where F is the factor by which a step multiplies a far t score."""
+    if df >= 4:
+        return rho**2 + (1 - rho**2) / (df - 1)
+    from scipy.special import beta
+
+    power, turn = df / 2, math.asin(rho)
+
+    def integrand(_: NDArray[np.intp], angle: Floats) -> Floats:
+        return np.abs(np.sin(angle + turn) * np.cos(angle)) ** power
+
+    edges = np.array([[-math.pi / 2, -turn, math.pi / 2]])
+    return float(integrate(integrand, edges)[0] / beta(0.5, (df + 1) / 2))
+
+
+def _half_mean_norm(copula: Copula) -> float:
+    """With c^2 dv = c dp along a row's quantiles, no density is too sharp to integrate."""
+    levels = Prob.from_logit(np.arange(-30, 30.1, 0.25))
+    weights = levels.p * levels.q / (levels.p * levels.q).sum()
+
+    def integrand(_: NDArray[np.intp], logit: Floats) -> Floats:
+        u = Prob.from_logit(logit[..., None])
+        excess = np.expm1(copula._log_pdf(u, copula._hinv(u, levels).inside())) @ weights
+        return np.sqrt(np.abs(excess)) * (u.p * u.q)[..., 0]
+
+    edges = np.array([[-60.0, -20, -5, 0, 5, 20, 60]])
+    return float(integrate(integrand, edges, relative=1e-7, absolute=1e-10)[0]) / 2 * _ROUNDING_UP

@@ -1,0 +1,138 @@
+"""beta from one observed series: that of a fitted copula, with an interval and cross-checks."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mixfast._chains import CopulaChain
+from mixfast._checks import Floats, count, real
+from mixfast.copulas import Copula, _ranks
+from mixfast.copulas._fit import Fit, consecutive, ranked_fits
+from mixfast.mixing import _diagnostics
+from mixfast.mixing._coefficients import checked_lags, coefficients
+from mixfast.mixing._subject import subject_of
+
+# Replicas are at most this long. For a longer series their spread is scaled down.
+LONGEST_REPLICA = 5000
+# The interval also covers families whose BIC is within this of the best.
+RIVAL_MARGIN, MOST_RIVALS = 6.0, 3
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate:
+    """What `estimate` found. The arrays have the shape of `lags`.
+
+    Attributes:
+        lags: As given.
+        beta: The coefficients of `copula`.
+        interval: (low, high) for each, from a parametric bootstrap.
+        copula: The best fit to consecutive values.
+        checkerboard: beta from the binned transitions, which assumes no family.
+        noise_floor: What `checkerboard` shows at lag 1 for an i.i.d. series of this length.
+        warnings: The text of each warning that was given.
+    """
+
+    lags: NDArray[np.int64]
+    beta: Floats
+    interval: tuple[Floats, Floats]
+    copula: Copula
+    checkerboard: Floats
+    noise_floor: float
+    warnings: tuple[str, ...]
+
+
+def estimate(
+    series: ArrayLike,
+    lags: ArrayLike,
+    *,
+    families: Sequence[type[Copula] | str] | None = None,
+    confidence: float = 0.95,
+    n_boot: int = 200,
+    rng: Any = None,
+) -> Estimate:
+    """beta of the stationary Markov chain that best explains a series.
+
+    It warns of ties, of a series that looks non-stationary or not first-order Markov, and where
+    the checkerboard disagrees with the fit.
+
+    Args:
+        series: At least 20 finite values, in time order.
+        lags: Whole numbers from 1 up.
+        families: As for `copulas.fit`.
+        confidence: The level of the interval.
+        n_boot: The number of bootstrap replicas.
+        rng: Seeds the replicas. `beta` and `copula` do not depend on it.
+    """
+    values, wanted = _ranks.checked_series(series), checked_lags(lags)
+    if wanted.size == 0:
+        raise ValueError("lags must hold at least one lag")
+    confidence = real("confidence", confidence, 0, 1, open_low=True, open_high=True)
+    n_boot, generator = count("n_boot", n_boot, 20, 10**6), np.random.default_rng(rng)
+    rising, order = np.unique(wanted, return_inverse=True)
+
+    u = _ranks.pseudo_observations(values)
+    fits = ranked_fits(consecutive(u), families)
+    best = fits[0]
+    doubts = _ranks.doubts_about_ties(values) + best.doubts()
+    doubts += _diagnostics.doubts(u, best.copula, generator)
+
+    def beta_of(copula: Copula) -> tuple[Floats, Floats]:
+        return coefficients(subject_of(copula).core, "beta", rising.tolist())
+
+    beta, errors = beta_of(best.copula)
+    if errors.max() > 1e-3:
+        doubts.append(
+            f"the dependence is so strong that beta of the fit is only good to {errors.max():.0e}"
+        )
+    extremes = [
+        beta_of(copula)[0]
+        for rival in _rivals(fits)
+        for copula in _extremes(rival, len(u), confidence, n_boot, generator)
+    ]
+    for doubt in doubts:
+        warnings.warn(doubt, RuntimeWarning, stacklevel=2)
+
+    def shaped(each: Floats) -> Floats:
+        return each[order].reshape(wanted.shape)[()]
+
+    return Estimate(
+        lags=wanted[()],
+        beta=shaped(beta),
+        interval=(shaped(np.min([beta, *extremes], 0)), shaped(np.max([beta, *extremes], 0))),
+        copula=best.copula,
+        checkerboard=shaped(_diagnostics.checkerboard_beta(u, rising.tolist())),
+        noise_floor=_diagnostics.noise_floor(len(u)),
+        warnings=tuple(doubts),
+    )
+
+
+def _rivals(fits: list[Fit]) -> list[Fit]:
+    """Independence has no interval of its own, so the best other family always takes part."""
+    others = [each for each in fits if each.place][:MOST_RIVALS]
+    return others[:1] + [each for each in others[1:] if each.bic < fits[0].bic + RIVAL_MARGIN]
+
+
+def _extremes(
+    fit: Fit, n: int, confidence: float, n_boot: int, rng: np.random.Generator
+) -> list[Copula]:
+    """The weakest and the strongest member of a family within the bootstrap's interval."""
+    length, chain = min(n, LONGEST_REPLICA), CopulaChain(fit.copula)
+    replicas = (_ranks.pseudo_observations(chain.sample(length, rng=rng)) for _ in range(n_boot))
+    slips = np.array([fit.place_for_replica(consecutive(u)) for u in replicas]) - fit.place
+    slips = np.quantile(
+        slips * math.sqrt(length / n), [(1 + confidence) / 2, (1 - confidence) / 2], 0
+    )
+    # Ranks make a fit err low, so the truth lies as far above it as its replicas lie below.
+    # At the end of a range the replicas can only slip one way, and the truth may lie that way.
+    ends = np.array(fit.scale.ranges).T
+    reflected, direct = fit.place - slips, fit.place + slips[::-1]
+    cramped = (np.abs(direct - ends) < 1e-2)[::-1]
+    low, high = np.clip(np.where(cramped, direct, reflected), *ends)
+    weakest = np.clip(0, low, high)
+    strongest = np.where(np.abs(high) > np.abs(low), high, low)
+    return [fit.at(weakest), fit.at(strongest)]
