@@ -29,6 +29,7 @@ install_subdir(
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
   exclude_directories: [
-    '__pycache__', '_cli/__pycache__', 'copulas/__pycache__', 'mixing/__pycache__',
+    '__pycache__', '_cli/__pycache__', 'bounds/__pycache__', 'copulas/__pycache__',
+    'hilbert/__pycache__', 'mixing/__pycache__',
   ],
 )

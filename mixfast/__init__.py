@@ -14,9 +14,11 @@ except ModuleNotFoundError as error:
         "Run `pip install .` in the repository, or `make setup` and use .venv/bin/python."
     ) from error
 
-from mixfast import copulas, kernels, mixing
+from mixfast import bounds, copulas, hilbert, kernels, mixing
+from mixfast._certify import certify
 from mixfast._chains import CopulaChain
 from mixfast._finite import FiniteChain
+from mixfast._forecast import Forecast, forecast
 from mixfast._learner import KernelLearner
 from mixfast._limits import limits
 from mixfast._problem import Problem
@@ -26,10 +28,15 @@ __version__ = "0.1.0"
 __all__ = [
     "CopulaChain",
     "FiniteChain",
+    "Forecast",
     "KernelLearner",
     "Problem",
     "SimulationResult",
+    "bounds",
+    "certify",
     "copulas",
+    "forecast",
+    "hilbert",
     "kernels",
     "limits",
     "mixing",

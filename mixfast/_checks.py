@@ -57,6 +57,13 @@ def count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
     return number
 
 
+def whole_numbers(name: str, values: Any) -> NDArray[np.int64]:
+    """`values`, each at least 1, in their own shape."""
+    given = np.asarray(values, dtype=object)
+    checked = [count(name, each, 1) for each in given.ravel()]
+    return np.array(checked, np.int64).reshape(given.shape)
+
+
 def floats(name: str, values: Any) -> Floats:
     """`values` as a C-contiguous float64 array, copied only if need be. Never write to it."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):

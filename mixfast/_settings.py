@@ -45,6 +45,9 @@ class Setup:
         """Nominal nanoseconds for one kernel value on the direct engine."""
         return len(self.terms) * (0.55 + 0.08 * self.dim)
 
+    def gamma(self, t: Any) -> Any:
+        return self.step / (self.lam + self.c_k_squared) * (1 + (t - 1) / self.t0) ** -self.theta
+
     def sum_of_steps(self, n: Any) -> Any:
         """gamma_1 + ... + gamma_n, as an integral."""
         growth, power = np.log1p(n / self.t0), 1 - self.theta

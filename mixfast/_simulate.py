@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixfast import _engines, _initial
+from mixfast import _engines
 from mixfast._checks import Floats, count
-from mixfast._engine import TermEngine
 from mixfast._errors import Yardstick
 from mixfast._forewarn import require_feasible
 from mixfast._learner import KernelLearner
@@ -19,16 +18,13 @@ from mixfast._limits import require_memory
 from mixfast._model import Model
 from mixfast._problem import Problem
 from mixfast._progress import progress_bar
-from mixfast._quadrature import box_of
-from mixfast._settings import Settings
+from mixfast._template import prepare_template
 from mixfast._threads import Pool, check_threads
 
 CHECKPOINTS_PER_DECADE = 4
 # Blocks of data double from the first size to the last. They end at fixed steps, so a run's data
 # do not depend on t or the checkpoints.
 FIRST_BLOCK, LAST_BLOCK = 2**10, 2**16
-# The share of the stationary law that may lie beyond each end of the learner's domain.
-MASS_OUTSIDE = 1e-9
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -120,54 +116,6 @@ def _checkpoints(t: Any) -> NDArray[np.int64]:
     if np.ndim(t) > 1 or len(t) == 0:
         raise ValueError("t must be a whole number, or a flat array of at least one")
     return np.array([count("each t", each, 1) for each in t], np.int64)
-
-
-def prepare_template(problem: Problem, learner: KernelLearner) -> tuple[Settings, Model]:
-    """The learner's settings with a domain that holds the chains, and a model at f_1."""
-    if not isinstance(problem, Problem):
-        raise TypeError(f"problem must be a Problem, not {problem!r}")
-    if not isinstance(learner, KernelLearner):
-        raise TypeError(f"learner must be a KernelLearner, not {learner!r}")
-    with learner._lock:
-        settings, start = learner._settings, learner._model and learner._model.copy()
-    if start and start.engine.n_seen:
-        raise ValueError(
-            f"the learner has seen {start.engine.n_seen:,} samples, but a template must be new. "
-            "To start from its function, make a new learner with initial=learner"
-        )
-    dim = len(problem._chains)
-    given = start.setup.dim if start else settings.dim
-    if given not in (None, dim):
-        raise ValueError(f"the learner's inputs have dimension {given}, but the problem's {dim}")
-
-    if settings.domain is not None:
-        model = start or Model.new(settings, dim)
-        _require_chains_inside(problem, model)
-        return settings, model
-    if settings.lacks_domain and not np.isfinite([c._support() for c in problem._chains]).all():
-        raise ValueError(
-            f"{settings.kernel!r} is unbounded and so is the chain, so no step size is safe; "
-            "use a bounded marginal, or give the learner a domain"
-        )
-    low, high = box_of(problem._chains)
-    if start is None:
-        settings = dataclasses.replace(settings, domain=(tuple(low), tuple(high)))
-        return settings, Model.new(settings, dim)
-    assert isinstance(start.engine, TermEngine)
-    centres, coefficients = start.engine.terms()
-    hull = np.vstack([low, high, centres])
-    settings = dataclasses.replace(settings, domain=(hull.min(axis=0), hull.max(axis=0)))
-    return settings, _initial.from_terms(settings, centres, coefficients)
-
-
-def _require_chains_inside(problem: Problem, model: Model) -> None:
-    for chain, low, high in zip(problem._chains, model.setup.low, model.setup.high, strict=True):
-        first, last = chain._quantile(np.array([MASS_OUTSIDE, 1 - MASS_OUTSIDE]))
-        if first < low or last > high:
-            raise ValueError(
-                f"the chain visits [{first:.4g}, {last:.4g}], beyond the learner's domain "
-                f"[{low:g}, {high:g}]; widen the domain, or leave it out"
-            )
 
 
 def _blocks(problem: Problem, seed: np.random.SeedSequence) -> Iterator[tuple[Floats, Floats]]:

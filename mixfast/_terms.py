@@ -32,7 +32,14 @@ class Term(NamedTuple):
         """sup K(x, x) over a box. Every term has it at the corner farthest from the origin."""
         corner = np.maximum(np.abs(low), np.abs(high))[None]
         with np.errstate(over="ignore"):
-            return float(self.gram(corner, corner)[0, 0])
+            return float(self.diagonal(corner)[0])
+
+    def diagonal(self, x: Floats) -> Floats:
+        if self.kind == "sobolev":
+            return self.amplitude * (1 + x).prod(axis=1)
+        if self.kind == "polynomial":
+            return self.amplitude * (self.coef0 + (x * x).sum(axis=1)) ** self.degree
+        return np.full(len(x), self.amplitude)
 
     def gram(self, left: Floats, right: Floats) -> Floats:
         columns = [(left[:, j, None], right[:, j]) for j in range(left.shape[1])]

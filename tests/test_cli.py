@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -103,7 +104,7 @@ def test_json_holds_what_the_library_gives(command, tmp_path):
 def test_table_files_and_progress(command, tmp_path, flags):
     status, out, err = command(f"simulate -t 1000 --plot --json out.json --progress {flags}")
     errors = json.loads((tmp_path / "out.json").read_text())["error_total"]
-    last = out.splitlines()[-1].split()
+    last = out.split("\n\n")[1].splitlines()[-1].split()
     assert (status, last[0]) == (0, "1,000")
     shown = float(last[-4] if "runs" in flags else last[-1])
     assert shown == pytest.approx(np.median(errors, axis=0)[-1], rel=0.01)
@@ -174,3 +175,32 @@ def test_mixing_as_json(command):
     assert document["envelopes"]["beta"]["r"] == pytest.approx(0.9270373)
     assert document["envelopes"]["phi"] is None
     assert command("mixing frank(5) --lags 0")[0] == 2
+
+
+def test_bound_shows_both_bounds(command):
+    status, out, err = command(
+        "bound --lam 0.1 --noise 0.3 -t 2e6 --error 0.05 --plot --json b.json"
+    )
+    assert (status, err) == (0, "")
+    assert "not guarantees" in out
+    assert "2,000,000" in out
+    document = json.loads(Path("b.json").read_text())
+    problem = mf.Problem(
+        mf.CopulaChain(copulas.Frank(5)), lambda x: np.sin(2 * np.pi * x), noise=0.3, bound=1
+    )
+    expected = mf.certify(problem, mf.KernelLearner(RBF(0.1), lam=0.1), document["t"])
+    assert document["proven"]["total"] == expected.total.tolist()
+    assert min(document["published"]["total"]) > 10 * expected.total[-1]
+    assert f"{document['steps_needed']:,}" in out
+    assert imread("mixfast-bound.png").std() > 0
+
+
+def test_bound_survives_overflow_and_explains_refusals(command):
+    assert json.loads(command("bound --theta 0.999 -t 5 --json")[1])["published"]["total"] == [None]
+    assert command("bound --theta 0.999 -t 50 --plot")[0] == 0
+    assert "lam > 0" in command("bound --lam 0")[2]
+
+
+def test_a_plot_says_what_theory_does_not_cover(command):
+    assert "No bounds: the theorem" in command("simulate -t 1000 --step 0.5 --plot")[1]
+    assert "No forecast or bounds" in command("simulate -t 1000 --lam 0 --plot")[1]

@@ -1,5 +1,6 @@
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,16 @@ PAGES = [
 def test_el_nino(capsys):
     runpy.run_path(str(ROOT / "examples" / "el_nino.py"))
     assert re.findall(r"0\.\d+", capsys.readouterr().out) == ["0.05228", "0.24809"]
+
+
+def test_the_claims_of_the_paper(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["", "30000", "48"])
+    runpy.run_path(str(ROOT / "examples" / "paper_claims.py"))
+    sections = [part.splitlines()[2:] for part in capsys.readouterr().out.split("\n\n")]
+    rates, _, growth, limit = ([line.split()[-3:] for line in rows] for rows in sections)
+    assert all(abs(float(theta) - float(decay)) < 0.2 for theta, decay in rates)
+    assert 3 < float(growth[-1][1]) < float(growth[-1][2])
+    assert all(float(a) < float(b) < float(c) for a, b, c in limit)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mixfast import __version__
-from mixfast._cli import demo, mixing, simulate
+from mixfast._cli import bound, demo, mixing, simulate
 
-COMMANDS = {"demo": demo, "simulate": simulate, "mixing": mixing}
+COMMANDS = {"demo": demo, "simulate": simulate, "mixing": mixing, "bound": bound}
 
 
 class _Parser(argparse.ArgumentParser):

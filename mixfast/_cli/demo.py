@@ -12,15 +12,16 @@ from mixfast import copulas, kernels
 from mixfast._chains import CopulaChain
 from mixfast._cli import output
 from mixfast._cli.targets import sine
+from mixfast._cli.theory import theory_for
 from mixfast._learner import KernelLearner
 from mixfast._problem import Problem
 from mixfast._simulate import simulate
 
-COPULAS = {"i.i.d.": copulas.Independence(), "Frank(50) chain": copulas.Frank(50)}
-KERNEL, LAM, THETA, NOISE = kernels.RBF(0.1), 0.01, 0.6, 0.3
+COPULAS = {"i.i.d.": copulas.Independence(), "Frank(30) chain": copulas.Frank(30)}
+KERNEL, LAM, THETA, NOISE = kernels.RBF(0.1), 0.02, 0.6, 0.3
 LAST_T, RUNS = 10**7, 8
 # Early enough for the two learners to differ visibly.
-SNAPSHOT = 300
+SNAPSHOT = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,14 +36,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output.check_plot_path(arguments.plot)
-    from mixfast import _plot
+    from mixfast._cli import plots
 
     print(f"Learning sin(2 pi x) with {KERNEL!r}: {RUNS} runs to t = {LAST_T:,} for each chain.")
     x = np.linspace(0, 1, 400)
     panels, seconds = {}, 0.0
     for name, copula in COPULAS.items():
         chain = CopulaChain(copula)
-        problem = Problem(chain, sine, noise=NOISE)
+        problem = Problem(chain, sine, noise=NOISE, bound=1)
         learner = KernelLearner(KERNEL, lam=LAM, theta=THETA, domain=(0, 1))
         start = time.perf_counter()
         result = simulate(
@@ -53,20 +54,21 @@ def run(arguments: argparse.Namespace) -> None:
         rng = np.random.default_rng(0)
         inputs = chain.sample(SNAPSHOT, rng=rng)
         outputs = sine(inputs) + rng.uniform(-NOISE, NOISE, SNAPSHOT)
+        theory = theory_for(problem, learner, result.t)
         learner.update(inputs, outputs)
-        assert result.error_rho is not None
-        panels[name] = _plot.DemoRun(inputs, outputs, learner.predict(x), result.error_rho)
+        assert result.error_k is not None
+        panels[name] = plots.DemoRun(inputs, outputs, learner.predict(x), result.error_k, theory)
 
     decades = np.isin(result.t, 10 ** np.arange(1, 19))
     columns = {
         name: [f"{error:.2e}" for error in np.median(panel.errors, axis=0)[decades]]
         for name, panel in panels.items()
     }
-    print("\nMedian |f_t - f_lambda|_rho\n")
+    print("\nMedian |f_t - f_lambda|_K\n")
     print(output.table({"t": [f"{t:,}" for t in result.t[decades]], **columns}))
     print(
         f"\n{len(COPULAS) * RUNS * LAST_T:,} steps in {seconds:.1f} s, sampling included, "
         f"on the {result.method} engine with {_isa.active()} vectors."
     )
-    _plot.demo(x, sine(x), result.t, panels).savefig(arguments.plot)
+    plots.demo(x, sine(x), result.t, panels).savefig(arguments.plot)
     print(f"The picture is in {arguments.plot}")

@@ -63,10 +63,10 @@ def run(arguments: argparse.Namespace) -> None:
     }
     output.emit(arguments, "\n".join([*lines, verdict]), document)
     if arguments.plot is not None:
-        from mixfast import _plot
+        from mixfast._cli import plots
 
         bounds = {kind: each(lags) for kind, each in envelopes.items() if each}
-        _plot.mixing(lags, curves, bounds, repr(copula)).savefig(arguments.plot)
+        plots.mixing(lags, curves, bounds, repr(copula)).savefig(arguments.plot)
 
 
 def describe(envelope: mixing.Envelope) -> str:

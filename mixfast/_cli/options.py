@@ -45,6 +45,7 @@ def add_problem_flags(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(BUILT_IN)}, or module:function (default: %(default)s)",
     )
     add("--noise", type=float, default=0.0, help="half-width of the uniform noise (default: 0)")
+    add("--bound", type=float, help="sup |target|, if known (the built-in targets have 1)")
 
 
 def problem_from(arguments: argparse.Namespace) -> Problem:
@@ -52,7 +53,21 @@ def problem_from(arguments: argparse.Namespace) -> Problem:
     arguments.copula = arguments.copula or [DEFAULT_COPULA]
     chains = [CopulaChain(parse_copula(text), marginal) for text in arguments.copula]
     target = find_target(arguments.target)
-    return Problem(chains[0] if len(chains) == 1 else chains, target, noise=arguments.noise)
+    bound = 1.0 if arguments.bound is None and target in BUILT_IN.values() else arguments.bound
+    chain = chains[0] if len(chains) == 1 else chains
+    return Problem(chain, target, noise=arguments.noise, bound=bound)
+
+
+def settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    names = ("copula", "marginal", "target", "noise", "bound", "kernel", *LEARNER_OPTIONS)
+    return {name: getattr(arguments, name) for name in names}
+
+
+def summary(arguments: argparse.Namespace) -> str:
+    return (
+        f"{' x '.join(arguments.copula)}, target {arguments.target}, noise {arguments.noise:g}; "
+        f"{arguments.kernel}, lam {arguments.lam:g}, theta {arguments.theta:g}"
+    )
 
 
 def add_learner_flags(parser: argparse.ArgumentParser) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from mixfast import __version__
 from mixfast._checks import Floats
 from mixfast._cli import options, output
+from mixfast._cli.theory import fitted_rate, theory_for
 from mixfast._simulate import simulate
 
 ERRORS = {
@@ -17,7 +18,6 @@ ERRORS = {
     "error_rho": "|f_t - f_lambda|_rho",
     "error_total": "|f_t - f_rho|_rho",
 }
-SETTINGS = ("copula", "marginal", "target", "noise", "kernel", *options.LEARNER_OPTIONS, "runs")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,22 +48,30 @@ def run(arguments: argparse.Namespace) -> None:
 
     errors = {name: getattr(result, name) for name in ERRORS}
     columns = {ERRORS[name]: _summaries(runs) for name, runs in errors.items() if runs is not None}
-    title = (
-        f"{' x '.join(arguments.copula)}, target {arguments.target}, noise {arguments.noise:g}; "
-        f"{arguments.kernel}, lam {arguments.lam:g}, theta {arguments.theta:g}"
-    )
+    # The plot's extra curves cost a second or two, so a table alone goes without them.
+    theory = theory_for(problem, learner, result.t) if arguments.plot else None
+    rate = fitted_rate(result.t, result.error_total if result.error_k is None else result.error_k)
     runs = "1 run" if arguments.runs == 1 else f"Median (10% .. 90%) of {arguments.runs} runs"
-    text = (
-        f"{title}\n{runs} on the {result.method} engine, seed {seed}, {seconds:.1f} s\n\n"
-        + output.table({"t": [f"{t:,}" for t in result.t], **columns})
-    )
-    settings = {name: getattr(arguments, name) for name in SETTINGS} | {"seed": seed}
-    document = {"version": __version__, "settings": settings, "method": result.method}
-    output.emit(arguments, text, document | {"seconds": seconds, "t": result.t} | errors)
-    if arguments.plot is not None:
-        from mixfast import _plot
+    lines = [
+        options.summary(arguments),
+        f"{runs} on the {result.method} engine, seed {seed}, {seconds:.1f} s\n",
+        output.table({"t": [f"{t:,}" for t in result.t], **columns}),
+    ]
+    if rate is not None:
+        lines.append(f"\nOver the last two decades, {next(iter(columns))} goes as t^{rate:.2f}.")
+    document = {
+        "version": __version__,
+        "settings": options.settings(arguments) | {"runs": arguments.runs, "seed": seed},
+        "method": result.method,
+        "seconds": seconds,
+        "rate": rate,
+        "t": result.t,
+    }
+    output.emit(arguments, "\n".join(lines + (theory.notes if theory else [])), document | errors)
+    if theory is not None:
+        from mixfast._cli import plots
 
-        _plot.simulation(result, title).savefig(arguments.plot)
+        plots.simulation(result, theory, options.summary(arguments)).savefig(arguments.plot)
 
 
 def _summaries(runs: Floats) -> list[str]:

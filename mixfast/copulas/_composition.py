@@ -40,7 +40,7 @@ def meshes_for(copula: Factor, reach: float = REACH) -> list[Mesh]:
         nodes = Nodes.resolving(list(copula._leaves()), traits, MOST_NODES, reach)
         if next(nodes, None) and (finer := next(nodes, None)):
             return [finer]
-    return [Cells(3, traits), Cells(2, traits)]
+    return [Cells.by_score(3, traits), Cells.by_score(2, traits)]
 
 
 def warn_if_rough(what: str, results: Sequence[Floats | float], least: float = 0.0) -> None:

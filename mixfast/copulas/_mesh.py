@@ -184,12 +184,17 @@ class Nodes(Mesh):
 
 
 class Cells(Mesh):
-    """Intervals that are equal in normal score, with edges at those of any checkerboard.
+    """Intervals that lie symmetrically about 1/2. `lower` has their edges in (0, 1/2]."""
 
-    Each of `halvings` doubles their number, which is about 150 at first.
-    """
+    def __init__(self, lower: Floats) -> None:
+        p = np.concatenate([[0], lower, 1 - lower[-2::-1], [1]])
+        self.edges = Prob(p, p[::-1])
+        self.levels = self.edges.at(np.s_[1:-1])
+        self.shares = self.edges.at(np.s_[1:]).minus(self.edges.at(np.s_[:-1]))
 
-    def __init__(self, halvings: int, traits: Traits) -> None:
+    @classmethod
+    def by_score(cls, halvings: int, traits: Traits) -> "Cells":
+        """About 150 * 2^halvings, equal in normal score, with edges at any checkerboard's."""
         normal = scores_for(math.inf)
         breaks = np.unique([0.5, *(k / m for m in traits.boards for k in range(1, m // 2 + 1))])
         # Boards too fine to follow are averaged over.
@@ -198,10 +203,13 @@ class Cells(Mesh):
         ends = np.append(0, np.cumsum(np.ceil(15 * np.diff(marks) - 1e-9))) * 2**halvings
         lower = normal.probability(np.interp(np.arange(ends[-1] + 1), ends, marks)).p
         lower[ends[1:].astype(np.intp)] = breaks
-        p = np.concatenate([[0], lower, 1 - lower[-2::-1], [1]])
-        self.edges = Prob(p, p[::-1])
-        self.levels = self.edges.at(np.s_[1:-1])
-        self.shares = self.edges.at(np.s_[1:]).minus(self.edges.at(np.s_[:-1]))
+        return cls(lower)
+
+    def matrix(self, step: Transition) -> Floats:
+        """The chance of each cell from each."""
+        (same, opposite, _), staying = step.outcome, np.eye(len(self.shares))
+        rest = step.weights[1:-1, 1:-1] + (1 - same - opposite) * self.shares
+        return rest + same * staying + opposite * staying[::-1]
 
     def masses_from(self, law: Law, u: Prob) -> Floats:
         return np.diff(law._h(u, self.levels).p, prepend=0, append=1)

@@ -33,8 +33,8 @@ class Traits(NamedTuple):
     ) -> "Traits":
         ends = np.array([from_zero, from_one, RELEASED])
         held = ends[:2, :2] > 0
-        low, high = (held | held.T).any(axis=0).tolist()
-        return cls(ends, (bool(low), bool(high)))
+        touched = held | held.T
+        return cls(ends, (bool(touched[0].any()), bool(touched[1].any())))
 
     @classmethod
     def bounded(cls, floor: float) -> "Traits":

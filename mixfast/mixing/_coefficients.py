@@ -2,12 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from mixfast._checks import Floats, count
+from mixfast._checks import Floats, whole_numbers
 from mixfast.copulas import Copula
 from mixfast.mixing import _exact
 from mixfast.mixing._numerical import ACCURACY, numerical
@@ -32,12 +31,6 @@ def phi(chain: ChainLike, lags: ArrayLike) -> Floats:
     return _at_lags(chain, "phi", lags)
 
 
-def checked_lags(lags: Any) -> NDArray[np.int64]:
-    given = np.asarray(lags, dtype=object)
-    checked = [count("each lag", lag, 1) for lag in given.ravel()]
-    return np.array(checked, np.int64).reshape(given.shape)
-
-
 def coefficients(core: Copula | Matrix, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
     """Values and errors at rising lags."""
     with np.errstate(all="ignore"):
@@ -53,7 +46,7 @@ def coefficients(core: Copula | Matrix, kind: str, lags: Sequence[int]) -> tuple
 
 
 def _at_lags(chain: ChainLike, kind: str, lags: ArrayLike) -> Floats:
-    subject, wanted = subject_of(chain), checked_lags(lags)
+    subject, wanted = subject_of(chain), whole_numbers("each lag", lags)
     if wanted.size == 0:
         return np.empty(wanted.shape)
     rising, order = np.unique(wanted, return_inverse=True)

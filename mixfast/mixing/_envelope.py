@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import _markov
-from mixfast._checks import Floats, real
+from mixfast._checks import Floats, real, whole_numbers
 from mixfast.copulas import FGM, Copula, Frechet, Independence, MarshallOlkin
-from mixfast.mixing._coefficients import checked_lags, coefficients
+from mixfast.mixing._coefficients import coefficients
 from mixfast.mixing._correlation import contraction
 from mixfast.mixing._numerical import ACCURACY
 from mixfast.mixing._subject import ChainLike, Matrix, subject_of
@@ -49,7 +49,7 @@ class Envelope:
 
     def __call__(self, lags: ArrayLike) -> Floats:
         """D r^t at each lag."""
-        return self.D * self.r ** checked_lags(lags)
+        return self.D * self.r ** whole_numbers("each lag", lags)
 
 
 def envelope(chain: ChainLike, kind: str = "beta", *, method: str = "best") -> Envelope:

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mixfast._chains import CopulaChain
-from mixfast._checks import Floats, count, real
+from mixfast._checks import Floats, count, real, whole_numbers
 from mixfast.copulas import Copula, _ranks
 from mixfast.copulas._fit import Fit, consecutive, ranked_fits
 from mixfast.mixing import _diagnostics
-from mixfast.mixing._coefficients import checked_lags, coefficients
+from mixfast.mixing._coefficients import coefficients
 from mixfast.mixing._subject import subject_of
 
 # Replicas are at most this long. For a longer series their spread is scaled down.
@@ -68,7 +68,7 @@ def estimate(
         n_boot: The number of bootstrap replicas.
         rng: Seeds the replicas. `beta` and `copula` do not depend on it.
     """
-    values, wanted = _ranks.checked_series(series), checked_lags(lags)
+    values, wanted = _ranks.checked_series(series), whole_numbers("each lag", lags)
     if wanted.size == 0:
         raise ValueError("lags must hold at least one lag")
     confidence = real("confidence", confidence, 0, 1, open_low=True, open_high=True)

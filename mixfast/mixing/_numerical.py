@@ -72,7 +72,9 @@ def _on_nodes(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, F
 
 def _on_cells(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
     """Richardson's extrapolation from three sizes, the largest of about 600, 1200 or 2400."""
-    levels = [_Level(copula, kind, Cells(halvings, copula._traits)) for halvings in range(3)]
+    levels = [
+        _Level(copula, kind, Cells.by_score(halvings, copula._traits)) for halvings in range(3)
+    ]
     values, errors = _extrapolated(*(level(lags) for level in levels))
     # Cells that are wider than a step mix too soon, and then all agree on nearly 0.
     earlier = [1 << bit for bit in range(lags[-1].bit_length())]
@@ -82,7 +84,7 @@ def _on_cells(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, F
         pending = np.flatnonzero((errors > AIM) & (errors < hopeless))
         if len(pending) == 0:
             break
-        levels = [*levels[1:], _Level(copula, kind, Cells(halvings, copula._traits))]
+        levels = [*levels[1:], _Level(copula, kind, Cells.by_score(halvings, copula._traits))]
         again = [lags[k] for k in pending.tolist()]
         values[pending], errors[pending] = _extrapolated(*(level(again) for level in levels))
     unresolved = np.where(values > 0.05, blur, 1) * (blur > 0.03)

@@ -1,9 +1,11 @@
 modules = [
   '_budget',
+  '_descent',
   '_direct',
   '_engine',
   '_isa',
   '_kernel',
+  '_moments',
   '_spectral',
   '_step',
   '_step_archimedean',

@@ -8,10 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixfast._checks import Floats
+from mixfast._cli.theory import Theory, fitted_rate
 from mixfast._simulate import SimulationResult
+from mixfast.bounds import Bound
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73")
+FORECAST = "forecast (root mean square)"
+PUBLISHED = "published bound (not a guarantee)"
 ERROR_LABELS = {
     "error_k": r"$\|f_t - f_\lambda\|_K$",
     "error_rho": r"$\|f_t - f_\lambda\|_\rho$",
@@ -24,17 +28,18 @@ class DemoRun(NamedTuple):
     outputs: Floats
     learned: Floats
     errors: Floats
+    theory: Theory
 
 
 def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), dpi=120, layout="constrained")
 
 
-def tidy(axes: Axes, **labels: Any) -> None:
+def tidy(axes: Axes, legend_at: Any = "best", **labels: Any) -> None:
     axes.set(**labels)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc=legend_at, fontsize=9)
 
 
 def draw_runs(axes: Axes, t: Any, runs: Floats, label: str, colour: str) -> None:
@@ -51,28 +56,74 @@ def _band_note(runs: Floats) -> str:
     return "one run" if len(runs) == 1 else f"median and 10% to 90% of {len(runs)} runs"
 
 
-def simulation(result: SimulationResult, title: str) -> Figure:
-    figure = new_figure(7.5, 4.8)
-    axes = figure.subplots()
+def _with_rate(label: str, t: Any, runs: Floats) -> str:
+    rate = fitted_rate(t, runs)
+    return label if rate is None else f"{label}, fitted rate $t^{{{rate:.2f}}}$"
+
+
+def _bound_label(bound: Bound) -> str:
+    basis = "proven bound" if bound.proven else "bound with estimated constants"
+    return f"{basis}, {1 - bound.delta:.0%}"
+
+
+def _draw_theory(axes: Axes, t: Any, theory: Theory, colour: str, labelled: bool = True) -> None:
+    curves = [] if theory.forecast is None else [(theory.forecast, ":", FORECAST)]
+    if theory.proven and theory.published:
+        curves.append((theory.proven.total, "--", _bound_label(theory.proven)))
+        curves.append((theory.published.total, "-.", PUBLISHED))
+    for values, style, label in curves:
+        axes.plot(t, values, style, color="black" if style == ":" else colour, linewidth=1.4)
+        if labelled:
+            axes.plot([], [], style, color="black", linewidth=1.4, label=label)
+
+
+def _make_headroom(axes: Axes, share: float) -> None:
+    """For a legend above the curves."""
+    low, high = axes.get_ylim()
+    if axes.get_yscale() == "log" and high < 1e200:
+        axes.set_ylim(low, high * (high / low) ** share)
+
+
+def simulation(result: SimulationResult, theory: Theory, title: str) -> Figure:
+    """The K-norm with the theory, which is about it, and beside it the rho-norms."""
+    figure = new_figure(7.5 if result.error_k is None else 11, 5.2)
+    figure.suptitle(title, fontsize=10, wrap=True, parse_math=False)
+    panels = figure.subplots(1, 1 + (result.error_k is not None), squeeze=False)[0]
     for (name, label), colour in zip(ERROR_LABELS.items(), COLOURS, strict=True):
         if (runs := getattr(result, name)) is not None:
-            draw_runs(axes, result.t, runs, label, colour)
+            shown = label if name == "error_total" else _with_rate(label, result.t, runs)
+            draw_runs(panels[0 if name == "error_k" else -1], result.t, runs, shown, colour)
+    _draw_theory(panels[0], result.t, theory, "black")
+    for axes in panels:
+        _make_headroom(axes, 0.25)
+        tidy(axes, "upper right", xlabel="t", ylabel=f"error ({_band_note(result.error_total)})")
+    return figure
+
+
+def bounds(proven: Bound, published: Bound, title: str) -> Figure:
+    figure = new_figure(7.5, 4.8)
+    axes = figure.subplots()
+    axes.loglog(published.t, published.total, "o-.", color=COLOURS[1], label=PUBLISHED)
+    axes.loglog(proven.t, proven.total, "o--", color=COLOURS[0], label=_bound_label(proven))
     axes.set_title(title, fontsize=10, wrap=True, parse_math=False)
-    tidy(axes, xlabel="t", ylabel=f"error ({_band_note(result.error_total)})")
+    tidy(axes, xlabel="t", ylabel=ERROR_LABELS["error_k"])
     return figure
 
 
 def demo(x: Floats, target: Floats, t: Any, runs: Mapping[str, DemoRun]) -> Figure:
-    figure = new_figure(10, 3.8)
-    left, right = figure.subplots(1, 2)
+    figure = new_figure(11, 5)
+    left, right = figure.subplots(1, 2, width_ratios=[4, 5])
     left.plot(x, target, color="black", linestyle="--", linewidth=1, label="target")
     for (name, run), colour in zip(runs.items(), COLOURS, strict=False):
         left.scatter(run.inputs, run.outputs, s=5, color=colour, alpha=0.3, linewidths=0)
         left.plot(x, run.learned, color=colour, linewidth=2, label=name)
-        draw_runs(right, t, run.errors, name, colour)
+        draw_runs(right, t, run.errors, _with_rate(name, t, run.errors), colour)
+    for k, (run, colour) in enumerate(zip(runs.values(), COLOURS, strict=False)):
+        _draw_theory(right, t, run.theory, colour, labelled=k == 0)
     tidy(left, xlabel="x", ylabel="y", title=f"Learned from {len(run.inputs)} samples")
+    _make_headroom(right, 0.25)
     title = f"Error, {_band_note(run.errors)}"
-    tidy(right, xlabel="t", ylabel=ERROR_LABELS["error_rho"], title=title)
+    tidy(right, "upper right", xlabel="t", ylabel=ERROR_LABELS["error_k"], title=title)
     return figure
 
 

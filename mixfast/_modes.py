@@ -1,0 +1,108 @@
+"""A problem on finitely many cells, in the eigenfunctions of the kernel's integral operator."""
+
+import dataclasses
+
+import numpy as np
+
+from mixfast import _engines, _markov
+from mixfast._chains import CopulaChain
+from mixfast._checks import Floats
+from mixfast._finite import FiniteChain
+from mixfast._model import Model
+from mixfast._problem import Problem
+from mixfast._settings import Setup
+from mixfast._threads import Pool
+from mixfast.copulas._mesh import Cells
+
+MOST_STATES = 512
+# Cells resolve a kernel if neighbours' kernel sections have at least this mean correlation.
+RESOLVED = 0.9
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Modes:
+    """Functions are coordinates on the features p_j, which are orthonormal in the K-norm."""
+
+    P: Floats
+    law: Floats
+    # Falling eigenvalues, and p_j at each cell.
+    mu: Floats
+    features: Floats
+    # At each cell, the gradient at f_lambda without its noise; and the noise's variance.
+    gradients: Floats
+    noise_variance: float
+    # f_1 - f_lambda, and the squared norm of its part that no feature sees.
+    start: Floats
+    unseen: float
+    resolved: bool
+
+    def long_run_variances(self, centred: Floats) -> Floats:
+        """For each column, the sum of its autocovariances at all lags."""
+        summed = np.linalg.solve(np.eye(len(self.P)) - self.P + self.law, centred)
+        return np.maximum(self.law @ (centred * (2 * summed - centred)), 0)
+
+    def correlation_time(self) -> float:
+        """The longest among the leading features."""
+        leading = self.features[:, :6] - self.law @ self.features[:, :6]
+        variances = self.law @ leading**2
+        varying = variances > 1e-12 * self.mu[0]
+        return float(
+            (self.long_run_variances(leading)[varying] / variances[varying]).max(initial=1)
+        )
+
+
+def modes_of(problem: Problem, model: Model) -> Modes:
+    setup, chain = model.setup, problem._chains[0]
+    if isinstance(chain, FiniteChain):
+        (x, P, law), resolved = _states(chain), True
+    else:
+        x, P, law = _cells(chain, 128)
+        if not (resolved := _resolves(setup, x, law)):
+            x, P, law = _cells(chain, 256)
+            resolved = _resolves(setup, x, law)
+    x = np.clip(x, setup.low, setup.high)
+    root = np.sqrt(law)[:, None]
+    mu, vectors = np.linalg.eigh(root * _gram(setup, x) * root.T)
+    kept = np.flatnonzero(mu > 1e-13 * mu[-1])[::-1]
+    mu, features = mu[kept], vectors[:, kept] / root * np.sqrt(mu[kept])
+
+    target = problem._target_at(x)
+    solution = (law * target) @ features / (mu + setup.lam)
+    gradients = (features @ solution - target)[:, None] * features + setup.lam * solution
+    with Pool(1) as pool:
+        first = (law * _engines.predict(model.engine, x, pool)) @ features / mu
+        unseen = max(_engines.norm(model.engine, pool) ** 2 - first @ first, 0)
+    variance = problem.noise**2 / 3
+    return Modes(P, law, mu, features, gradients, variance, first - solution, unseen, resolved)
+
+
+def _gram(setup: Setup, x: Floats) -> Floats:
+    return np.sum([term.gram(x, x) for term in setup.terms], axis=0)
+
+
+def _resolves(setup: Setup, x: Floats, law: Floats) -> bool:
+    gram = _gram(setup, x)
+    scales = np.sqrt(gram.diagonal()) + 1e-150
+    return bool(law[1:] @ (1 - gram.diagonal(1) / scales[1:] / scales[:-1]) <= 1 - RESOLVED)
+
+
+def _states(chain: FiniteChain) -> tuple[Floats, Floats, Floats]:
+    states = np.flatnonzero(chain.stationary)
+    if len(states) > MOST_STATES:
+        raise ValueError(f"forecast takes at most {MOST_STATES} states, not {len(states):,}")
+    return chain.values[states, None], chain.P[np.ix_(states, states)], chain.stationary[states]
+
+
+def _cells(chain: CopulaChain, n: int) -> tuple[Floats, Floats, Floats]:
+    lower = np.linspace(0, 0.5, n // 2 + 1)[1:]
+    if chain.marginal is not None:
+        # A marginal may stretch the ends, so cells there hold less.
+        lower = np.append(np.sin(np.pi / 2 * lower[:-1]) ** 2, 0.5)
+    cells = Cells(lower)
+    with np.errstate(all="ignore"):
+        P = cells.matrix(chain.copula._core._transition(cells))
+    P[P < 1e-12] = 0
+    if len(_markov.closed_classes(P)) > 1:
+        raise ValueError("the chain is reducible, so runs do not settle on one f_lambda")
+    middles = (cells.edges.p[1:] + cells.edges.p[:-1]) / 2
+    return chain._quantile(middles)[:, None], P / P.sum(axis=1, keepdims=True), cells.shares

@@ -1,0 +1,85 @@
+"""A quadratic potential w' A w / 2 + B' w for each state, and its constants."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixfast._checks import SUM_TOLERANCE, Floats, floats, require_moderate
+from mixfast._finite import FiniteChain
+from mixfast.bounds import Hilbert
+
+
+class Potentials(NamedTuple):
+    A: Floats
+    B: Floats
+    kappa: float
+    eta: float
+
+
+def checked_potentials(A: ArrayLike, B: ArrayLike) -> Potentials:
+    operators, shifts = floats("A", A), floats("B", B)
+    if operators.ndim != 3 or operators.shape[1] != operators.shape[2] or operators.size == 0:
+        raise ValueError(
+            f"A must have shape (S, n, n), a matrix for each state, not {operators.shape}"
+        )
+    if shifts.shape != operators.shape[:2]:
+        raise ValueError(f"B must have shape {operators.shape[:2]} to match A, not {shifts.shape}")
+    require_moderate("A", operators)
+    require_moderate("B", shifts)
+    sizes = np.abs(operators).max(axis=(1, 2))
+    skew = np.abs(operators - operators.transpose(0, 2, 1)).max(axis=(1, 2)) > 1e-12 * sizes
+    if skew.any():
+        raise ValueError(
+            f"A[{np.argmax(skew)}] is not symmetric, so it is no potential's curvature"
+        )
+    spectra = np.linalg.eigvalsh(operators)
+    # Rounding can make a singular matrix look definite.
+    if (flat := spectra[:, 0] <= np.maximum(1e-15 * spectra[:, -1], 1e-100)).any():
+        raise ValueError(
+            f"A[{np.argmax(flat)}] is not positive definite: its least eigenvalue is "
+            f"{spectra[np.argmax(flat), 0]:.3g}. Add a multiple of the identity"
+        )
+    return Potentials(operators, shifts, float(spectra.min()), float(spectra.max()))
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Constants:
+    """What the bounds need to know about potentials along a chain.
+
+    Attributes:
+        w_star: The minimiser of the mean potential.
+        kappa, eta: The least and the largest eigenvalue of any A.
+        sigma, sigma_rms: The largest and the root mean square of |A w* + B|.
+    """
+
+    w_star: Floats
+    kappa: float
+    eta: float
+    sigma: float
+    sigma_rms: float
+
+    @property
+    def setting(self) -> Hilbert:
+        return Hilbert(self.kappa, self.eta, self.sigma, sigma_rms=self.sigma_rms)
+
+
+def constants(A: ArrayLike, B: ArrayLike, chain: FiniteChain | ArrayLike) -> Constants:
+    """For `descend(A, B, states)`, with states from a FiniteChain or with these probabilities."""
+    operators, shifts, kappa, eta = checked_potentials(A, B)
+    law = chain.stationary if isinstance(chain, FiniteChain) else floats("chain", chain)
+    if law.shape != (len(shifts),) or not (law.min() >= 0 and abs(law.sum() - 1) <= SUM_TOLERANCE):
+        raise ValueError(
+            f"A has {len(shifts)} states, so chain must be a FiniteChain on as many, or as many "
+            "probabilities that sum to 1"
+        )
+    w_star = np.linalg.solve(np.tensordot(law, operators, 1), -law @ shifts).astype(np.float64)
+    norms = np.linalg.norm(operators @ w_star + shifts, axis=1)
+    return Constants(
+        w_star=w_star,
+        kappa=kappa,
+        eta=eta,
+        sigma=float(norms[law > 0].max()),
+        sigma_rms=float(np.sqrt(law @ norms**2)),
+    )

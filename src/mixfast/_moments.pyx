@@ -1,0 +1,146 @@
+"""The proven bounds on the sampling error, as a recursion. docs/theory.md has the proofs.
+
+The names are those of the proofs. Up to t = switch_t the recursion runs step by step. Beyond, it
+is majorised over blocks of steps, within which each of its lines relaxes towards a fixed level.
+"""
+
+from libc.math cimport INFINITY, ceil, exp, expm1, log, log1p, pow, sqrt
+
+import numpy as np
+
+
+ctypedef struct State:
+    double t, Pi, m, b, q1, q2, R, U, V
+
+
+# Steps first, ..., first + n - 1: the largest g, and two bounds on the sum of g.
+ctypedef struct Block:
+    double n, g, least_sum, most_sum
+
+
+cdef inline double relaxed(double x, double level, double slow, double fast) noexcept nogil:
+    """After steps x <- (1 - rho) x + rho level whose -log prod(1 - rho) is in [slow, fast]."""
+    cdef double decay = slow if x > level else fast
+    return x * exp(-decay) - level * expm1(-decay)
+
+
+cdef inline double shrunk(double x, double level, double rate, double power,
+                          const Block* block) noexcept nogil:
+    """The same where 1 - rho = (1 - rate g)^power."""
+    return relaxed(x, level, power * rate * block.least_sum,
+                   power * rate * block.most_sum / (1 - rate * block.g))
+
+
+cdef class Moments:
+    """For alpha <= A <= 1, |Y| <= s, E |Y|^2 <= v^2, |e_t| <= cap and the envelope D r^t."""
+
+    cdef double theta, alpha, s, v, D, r, cap, c, w, k, L, switch_t
+    cdef bint beta
+    cdef State at_switch
+
+    def __init__(self, double theta, double alpha, double s, double v, double D, double r,
+                 bint beta, double cap, double switch_t=1e7):
+        self.theta, self.alpha, self.s, self.v, self.cap = theta, alpha, s, v, cap
+        self.D, self.r, self.beta, self.switch_t = D, r, beta, switch_t
+        self.c, self.w, self.k = (1 + alpha) / 2, (1 - alpha) / 2, sqrt(alpha)
+        self.L = v * v
+        if D * r * v > 0:
+            self.L += 4 * D * r / (1 - r) * s * (s if beta else v) if r < 1 else INFINITY
+
+    def at(self, const double[::1] rising_t):
+        """Rows of Pi, m, H and R."""
+        cdef double[:, ::1] out = np.empty((4, rising_t.shape[0]))
+        cdef State z = State(1, 1, 0, 0, 0, 0, 0, 0, 0), last
+        cdef Py_ssize_t j
+        cdef double t, n
+        cdef State known = self.at_switch
+        with nogil:
+            for j in range(rising_t.shape[0]):
+                t = rising_t[j]
+                if z.t < self.switch_t <= t and known.t:
+                    z = known
+                self.run(&z, min(t, self.switch_t))
+                while z.t < t:
+                    n = ceil(z.t / (4096 if z.t < 1e18 else 64))
+                    if z.t + n > t:
+                        break
+                    self.leap(&z, n)
+                # A part of a block is not kept, so one t's value does not depend on the others.
+                last = z
+                if last.t < t:
+                    self.leap(&last, t - last.t)
+                out[0, j], out[1, j], out[3, j] = last.Pi, last.m, last.R
+                out[2, j] = (sqrt(last.U) + sqrt(last.V)) ** 2
+        return np.asarray(out)
+
+    cdef void run(self, State* state, double until) noexcept nogil:
+        cdef State z = state[0]
+        cdef double g, a, q, x, root_m = sqrt(z.m), root_r = sqrt(self.r), root_D = sqrt(self.D)
+        cdef double s = self.s, v = self.v, w = self.w, k = self.k
+        if z.t >= until:
+            return
+        while z.t < until:
+            g = pow(z.t, -self.theta)
+            a = 1 - self.alpha * g
+            q = min(z.q1, z.q2) if self.beta else z.q1
+            x = w * root_m + v
+            z.m = a * a * z.m + g * g * v * v + 4 * g * a * s * q + 2 * g * g * w * v * z.b
+            z.b = a * z.b + 2 * w * g * q
+            z.q1 = self.r * ((1 - self.c * g) * z.q1
+                             + self.D * g * (w * z.R + s if self.beta else x))
+            z.q2 = root_r * ((1 - self.c * g) * z.q2 + root_D * g * x)
+            z.R = min(a * z.R + g * s, self.cap)
+            z.V = a * z.V + g * (1 - k) * (1 - k) * z.U
+            z.U = (1 - k * g) * (1 - k * g) * z.U + g * g
+            z.m = min(z.m, self.L * (z.U + z.V + 2 * sqrt(z.U * z.V)), z.R * z.R)
+            root_m = sqrt(z.m)
+            z.b = min(z.b, root_m)
+            z.Pi = z.Pi * a if z.Pi > 1e-300 else 0
+            z.t += 1
+        state[0] = z
+        if z.t == self.switch_t:
+            with gil:
+                self.at_switch = z
+
+    cdef double carried(self, double q, double r, double source,
+                        const Block* block) noexcept nogil:
+        """q after a block of q <- r ((1 - c g) q + g source)."""
+        if r == 0:
+            return 0
+        cdef double memory = -block.n * log(r), rate = self.c
+        return relaxed(q, r * block.g * source / (1 - r + r * rate * block.g),
+                       memory + rate * block.least_sum,
+                       memory + rate * block.most_sum / (1 - rate * block.g))
+
+    cdef void leap(self, State* z, double n) noexcept nogil:
+        cdef double alpha = self.alpha, s = self.s, v = self.v, w = self.w, k = self.k
+        cdef double g = pow(z.t, -self.theta), growth = log1p(n / z.t), power = 1 - self.theta
+        cdef double integral = z.t * g * (expm1(power * growth) / power if power else growth)
+        cdef Block block = Block(n, g, integral, integral - g * expm1(-self.theta * growth))
+        cdef State end = z[0]
+        cdef double top_m, top_R, top_q, top_b, x, forcing
+        cdef int _
+        end.t += n
+        end.Pi *= exp(-alpha * integral)
+        end.R = min(shrunk(z.R, s / alpha, alpha, 1, &block), self.cap)
+        end.U = shrunk(z.U, g / (k * (2 - k * g)), k, 2, &block)
+        end.V = shrunk(z.V, (1 - k) ** 2 * max(z.U, end.U) / alpha, alpha, 1, &block)
+        top_R = max(z.R, end.R)
+        top_m = min(self.L * (sqrt(max(z.U, end.U)) + sqrt(max(z.V, end.V))) ** 2, top_R * top_R)
+        # Any bound on m throughout the block leads to another, and soon to the least.
+        for _ in range(16):
+            x = w * sqrt(top_m) + v
+            end.q1 = self.carried(z.q1, self.r, self.D * (w * top_R + s if self.beta else x),
+                                  &block)
+            end.q2 = self.carried(z.q2, sqrt(self.r), sqrt(self.D) * x, &block)
+            top_q = min(max(z.q1, end.q1), max(z.q2, end.q2) if self.beta else INFINITY)
+            end.b = shrunk(z.b, 2 * w * top_q / alpha, alpha, 1, &block)
+            top_b = min(max(z.b, end.b), sqrt(top_m))
+            forcing = g * v * v + 4 * s * top_q + 2 * g * w * v * top_b
+            end.m = shrunk(z.m, forcing / (alpha * (2 - alpha * g)), alpha, 2, &block)
+            if not max(z.m, end.m) < top_m * (1 - 1e-5):
+                break
+            top_m = max(z.m, end.m)
+        end.m = min(end.m, self.L * (sqrt(end.U) + sqrt(end.V)) ** 2, end.R * end.R)
+        end.b = min(end.b, sqrt(end.m))
+        z[0] = end
