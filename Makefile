@@ -4,8 +4,11 @@ VENV := $(CURDIR)/.venv
 # The editable install rebuilds on import, and looks for meson, ninja and cython on the PATH.
 export PATH := $(VENV)/bin:$(PATH)
 PIP := .venv/bin/python -m pip install --quiet
+# Idle BLAS threads would spin against the other test processes.
+PYTEST := OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
+BASE ?= main
 
-.PHONY: setup demo test lint bench clean
+.PHONY: setup demo test lint bench bench-check sanitize check-installs clean
 .PRECIOUS: .venv/.group-%
 
 setup: .venv/.installed
@@ -13,17 +16,37 @@ setup: .venv/.installed
 demo: .venv/.installed
 	.venv/bin/mixfast demo
 
+# The wheel shares the editable install's build folder, so nothing is compiled twice.
 test: .venv/.installed .venv/.group-test
-	.venv/bin/pytest
+	rm -rf build/wheel
+	.venv/bin/python -m pip wheel --quiet --no-deps --no-build-isolation -Cbuild-dir=build/editable -w build/wheel .
+	MIXFAST_WHEEL=$$(echo "$(CURDIR)"/build/wheel/*.whl) $(PYTEST) $(ARGS)
 
-lint: .venv/.installed .venv/.group-lint
+# Also the sdist and a git URL, both of the last commit. Each is compiled afresh.
+check-installs: .venv/.installed .venv/.group-test
+	MIXFAST_ALL_INSTALLS=1 .venv/bin/pytest tests/test_packaging.py
+
+# Python itself is not instrumented, so the runtime is preloaded, and its leaks at exit are not ours.
+sanitize: .venv/.installed .venv/.group-test
+	$(PIP) --no-deps --no-build-isolation --upgrade --target build/sanitize/site -Cbuild-dir=build/sanitize/meson \
+		-Csetup-args=-Db_sanitize=address,undefined -Csetup-args=-Db_lundef=false -Csetup-args=-Dchecked=true \
+		-Csetup-args=-Doptimization=1 -Csetup-args=-Ddebug=true .
+	MESONPY_EDITABLE_SKIP="$(CURDIR)/build/editable" PYTHONPATH="$(CURDIR)/build/sanitize/site" PYTHONMALLOC=malloc \
+		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+		MIXFAST_SANITIZED=1 $(PYTEST) --capture=sys $(ARGS)
+
+lint: .venv/.installed .venv/.group-test .venv/.group-lint
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/cython-lint src/mixfast/*.pyx src/mixfast/*.pxd
+	.venv/bin/cython-lint src/mixfast/*.pyx src/mixfast/*.pxd examples/embedding/*.pyx
 	.venv/bin/mypy
 
 bench: .venv/.installed .venv/.group-bench
 	.venv/bin/pytest bench $(ARGS)
+
+bench-check: .venv/.installed
+	.venv/bin/python bench/check.py --base $(BASE) $(ARGS)
 
 clean:
 	rm -rf .venv build
@@ -39,5 +62,5 @@ clean:
 	@touch $@
 
 .venv/.installed: .venv/.group-build
-	$(PIP) --no-build-isolation --editable ".[cli]"
+	$(PIP) --no-build-isolation -Cbuild-dir=build/editable --editable ".[cli]"
 	@touch $@

@@ -13,9 +13,10 @@ py = import('python').find_installation(pure: false)
 libm = cc.find_library('m', required: false)
 numpy = dependency('numpy')
 
+checks = get_option('checked') ? 'True' : 'False'
 add_project_arguments(
-  '-Xlanguage_level=3', '-Xcdivision=True', '-Xwraparound=False', '-Xboundscheck=False',
-  '-Xinitializedcheck=False', '-Xauto_pickle=False',
+  '-Xlanguage_level=3', '-Xcdivision=True', '-Xwraparound=False', '-Xauto_pickle=False',
+  '-Xboundscheck=' + checks, '-Xinitializedcheck=' + checks,
   language: 'cython',
 )
 # errno is never read, and setting it keeps sqrt from being one instruction.
@@ -29,7 +30,8 @@ install_subdir(
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
   exclude_directories: [
-    '__pycache__', '_cli/__pycache__', 'bounds/__pycache__', 'copulas/__pycache__',
+    '__pycache__', '_cli/__pycache__', '_study/__pycache__',
+    'bounds/__pycache__', 'copulas/__pycache__',
     'hilbert/__pycache__', 'mixing/__pycache__',
   ],
 )

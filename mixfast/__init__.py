@@ -21,10 +21,12 @@ from mixfast._finite import FiniteChain
 from mixfast._forecast import Forecast, forecast
 from mixfast._learner import KernelLearner
 from mixfast._limits import limits
+from mixfast._load import load
 from mixfast._problem import Problem
-from mixfast._simulate import SimulationResult, simulate
+from mixfast._study.result import SimulationResult
+from mixfast._study.simulate import simulate
+from mixfast._version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "CopulaChain",
     "FiniteChain",
@@ -39,6 +41,7 @@ __all__ = [
     "hilbert",
     "kernels",
     "limits",
+    "load",
     "mixing",
     "simulate",
 ]

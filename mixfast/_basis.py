@@ -200,7 +200,7 @@ def derive_basis(setup: Setup) -> Basis | str:
         return f"it takes RBF in at most {MOST_DIMENSIONS} dimensions, not {setup.dim}"
     if not setup.has_domain:
         return "it needs domain=(low, high)"
-    basis = Basis(tuple(_product(term, setup) for term in setup.terms))
+    basis = Basis(tuple(product_for(term, setup) for term in setup.terms))
     if basis.size > MOST_STORED:
         return f"it would store {basis.size:,} features, over its cap of {MOST_STORED:,}"
     if basis.n_active > MOST_ACTIVE:
@@ -208,7 +208,7 @@ def derive_basis(setup: Setup) -> Basis | str:
     return basis
 
 
-def _product(term: Term, setup: Setup) -> Product:
+def product_for(term: Term, setup: Setup) -> Product:
     if term.kind == "polynomial":
         size = _round_up(math.comb(setup.dim + term.degree, term.degree), ALIGN)
         length = float(np.abs([setup.low, setup.high]).max())

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from mixfast import mixing
 from mixfast._checks import Floats
-from mixfast._errors import Yardstick
 from mixfast._finite import FiniteChain
 from mixfast._learner import KernelLearner
 from mixfast._problem import Problem
@@ -18,6 +17,7 @@ from mixfast._settings import Settings, Setup
 from mixfast._solution import Solution
 from mixfast._template import prepare_template, require_plain_iterate
 from mixfast._threads import Pool
+from mixfast._yardstick import Yardstick
 from mixfast.bounds import RKHS, Bound
 from mixfast.bounds._settings import checked_times
 
@@ -63,6 +63,9 @@ def certify(
         assumptions.append(
             f"the engine's own deviation, up to about tol={settings.tol:g}, is left out"
         )
+    if any(term.kind == "custom" and term.c_k is None for term in template.setup.terms):
+        exact = False
+        assumptions.append("C_K was read off a grid; state it with kernels.Custom(c_k=)")
 
     found = [
         setting.proven(

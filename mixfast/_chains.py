@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._checks import Floats, floats
+from mixfast import embed
+from mixfast._checks import Floats, floats, real
+from mixfast._handles import CopulaHandle
 from mixfast._marginals import Marginal, marginal_of
-from mixfast._sampling import checked_shape, in_slices
+from mixfast._sampling import checked_shape, in_slices, own_generator
 from mixfast.copulas import Copula
 
 
@@ -61,6 +63,11 @@ class CopulaChain:
         in_slices(fill, shape, rng, n_threads, self.copula._depth)
         return out[0] if n_chains is None else out
 
+    def handle(self, rng: Any = None) -> embed.Chain:
+        """One endless stationary chain, for Cython code to draw from. See docs/embedding.md."""
+        quantile = None if self.marginal is None else self._quantile
+        return CopulaHandle(own_generator(rng), self.copula._step, quantile)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.copula, self.marginal)
 
@@ -105,6 +112,12 @@ class CopulaStream:
     chain: CopulaChain
     rng: np.random.Generator
     state: Floats
+
+    def snapshot(self) -> list[float] | None:
+        return None if np.isnan(self.state[0, 0]) else self.state[0].tolist()
+
+    def restore(self, snapshot: list[float] | None) -> None:
+        self.state[0] = np.nan if snapshot is None else [real("a state", p, 0, 2) for p in snapshot]
 
     def take(self, n: int) -> Floats:
         u = np.empty((1, n))

@@ -8,6 +8,7 @@ import numpy as np
 from mixfast._basis import Basis, derive_basis
 from mixfast._budget import Budgeted
 from mixfast._checks import Floats
+from mixfast._custom import Custom
 from mixfast._direct import Direct
 from mixfast._engine import Engine, TermEngine
 from mixfast._settings import Setup
@@ -27,6 +28,8 @@ class Choice(NamedTuple):
 
 def choose(setup: Setup, method: str = "auto") -> Choice:
     """The first of spectral, tree and direct that can serve, or else the one that is asked for."""
+    if setup.is_custom and setup.budget:
+        raise ValueError("a budget needs a kernel from mixfast.kernels, not a function")
     obstacle = "a budget applies only to the direct engine" if setup.budget else ""
     if method in ("auto", "spectral") and not setup.budget:
         basis = derive_basis(setup)
@@ -34,7 +37,7 @@ def choose(setup: Setup, method: str = "auto") -> Choice:
             return Choice("spectral", basis)
         obstacle = basis
     if method in ("auto", "tree") and not setup.budget:
-        obstacle = _obstacle_to_tree(setup)
+        obstacle = obstacle_to_tree(setup)
         if not obstacle:
             return Choice("tree")
     if method in ("auto", "direct"):
@@ -42,8 +45,8 @@ def choose(setup: Setup, method: str = "auto") -> Choice:
     raise ValueError(f"the {method} engine cannot serve: {obstacle}. method='auto' always can")
 
 
-def _obstacle_to_tree(setup: Setup) -> str:
-    if any(term.smooth for term in setup.terms):
+def obstacle_to_tree(setup: Setup) -> str:
+    if setup.is_custom or any(term.smooth for term in setup.terms):
         return "it takes only Matern and Sobolev kernels"
     if setup.dim > 1:
         return f"it takes one input dimension, not {setup.dim}"
@@ -67,6 +70,8 @@ def build(setup: Setup, choice: Choice) -> Engine:
         return Spectral(setup, choice.basis)
     if choice.method == "tree":
         return Tree(setup)
+    if setup.is_custom:
+        return Custom(setup)
     return Budgeted(setup) if setup.budget else Direct(setup)
 
 
@@ -77,6 +82,11 @@ def learn(engine: Engine, x: Floats, y: Floats, pool: Pool) -> Floats:
         pool.check_running()
         done += engine.learn(x[done:], y[done:], predictions[done:], pool)
     return predictions
+
+
+def learn_some(engine: Engine, x: Floats, y: Floats, pool: Pool) -> int:
+    """Learn for some hundredths of a second, and return the number of samples."""
+    return engine.learn(x, y, np.empty(len(y)), pool)
 
 
 def predict(engine: Engine, x: Floats, pool: Pool) -> Floats:

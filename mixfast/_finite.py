@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixfast import _markov
-from mixfast._checks import Floats, floats, require_moderate, stochastic_matrix
-from mixfast._sampling import checked_shape, in_slices
+from mixfast import _markov, embed
+from mixfast._checks import Floats, count, floats, require_moderate, stochastic_matrix
+from mixfast._handles import FiniteHandle
+from mixfast._sampling import checked_shape, in_slices, own_generator
 from mixfast._step_finite import FiniteStep
 
 
@@ -69,6 +70,12 @@ class FiniteChain:
 
         in_slices(fill, shape, generator, n_threads)
         return out[0] if n_chains is None else out
+
+    def handle(self, rng: Any = None) -> embed.Chain:
+        """One endless stationary chain, for Cython code to draw from. See docs/embedding.md."""
+        generator = own_generator(rng)
+        start = int(self._start_states(None, 1, generator)[0])
+        return FiniteHandle(generator, self._step, start, self.values)
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -145,6 +152,12 @@ class FiniteStream:
     chain: FiniteChain
     rng: np.random.Generator
     state: NDArray[np.int64]
+
+    def snapshot(self) -> int:
+        return int(self.state[0])
+
+    def restore(self, snapshot: int) -> None:
+        self.state[0] = count("a state", snapshot, 0, len(self.chain.P) - 1)
 
     def take(self, n: int) -> Floats:
         states = np.empty((1, n), np.int64)

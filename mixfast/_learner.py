@@ -1,18 +1,22 @@
 """The online learner: input checks and a lock around one of the compiled engines."""
 
-import threading
+import json
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast import _engines, _initial
-from mixfast._checks import LARGEST, Floats, floats, points, require_moderate
+from mixfast import _archive, _engines, _initial, embed
+from mixfast._checks import LARGEST, Floats, count, floats, points, require_moderate
 from mixfast._engine import first_row_outside
 from mixfast._forewarn import require_feasible
+from mixfast._handles import LearnerHandle
+from mixfast._kernel_records import kernel_from, record_of
 from mixfast._limits import require_time
+from mixfast._lock import Lock
 from mixfast._model import Model
-from mixfast._settings import Settings
+from mixfast._settings import Settings, as_kernel
 from mixfast._threads import Pool
 from mixfast.kernels import Kernel
 
@@ -33,7 +37,7 @@ class KernelLearner:
         gamma_t = step / ((lam + C_K^2) (1 + (t - 1) / t0)^theta),   C_K^2 = sup K(x, x)
 
     Args:
-        kernel: From `mixfast.kernels`.
+        kernel: From `mixfast.kernels`, or a function as for `kernels.Custom`.
         lam: The regularisation, at least 0.
         theta: The decay of the step size, in [0, 1]. 0 is a constant step.
         step: The first step's relative size. Below 2 it is always stable.
@@ -46,6 +50,9 @@ class KernelLearner:
         average: Predict with the mean of f_1, ..., f_t instead of f_t.
         n_threads: For `update` and `predict`; None is one for each core. It changes no bit.
         initial: f_1, as a learner with the same kernel or as (centres, coefficients). Else 0.
+
+    Attributes:
+        metadata: A dict for your own JSON values, which is saved with the learner.
     """
 
     kernel: Kernel = _setting("kernel")
@@ -61,7 +68,7 @@ class KernelLearner:
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: Kernel | Callable[[Floats, Floats], ArrayLike],
         *,
         lam: float = 0.01,
         theta: float = 0.75,
@@ -75,10 +82,12 @@ class KernelLearner:
         n_threads: int | None = None,
         initial: Initial = None,
     ) -> None:
+        kernel = as_kernel(kernel)
+        self.metadata: dict[str, Any] = {}
         self._settings = settings = Settings(
             kernel, lam, theta, step, t0, domain, method, tol, budget, average, n_threads
         )
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._model: Model | None = None
         if isinstance(initial, KernelLearner):
             if initial.kernel._terms != kernel._terms:
@@ -91,7 +100,9 @@ class KernelLearner:
             self._model = _initial.from_terms(
                 settings, *_initial.check_terms(initial, settings.dim)
             )
-        if self._model is None and not settings.lacks_domain:
+        # A function may need inputs of a dimension that is not known yet.
+        premature = settings.dim is None and any(term.kind == "custom" for term in kernel._terms)
+        if self._model is None and not settings.lacks_domain and not premature:
             # Bad settings should fail here. Without a domain, simulate may yet supply one.
             _engines.choose(settings.setup(settings.dim or 1), method)
 
@@ -154,6 +165,25 @@ class KernelLearner:
         with self._lock, Pool(self.n_threads) as pool:
             return 0.0 if self._model is None else _engines.norm(self._model.engine, pool)
 
+    def save(self, path: _archive.PathLike) -> None:
+        """Write a file from which `mixfast.load` continues bit for bit. The write is atomic."""
+        state = self.__getstate__()
+        document = {
+            "settings": state["settings"] | {"kernel": record_of(self.kernel)},
+            "model": state["model"],
+            "metadata": json.dumps(self.metadata),
+        }
+        _archive.write(path, "learner", document)
+
+    def handle(self, dim: int = 1) -> embed.Learner:
+        """This very learner, for Cython code to step on points of `dim` coordinates.
+
+        See docs/embedding.md.
+        """
+        with self._lock:
+            self._model = self._checked_points(np.empty((0, count("dim", dim, 1))))[1]
+            return LearnerHandle(self._model, self._lock)
+
     def __repr__(self) -> str:
         defaults = KernelLearner.__init__.__kwdefaults__ or {}
         changed = [
@@ -167,14 +197,31 @@ class KernelLearner:
         """Plain values and arrays only, so that a pickle does not depend on private classes."""
         with self._lock:
             model = self._model and self._model.get_state()
-        return {"format": STATE_FORMAT, "settings": dict(vars(self._settings)), "model": model}
+        settings, metadata = dict(vars(self._settings)), dict(self.metadata)
+        return {"format": STATE_FORMAT, "settings": settings, "model": model, "metadata": metadata}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > STATE_FORMAT:
             raise ValueError("this learner was stored by a newer mixfast; upgrade to load it")
         self._settings = Settings(**state["settings"])
-        self._lock = threading.Lock()
-        self._model = state["model"] and Model.from_state(self._settings, state["model"])
+        self._lock = Lock()
+        stored = state["model"]
+        self._model = None if stored is None else Model.from_state(self._settings, stored)
+        self.metadata = {**state["metadata"]}
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> "KernelLearner":
+        settings = document["settings"] | {"kernel": kernel_from(document["settings"]["kernel"])}
+        learner = cls.__new__(cls)
+        learner.__setstate__(
+            {
+                "format": STATE_FORMAT,
+                "settings": settings,
+                "model": document["model"],
+                "metadata": json.loads(document["metadata"]),
+            }
+        )
+        return learner
 
     def _model_for(self, dim: int) -> Model:
         return self._model or Model.new(self._settings, dim)

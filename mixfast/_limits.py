@@ -1,7 +1,10 @@
 """Limits past which a request is refused at once, before it exhausts the machine."""
 
+import contextlib
 import os
+import resource
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(slots=True)
@@ -9,7 +12,7 @@ class Limits:
     """Set a field of `mixfast.limits` to change the limit for the whole process.
 
     Attributes:
-        memory_bytes: The most memory that one call may need. At first, the machine's.
+        memory_bytes: The most memory that one call may need. At first, all it may have.
         direct_hours: The most core time that one call may need on the direct engine.
     """
 
@@ -17,9 +20,17 @@ class Limits:
     direct_hours: float
 
 
-limits = Limits(
-    memory_bytes=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), direct_hours=12.0
-)
+def _usable_memory() -> float:
+    """The machine's, or less under a container's or the process's cap."""
+    caps = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    if (own := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        caps.append(own)
+    with contextlib.suppress(OSError, ValueError):
+        caps.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(caps)
+
+
+limits = Limits(memory_bytes=_usable_memory(), direct_hours=12.0)
 
 
 def require_memory(n_bytes: float, request: str, way_out: str) -> None:

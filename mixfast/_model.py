@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mixfast import _engines
+from mixfast import _engines, _state
+from mixfast._archive import require
 from mixfast._basis import Basis
-from mixfast._checks import Floats, require_moderate
+from mixfast._checks import Floats, count, require_moderate
 from mixfast._engine import Engine, first_row_outside
 from mixfast._forewarn import Notice, notice_for
 from mixfast._settings import Settings, Setup
@@ -64,8 +65,22 @@ class Model:
 
     @classmethod
     def from_state(cls, settings: Settings, state: dict[str, Any]) -> "Model":
-        basis = state["basis"] and Basis.from_description(state["basis"])
-        model = cls.new(settings, state["dim"], _engines.Choice(state["method"], basis))
+        dim, method = count("dim", state["dim"], 1, 10**7), state["method"]
+        require(settings.dim in (None, dim), "the dimension of the kernel and the domain")
+        setup = settings.setup(dim)
+        fits = {
+            "direct": True,
+            "tree": not (setup.budget or _engines.obstacle_to_tree(setup)),
+            "spectral": not setup.budget
+            and setup.has_domain
+            and all(t.smooth for t in setup.terms),
+        }
+        require(fits.get(method) and settings.method in ("auto", method), "a fitting engine")
+        basis = Basis.from_description(state["basis"]) if method == "spectral" else None
+        if basis is not None:
+            _state.check_basis(basis, setup)
+        _state.check_engine(state["engine"], setup, method, basis)
+        model = cls.new(settings, dim, _engines.Choice(method, basis))
         model.engine.set_state(state["engine"])
         if model.engine.n_seen >= model.notice.n_seen:
             model.notice = Notice()

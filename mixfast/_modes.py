@@ -62,7 +62,7 @@ def modes_of(problem: Problem, model: Model) -> Modes:
             resolved = _resolves(setup, x, law)
     x = np.clip(x, setup.low, setup.high)
     root = np.sqrt(law)[:, None]
-    mu, vectors = np.linalg.eigh(root * _gram(setup, x) * root.T)
+    mu, vectors = np.linalg.eigh(root * setup.gram(x, x) * root.T)
     kept = np.flatnonzero(mu > 1e-13 * mu[-1])[::-1]
     mu, features = mu[kept], vectors[:, kept] / root * np.sqrt(mu[kept])
 
@@ -76,12 +76,8 @@ def modes_of(problem: Problem, model: Model) -> Modes:
     return Modes(P, law, mu, features, gradients, variance, first - solution, unseen, resolved)
 
 
-def _gram(setup: Setup, x: Floats) -> Floats:
-    return np.sum([term.gram(x, x) for term in setup.terms], axis=0)
-
-
 def _resolves(setup: Setup, x: Floats, law: Floats) -> bool:
-    gram = _gram(setup, x)
+    gram = setup.gram(x, x)
     scales = np.sqrt(gram.diagonal()) + 1e-150
     return bool(law[1:] @ (1 - gram.diagonal(1) / scales[1:] / scales[:-1]) <= 1 - RESOLVED)
 

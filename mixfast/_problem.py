@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from mixfast._checks import LARGEST, Floats, floats, real
 from mixfast._grid import Grid
 from mixfast._quadrature import Chain, box_of, grids_for
-from mixfast._settings import Setup, require_kernel, require_valid_box
+from mixfast._settings import Setup, as_kernel, require_valid_box
 from mixfast._solution import Nystrom, Solution
 from mixfast._terms import dimension_of
 from mixfast._threads import Pool
@@ -64,7 +64,7 @@ class Problem:
         It warns if its estimated error passes 1e-8 of the target's size for RBF and polynomial
         kernels, or 1e-4 for the others.
         """
-        require_kernel(kernel)
+        kernel = as_kernel(kernel)
         if real("lam", lam, 0, 1e50) == 0:
             raise ValueError("f_lambda needs lam > 0: without regularisation there is no minimiser")
         with Pool(None) as pool:

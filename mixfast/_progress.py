@@ -8,7 +8,7 @@ from mixfast._extras import require_extra
 
 
 @contextlib.contextmanager
-def progress_bar(total: int, *, shown: bool) -> Iterator[Callable[[int], None]]:
+def progress_bar(total: int, *, shown: bool, unit: str = "step") -> Iterator[Callable[[int], None]]:
     """Yields a function to call with each number of steps done."""
     if not shown:
         yield lambda steps: None
@@ -17,7 +17,7 @@ def progress_bar(total: int, *, shown: bool) -> Iterator[Callable[[int], None]]:
     from tqdm import tqdm
 
     lock = threading.Lock()
-    with tqdm(total=total, unit="step", unit_scale=True, leave=False) as bar:
+    with tqdm(total=total, unit=unit, unit_scale=True, leave=False) as bar:
 
         def advance(steps: int) -> None:
             with lock:

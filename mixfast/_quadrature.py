@@ -23,7 +23,13 @@ from mixfast._settings import Setup
 COARSE_ORDER, ORDER = _integrate.ORDER, 16
 # A kink in the kernel defeats high orders, so rough kernels get many small panels.
 ROUGH_ORDER = 4
-NODES_FOR_ROUGH = {"matern12": 32768, "sobolev": 32768, "matern32": 8192, "matern52": 4096}
+NODES_FOR_ROUGH = {
+    "matern12": 32768,
+    "sobolev": 32768,
+    "matern32": 8192,
+    "matern52": 4096,
+    "custom": 1024,
+}
 # The most nodes: where a product with the kernel's matrix takes linear time, and where quadratic.
 MOST_NODES, MOST_DIRECT_NODES = 2**19, 2**13
 # Normal scores beyond this hold a probability of 1e-15.

@@ -45,3 +45,10 @@ def in_slices(
 
     with Pool(check_threads(n_threads)) as pool:
         pool.each(fill_group, range(0, rows, group))
+
+
+def own_generator(rng: Any) -> np.random.Generator:
+    """One that nobody else draws from, so that it needs no lock."""
+    generator = np.random.default_rng(rng)
+    shared = isinstance(rng, np.random.Generator | np.random.BitGenerator | np.random.RandomState)
+    return np.random.default_rng(generator.integers(2**63, size=4)) if shared else generator

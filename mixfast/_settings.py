@@ -9,7 +9,7 @@ import numpy as np
 from mixfast._checks import LARGEST, Floats, count, floats, real
 from mixfast._terms import Term, dimension_of
 from mixfast._threads import check_threads
-from mixfast.kernels import Kernel
+from mixfast.kernels import Custom, Kernel
 
 METHODS = ("auto", "direct", "spectral", "tree")
 # Early steps may overshoot, as long as together they amplify an error by no more than this.
@@ -43,7 +43,15 @@ class Setup:
     @property
     def pair_cost(self) -> float:
         """Nominal nanoseconds for one kernel value on the direct engine."""
-        return len(self.terms) * (0.55 + 0.08 * self.dim)
+        return len(self.terms) * (0.55 + 0.08 * self.dim) * (20 if self.is_custom else 1)
+
+    @property
+    def is_custom(self) -> bool:
+        return any(term.kind == "custom" for term in self.terms)
+
+    def gram(self, left: Floats, right: Floats) -> Floats:
+        first, *others = (term.gram(left, right) for term in self.terms)
+        return sum(others, first)
 
     def gamma(self, t: Any) -> Any:
         return self.step / (self.lam + self.c_k_squared) * (1 + (t - 1) / self.t0) ** -self.theta
@@ -70,7 +78,7 @@ class Settings:
     n_threads: int | None
 
     def __post_init__(self) -> None:
-        require_kernel(self.kernel)
+        vars(self)["kernel"] = as_kernel(self.kernel)
         if self.method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
         if not isinstance(self.average, bool | np.bool_):
@@ -120,9 +128,8 @@ class Settings:
         return Setup(terms, low, high, self.domain is not None, c_k_squared, **options)
 
 
-def require_kernel(kernel: Any) -> None:
-    if not isinstance(kernel, Kernel):
-        raise TypeError(f"kernel must come from mixfast.kernels, like RBF(0.1), not be {kernel!r}")
+def as_kernel(kernel: Any) -> Kernel:
+    return kernel if isinstance(kernel, Kernel) else Custom(kernel)
 
 
 def require_valid_box(terms: tuple[Term, ...], low: Floats, high: Floats) -> float:

@@ -40,7 +40,7 @@ class Nystrom:
             return grid.values(grid.expansion(setup, choice, coefficients), pool)
 
         if len(root) <= MOST_DENSE_NODES:
-            gram = sum(term.gram(grid.points, grid.points) for term in setup.terms)
+            gram = setup.gram(grid.points, grid.points)
             matrix = root[:, None] * gram * root + setup.lam * np.eye(len(root))
             scaled = np.linalg.solve(matrix, root * target_values)
         else:

@@ -2,6 +2,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from mixfast import embed
 from mixfast._checks import Floats
 
 class Step:
@@ -27,3 +28,6 @@ class Interpreted(Step):
     def __init__(
         self, function: Callable[[float, float, float, float], tuple[float, float]]
     ) -> None: ...
+
+class Supplied(Step):
+    def __init__(self, sampler: embed.Sampler) -> None: ...

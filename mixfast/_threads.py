@@ -65,6 +65,9 @@ class Pool:
         if self._stop.is_set():
             raise Stopped
 
+    def stop(self) -> None:
+        self._stop.set()
+
     def single(self) -> "Pool":
         """A pool for use inside one task: it has only that thread, and stops with this one."""
         pool = Pool(1)

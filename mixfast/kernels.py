@@ -4,6 +4,7 @@ import dataclasses as _dataclasses
 import numbers as _numbers
 import operator as _operator
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from mixfast._checks import Floats
 from mixfast._terms import Term as _Term
 from mixfast._terms import dimension_of as _dimension_of
 
-__all__ = ["RBF", "Kernel", "Matern", "Polynomial", "Sobolev"]
+__all__ = ["RBF", "Custom", "Kernel", "Matern", "Polynomial", "Sobolev"]
 
 
 class Kernel(ABC):
@@ -129,6 +130,34 @@ class Polynomial(Kernel):
     @property
     def _terms(self) -> tuple[_Term, ...]:
         return (_Term("polynomial", degree=self.degree, coef0=self.coef0),)
+
+
+@_dataclasses.dataclass(frozen=True, repr=False)
+class Custom(Kernel):
+    """Your own kernel, on the direct engine. A bare function does too, wherever a kernel is taken.
+
+    Attributes:
+        function: Maps arrays of shape (n, d) and (m, d) to their (n, m) Gram matrix. Threads may
+            call it at once. A compiled `mixfast.embed.Kernel` runs without the GIL.
+        c_k: The square root of sup K(x, x). None reads it off the learner's domain, or without
+            one needs K(x, x) to be constant.
+    """
+
+    function: Callable[[Floats, Floats], ArrayLike]
+    c_k: float | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.function) or isinstance(self.function, type):
+            raise TypeError(
+                "kernel must come from mixfast.kernels, like RBF(0.1), or be a function of two "
+                f"arrays, not {self.function!r}"
+            )
+        if self.c_k is not None:
+            object.__setattr__(self, "c_k", _checks.real("c_k", self.c_k, 1e-25, 1e25))
+
+    @property
+    def _terms(self) -> tuple[_Term, ...]:
+        return (_Term("custom", function=self.function, c_k=self.c_k),)
 
 
 @_dataclasses.dataclass(frozen=True, repr=False)

@@ -5,7 +5,9 @@ import sys
 import pytest
 from hypothesis import settings
 
+import mixfast as mf
 from mixfast import _isa
+from mixfast._cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -35,5 +37,22 @@ def run_python(tmp_path):
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
+
+    return run
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Run the command in an empty folder. Returns its status, output and error output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(mf.limits, "direct_hours", mf.limits.direct_hours)
+
+    def run(line):
+        try:
+            status = main(line.split() if isinstance(line, str) else line)
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
 
     return run

@@ -81,3 +81,8 @@ def sample(n, dim=1, seed=0):
 
 def assert_close(got, expected, within):
     np.testing.assert_allclose(got, expected, rtol=0, atol=within, equal_nan=False)
+
+
+def assert_same_result(got, expected):
+    for name, value in vars(expected).items():
+        np.testing.assert_array_equal(getattr(got, name), value, err_msg=name)

@@ -8,26 +8,9 @@ from matplotlib.image import imread
 
 import mixfast as mf
 from mixfast import copulas
-from mixfast._cli import demo, main
+from mixfast._cli import demo
 from mixfast._cli.specs import parse_copula, parse_kernel, parse_marginal
 from mixfast.kernels import RBF, Matern, Polynomial, Sobolev
-
-
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    """Run the command in an empty folder. Returns its status, output and error output."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(mf.limits, "direct_hours", mf.limits.direct_hours)
-
-    def run(line):
-        try:
-            status = main(line.split())
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,12 @@ def test_el_nino(capsys):
     assert re.findall(r"0\.\d+", capsys.readouterr().out) == ["0.05228", "0.24809"]
 
 
+def test_progressive_validation(capsys):
+    runpy.run_path(str(ROOT / "examples" / "progressive.py"))
+    *_, error, baseline = re.findall(r"\d+\.\d", capsys.readouterr().out)
+    assert float(error) < float(baseline)
+
+
 def test_the_claims_of_the_paper(capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["", "30000", "48"])
     runpy.run_path(str(ROOT / "examples" / "paper_claims.py"))
@@ -37,5 +43,5 @@ def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
 
 
 def test_importing_loads_no_heavy_module(run_python):
-    heavy = "{'scipy.stats', 'scipy.special', 'scipy.linalg', 'matplotlib', 'tqdm'}"
+    heavy = "{'scipy.stats', 'scipy.special', 'scipy.linalg', 'matplotlib', 'tqdm', 'duckdb'}"
     assert run_python(f"import sys, mixfast; print({heavy} & set(sys.modules))") == "set()"

@@ -10,7 +10,7 @@ from oracle import Expansion, textbook
 from scipy import stats
 
 import mixfast as mf
-from mixfast import _simulate
+from mixfast._study.data import Source
 from mixfast.kernels import RBF, Matern, Polynomial, Sobolev
 
 CHAIN = mf.CopulaChain(mf.copulas.Frank(5))
@@ -27,14 +27,14 @@ PROBLEM = mf.Problem(CHAIN, sine, noise=0.3)
 @pytest.fixture
 def data(monkeypatch):
     """The blocks that simulate draws."""
-    seen, blocks = [], _simulate._blocks
+    seen, next_block = [], Source.next_block
 
-    def recorded(*arguments):
-        for block in blocks(*arguments):
-            seen.append(block)
-            yield block
+    def recorded(source):
+        block = next_block(source)
+        seen.append((block.x, block.y))
+        return block
 
-    monkeypatch.setattr(_simulate, "_blocks", recorded)
+    monkeypatch.setattr(Source, "next_block", recorded)
     return lambda: [np.concatenate(part) for part in zip(*seen, strict=True)]
 
 

@@ -1,15 +1,24 @@
 """The `mixfast` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import os
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 from mixfast import __version__
-from mixfast._cli import bound, demo, mixing, simulate
+from mixfast._cli import bound, demo, fit, mixing, predict, simulate, sweep
 
-COMMANDS = {"demo": demo, "simulate": simulate, "mixing": mixing, "bound": bound}
+COMMANDS = {
+    "demo": demo,
+    "simulate": simulate,
+    "sweep": sweep,
+    "mixing": mixing,
+    "bound": bound,
+    "fit": fit,
+    "predict": predict,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,6 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.showwarning = lambda message, *_: _say("warning", message)
         try:
             COMMANDS[arguments.command].run(arguments)
+        except BrokenPipeError:
+            # The reader, such as `head`, has all that it wants.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         except (ValueError, TypeError, MemoryError, ImportError, OSError) as error:
             _say("error", error)
             return 1

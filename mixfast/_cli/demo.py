@@ -15,7 +15,7 @@ from mixfast._cli.targets import sine
 from mixfast._cli.theory import theory_for
 from mixfast._learner import KernelLearner
 from mixfast._problem import Problem
-from mixfast._simulate import simulate
+from mixfast._study.simulate import simulate
 
 COPULAS = {"i.i.d.": copulas.Independence(), "Frank(30) chain": copulas.Frank(30)}
 KERNEL, LAM, THETA, NOISE = kernels.RBF(0.1), 0.02, 0.6, 0.3

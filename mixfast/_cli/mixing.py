@@ -1,12 +1,14 @@
-"""Print the beta- and phi-mixing coefficients of a copula's chain."""
+"""Print the beta- and phi-mixing coefficients of a copula's chain, or estimate beta from a file."""
 
 import argparse
 import dataclasses
 import re
+from pathlib import Path
 
 from mixfast import __version__, mixing
-from mixfast._cli import options, output
+from mixfast._cli import estimate, options, output
 from mixfast._cli.specs import parse_copula
+from mixfast._cli.table import add_file_flags
 from mixfast.copulas import Copula
 from mixfast.mixing._envelope import KINDS, NotMixing
 
@@ -33,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "spec", nargs="?", metavar="COPULA", help="like frank(5) or clayton(2).rotate(90)"
     )
     source.add_argument("--copula", metavar="SPEC", help="the same, as a flag")
+    source.add_argument("--data", type=Path, metavar="FILE", help="a CSV, TSV or Parquet file")
+    parser.add_argument("--column", help="the series in --data")
+    parser.add_argument("--difference", action="store_true", help="use the series' changes")
     parser.add_argument(
         "--lags",
         type=lag_list,
@@ -40,12 +45,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[DEFAULT_LAGS],
         help=f"like 1,2,5 or 1-100 (default: {','.join(map(str, DEFAULT_LAGS))})",
     )
+    add_file_flags(parser)
     output.add_output_flags(parser, "mixfast-mixing.png")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    output.check_outputs(arguments)
+    output.check_outputs(arguments, inputs=[arguments.data])
     lags = sorted({lag for group in arguments.lags for lag in group}) or DEFAULT_LAGS
+    if arguments.data is not None:
+        estimate.run(arguments, lags)
+        return
+    if arguments.column or arguments.difference:
+        raise ValueError("--column and --difference need --data FILE")
     copula = parse_copula(arguments.copula if arguments.spec is None else arguments.spec)
     curves = {"beta": mixing.beta(copula, lags), "phi": mixing.phi(copula, lags)}
     envelopes, verdict = _envelopes(copula)

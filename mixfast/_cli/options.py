@@ -1,12 +1,18 @@
 """Flags that several subcommands share, and the objects that they describe."""
 
 import argparse
+import contextlib
 import decimal
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from mixfast._chains import CopulaChain
+from mixfast._cli import output
 from mixfast._cli.specs import parse_copula, parse_kernel, parse_marginal
 from mixfast._cli.targets import BUILT_IN, find_target
+from mixfast._extras import require_extra
 from mixfast._learner import KernelLearner
 from mixfast._limits import limits
 from mixfast._problem import Problem
@@ -70,17 +76,27 @@ def summary(arguments: argparse.Namespace) -> str:
     )
 
 
-def add_learner_flags(parser: argparse.ArgumentParser) -> None:
+def column_list(given: list[str] | None) -> list[str]:
+    """Names apart by spaces or by commas."""
+    if given is not None and len(given) == 1:
+        given = given[0].split(",")
+    return [name.strip() for name in given or [] if name.strip()]
+
+
+def add_learner_flags(
+    parser: argparse.ArgumentParser, deferred: Mapping[str, Any] | None = None
+) -> None:
+    """With `deferred` defaults, which only the help shows, a flag that is not given is None."""
     group = parser.add_argument_group("learner")
-    defaults = KernelLearner.__init__.__kwdefaults__ or {}
+    defaults = {**(KernelLearner.__init__.__kwdefaults__ or {}), "kernel": "rbf(0.1)"}
 
     def add(name: str, meaning: str, **options: Any) -> None:
-        default = options.setdefault("default", defaults.get(name))
-        group.add_argument(
-            f"--{name}", help=meaning + " (default: %(default)s)" * bool(default), **options
-        )
+        shown = {**defaults, **(deferred or {})}.get(name)
+        note = "" if shown is None or shown is False else f" (default: {shown})"
+        options.setdefault("default", None if deferred else defaults.get(name))
+        group.add_argument(f"--{name}", help=meaning + note, **options)
 
-    add("kernel", "like matern(0.2,1.5) or 2*rbf(1)+sobolev", default="rbf(0.1)", metavar="SPEC")
+    add("kernel", "like matern(0.2,1.5) or 2*rbf(1)+sobolev", metavar="SPEC")
     add("lam", "regularisation", type=float)
     add("theta", "decay of the step size; 0 is a constant step", type=float)
     add("step", "relative size of the first step", type=float)
@@ -88,19 +104,65 @@ def add_learner_flags(parser: argparse.ArgumentParser) -> None:
     add("domain", "range of every input", type=float, nargs=2, metavar=("LOW", "HIGH"))
     add("method", "engine", choices=METHODS)
     add("tol", "allowed deviation from the exact iterate", type=float)
-    add("budget", "cap on the stored terms, which approximates", type=whole, metavar="N")
+    add("budget", "cap on the stored terms, which approximates; 0 is none", type=whole, metavar="N")
     add("average", "use the running mean of the iterates", action="store_true")
     add("threads", "threads (default: one for each core)", type=whole, metavar="N")
-    add(
-        "max-hours",
-        "refuse a longer run on the direct engine",
-        type=float,
-        default=limits.direct_hours,
-        metavar="H",
-    )
+    add_hours_flag(group.add_argument)
 
 
-def learner_from(arguments: argparse.Namespace) -> KernelLearner:
+def add_hours_flag(add: Callable[..., Any]) -> None:
+    meaning = "refuse a longer run on the direct engine (default: %(default)s)"
+    add("--max-hours", type=float, default=limits.direct_hours, metavar="H", help=meaning)
+
+
+def add_running_flags(add: Callable[..., Any]) -> None:
+    add("--checkpoint", type=Path, metavar="DIR", help="keep the work here, and resume from it")
+    add("--scheduler", metavar="ADDRESS", help="do the runs on this Dask cluster")
+    output.add_progress_flag(add)
+
+
+@contextlib.contextmanager
+def cluster(arguments: argparse.Namespace) -> Iterator[Any]:
+    """The Dask client that --scheduler asks for, or None."""
+    if arguments.scheduler is None:
+        yield None
+        return
+    require_extra("distributed", "dask", "--scheduler")
+    from distributed import Client
+
+    try:
+        client = Client(arguments.scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"cannot reach a Dask scheduler at {arguments.scheduler}: {error}"
+        ) from None
+    with client:
+        if not client.nthreads():
+            warnings.warn("the cluster has no workers yet; waiting", RuntimeWarning, stacklevel=1)
+        yield client
+
+
+def _given(arguments: argparse.Namespace) -> dict[str, Any]:
+    values = {name: getattr(arguments, name) for name in ("kernel", *LEARNER_OPTIONS)}
+    given = {name: value for name, value in values.items() if value is not None}
+    if "kernel" in given:
+        given["kernel"] = parse_kernel(given["kernel"])
+    if "domain" in given:
+        given["domain"] = tuple(given["domain"])
+    if given.get("budget") == 0:
+        given["budget"] = None
+    return given
+
+
+def learner_from(
+    arguments: argparse.Namespace, defaults: Mapping[str, Any] | None = None
+) -> KernelLearner:
     limits.direct_hours = arguments.max_hours
-    options = {name: getattr(arguments, name) for name in LEARNER_OPTIONS}
-    return KernelLearner(parse_kernel(arguments.kernel), n_threads=arguments.threads, **options)
+    return KernelLearner(n_threads=arguments.threads, **{**(defaults or {}), **_given(arguments)})
+
+
+def require_same_learner(arguments: argparse.Namespace, learner: KernelLearner, path: Path) -> None:
+    limits.direct_hours = arguments.max_hours
+    for name, value in _given(arguments).items():
+        if value != (own := getattr(learner._settings, name)):
+            raise ValueError(f"--{name} is {value!r}, but {path} has {own!r}; leave the flag out")

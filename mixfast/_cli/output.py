@@ -1,20 +1,26 @@
 """Tables, JSON and plot files, and checking where they go before any work is done."""
 
 import argparse
+import contextlib
 import decimal
 import json
 import math
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from mixfast._archive import replacing
 from mixfast._extras import require_extra
 
 STANDARD_OUTPUT = Path("-")
 
 
-def add_output_flags(parser: argparse.ArgumentParser, plot_name: str) -> None:
+def add_output_flags(parser: argparse.ArgumentParser, plot_name: str) -> Callable[..., Any]:
+    """Returns the function that adds further flags to the group."""
     add = parser.add_argument_group("output").add_argument
     add(
         "--json",
@@ -32,13 +38,55 @@ def add_output_flags(parser: argparse.ArgumentParser, plot_name: str) -> None:
         metavar="FILE",
         help=f"draw a plot in FILE, or in {plot_name}",
     )
+    return add
 
 
-def check_outputs(arguments: argparse.Namespace) -> None:
-    if arguments.json not in (None, STANDARD_OUTPUT):
-        check_writable(arguments.json)
+def add_progress_flag(add: Callable[..., Any]) -> None:
+    meaning = "show a progress bar (default: on a terminal)"
+    add("--progress", action=argparse.BooleanOptionalAction, help=meaning)
+
+
+def wants_progress(arguments: argparse.Namespace) -> bool:
+    return sys.stderr.isatty() if arguments.progress is None else arguments.progress
+
+
+def check_outputs(
+    arguments: argparse.Namespace, *others: Path | None, inputs: Sequence[Path | None] = ()
+) -> None:
+    check_paths([arguments.json, arguments.plot, *others], inputs)
     if arguments.plot is not None:
         check_plot_path(arguments.plot)
+
+
+def check_paths(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs if path is not None}
+    for path in outputs:
+        if path is not None and path != STANDARD_OUTPUT:
+            if path.resolve() in taken:
+                raise ValueError(f"cannot write {path}: this command already reads or writes it")
+            taken.add(path.resolve())
+            check_writable(path)
+
+
+@contextlib.contextmanager
+def csv_writer(path: Path | None, header: Sequence[str]) -> Iterator[Callable[..., None]]:
+    """Yields a function that takes columns of numbers, with NaN for an empty cell."""
+    if path is None:
+        yield lambda *columns: None
+        return
+    with (
+        contextlib.nullcontext(sys.stdout.buffer)
+        if path == STANDARD_OUTPUT
+        else replacing(path) as file
+    ):
+
+        def write(*columns: np.ndarray) -> None:
+            rows = zip(*(map(repr, column.tolist()) for column in columns), strict=True)
+            file.write("".join(",".join(row) + "\n" for row in rows).replace("nan", "").encode())
+
+        file.write((",".join(header) + "\n").encode())
+        yield write
+        file.flush()
 
 
 def check_writable(path: Path) -> None:
@@ -62,7 +110,8 @@ def emit(arguments: argparse.Namespace, text: str, document: Mapping[str, Any]) 
     encoded = json.dumps(document, default=lambda array: array.tolist(), allow_nan=False)
     print(encoded if arguments.json == STANDARD_OUTPUT else text)
     if arguments.json not in (None, STANDARD_OUTPUT):
-        arguments.json.write_text(encoded + "\n", encoding="utf-8")
+        with replacing(arguments.json) as file:
+            file.write(f"{encoded}\n".encode())
 
 
 def table(columns: Mapping[str, Sequence[str]]) -> str:

@@ -1,6 +1,7 @@
 """The command line's figures. They are made without pyplot, so no screen is needed."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ from matplotlib.figure import Figure
 
 from mixfast._checks import Floats
 from mixfast._cli.theory import Theory, fitted_rate
-from mixfast._simulate import SimulationResult
+from mixfast._study.result import SimulationResult
 from mixfast.bounds import Bound
+from mixfast.mixing import Estimate
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MOST_PANELS = 16
 FORECAST = "forecast (root mean square)"
 PUBLISHED = "published bound (not a guarantee)"
 ERROR_LABELS = {
@@ -89,7 +92,7 @@ def simulation(result: SimulationResult, theory: Theory, title: str) -> Figure:
     figure = new_figure(7.5 if result.error_k is None else 11, 5.2)
     figure.suptitle(title, fontsize=10, wrap=True, parse_math=False)
     panels = figure.subplots(1, 1 + (result.error_k is not None), squeeze=False)[0]
-    for (name, label), colour in zip(ERROR_LABELS.items(), COLOURS, strict=True):
+    for (name, label), colour in zip(ERROR_LABELS.items(), COLOURS, strict=False):
         if (runs := getattr(result, name)) is not None:
             shown = label if name == "error_total" else _with_rate(label, result.t, runs)
             draw_runs(panels[0 if name == "error_k" else -1], result.t, runs, shown, colour)
@@ -98,6 +101,48 @@ def simulation(result: SimulationResult, theory: Theory, title: str) -> Figure:
         _make_headroom(axes, 0.25)
         tidy(axes, "upper right", xlabel="t", ylabel=f"error ({_band_note(result.error_total)})")
     return figure
+
+
+def sweep(labels: Sequence[Mapping[str, Any]], results: Sequence[SimulationResult]) -> Figure:
+    """A curve for each copula and theta, in a panel for each choice of the other settings."""
+    name = "error_total" if any(each.error_k is None for each in results) else "error_k"
+    panels: dict[str, list[tuple[Mapping[str, Any], SimulationResult]]] = {}
+    for label, result in zip(labels, results, strict=True):
+        others = {key: value for key, value in label.items() if key not in ("copula", "theta")}
+        panels.setdefault(_caption(others), []).append((label, result))
+    shown = list(panels.items())[:MOST_PANELS]
+    across = math.ceil(math.sqrt(len(shown)))
+    down = math.ceil(len(shown) / across)
+    figure = new_figure(4 * across + 3, 3 * down + 1)
+    grid = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
+    copulas, thetas = (list(dict.fromkeys(e.get(k) for e in labels)) for k in ("copula", "theta"))
+    for axes, (title, curves) in zip(grid, shown, strict=False):
+        for label, result in curves:
+            order = np.argsort(result.t)
+            axes.loglog(
+                result.t[order],
+                np.median(getattr(result, name), axis=0)[order] + 1e-300,
+                color=COLOURS[copulas.index(label.get("copula")) % len(COLOURS)],
+                linestyle=["-", "--", ":", "-."][thetas.index(label.get("theta")) % 4],
+                label=_caption({k: label[k] for k in ("copula", "theta") if k in label})
+                or "median",
+            )
+        axes.set_title(title, fontsize=10, parse_math=False)
+        axes.grid(alpha=0.25)
+    for axes in grid[len(shown) :]:
+        axes.set_visible(False)
+    handles, names = grid[0].get_legend_handles_labels()
+    figure.legend(handles[:30], names[:30], frameon=False, loc="outside right center", fontsize=9)
+    figure.supxlabel(
+        "t" + f" (the first {len(shown)} of {len(panels)} panels)" * (len(shown) < len(panels))
+    )
+    figure.supylabel(f"median {ERROR_LABELS[name]}")
+    return figure
+
+
+def _caption(settings: Mapping[str, Any]) -> str:
+    words = (v[:40] if isinstance(v, str) else f"{k} {v}" for k, v in settings.items())
+    return ", ".join(words)
 
 
 def bounds(proven: Bound, published: Bound, title: str) -> Figure:
@@ -138,6 +183,36 @@ def mixing(
         if (bound := bounds.get(name)) is not None:
             axes.plot(lags, bound, "--", color=colour, label=f"envelope of {name}")
     _finish_mixing(axes, lags, np.concatenate(list(curves.values())), title)
+    return figure
+
+
+def estimate(found: Estimate, column: str) -> Figure:
+    figure = new_figure(7.5, 4.8)
+    axes = figure.subplots()
+    axes.plot(found.lags, found.beta, "o-", color=COLOURS[0], label="beta of the fit, 95% interval")
+    axes.fill_between(found.lags, *found.interval, color=COLOURS[0], alpha=0.2, linewidth=0)
+    axes.plot(found.lags, found.checkerboard, "s--", color=COLOURS[1], label="checkerboard")
+    axes.plot(1, found.noise_floor, "_", markersize=14, color="black", label="its noise floor")
+    axes.set_title(f"{column}: {found.copula!r}", fontsize=10, wrap=True, parse_math=False)
+    tidy(axes, xlabel="lag", ylabel="beta", xscale="log")
+    return figure
+
+
+def predictions(latest: Floats, target: str, errors: Mapping[str, float]) -> Figure:
+    """`latest` has columns of rows, actual values and predictions."""
+    figure = new_figure(10, 4)
+    axes = figure.subplots()
+    # No line is drawn across a gap.
+    rows, actual, predicted = np.insert(
+        latest, np.flatnonzero(np.diff(latest[:, 0]) > 1) + 1, np.nan, 0
+    ).T
+    axes.plot(rows, actual, ".-", color="black", markersize=3, linewidth=0.8, label="actual")
+    axes.plot(rows, predicted, color=COLOURS[0], label="predicted before learning")
+    summary = ", ".join(f"{name} {error:.4g}" for name, error in errors.items())
+    axes.set_title(f"Last {len(latest)} samples. Mean squared error of all: {summary}", fontsize=10)
+    axes.set_ylabel(target, parse_math=False)
+    axes.margins(y=0.2)
+    tidy(axes, "upper right", xlabel="row")
     return figure
 
 

@@ -1,9 +1,8 @@
 """Run a learner on copula chains and report its errors against t."""
 
 import argparse
-import secrets
-import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from mixfast import __version__
 from mixfast._checks import Floats
 from mixfast._cli import options, output
 from mixfast._cli.theory import fitted_rate, theory_for
-from mixfast._simulate import simulate
+from mixfast._study.simulate import simulate
 
 ERRORS = {
     "error_k": "|f_t - f_lambda|_K",
@@ -27,24 +26,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-t", "--t", type=options.whole, default=10**6, help="the last checkpoint (default: 1e6)")
     add("--runs", type=options.whole, default=1, metavar="N", help="independent runs (default: 1)")
     add("--seed", type=options.whole, help="(default: a new one, which is reported)")
-    add(
-        "--progress",
-        action=argparse.BooleanOptionalAction,
-        help="show a progress bar (default: on a terminal)",
-    )
-    output.add_output_flags(parser, "mixfast-simulate.png")
+    options.add_running_flags(add)
+    add = output.add_output_flags(parser, "mixfast-simulate.png")
+    add("--save", type=Path, metavar="FILE", help="save the result for mixfast.load")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    output.check_outputs(arguments)
+    output.check_outputs(arguments, arguments.save)
     problem, learner = options.problem_from(arguments), options.learner_from(arguments)
-    seed = secrets.randbits(32) if arguments.seed is None else arguments.seed
-    progress = sys.stderr.isatty() if arguments.progress is None else arguments.progress
     start = time.perf_counter()
-    result = simulate(
-        problem, learner, arguments.t, n_runs=arguments.runs, rng=seed, progress=progress
-    )
-    seconds = time.perf_counter() - start
+    with options.cluster(arguments) as client:
+        result = simulate(
+            problem,
+            learner,
+            arguments.t,
+            n_runs=arguments.runs,
+            rng=arguments.seed,
+            executor=client,
+            checkpoint=arguments.checkpoint,
+            progress=output.wants_progress(arguments),
+        )
+    seconds, seed = time.perf_counter() - start, result.seed
+    if arguments.save is not None:
+        result.save(arguments.save)
 
     errors = {name: getattr(result, name) for name in ERRORS}
     columns = {ERRORS[name]: _summaries(runs) for name, runs in errors.items() if runs is not None}

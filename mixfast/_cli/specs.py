@@ -48,7 +48,9 @@ def _classes(module: ModuleType, base: type) -> Lookup:
     table: Mapping[str, type] = {
         name.lower(): value
         for name, value in inspect.getmembers(module, inspect.isclass)
-        if name in module.__all__ and issubclass(value, base) and value is not base
+        if name in module.__all__
+        and issubclass(value, base)
+        and value not in (base, kernels.Custom)
     }
 
     def lookup(name: str) -> Callable[..., Any]:

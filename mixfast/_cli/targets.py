@@ -5,6 +5,7 @@ import operator
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -48,13 +49,17 @@ def find_target(name: str) -> Target:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
-        function = operator.attrgetter(attribute)(
-            importlib.import_module(module.removesuffix(".py"))
-        )
+        loaded = importlib.import_module(module.removesuffix(".py"))
+        function = operator.attrgetter(attribute)(loaded)
     except Exception as error:
         raise ValueError(f"cannot load the target {name!r}: {error}") from error
     if not callable(function):
         raise ValueError(f"the target {name!r} is not a function")
+    if Path(getattr(loaded, "__file__", None) or "/").parent == Path.cwd():
+        # Workers on other machines do not have this folder.
+        import cloudpickle
+
+        cloudpickle.register_pickle_by_value(loaded)
 
     def target(x: Floats) -> Floats:
         try:

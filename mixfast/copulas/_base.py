@@ -11,8 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixfast import embed
 from mixfast._checks import Floats, count, floats, real
-from mixfast._step import Interpreted, InTurn, Reflected, Step
+from mixfast._step import Interpreted, InTurn, Reflected, Step, Supplied
 from mixfast.copulas import _composition, _numeric
 from mixfast.copulas._mesh import Mesh
 from mixfast.copulas._prob import Prob, flattened
@@ -31,6 +32,10 @@ class Copula(ABC):
     A subclass defines `cdf` and `h` on arrays. The rest then works numerically, and is faster
     and more accurate if it defines `pdf` and `hinv` too.
     """
+
+    def sampler(self) -> embed.Sampler | None:
+        """Override this to give chains a compiled `hinv`. See docs/embedding.md."""
+        return None
 
     # Private twins of the methods take Probs strictly inside the square and check nothing.
     # They are called on `_core`, with floating-point warnings off.
@@ -188,6 +193,9 @@ class Copula(ABC):
         return self._core._compile()
 
     def _compile(self) -> Step:
+        if (sampler := self.sampler()) is not None:
+            return Supplied(sampler)
+
         def hinv(*numbers: float) -> tuple[float, float]:
             pairs = np.array(numbers).reshape(2, 2, 1)
             with np.errstate(all="ignore"):

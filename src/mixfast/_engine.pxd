@@ -41,6 +41,7 @@ cdef class Engine:
     cdef Py_ssize_t advance(self, const double* x, const double* y, double* out,
                             Py_ssize_t n) except -1 nogil
     cdef double value(self, const double* sums) noexcept nogil
+    cdef int fill_predictions(self, const double* x, Py_ssize_t n, double* out) except -1 nogil
 
 
 cdef class TermEngine(Engine):

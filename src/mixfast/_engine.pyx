@@ -54,6 +54,8 @@ def enlarged(array, Py_ssize_t used, Py_ssize_t needed):
 def first_row_outside(const double[:, ::1] rows, const double[::1] low, const double[::1] high):
     """The first row with a NaN or an entry outside [low, high], or -1."""
     cdef Py_ssize_t i, j, found = -1
+    if rows.shape[0] == 0:
+        return found
     with nogil:
         if rows.shape[1] > 1 or not mf_per_step(active_isa()).within(&rows[0, 0], rows.shape[0],
                                                                      low[0], high[0]):
@@ -221,6 +223,17 @@ cdef class Engine:
             return self.scale * sums[0]
         return (self.weight * sums[0] + sums[1]) / (self.n_seen + 1)
 
+    cdef int fill_predictions(self, const double* x, Py_ssize_t n, double* out) except -1 nogil:
+        cdef double sums[2 * BLOCK]
+        cdef Py_ssize_t i, size, done = 0
+        while done < n:
+            size = min(BLOCK, n - done)
+            self.evaluate(x + done * self.dim, size, sums)
+            for i in range(size):
+                out[done + i] = self.value(sums + 2 * i)
+            done += size
+        return 0
+
     # For Python.
 
     def learn(self, const double[:, ::1] x, const double[::1] y, double[::1] out, pool=None):
@@ -264,15 +277,9 @@ cdef class Engine:
         return prediction
 
     def predict(self, const double[:, ::1] x, double[::1] out):
-        cdef double sums[2 * BLOCK]
-        cdef Py_ssize_t i, n, done = 0
-        with nogil:
-            while done < x.shape[0]:
-                n = min(BLOCK, x.shape[0] - done)
-                self.evaluate(&x[done, 0], n, sums)
-                for i in range(n):
-                    out[done + i] = self.value(sums + 2 * i)
-                done += n
+        if x.shape[0]:
+            with nogil:
+                self.fill_predictions(&x[0, 0], x.shape[0], &out[0])
 
     def add_terms(self, const double[:, ::1] centres, const double[::1] coefficients):
         """Add to f_1, before any step."""
@@ -316,7 +323,10 @@ cdef class TermEngine(Engine):
 
     def __init__(self, setup):
         super().__init__(setup)
-        self.kernel = CompiledKernel(setup.terms, self.dim)
+        self.kernel = self._compile(setup.terms)
+
+    def _compile(self, terms):
+        return CompiledKernel(terms, self.dim)
 
     cdef void note_step(self, const double* x, double y, double gamma, const double* sums,
                         double a, double b) noexcept nogil:

@@ -18,7 +18,7 @@ TWICE_NU = {"matern12": 1, "matern32": 3, "matern52": 5}
 
 cdef class CompiledKernel:
     def __cinit__(self, terms, Py_ssize_t dim):
-        cdef mf_term* specs = <mf_term*> calloc(len(terms), sizeof(mf_term))
+        cdef mf_term* specs = <mf_term*> calloc(max(len(terms), 1), sizeof(mf_term))
         cdef Py_ssize_t t
         cdef double length
         if specs == NULL:

@@ -8,6 +8,7 @@ passes over a block. Steps hold no state, so threads may share them.
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport PyObject
 
+from mixfast cimport embed
 from mixfast._isa cimport active_isa
 
 import numpy as np
@@ -171,4 +172,22 @@ cdef class Interpreted(Step):
         with gil:
             state.p, state.q = self.function(state.p, state.q, p, 1 - p)
         state[0] = inside(state[0])
+        return 0
+
+
+cdef class Supplied(Step):
+    """A step by a user's compiled hinv."""
+
+    cdef embed.Sampler sampler
+
+    def __init__(self, embed.Sampler sampler not None):
+        self.sampler = sampler
+
+    cdef int step(self, Prob* state, bitgen_t* rng) except -1 nogil:
+        cdef double u = min(state.p, 1 - 2.0 ** -53), p = uniform(rng)
+        cdef double v = self.sampler.hinv(u, p)
+        if not 0 <= v <= 1:
+            with gil:
+                raise ValueError(f"the sampler's hinv({u}, {p}) is {v}, outside [0, 1]")
+        state[0] = inside(of(v))
         return 0

@@ -1,10 +1,13 @@
 modules = [
   '_budget',
+  '_custom',
   '_descent',
   '_direct',
   '_engine',
+  '_handles',
   '_isa',
   '_kernel',
+  '_lock',
   '_moments',
   '_spectral',
   '_step',
@@ -14,6 +17,7 @@ modules = [
   '_step_finite',
   '_tree',
   '_variation',
+  'embed',
 ]
 
 foreach name : modules
@@ -25,3 +29,5 @@ foreach name : modules
     subdir: 'mixfast',
   )
 endforeach
+
+py.install_sources('__init__.pxd', 'embed.pxd', subdir: 'mixfast')

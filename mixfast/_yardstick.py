@@ -30,11 +30,11 @@ class Yardstick:
             self._coordinates = held.coordinates()
 
     def errors(self, engine: Engine, pool: Pool) -> tuple[float, float, float]:
-        """|f - f_lambda|_K, |f - f_lambda|_rho and |f - f_rho|_rho. The first two need lam > 0."""
+        """|f - f_lambda| in the K- and rho-norms, and |f - f_rho|_rho. No f_lambda gives 0."""
         values = self._grid.values(engine, pool)
         total = self._grid.norm(values - self._target_values)
         if self.solution is None:
-            return np.nan, np.nan, total
+            return 0.0, 0.0, total
         nystrom = self.solution._nystrom
         if isinstance(engine, Spectral):
             squared = np.square(engine.coordinates() - self._coordinates).sum()

@@ -1,0 +1,202 @@
+"""Learn a column of a table row by row, predicting each value before learning it."""
+
+import argparse
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mixfast import __version__, _defaults, kernels
+from mixfast._checks import Floats
+from mixfast._cli import options, output
+from mixfast._cli.model_file import Fitted, fitted_from, load_learner
+from mixfast._cli.recipe import Recipe, Samples, Windows
+from mixfast._cli.scores import Baselines, Scores
+from mixfast._cli.table import Table, add_file_flags
+from mixfast._progress import progress_bar
+
+# With a budget, time per row and memory stay flat.
+BUDGET, WARM_UP = 200, 100
+DEFAULTS = {**_defaults.SCHEDULE, "kernel": "rbf(sqrt(inputs))", "budget": BUDGET}
+
+
+class _Batch(NamedTuple):
+    samples: Samples
+    baselines: Floats
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, help="a CSV, TSV or Parquet file, in time order")
+    add = parser.add_argument_group("samples").add_argument
+    add("--target", metavar="COLUMN", help="the column to predict")
+    add("--features", nargs="+", metavar="COLUMN", help="columns to predict it from")
+    add("--lags", type=options.whole, metavar="N", help="predict from the target's last N values")
+    add("--difference", action="store_true", help="learn the target's changes, as for a trend")
+    add(
+        "--warmup",
+        type=options.whole,
+        metavar="N",
+        help=f"samples that set the scale and are not scored (default: {WARM_UP}, or half of all)",
+    )
+    add("--raw", action="store_true", default=None, help="do not standardise")
+    options.add_learner_flags(parser, DEFAULTS)
+    add_file_flags(parser)
+    add = output.add_output_flags(parser, "mixfast-fit.png")
+    add("--save", type=Path, metavar="MODEL", help="save the model with its preprocessing")
+    add(
+        "--resume",
+        nargs="?",
+        const=True,
+        type=Path,
+        metavar="MODEL",
+        help="continue MODEL, or that of --save, with rows that follow those it has seen",
+    )
+    add("--predictions", type=Path, metavar="FILE", help="write the scored predictions as CSV")
+    output.add_progress_flag(add)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output.check_outputs(arguments, arguments.save, arguments.predictions, inputs=[arguments.data])
+    resumed = arguments.resume is not None
+    fitted = _resumed(arguments) if resumed else _new(arguments)
+    table, scores = Table(arguments.data, fitted.recipe.columns, arguments), Scores()
+    counts = dict.fromkeys(("rows", "empty", "no_window", "warmup"), 0)
+    shown = output.wants_progress(arguments)
+    with (
+        progress_bar(table.n_rows() if shown else 0, shown=shown, unit="row") as advance,
+        output.csv_writer(arguments.predictions, ("row", "actual", "prediction")) as write,
+    ):
+        batches = _batches(table, fitted, counts, advance)
+        if not resumed:
+            batches = _after_warm_up(batches, fitted, counts, arguments)
+        for samples, baselines in batches:
+            predictions = _learn(fitted, samples)
+            scores.add(samples.rows, samples.actual, np.column_stack([predictions, baselines]))
+            write(samples.rows, samples.actual, predictions)
+        if scores.n == 0:
+            raise ValueError(f"{arguments.data} leaves nothing to score: {_tally(counts)}")
+    if arguments.save is not None:
+        fitted.save(arguments.save)
+    _report(arguments, fitted, counts, scores)
+
+
+def _new(arguments: argparse.Namespace) -> Fitted:
+    features = options.column_list(arguments.features)
+    if arguments.target is None or not (features or arguments.lags):
+        raise ValueError("give --target COLUMN, and --features COLUMN ... or --lags N")
+    if arguments.target.strip().casefold() in map(str.casefold, features):
+        raise ValueError("the target cannot be its own feature; use --lags for its earlier values")
+    recipe = Recipe.unscaled(arguments.target, features, arguments.lags or 0, arguments.difference)
+    kernel = kernels.RBF(_defaults.length_scale(recipe.dim))
+    # A chosen engine or a domain asks for the exact iterate.
+    exact = arguments.method not in (None, "auto") or arguments.domain is not None
+    defaults = DEFAULTS | {"kernel": kernel, "budget": None if exact else BUDGET}
+    return Fitted(options.learner_from(arguments, defaults), recipe, Windows(recipe), Baselines())
+
+
+def _resumed(arguments: argparse.Namespace) -> Fitted:
+    path = arguments.save if arguments.resume is True else arguments.resume
+    if path is None:
+        raise ValueError("--resume needs a model: give it one, or give --save")
+    fitted = fitted_from(load_learner(path), path)
+    recipe = fitted.recipe
+    columns = [arguments.target or recipe.target]
+    columns += options.column_list(arguments.features) or recipe.features
+    differs = {
+        "--target or --features": [name.casefold() for name in columns]
+        != [name.casefold() for name in recipe.columns],
+        "--lags": arguments.lags not in (None, recipe.lags),
+        "--difference": arguments.difference > recipe.difference,
+    }
+    if any(differs.values()):
+        raise ValueError(
+            f"{max(differs, key=differs.__getitem__)} differs from {path}'s; leave it out"
+        )
+    options.require_same_learner(arguments, fitted.learner, path)
+    return fitted
+
+
+def _batches(
+    table: Table, fitted: Fitted, counts: dict[str, int], advance: Callable[[int], None]
+) -> Iterator[_Batch]:
+    for chunk in table.chunks():
+        samples = fitted.windows.cut(chunk)
+        baselines = fitted.baselines.predict_and_learn(samples.actual)
+        empty = np.isnan(chunk).any(axis=1)
+        usable = samples.predictable & ~empty
+        counts["rows"] += len(chunk)
+        counts["empty"] += int(empty.sum())
+        counts["no_window"] += int((~usable & ~empty).sum())
+        yield _Batch(samples.where(usable), baselines[usable])
+        advance(len(chunk))
+
+
+def _after_warm_up(
+    batches: Iterator[_Batch], fitted: Fitted, counts: dict[str, int], arguments: argparse.Namespace
+) -> Iterator[_Batch]:
+    """The first samples fix the scale and are learnt, so that no scored row is looked ahead at."""
+    wanted, held = WARM_UP if arguments.warmup is None else arguments.warmup, []
+    if wanted < 2:
+        raise ValueError("--warmup must be at least 2")
+    for batch in batches:
+        held.append(batch)
+        if sum(len(each.baselines) for each in held) >= 2 * wanted:
+            break
+    n = sum(len(each.baselines) for each in held)
+    if n < 4:
+        raise ValueError(f"{arguments.data} has too few complete samples, {n}: {_tally(counts)}")
+    samples = Samples(*map(np.concatenate, zip(*(each.samples for each in held), strict=True)))
+    baselines = np.concatenate([each.baselines for each in held])
+    counts["warmup"] = size = min(wanted, n // 2 if arguments.warmup is None else n)
+    if not arguments.raw:
+        fitted.recipe.standardise_by(samples.where(slice(size)))
+    _learn(fitted, samples.where(slice(size)))
+    return itertools.chain([_Batch(samples.where(slice(size, None)), baselines[size:])], batches)
+
+
+def _learn(fitted: Fitted, samples: Samples) -> Floats:
+    recipe = fitted.recipe
+    return recipe.in_own_units(fitted.learner.update(recipe.x(samples), recipe.y(samples)), samples)
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return (
+        f"{counts['rows']:,} rows, {counts['empty']:,} skipped for empty cells, "
+        f"{counts['no_window']:,} without a whole window of earlier values, "
+        f"{counts['warmup']:,} for warm-up"
+    )
+
+
+def _report(
+    arguments: argparse.Namespace, fitted: Fitted, counts: dict[str, int], scores: Scores
+) -> None:
+    errors, learner = scores.mean_squares(), fitted.learner
+    columns = {
+        "": list(errors),
+        "mean squared error": [f"{each:.6g}" for each in errors.values()],
+        "relative to the mean's": [
+            f"{each / errors['mean']:.3f}" if errors["mean"] else "-" for each in errors.values()
+        ],
+    }
+    lines = [
+        f"{_tally(counts)}, {scores.n:,} scored.",
+        f"{learner!r} on the {learner.method} engine has seen {learner.n_seen:,} samples.\n",
+        output.table(columns),
+    ]
+    if errors["mixfast"] > errors["last value"] and not fitted.recipe.difference:
+        lines.append("\nThe last value does better. If the series drifts, try --difference.")
+    document = {
+        "version": __version__,
+        **counts,
+        "scored": scores.n,
+        "n_seen": learner.n_seen,
+        "method": learner.method,
+        "mse": {name.replace(" ", "_"): value for name, value in errors.items()},
+    }
+    output.emit(arguments, "\n".join(lines), document)
+    if arguments.plot is not None:
+        from mixfast._cli import plots
+
+        plots.predictions(scores.latest, fitted.recipe.target, errors).savefig(arguments.plot)

@@ -1,0 +1,98 @@
+"""A study file: TOML whose lists span a grid of simulations."""
+
+import argparse
+import itertools
+import math
+import tomllib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from mixfast._checks import count, real
+from mixfast._cli import options
+from mixfast._learner import KernelLearner
+from mixfast._problem import Problem
+from mixfast._study.study import checkpoints
+
+MOST_POINTS = 10_000
+TEXT, NUMBERS = (
+    ("copula", "marginal", "target", "kernel", "method"),
+    (
+        "noise",
+        "bound",
+        "lam",
+        "theta",
+        "step",
+        "t0",
+        "tol",
+        "budget",
+    ),
+)
+ALIASES = {"copulas": "copula", "kernels": "kernel", "n_runs": "runs"}
+ONCE = ("t", "runs", "seed", "domain")
+
+
+class Point(NamedTuple):
+    settings: dict[str, Any]
+    problem: Problem
+    learner: KernelLearner
+
+
+class Grid(NamedTuple):
+    points: list[Point]
+    t: Any
+    runs: int
+    seed: int | None
+
+
+def parse_grid(text: str) -> Grid:
+    try:
+        given = _flattened(tomllib.loads(text))
+        if "t" not in given:
+            raise ValueError("it needs t, the last step, like t = 1e6")
+        checkpoints(given["t"])
+        axes = {name: _axis(name, value) for name, value in given.items() if name not in ONCE}
+        if (n := math.prod(map(len, axes.values()))) > MOST_POINTS:
+            raise ValueError(f"its grid has {n:,} points, over the limit of {MOST_POINTS:,}")
+        points = [
+            _point(dict(zip(axes, values, strict=True)) | {"domain": given.get("domain")})
+            for values in itertools.product(*axes.values())
+        ]
+        seed = count("seed", given["seed"], 0, 2**63) if "seed" in given else None
+        return Grid(points, given["t"], count("runs", given.get("runs", 1), 1), seed)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"in the study: {error}") from None
+
+
+def _flattened(document: dict[str, Any]) -> dict[str, Any]:
+    """Tables such as [problem] only group the keys."""
+    flat: dict[str, Any] = {}
+    known = (*TEXT, *NUMBERS, "average", *ONCE)
+    for key, value in document.items():
+        for name, each in value.items() if isinstance(value, dict) else [(key, value)]:
+            name = ALIASES.get(name.lower(), name.lower())
+            if name not in known:
+                raise ValueError(f"{name!r} is not one of the keys {', '.join(known)}")
+            if name in flat:
+                raise ValueError(f"{name} is given twice")
+            flat[name] = each
+    return flat
+
+
+def _axis(name: str, given: Any) -> list[Any]:
+    values = given if isinstance(given, list) else [given]
+    if not values:
+        raise ValueError(f"{name} is an empty list")
+    if name in TEXT and not all(isinstance(value, str) for value in values):
+        raise ValueError(f"{name} must be text in quotes, or a list of such")
+    check: Callable[..., Any] = count if name == "budget" else real
+    return [check(name, value) for value in values] if name in NUMBERS else values
+
+
+def _point(given: dict[str, Any]) -> Point:
+    parser = argparse.ArgumentParser()
+    options.add_problem_flags(parser)
+    options.add_learner_flags(parser)
+    flags = parser.parse_args([])
+    vars(flags).update(given, copula=[given.get("copula", options.DEFAULT_COPULA)])
+    problem, learner = options.problem_from(flags), options.learner_from(flags)
+    return Point(options.settings(flags) | {"copula": flags.copula[0]}, problem, learner)

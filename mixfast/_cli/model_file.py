@@ -1,0 +1,50 @@
+"""A learner with its preprocessing, as `fit` saves it in the learner's metadata."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from mixfast._checks import count, real
+from mixfast._cli.recipe import Recipe, Windows
+from mixfast._cli.scores import Baselines
+from mixfast._learner import KernelLearner
+from mixfast._load import load
+
+KEY = "mixfast fit"
+
+
+@dataclasses.dataclass
+class Fitted:
+    learner: KernelLearner
+    recipe: Recipe
+    windows: Windows
+    baselines: Baselines
+
+    def save(self, path: Path) -> None:
+        self.learner.metadata[KEY] = {
+            "preprocessing": dataclasses.asdict(self.recipe),
+            "recent": [None if np.isnan(each) else each for each in self.windows.recent.tolist()],
+            "baselines": dataclasses.asdict(self.baselines),
+        }
+        self.learner.save(path)
+
+
+def load_learner(path: Path) -> KernelLearner:
+    if not isinstance(learner := load(path), KernelLearner):
+        raise ValueError(f"{path} holds the result of a simulation, not a model")
+    return learner
+
+
+def fitted_from(learner: KernelLearner, path: Path) -> Fitted:
+    if KEY not in learner.metadata:
+        raise ValueError(f"{path} was not saved by mixfast fit, so it names no columns")
+    try:
+        stored = learner.metadata[KEY]
+        recipe = Recipe(**stored["preprocessing"])
+        recent = np.array(stored["recent"], np.float64).reshape(recipe.memory)
+        n, mean, last = (stored["baselines"][name] for name in ("n", "mean", "last"))
+        baselines = Baselines(count("n", n), real("mean", mean), real("last", last))
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"cannot load {path}: its preprocessing is damaged: {error}") from None
+    return Fitted(learner, recipe, Windows(recipe, recent), baselines)

@@ -1,0 +1,81 @@
+"""Apply a saved model to a table, without learning from it."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from mixfast._cli import options, output
+from mixfast._cli.model_file import KEY, fitted_from, load_learner
+from mixfast._cli.recipe import Recipe, Samples, Windows
+from mixfast._cli.table import Table, add_file_flags
+from mixfast._learner import KernelLearner
+from mixfast._progress import progress_bar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="from mixfast fit --save, or KernelLearner.save")
+    parser.add_argument("data", type=Path, help="a CSV, TSV or Parquet file")
+    add = parser.add_argument
+    add("--features", nargs="+", metavar="COLUMN", help="the inputs, if not the model's own")
+    add(
+        "-o",
+        "--output",
+        "--predictions",
+        type=Path,
+        default=output.STANDARD_OUTPUT,
+        metavar="FILE",
+        help="where to write the CSV (default: standard output)",
+    )
+    output.add_progress_flag(add)
+    add_file_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output.check_paths([arguments.output], inputs=[arguments.model, arguments.data])
+    learner = load_learner(arguments.model)
+    recipe = _recipe(learner, arguments.model, options.column_list(arguments.features))
+    optional = [] if recipe.memory else [recipe.target]
+    table, windows = Table(arguments.data, recipe.columns, arguments, optional), Windows(recipe)
+    shown, n_predicted = output.wants_progress(arguments), 0
+    with (
+        progress_bar(table.n_rows() if shown else 0, shown=shown, unit="row") as advance,
+        output.csv_writer(arguments.output, ("row", "actual", "prediction")) as write,
+    ):
+
+        def predict(samples: Samples) -> int:
+            known, predictions = samples.predictable, np.full(len(samples.rows), np.nan)
+            usable = samples.where(known)
+            predictions[known] = recipe.in_own_units(learner.predict(recipe.x(usable)), usable)
+            write(samples.rows, samples.actual, predictions)
+            return int(known.sum())
+
+        for chunk in table.chunks():
+            n_predicted += predict(windows.cut(chunk))
+            advance(len(chunk))
+        n_rows, n_missed = windows.n_rows, windows.n_rows - n_predicted
+        if not recipe.features:
+            # The row after the last is the one that is not known yet.
+            n_predicted += predict(windows.cut(np.array([[np.nan]])))
+        if n_predicted == 0:
+            raise ValueError(f"none of the {n_rows:,} rows of {arguments.data} has all its inputs")
+    if n_missed:
+        print(
+            f"mixfast: {n_missed:,} of {n_rows:,} rows lack an input or a whole window of earlier "
+            "values, and have no prediction",
+            file=sys.stderr,
+        )
+
+
+def _recipe(learner: KernelLearner, path: Path, features: list[str]) -> Recipe:
+    if KEY not in learner.metadata:
+        if not features:
+            raise ValueError(f"{path} names no columns; give its inputs with --features")
+        # No column has this name.
+        return Recipe.unscaled("\0", features, 0, False)
+    recipe = fitted_from(learner, path).recipe
+    if features and len(features) != len(recipe.features):
+        raise ValueError(f"{path} takes {len(recipe.features)} features, not {len(features)}")
+    recipe.features = features or recipe.features
+    return recipe

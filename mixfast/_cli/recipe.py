@@ -1,0 +1,103 @@
+"""From rows of a table to a learner's samples: lags, differences and standardisation."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from mixfast._checks import Floats, count, floats
+
+MOST_LAGS = 1000
+
+
+class Samples(NamedTuple):
+    """One for each row. Where a cell or a window is incomplete, they hold NaN."""
+
+    rows: np.ndarray
+    inputs: Floats
+    actual: Floats
+    # What the learner's output is added to: the last value under --difference, and else 0.
+    base: Floats
+
+    def where(self, kept: Any) -> "Samples":
+        return Samples(*(field[kept] for field in self))
+
+    @property
+    def predictable(self) -> np.ndarray:
+        return ~np.isnan(self.inputs).any(axis=1) & ~np.isnan(self.base)
+
+
+@dataclasses.dataclass
+class Recipe:
+    """It is saved in the learner's metadata. The centres and scales are of the inputs, then y."""
+
+    target: str
+    features: list[str]
+    lags: int
+    difference: bool
+    centres: list[float]
+    scales: list[float]
+
+    @classmethod
+    def unscaled(cls, target: str, features: list[str], lags: int, difference: bool) -> "Recipe":
+        n = len(features) + count("--lags", lags, 0, MOST_LAGS) + 1
+        return cls(target, features, lags, difference, [0.0] * n, [1.0] * n)
+
+    def __post_init__(self) -> None:
+        names = [self.target, *self.features]
+        centres, scales = floats("centres", self.centres), floats("scales", self.scales)
+        shape = (len(self.features) + count("lags", self.lags, 0, MOST_LAGS) + 1,)
+        sound = all(isinstance(name, str) for name in names) and type(self.difference) is bool
+        sound &= centres.shape == scales.shape == shape
+        if not (sound and np.isfinite([centres, scales]).all() and scales.min() > 0):
+            raise ValueError("the preprocessing is inconsistent")
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.target, *self.features]
+
+    @property
+    def dim(self) -> int:
+        return len(self.centres) - 1
+
+    @property
+    def memory(self) -> int:
+        """The earlier targets that a sample needs."""
+        return self.lags + self.difference
+
+    def standardise_by(self, samples: Samples) -> None:
+        """Lags share the output's centre and scale. A constant column keeps its units."""
+        columns = np.column_stack([samples.inputs, samples.actual - samples.base])
+        columns[:, len(self.features) :] = columns[:, -1:]
+        spreads = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 0)
+        self.centres = columns.mean(axis=0).tolist()
+        self.scales = np.where(spreads > 0, spreads, 1).tolist()
+
+    def x(self, samples: Samples) -> Floats:
+        return (samples.inputs - self.centres[:-1]) / self.scales[:-1]
+
+    def y(self, samples: Samples) -> Floats:
+        return (samples.actual - samples.base - self.centres[-1]) / self.scales[-1]
+
+    def in_own_units(self, outputs: Floats, samples: Samples) -> Floats:
+        return outputs * self.scales[-1] + self.centres[-1] + samples.base
+
+
+class Windows:
+    """Cuts consecutive chunks into samples. A window that meets a gap holds its NaN."""
+
+    def __init__(self, recipe: Recipe, recent: Floats | None = None) -> None:
+        self._recipe = recipe
+        self.recent = np.full(recipe.memory, np.nan) if recent is None else recent
+        self.n_rows = 0
+
+    def cut(self, chunk: Floats) -> Samples:
+        recipe, n = self._recipe, len(chunk)
+        series = np.concatenate([self.recent, chunk[:, 0]])
+        lagged = np.diff(series) if recipe.difference else series
+        inputs = np.hstack([chunk[:, 1:], sliding_window_view(lagged, recipe.lags)[:n]])
+        base = series[-n - 1 : -1] if recipe.difference else np.zeros(n)
+        rows = self.n_rows + np.arange(1, n + 1)
+        self.recent, self.n_rows = series[n:], self.n_rows + n
+        return Samples(rows, inputs, chunk[:, 0], base)

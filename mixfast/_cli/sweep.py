@@ -1,0 +1,111 @@
+"""Simulate a grid of copulas, kernels, lam and theta from a TOML file, into one table and plot."""
+
+import argparse
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+
+from mixfast import __version__
+from mixfast._archive import replacing
+from mixfast._cli import options, output
+from mixfast._cli.grid import Grid, Point, parse_grid
+from mixfast._limits import limits
+from mixfast._study.checkpoint import claimed
+from mixfast._study.execution import checked_executor, execute
+from mixfast._study.result import ERRORS, SimulationResult
+from mixfast._study.study import Study
+from mixfast._threads import Pool, check_threads
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("study", type=Path, help="a TOML file, such as examples/study.toml")
+    add("-o", "--output", type=Path, metavar="FILE", help="the table (default: STUDY.csv)")
+    add("--plot", type=Path, metavar="FILE", help="the plot (default: the table's name with .png)")
+    add("--threads", type=options.whole, metavar="N", help="(default: one for each core)")
+    options.add_hours_flag(add)
+    options.add_running_flags(add)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    table = arguments.output or Path(arguments.study.with_suffix(".csv").name)
+    plot = arguments.plot or table.with_suffix(".png")
+    output.check_paths([table, plot], inputs=[arguments.study])
+    output.check_plot_path(plot)
+    limits.direct_hours = arguments.max_hours
+    try:
+        grid = parse_grid(arguments.study.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{arguments.study} is not UTF-8 text, which TOML must be") from None
+    results = _simulate(grid, arguments)
+
+    _write_table(table, grid, results)
+    varied = [
+        name
+        for name, first in grid.points[0].settings.items()
+        if any(point.settings[name] != first for point in grid.points)
+    ]
+    columns = {name: [str(point.settings[name]) for point in grid.points] for name in varied}
+    last = int(np.argmax(results[0].t))
+    for name in ERRORS:
+        found = [getattr(result, name) for result in results]
+        columns[name] = ["-" if e is None else f"{np.median(e[:, last]):.3e}" for e in found]
+    print(f"Median of {grid.runs} at t = {results[0].t[last]:,}, seed {results[0].seed}\n")
+    print(output.table(columns))
+    from mixfast._cli import plots
+
+    labels = [{name: point.settings[name] for name in varied} for point in grid.points]
+    plots.sweep(labels, results).savefig(plot)
+    print(f"\nEvery run is in {table}, and the picture in {plot}")
+
+
+def _simulate(grid: Grid, arguments: argparse.Namespace) -> list[SimulationResult]:
+    """All points share one seed, so that their differences are less noisy, and one queue."""
+    with (
+        claimed(arguments.checkpoint) as folder,
+        Pool(check_threads(arguments.threads)) as pool,
+        options.cluster(arguments) as client,
+    ):
+        studies: list[Study] = []
+        for number, point in enumerate(grid.points):
+            try:
+                study = Study(
+                    point.problem,
+                    point.learner,
+                    grid.t,
+                    n_runs=grid.runs,
+                    rng=studies[0].seed if studies else grid.seed,
+                    folder=folder and folder / f"point-{number:04}",
+                    pool=pool,
+                    at_once=pool.n_threads if client is None else 0,
+                )
+            except ValueError as error:
+                raise ValueError(f"at {_brief(point)}: {error}") from None
+            studies.append(study)
+        execute(studies, pool, checked_executor(client), output.wants_progress(arguments))
+    return [study.result() for study in studies]
+
+
+def _brief(point: Point) -> str:
+    return ", ".join(
+        f"{name} {point.settings[name]}" for name in ("copula", "kernel", "lam", "theta")
+    )
+
+
+def _write_table(path: Path, grid: Grid, results: list[SimulationResult]) -> None:
+    """One row for each point, run and t."""
+    with replacing(path) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(
+            [*grid.points[0].settings, "engine", "seed", "version", "run", "t", *ERRORS]
+        )
+        for point, result in zip(grid.points, results, strict=True):
+            shared = [*point.settings.values(), result.method, result.seed, __version__]
+            errors = [getattr(result, name) for name in ERRORS]
+            for run, column in np.ndindex(result.error_total.shape):
+                values = [None if each is None else float(each[run, column]) for each in errors]
+                writer.writerow([*shared, run, result.t[column], *values])
+        text.detach()

@@ -1,0 +1,3 @@
+from mixfast._direct import Direct
+
+class Custom(Direct): ...

@@ -1,0 +1,108 @@
+"""A folder from which a simulation resumes: its settings, and one file for each run."""
+
+import contextlib
+import errno
+import fcntl
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mixfast import _archive
+from mixfast._archive import require, require_array
+from mixfast._checks import Floats, count
+from mixfast._study.fingerprint import difference
+from mixfast._study.run import Plan, Run
+
+SETTINGS = "settings.npz"
+
+
+@contextlib.contextmanager
+def claimed(folder: _archive.PathLike | None) -> Iterator[Path | None]:
+    """The folder, made if need be, and for this process alone."""
+    if folder is None:
+        yield None
+        return
+    path = Path(folder)
+    if path.exists() and not path.is_dir():
+        raise ValueError(f"the checkpoint must be a folder, but {path} is a file")
+    path.mkdir(parents=True, exist_ok=True)
+    with open(path / ".lock", "ab") as lock:
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            # Any other error means a file system without locks.
+            if error.errno in (errno.EACCES, errno.EAGAIN):
+                raise ValueError(f"another process is using the checkpoint {path}") from None
+        yield path
+
+
+class Store:
+    """Opens a folder that has these settings, or starts one.
+
+    `seed` and `entropy` are the stored ones. They are compared only if `seeded`.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: dict[str, Any],
+        seed: int | None,
+        entropy: list[int],
+        seeded: bool,
+    ) -> None:
+        self._folder, path = folder, folder / SETTINGS
+        folder.mkdir(exist_ok=True)
+        for name in ("run-*", SETTINGS):
+            for leftover in folder.glob(f".{name}.*.partial"):
+                leftover.unlink()
+        if not path.exists():
+            document = {"seed": seed, "entropy": entropy, "token": secrets.token_hex(8)}
+            _archive.write(path, "checkpoint", document | {"settings": settings})
+        with _archive.reading(path) as stored:
+            require(stored["kind"] == "checkpoint", "the settings of a checkpoint")
+            changed = difference(stored["settings"], settings)
+            self.entropy = [count("entropy", each, 0, 2**63) for each in stored["entropy"]]
+            self.seed, self._token = stored["seed"], stored["token"]
+        if seeded and self.entropy != entropy and not changed:
+            known = None not in (seed, self.seed)
+            changed = (
+                f"the seed was {self.seed}, and is now {seed}" if known else "the seed differs"
+            )
+        if changed:
+            raise ValueError(
+                f"the checkpoint {folder} is from different settings: {changed}. Repeat those, or "
+                "use another folder"
+            )
+
+    def finished(self, plan: Plan, index: int) -> Floats | None:
+        with self._reading(index) as stored:
+            if stored is None or "model" in stored:
+                return None
+            require_array(stored["errors"], "errors", (3, len(plan.rising_t)))
+            return stored["errors"]
+
+    def resumed(self, plan: Plan, index: int) -> Run:
+        with self._reading(index) as stored:
+            if stored is not None:
+                return Run(plan, index, stored)
+        return Run(plan, index)
+
+    def save(self, index: int, state: dict[str, Any]) -> None:
+        _archive.write(self._path(index), "run", {"token": self._token, "run": index, **state})
+
+    def _path(self, index: int) -> Path:
+        return self._folder / f"run-{index:06}.npz"
+
+    @contextlib.contextmanager
+    def _reading(self, index: int) -> Iterator[dict[str, Any] | None]:
+        if not self._path(index).exists():
+            yield None
+            return
+        try:
+            with _archive.reading(self._path(index)) as stored:
+                mark = stored["kind"], stored["token"], stored["run"]
+                require(mark == ("run", self._token, index), "this run of this checkpoint")
+                yield stored
+        except ValueError as error:
+            raise ValueError(f"{error}. Delete it to do that run again") from None

@@ -1,0 +1,89 @@
+"""What tells one simulation from another: plain settings, and code by its values."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from mixfast import _engines
+from mixfast._checks import Floats
+from mixfast._finite import FiniteChain
+from mixfast._model import Model
+from mixfast._problem import Problem
+from mixfast._quadrature import Chain
+from mixfast._settings import Settings
+from mixfast._threads import Pool
+from mixfast.copulas import Copula
+from mixfast.copulas._base import Builtin
+
+PROBES = 1024
+_LEARNER = ("lam", "theta", "step", "t0", "tol", "budget", "average")
+
+
+def fingerprint(problem: Problem, settings: Settings, model: Model) -> dict[str, Any]:
+    """Values are text, numbers and None, to be compared exactly, or arrays, to rounding."""
+    # Multiples of irrational numbers fill the cube, and never change with a library's version.
+    turns = np.sqrt([2, 3, 5])[: len(problem._chains)]
+    levels = np.modf(np.arange(1.0, PROBES + 1)[:, None] * turns)[0]
+    x = np.column_stack([c._quantile(u) for c, u in zip(problem._chains, levels.T, strict=True)])
+    setup = model.setup
+    inside = np.clip(x, setup.low, setup.high)
+    with Pool(1) as pool:
+        initial = _engines.predict(model.engine, inside, pool)
+    return {
+        "the chain": " x ".join(map(_name, problem._chains)),
+        "the chain's marginal": x,
+        "the copula": np.concatenate(
+            [_user_values(each, levels[:64, 0]) for each in problem._chains]
+        ),
+        "the target": problem._target_at(x),
+        "noise": problem.noise,
+        "the kernel": setup.gram(inside[:16], inside[:16])
+        if setup.is_custom
+        else repr(settings.kernel),
+        **{name: getattr(settings, name) for name in _LEARNER},
+        "the domain": np.array([setup.low, setup.high]),
+        "the engine": model.choice.method,
+        "the initial function": initial,
+    }
+
+
+def difference(stored: dict[str, Any], current: dict[str, Any]) -> str:
+    for name, now in current.items():
+        then = stored[name]
+        if not (isinstance(now, np.ndarray) or isinstance(then, np.ndarray)):
+            if then != now:
+                return f"{name} was {then}, and is now {now}"
+        elif not _agree(then, now):
+            return f"{name} has other values"
+    return ""
+
+
+def _agree(then: Any, now: Any) -> bool:
+    if np.shape(then) != np.shape(now):
+        return False
+    slack = 1e-13 * np.median(np.abs(now)) if now.dtype.kind == "f" and now.size else 0
+    return bool(np.allclose(then, now, rtol=1e-12 * (now.dtype.kind == "f"), atol=slack))
+
+
+def _name(value: Any) -> str:
+    match value:
+        case FiniteChain():
+            return f"FiniteChain({_name(value.P)})"
+        case Builtin():
+            return f"{type(value).__name__}({', '.join(map(_name, value._parameters))})"
+        case Copula():
+            return type(value).__name__
+        case np.ndarray():
+            return f"<matrix {hashlib.sha256(value.tobytes()).hexdigest()[:16]}>"
+        case tuple():
+            return f"[{', '.join(map(_name, value))}]"
+    return _name(value.copula) if hasattr(value, "copula") else repr(value)
+
+
+def _user_values(chain: Chain, levels: Floats) -> Floats:
+    """What a name leaves out: a finite chain's values, and the law of any subclass."""
+    if isinstance(chain, FiniteChain):
+        return chain.values
+    own = [leaf for leaf in chain.copula._core._leaves() if not leaf._traits.known]
+    return np.ravel([leaf.h(levels, levels[::-1]) for leaf in own]).astype(np.float64)

@@ -1,0 +1,105 @@
+"""One run, from its start or from where it was saved, to its errors at each checkpoint."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Generator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixfast import _engines
+from mixfast._archive import require, require_array
+from mixfast._checks import Floats, count
+from mixfast._model import Model
+from mixfast._problem import Problem
+from mixfast._settings import Settings
+from mixfast._study.data import Source, block_size, blocks
+from mixfast._threads import Pool
+from mixfast._yardstick import Yardstick
+
+# A run is saved this often, unless saving would then take more than a twentieth of the time.
+SAVE_SECONDS = 2.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Plan:
+    """All that a run needs. f_lambda travels with it, as solving again could change its bits."""
+
+    problem: Problem
+    settings: Settings
+    start: dict[str, Any]
+    yardstick: Yardstick
+    rising_t: NDArray[np.int64]
+    entropy: list[int]
+
+    @property
+    def n_steps(self) -> int:
+        return int(self.rising_t[-1]) - 1
+
+
+class Run:
+    def __init__(self, plan: Plan, index: int, stored: dict[str, Any] | None = None) -> None:
+        self._plan, self._source = plan, Source(plan.problem, plan.entropy, index)
+        self._model = Model.from_state(plan.settings, stored["model"] if stored else plan.start)
+        # Rows of error_k, error_rho and error_total. Without f_lambda the first two stay 0.
+        self.errors = np.zeros((3, len(plan.rising_t)))
+        self._origin: dict[str, Any] | None = None
+        if stored:
+            require_array(stored["errors"], "errors", self.errors.shape)
+            self.errors, self._origin = stored["errors"].copy(), stored["origin"]
+            position = count("position", stored["origin"]["position"])
+            reach = min(position + block_size(position), plan.n_steps)
+            require(position <= self.n_seen <= reach, "the model to be within its block of data")
+            self._source.rewind_to(stored["origin"])
+
+    @property
+    def n_seen(self) -> int:
+        return self._model.engine.n_seen
+
+    def finish(
+        self,
+        pool: Pool,
+        advance: Callable[[int], None] = lambda steps: None,
+        save: Callable[[dict[str, Any]], None] | None = None,
+    ) -> Floats:
+        """Whatever stops it, it is first saved if it can be."""
+        due = time.monotonic() + SAVE_SECONDS
+        try:
+            with contextlib.closing(self._slices(pool)) as slices:
+                for steps in slices:
+                    advance(steps)
+                    if save and (start := time.monotonic()) > due:
+                        save(self._state())
+                        due = start + max(SAVE_SECONDS, 20 * (time.monotonic() - start))
+        except BaseException:
+            if save and self._origin is not None:
+                with contextlib.suppress(OSError, MemoryError):
+                    save(self._state())
+            raise
+        return self.errors
+
+    def _state(self) -> dict[str, Any]:
+        return {"errors": self.errors, "model": self._model.get_state(), "origin": self._origin}
+
+    def _slices(self, pool: Pool) -> Generator[int, None, None]:
+        """Yields the steps of each short stretch. n_seen alone says how far the run has come."""
+        plan, engine = self._plan, self._model.engine
+        engine.expect(plan.n_steps - self.n_seen)
+        # The direct engine has its own use for spare threads.
+        ahead = pool.n_threads > 1 and self._model.choice.method != "direct"
+        x = y = np.empty(0)
+        position = 0
+        with contextlib.closing(blocks(self._source, plan.n_steps, ahead=ahead)) as data:
+            first = int(np.searchsorted(plan.rising_t, self.n_seen + 1))
+            for column, t in enumerate(plan.rising_t[first:].tolist(), first):
+                while self.n_seen < t - 1:
+                    pool.check_running()
+                    while self.n_seen >= position + len(y):
+                        x, y, origin = next(data)
+                        self._model.check_points("a block of the chain", x)
+                        self._origin, position = origin, origin["position"]
+                    part = slice(self.n_seen - position, t - 1 - position)
+                    yield _engines.learn_some(engine, x[part], y[part], pool)
+                self.errors[:, column] = plan.yardstick.errors(engine, pool)

@@ -1,0 +1,110 @@
+"""One simulation, checked and planned, with the errors of its runs as they come in."""
+
+import math
+import numbers
+import secrets
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixfast._checks import Floats, count
+from mixfast._forewarn import require_feasible
+from mixfast._learner import KernelLearner
+from mixfast._limits import require_memory
+from mixfast._problem import Problem
+from mixfast._study.checkpoint import Store
+from mixfast._study.fingerprint import fingerprint
+from mixfast._study.result import SimulationResult
+from mixfast._study.run import Plan
+from mixfast._template import prepare_template
+from mixfast._threads import Pool
+from mixfast._yardstick import Yardstick
+
+CHECKPOINTS_PER_DECADE = 4
+
+
+class Study:
+    """`at_once` is how many runs will share this machine's memory; 0 if they run elsewhere."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        learner: KernelLearner,
+        t: Any,
+        *,
+        n_runs: int,
+        rng: Any,
+        folder: Path | None,
+        pool: Pool,
+        at_once: int,
+    ) -> None:
+        self._t, n_runs = checkpoints(t), count("n_runs", n_runs, 1)
+        settings, template = prepare_template(problem, learner)
+        rising, self._order = np.unique(self._t, return_inverse=True)
+        n_steps, self._method = int(rising[-1]) - 1, template.choice.method
+        require_memory(n_runs * (300 + 72 * len(self._t)), f"Holding {n_runs:,} runs", "Use fewer")
+        require_feasible(
+            template.setup, template.engine, n_steps, n_runs=n_runs, at_once=min(n_runs, at_once)
+        )
+        template.warn_if_due(n_steps, stacklevel=3)
+
+        # Any JSON reader can hold 53 bits.
+        source = secrets.randbits(53) if rng is None else rng
+        entropy = np.random.default_rng(source).integers(2**63, size=4).tolist()
+        self.seed = int(source) if isinstance(source, numbers.Integral) else None
+        yardstick = Yardstick(problem, settings.kernel, template, pool)
+        self.store = None
+        if folder is not None:
+            marks = fingerprint(problem, settings, template)
+            marks |= {"the last t": n_steps + 1, "t": rising, "n_runs": n_runs}
+            self.store = Store(folder, marks, self.seed, entropy, seeded=rng is not None)
+            self.seed, entropy = self.store.seed, self.store.entropy
+        self.plan = Plan(problem, settings, template.get_state(), yardstick, rising, entropy)
+
+        self._errors, self.pending = np.empty((3, n_runs, len(rising))), []
+        for index in range(n_runs):
+            errors = self.store.finished(self.plan, index) if self.store else None
+            if errors is None:
+                self.pending.append(index)
+            else:
+                self._errors[:, index] = errors
+
+    def record(self, index: int, errors: Floats) -> None:
+        self._errors[:, index] = errors
+        if self.store:
+            self.store.save(index, {"errors": errors})
+
+    def result(self) -> SimulationResult:
+        error_k, error_rho, error_total = np.ascontiguousarray(self._errors[:, :, self._order])
+        solution = self.plan.yardstick.solution
+        smallest = np.median(error_k, axis=0).min()
+        if solution is not None and solution._accuracy_k > 0.3 * smallest:
+            warnings.warn(
+                f"f_lambda is known only to about {solution._accuracy_k:.0e} in the K-norm, so "
+                f"values of error_k near that (the smallest is {smallest:.0e}) reflect the "
+                "quadrature, not the learner",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        return SimulationResult(
+            t=self._t,
+            error_k=None if solution is None else error_k,
+            error_rho=None if solution is None else error_rho,
+            error_total=error_total,
+            method=self._method,
+            seed=self.seed,
+        )
+
+
+def checkpoints(t: Any) -> NDArray[np.int64]:
+    if np.ndim(t) == 0:
+        last = count("t", t, 1)
+        exponents = np.arange(math.ceil(CHECKPOINTS_PER_DECADE * math.log10(last)))
+        earlier = np.rint(10 ** (exponents / CHECKPOINTS_PER_DECADE)).astype(np.int64)
+        return np.unique(np.append(earlier[earlier < last], last))
+    if np.ndim(t) > 1 or len(t) == 0:
+        raise ValueError("t must be a whole number, or a flat array of at least one")
+    return np.array([count("each t", each, 1) for each in t], np.int64)

@@ -1,0 +1,116 @@
+"""The learner as a scikit-learn regressor."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixfast import _defaults, kernels
+from mixfast._checks import Floats
+from mixfast._extras import require_extra
+from mixfast._learner import KernelLearner
+
+require_extra("sklearn", "sklearn", "mixfast.sklearn")
+
+from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["OnlineKernelRegressor"]
+
+_PASSED_ON = ("lam", "theta", "step", "t0", "domain", "method", "tol", "budget", "average")
+
+
+class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """One pass of kernel gradient descent over the rows, in order.
+
+    The defaults suit standardised features. They are not the paper's schedule, which is lam=0.01,
+    theta=0.75, step=1 and t0=1.
+
+    Args:
+        kernel: "rbf", "matern", "polynomial" or "sobolev"; or whatever KernelLearner takes.
+        length_scale: For "rbf" and "matern". "auto" is the square root of the number of features.
+        nu: For "matern".
+        degree, coef0: For "polynomial".
+        lam, theta, step, t0, domain, method, tol, budget, average, n_threads: As for KernelLearner.
+
+    Attributes:
+        learner_: The fitted KernelLearner.
+    """
+
+    def __init__(
+        self,
+        kernel: Any = "rbf",
+        *,
+        length_scale: Any = "auto",
+        nu: float = 1.5,
+        degree: int = 2,
+        coef0: float = 1.0,
+        lam: float = _defaults.SCHEDULE["lam"],
+        theta: float = _defaults.SCHEDULE["theta"],
+        step: float = _defaults.SCHEDULE["step"],
+        t0: float = _defaults.SCHEDULE["t0"],
+        domain: Any = None,
+        method: str = "auto",
+        tol: float = 1e-12,
+        budget: int | None = None,
+        average: bool = False,
+        n_threads: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.length_scale = length_scale
+        self.nu = nu
+        self.degree = degree
+        self.coef0 = coef0
+        self.lam = lam
+        self.theta = theta
+        self.step = step
+        self.t0 = t0
+        self.domain = domain
+        self.method = method
+        self.tol = tol
+        self.budget = budget
+        self.average = average
+        self.n_threads = n_threads
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Start afresh and learn the rows."""
+        self.__dict__.pop("learner_", None)
+        return self.partial_fit(X, y)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Go on learning. Any split of the rows into calls gives the model that `fit` does."""
+        fitted = self.__sklearn_is_fitted__()
+        rows, targets = validate_data(
+            self, X, y, reset=not fitted, dtype=np.float64, y_numeric=True
+        )
+        learner = self.learner_ if fitted else self._new_learner(rows.shape[1])
+        learner.update(rows, targets)
+        self.learner_: KernelLearner = learner
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        return self.learner_.predict(validate_data(self, X, reset=False, dtype=np.float64))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "learner_")
+
+    def _new_learner(self, dim: int) -> KernelLearner:
+        options = {name: getattr(self, name) for name in _PASSED_ON}
+        return KernelLearner(self._kernel_for(dim), n_threads=self.n_threads, **options)
+
+    def _kernel_for(self, dim: int) -> Any:
+        if not isinstance(self.kernel, str):
+            return self.kernel
+        automatic = isinstance(self.length_scale, str) and self.length_scale == "auto"
+        length = _defaults.length_scale(dim) if automatic else self.length_scale
+        match self.kernel.lower():
+            case "rbf":
+                return kernels.RBF(length)
+            case "matern":
+                return kernels.Matern(length, self.nu)
+            case "polynomial":
+                return kernels.Polynomial(self.degree, self.coef0)
+            case "sobolev":
+                return kernels.Sobolev()
+        raise ValueError(f"kernel must be rbf, matern, polynomial or sobolev, not {self.kernel!r}")

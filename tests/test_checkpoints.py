@@ -1,0 +1,193 @@
+"""Simulations that are interrupted and resumed."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracle import assert_same_result
+
+import mixfast as mf
+from mixfast._study import data, run
+from mixfast.copulas import Checkerboard, Frank, Gaussian
+from mixfast.kernels import RBF, Matern
+
+CHAIN = mf.CopulaChain(Gaussian(0.7))
+LEARNER = mf.KernelLearner(RBF(0.1))
+
+
+@pytest.fixture
+def blocks(monkeypatch):
+    """Records each block that is made, and raises at the one numbered `fail_at`."""
+
+    class Record(list):
+        fail_at, error = None, KeyboardInterrupt
+
+    record, original = Record(), data.Source.next_block
+
+    def next_block(source):
+        record.append(source.position)
+        if len(record) == record.fail_at:
+            raise record.error
+        return original(source)
+
+    monkeypatch.setattr(data.Source, "next_block", next_block)
+    return record
+
+
+def simulate(chain=CHAIN, target=np.sin, learner=LEARNER, t=10_000, noise=0.2, **options):
+    options = {"n_runs": 3, "rng": 0, "n_threads": 1} | options
+    return mf.simulate(mf.Problem(chain, target, noise=noise), learner, t, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"learner": mf.KernelLearner(Matern(0.1), average=True)},
+        {"learner": mf.KernelLearner(RBF(0.1), method="direct", lam=0)},
+        {"learner": mf.KernelLearner(RBF(0.1), budget=20), "n_threads": 2},
+        {"chain": mf.FiniteChain([[0.9, 0.1], [0.4, 0.6]]), "rng": None},
+    ],
+    ids=["spectral", "tree", "direct", "budget", "finite"],
+)
+def test_an_interrupted_study_resumes_where_it_was(options, blocks, tmp_path):
+    blocks.fail_at = 7
+    with pytest.raises(KeyboardInterrupt):
+        simulate(checkpoint=tmp_path, **options)
+    resumed = simulate(checkpoint=tmp_path, **options)
+    # Each run has four blocks. One that was stopped makes its last block again.
+    assert len(blocks) <= 12 + 1 + options.get("n_threads", 1)
+    blocks.clear()
+    assert_same_result(simulate(checkpoint=tmp_path, **options), resumed)
+    assert not blocks
+    blocks.fail_at = None
+    assert_same_result(resumed, simulate(**options | {"rng": resumed.seed}))
+
+
+def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
+    calls = []
+
+    def filling(descriptor):
+        calls.append(descriptor)
+        if len(calls) > 12:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "SAVE_SECONDS", 0)
+        patch.setattr(os, "fsync", filling)
+        with pytest.raises(OSError, match="No space"):
+            simulate(checkpoint=tmp_path, n_runs=20)
+    assert list(tmp_path.glob("run-*"))
+    assert not list(tmp_path.glob("*.partial"))
+    assert_same_result(simulate(checkpoint=tmp_path, n_runs=20), simulate(n_runs=20))
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_command_resumes(signal_number, tmp_path, command):
+    line = f"simulate -t 4e6 --runs 2 --noise 0.3 --checkpoint {tmp_path}/work --save result"
+    code = (
+        "import sys, signal, time, mixfast._cli, mixfast._study.run as run, mixfast._engines as e\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "run.SAVE_SECONDS, learn = 0.05, e.learn_some\n"
+        "e.learn_some = lambda *a: (time.sleep(0.2), learn(*a))[1]\n"
+        "sys.exit(mixfast._cli.main(sys.argv[1:]))"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, *line.split()]) as process:
+        while not list(tmp_path.glob("work/run-*")) and process.poll() is None:
+            time.sleep(0.01)
+        assert "another process" in command(line)[2]
+        process.send_signal(signal_number)
+    assert process.returncode == (130 if signal_number == signal.SIGINT else -9)
+    assert command(line)[0] == 0
+    resumed = mf.load("result")
+    assert command(f"simulate -t 4e6 --runs 2 --noise 0.3 --seed {resumed.seed} --save b")[0] == 0
+    assert_same_result(resumed, mf.load("b"))
+
+
+BOARD = np.full((13, 13), 1 / 13)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({}, {"rng": 1}, "the seed was 0, and is now 1"),
+        ({}, {"n_runs": 4}, "n_runs was 3"),
+        ({}, {"t": 200}, "the last t was 100"),
+        ({}, {"t": [7, 100]}, "t has other values"),
+        ({}, {"noise": 0.1}, "noise was 0.2"),
+        ({}, {"target": lambda x: np.sin(x) + 1e-9 * (x > 0.99)}, "the target has other"),
+        ({}, {"chain": mf.CopulaChain(Frank(2))}, r"Gaussian\(0.7\), and is now Frank"),
+        ({}, {"learner": mf.KernelLearner(RBF(0.2))}, "the kernel was RBF"),
+        ({}, {"learner": mf.KernelLearner(RBF(0.1), lam=0.5)}, "lam was 0.01"),
+        ({}, {"learner": mf.KernelLearner(RBF(0.1), initial=([0.5], [1]))}, "initial function"),
+        (
+            {"chain": mf.CopulaChain(Checkerboard(BOARD))},
+            {"chain": mf.CopulaChain(Checkerboard((BOARD + np.eye(13)) / 2))},
+            "the chain was",
+        ),
+    ],
+)
+def test_other_settings_are_refused_by_name(first, second, message, tmp_path):
+    base = {"t": 100, "checkpoint": tmp_path}
+    simulate(**base | first)
+    with pytest.raises(ValueError, match=f"different settings: .*{message}"):
+        simulate(**base | second)
+
+
+def test_a_target_is_known_by_its_values(tmp_path):
+    first = simulate(t=100, checkpoint=tmp_path)
+    again = simulate(target=lambda x: np.sin(x), t=100, checkpoint=tmp_path, rng=None, n_threads=2)
+    assert_same_result(again, first)
+
+
+def test_a_damaged_or_foreign_run_is_named(tmp_path):
+    for folder in "ab":
+        simulate(t=100, checkpoint=tmp_path / folder)
+    shutil.copy(tmp_path / "b/run-000001.npz", tmp_path / "a")
+    (tmp_path / "b/run-000002.npz").write_bytes(b"PK\x03\x04")
+    for folder, name in [("a", "run-000001"), ("b", "run-000002")]:
+        with pytest.raises(ValueError, match=f"{name}.*Delete it"):
+            simulate(t=100, checkpoint=tmp_path / folder)
+
+
+def test_a_checkpoint_of_format_one_still_resumes(tmp_path, blocks):
+    folder = shutil.copytree(Path(__file__).parent / "stored/checkpoint-1", tmp_path / "work")
+    resumed = simulate(checkpoint=folder, rng=None)
+    assert (len(blocks), resumed.seed) == (7, 0)
+    np.testing.assert_allclose(resumed.error_k, simulate().error_k, rtol=1e-8)
+
+
+@pytest.mark.parametrize("raises", [False, True])
+def test_a_failing_target_is_reported_with_its_run_and_step(raises, tmp_path):
+    seen = []
+    simulate(target=lambda x: seen.append(x) or np.sin(x))
+    poison = seen[-2][5]
+
+    def target(x):
+        if raises and (x == poison).any():
+            raise ZeroDivisionError("poisoned")
+        return np.where(x == poison, np.nan, np.sin(x))
+
+    cause = "ZeroDivisionError: poisoned" if raises else "target is nan"
+    with pytest.raises(ValueError, match=f"in run 2 at step 3,078: {cause}"):
+        simulate(target=target, checkpoint=tmp_path)
+    assert len(list(tmp_path.glob("run-*"))) == 3
+    assert_same_result(simulate(checkpoint=tmp_path), simulate())
+
+
+@pytest.mark.parametrize("lam", [0, 0.1])
+def test_a_result_is_saved_whole(lam, tmp_path):
+    result = simulate(learner=mf.KernelLearner(RBF(0.1), lam=lam), t=[50, 3])
+    result.save(tmp_path / "result.npz")
+    assert_same_result(mf.load(tmp_path / "result.npz"), result)
+
+
+def test_making_blocks_ahead_changes_no_bit():
+    assert_same_result(*(simulate(t=400_000, n_runs=1, n_threads=n) for n in (1, 2)))

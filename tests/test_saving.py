@@ -1,0 +1,174 @@
+"""Saved models: exact continuation, files from earlier releases, and files that are not sound."""
+
+import io
+import json
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from oracle import assert_close, sample, textbook
+
+import mixfast as mf
+from mixfast.kernels import RBF, Matern, Polynomial, Sobolev
+
+STORED = Path(__file__).parent / "stored"
+MODELS = {
+    "direct": (RBF([0.3, 0.5]) + 2 * Matern(0.2), {"method": "direct"}, 2),
+    "budget": (RBF(0.2), {"budget": 20, "average": True}, 1),
+    "spectral": (RBF(0.1) + RBF(3) + Polynomial(2), {"average": True}, 1),
+    "tree": (Matern(0.1, 2.5) + Sobolev(), {"lam": 0.5, "theta": 0, "average": True}, 1),
+}
+
+
+def trained(name, n=300):
+    kernel, options, dim = MODELS[name]
+    learner = mf.KernelLearner(kernel, domain=(0, 1), **options)
+    learner.update(*(part[:n] for part in sample(600, dim)))
+    return learner
+
+
+def parts(path):
+    with np.load(path) as members:
+        arrays = dict(members)
+    return json.loads(arrays.pop("header").tobytes()), arrays
+
+
+def rewrite(path, header, arrays):
+    with open(path, "wb") as file:
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+
+
+@pytest.mark.parametrize("n", [0, 1, 300])
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_continues_bit_for_bit(name, n, tmp_path):
+    learner = trained(name, n)
+    learner.metadata["unit"] = {"array": "°C"}
+    learner.save(tmp_path / "model")
+    loaded = mf.load(str(tmp_path / "model"))
+    assert (repr(loaded), loaded.n_seen, loaded.metadata) == (repr(learner), n, learner.metadata)
+    x, y = sample(500, MODELS[name][2], seed=1)
+    assert_array_equal(loaded.update(x, y), learner.update(x, y))
+    assert (loaded.norm(), loaded.discarded) == (learner.norm(), learner.discarded)
+    assert os.listdir(tmp_path) == ["model"]
+
+
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+@pytest.mark.parametrize("name", MODELS)
+def test_files_of_format_one_still_continue(name, suffix):
+    """Never write these files again: they stand for what users have stored."""
+    path = STORED / f"{name}-1.{suffix}"
+    learner = mf.load(path) if suffix == "npz" else pickle.loads(path.read_bytes())
+    kernel, options, dim = MODELS[name]
+    x, y = np.split(np.load(STORED / f"samples-{dim}d.npy"), [dim], axis=1)
+    options = {key: value for key, value in options.items() if key not in ("method", "budget")}
+    expected = textbook(kernel, x, y[:, 0], **options).predictions[300:]
+    assert learner.method == name.replace("budget", "direct")
+    assert_close(learner.update(x[300:], y[300:, 0]), expected, 1e-4 if learner.budget else 1e-11)
+
+
+def test_a_result_of_format_one_still_opens():
+    result = mf.load(STORED / "simulation-1.npz")
+    assert (result.t.tolist(), result.error_k.shape, result.seed) == ([1, 100], (2, 2), 7)
+    assert result.error_total[0, 0] == pytest.approx(3**-0.5)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
+    path = tmp_path / "model.npz"
+    trained("tree", 10).save(path)
+
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space.*model\.npz"):
+        trained("tree").save(path)
+    assert mf.load(path).n_seen == 10
+    assert os.listdir(tmp_path) == ["model.npz"]
+
+
+def test_what_cannot_be_saved(tmp_path):
+    with pytest.raises(ValueError, match="is code"):
+        mf.KernelLearner(lambda a, b: RBF(1)(a, b)).save(tmp_path / "model")
+    with pytest.raises(OSError, match="no folder"):
+        trained("tree").save(tmp_path / "missing" / "model")
+
+
+def test_truncated_foreign_and_newer_files(tmp_path):
+    path, whole = tmp_path / "model.npz", (STORED / "tree-1.npz").read_bytes()
+    other = io.BytesIO()
+    np.savez(other, weights=np.ones(3))
+    middle = len(whole) // 2
+    for content, message in [
+        (b"", "not a mixfast file"),
+        (pickle.dumps(trained("tree")), "not a mixfast file"),
+        (other.getvalue(), "not one that mixfast wrote"),
+        (whole[:-30], "truncated"),
+        (whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :], "damaged"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=message):
+            mf.load(path)
+    header, arrays = parts(STORED / "tree-1.npz")
+    rewrite(path, header | {"version": 2}, arrays)
+    with pytest.raises(ValueError, match="newer mixfast"):
+        mf.load(path)
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("a pickle was run",)
+
+
+def test_nothing_is_unpickled(tmp_path):
+    header, arrays = parts(STORED / "direct-1.npz")
+    rewrite(tmp_path / "m", header, arrays | {"model.engine.terms": np.array([Trap()])})
+    with pytest.raises(ValueError, match="damaged"):
+        mf.load(tmp_path / "m")
+
+
+def places(value):
+    """Every (container, key) in a JSON document."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from places(value[key])
+
+
+ODD = [None, True, -1, 0, 1, 3, 15, 64, 2**31, 2**70, 0.5, 1e-300, 1e300, "tree", "window", [], {}]
+
+
+@settings(max_examples=500)
+@given(st.sampled_from([*MODELS, "simulation"]), st.randoms(use_true_random=False))
+@pytest.mark.filterwarnings("ignore:with lam=")
+def test_any_edit_gives_a_model_or_a_clear_error(tmp_path_factory, name, random):
+    header, arrays = parts(STORED / f"{name}-1.npz")
+    if random.random() < 0.55:
+        container, key = random.choice(list(places(header)))
+        container[key] = random.choice(ODD)
+        if random.random() < 0.1:
+            del container[key]
+    else:
+        array = arrays[key := random.choice(sorted(arrays))]
+        if random.random() < 0.7:
+            values = [-1, 0, 1, 7, 2**30] + [np.nan, 0.5, 1e300] * (array.dtype.kind == "f")
+            array.flat[random.randrange(array.size)] = random.choice(values)
+        else:
+            arrays[key] = random.choice([array[:-1], array[..., :-1], array.astype("f4"), array.T])
+    path = tmp_path_factory.getbasetemp() / "edited.npz"
+    rewrite(path, header, arrays)
+    try:
+        loaded = mf.load(path)
+    except ValueError as error:
+        assert str(error).startswith(f"cannot load {path}: ")
+        return
+    if name == "simulation":
+        assert loaded.error_total.shape[1] == len(loaded.t)
+    elif loaded.domain is not None:
+        x, y = sample(300, MODELS[name][2])
+        x = np.clip(x, *loaded.domain)
+        assert np.isfinite(loaded.update(x, y)).all()

@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+from oracle import assert_close, sample, textbook
+from sklearn import datasets
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from mixfast.kernels import Matern
+from mixfast.sklearn import OnlineKernelRegressor
+
+
+@parametrize_with_checks([OnlineKernelRegressor()])
+def test_the_checks_of_scikit_learn(estimator, check):
+    check(estimator)
+
+
+def test_fit_is_the_recursion_and_partial_fit_continues_it():
+    x, y = sample(300, 2)
+    options = {"lam": 0.1, "theta": 0.6, "step": 1, "t0": 3}
+    expected = textbook(Matern(0.4, 2.5), x, y, **options).predict(x)
+    model = OnlineKernelRegressor("Matern", length_scale=0.4, nu=2.5, **options)
+    assert_close(model.fit(x[::-1], y).fit(x, y).predict(x), expected, 1e-12)
+    assert_close(model.fit(x[:90], y[:90]).partial_fit(x[90:], y[90:]).predict(x), expected, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("data", "least"),
+    [
+        (datasets.load_diabetes(return_X_y=True), 0.4),
+        (datasets.make_friedman1(2000, noise=1, random_state=0), 0.75),
+    ],
+    ids=["diabetes", "friedman"],
+)
+def test_the_defaults_are_useful_on_standardised_data(data, least):
+    model = make_pipeline(StandardScaler(), OnlineKernelRegressor())
+    assert cross_val_score(model, *data).mean() > least
+
+
+def test_grid_search_in_processes_on_a_data_frame():
+    x, y = sample(400, 2)
+    frame = pd.DataFrame(x, columns=["a", "b"])
+    search = GridSearchCV(OnlineKernelRegressor(), {"length_scale": [0.2, 20]}, n_jobs=2, cv=2)
+    best = search.fit(frame, pd.Series(y)).best_estimator_
+    assert (best.length_scale, list(best.feature_names_in_)) == (0.2, ["a", "b"])
+    with pytest.raises(ValueError, match="feature names"):
+        best.predict(frame[["b", "a"]])
+
+
+def test_an_unknown_kernel_is_named():
+    with pytest.raises(ValueError, match="not 'cubic'"):
+        OnlineKernelRegressor("cubic").fit(np.eye(3), np.ones(3))
