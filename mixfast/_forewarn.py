@@ -59,12 +59,21 @@ def _drift_notice(setup: Setup) -> Notice:
 
 
 def require_feasible(
-    setup: Setup, engine: Engine, n: int, *, n_runs: int = 1, at_once: int = 1
+    setup: Setup,
+    engine: Engine,
+    n: int,
+    *,
+    n_runs: int = 1,
+    at_once: int = 1,
+    distinct: float = math.inf,
 ) -> None:
-    """Refuse `n_runs` runs of n more steps, `at_once` at a time, if they cannot finish."""
+    """Refuse `n_runs` runs of n more steps, `at_once` at a time, if they cannot finish.
+
+    The tree engine stores only the `distinct` inputs among them.
+    """
     request = f"Learning {n:,} samples" + (f" {n_runs:,} times" if n_runs > 1 else "")
     if isinstance(engine, Tree):
-        n_bytes = at_once * (engine.n_seen + n) * engine.bytes_per_sample()
+        n_bytes = at_once * (engine.bytes_held() + min(n, distinct) * engine.bytes_per_sample())
         require_memory(n_bytes, request, "Use fewer samples, or set a budget")
     if not isinstance(engine, Direct):
         return

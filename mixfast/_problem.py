@@ -1,6 +1,7 @@
 """A regression problem whose inputs follow Markov chains."""
 
 import dataclasses
+import math
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._checks import LARGEST, Floats, floats, real
+from mixfast._finite import FiniteChain
 from mixfast._grid import Grid
 from mixfast._quadrature import Chain, box_of, grids_for
 from mixfast._settings import Setup, as_kernel, require_valid_box
@@ -84,6 +86,10 @@ class Problem:
     @property
     def _chains(self) -> tuple[Chain, ...]:
         return self.chain if isinstance(self.chain, tuple) else (self.chain,)
+
+    @property
+    def _distinct_inputs(self) -> float:
+        return math.prod(len(c.P) if isinstance(c, FiniteChain) else math.inf for c in self._chains)
 
     def _target_at(self, points: Floats) -> Floats:
         """The checked target at (n, d) points."""

@@ -102,11 +102,11 @@ def cluster(tmp_path):
     home.mkdir()
     file = home / "scheduler.json"
     shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    shared += ["--scheduler-file", str(file)]
     worker = ["dask_worker", "--no-nanny", "--nthreads", "1", "--local-directory", str(home)]
     processes = [
         subprocess.Popen(
-            [sys.executable, "-m", f"distributed.cli.{name}", *flags, *shared]
-            + ["--scheduler-file", str(file)],
+            [sys.executable, "-m", f"distributed.cli.{name}", *flags, *shared],
             cwd=home,
             stderr=subprocess.DEVNULL,
         )

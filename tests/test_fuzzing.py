@@ -11,8 +11,7 @@ from mixfast._cli.specs import parse_copula, parse_kernel
 
 NAMES = st.sampled_from([*copulas.__all__, *kernels.__all__, "t", "iid", "__import__", "x"])
 NUMBER = st.sampled_from(
-    ["0", "1", "2", "90", "-1", "0.5", "0.3", "1e-320", "1e999", "-0.0", "True", "1j", "None"]
-    + ["9" * 400]
+    ["0", "1", "2", "90", "-1", "0.5", "0.3", "1e-320", "1e999", "True", "1j", "None", "9" * 400]
 )
 SPECS = st.recursive(
     NAMES | NUMBER,

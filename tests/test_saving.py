@@ -158,7 +158,9 @@ def test_any_edit_gives_a_model_or_a_clear_error(tmp_path_factory, name, random)
             values = [-1, 0, 1, 7, 2**30] + [np.nan, 0.5, 1e300] * (array.dtype.kind == "f")
             array.flat[random.randrange(array.size)] = random.choice(values)
         else:
-            arrays[key] = random.choice([array[:-1], array[..., :-1], array.astype("f4"), array.T])
+            arrays[key] = random.choice(
+                [array[:-1], array[..., :-1], array.astype(complex), array.T]
+            )
     path = tmp_path_factory.getbasetemp() / "edited.npz"
     rewrite(path, header, arrays)
     try:

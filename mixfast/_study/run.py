@@ -86,7 +86,7 @@ class Run:
     def _slices(self, pool: Pool) -> Generator[int, None, None]:
         """Yields the steps of each short stretch. n_seen alone says how far the run has come."""
         plan, engine = self._plan, self._model.engine
-        engine.expect(plan.n_steps - self.n_seen)
+        engine.expect(int(min(plan.n_steps - self.n_seen, plan.problem._distinct_inputs)))
         # The direct engine has its own use for spare threads.
         ahead = pool.n_threads > 1 and self._model.choice.method != "direct"
         x = y = np.empty(0)

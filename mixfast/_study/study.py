@@ -47,7 +47,12 @@ class Study:
         n_steps, self._method = int(rising[-1]) - 1, template.choice.method
         require_memory(n_runs * (300 + 72 * len(self._t)), f"Holding {n_runs:,} runs", "Use fewer")
         require_feasible(
-            template.setup, template.engine, n_steps, n_runs=n_runs, at_once=min(n_runs, at_once)
+            template.setup,
+            template.engine,
+            n_steps,
+            n_runs=n_runs,
+            at_once=min(n_runs, at_once),
+            distinct=problem._distinct_inputs,
         )
         template.warn_if_due(n_steps, stacklevel=3)
 

@@ -205,6 +205,9 @@ cdef class Tree(TermEngine):
         cdef Py_ssize_t spare = min(n, BLOCK)
         self.grow(n // HALF + spare, n // (HALF * (HALF - 1)) + spare * MF_TREE_HEIGHT)
 
+    def bytes_held(self):
+        return 8.0 * (self.n_leaves * self.tree.leaf_size + self.n_nodes * self.tree.node_size)
+
     def bytes_per_sample(self):
         return 8.0 * ((self.tree.leaf_size + 1) / <double> HALF
                       + (self.tree.node_size + HALF + 1) / <double> (HALF * (HALF - 1)))

@@ -1,0 +1,93 @@
+"""What `make bench-check` times. Run as a script, it times each workload named on its input.
+
+Only the public API is used, so that any revision can be measured. A workload takes some tens of
+milliseconds: short enough for two builds to meet the same state of a busy machine.
+"""
+
+import sys
+import time
+
+import numpy as np
+
+import mixfast as mf
+from mixfast import copulas, kernels
+
+
+def learning(kernel, n, dim=1, **options):
+    rng = np.random.default_rng(0)
+    x, y = rng.random((n, dim)), rng.normal(size=n)
+    return lambda: mf.KernelLearner(kernel, domain=(0, 1), n_threads=1, **options).update(x, y)
+
+
+def one_at_a_time():
+    learner = mf.KernelLearner(kernels.RBF(0.1), domain=(0, 1))
+    points = np.random.default_rng(0).random(30_000).tolist()
+    return lambda: [learner.learn_one(x, x) for x in points]
+
+
+def sampling(chain, n):
+    if isinstance(chain, copulas.Copula):
+        chain = mf.CopulaChain(chain)
+    return lambda: chain.sample(n, rng=0, n_threads=1)
+
+
+def simulating():
+    problem = mf.Problem(mf.CopulaChain(copulas.Frank(5)), np.square, noise=0.3)
+    learner = mf.KernelLearner(kernels.RBF(0.1), n_threads=1)
+    return lambda: mf.simulate(problem, learner, 10**6, rng=0)
+
+
+def coefficients(copula, lags):
+    beta = mf.mixing.beta
+    return lambda: beta(copula, lags)
+
+
+THIRDS = np.full((3, 3), 1 / 3)
+WORKLOADS = {
+    "direct, d = 1": lambda: learning(kernels.RBF(0.1), 8000, method="direct"),
+    "direct, d = 8": lambda: learning(kernels.RBF(1), 6000, 8),
+    "budget": lambda: learning(kernels.RBF(1), 3000, 8, budget=100),
+    "spectral, d = 1": lambda: learning(kernels.RBF(0.1), 10**6),
+    "spectral, d = 2": lambda: learning(kernels.RBF(0.2), 10**5, 2),
+    "tree": lambda: learning(kernels.Matern(0.1), 10**5),
+    "learn_one": one_at_a_time,
+    "Independence": lambda: sampling(copulas.Independence(), 3 * 10**6),
+    "Gaussian": lambda: sampling(copulas.Gaussian(0.7), 10**6),
+    "StudentT": lambda: sampling(copulas.StudentT(0.7, 4), 3 * 10**5),
+    "Clayton": lambda: sampling(copulas.Clayton(2), 2 * 10**6),
+    "Gumbel": lambda: sampling(copulas.Gumbel(2), 3 * 10**5),
+    "Frank": lambda: sampling(copulas.Frank(5), 2 * 10**6),
+    "Joe": lambda: sampling(copulas.Joe(2), 5 * 10**4),
+    "AliMikhailHaq": lambda: sampling(copulas.AliMikhailHaq(0.7), 6 * 10**5),
+    "FGM": lambda: sampling(copulas.FGM(0.7), 6 * 10**5),
+    "Plackett": lambda: sampling(copulas.Plackett(9), 5 * 10**5),
+    "Frechet": lambda: sampling(copulas.Frechet(0.4, 0.2), 10**6),
+    "MarshallOlkin": lambda: sampling(copulas.MarshallOlkin(0.3, 0.6), 3 * 10**5),
+    "Checkerboard": lambda: sampling(copulas.Checkerboard(THIRDS), 6 * 10**5),
+    "Mixture": lambda: sampling(
+        copulas.Mixture([copulas.Frank(5), copulas.Clayton(2).rotate(90)], [0.5, 0.5]), 2 * 10**5
+    ),
+    "FiniteChain": lambda: sampling(mf.FiniteChain(THIRDS), 3 * 10**6),
+    "simulate": simulating,
+    "mixing.beta": lambda: coefficients(copulas.Clayton(2), range(1, 11)),
+}
+
+
+def serve():
+    print(mf.__file__, *WORKLOADS, sep="\t", flush=True)
+    ready = {}
+    for name in map(str.strip, sys.stdin):
+        if name not in ready:
+            try:
+                ready[name] = WORKLOADS[name]()
+            except AttributeError:
+                print("nan", flush=True)  # This revision does not have it yet.
+                continue
+            ready[name]()
+        start = time.thread_time()
+        ready[name]()
+        print(time.thread_time() - start, flush=True)
+
+
+if __name__ == "__main__":
+    serve()
