@@ -101,6 +101,8 @@ def _check_tree(state: dict[str, Any], setup: Setup, channels: int) -> None:
     require_array(state["folds"], "folds", (None, 2))
     for values in (leaves[:, 1:], nodes[:, 1:], state["folds"]):
         _require_moderate(values)
+    for block in (leaves, nodes):
+        require(not block[:, 1:].any(where=block[:, :1] == VACANT), "nothing in vacant places")
     for name, n in (("leaf_epochs", len(leaves)), ("node_epochs", len(nodes))):
         require_array(state[name], name, (n,), np.int64)
         require(((state[name] >= 0) & (state[name] < len(state["folds"]))).all(), "known epochs")

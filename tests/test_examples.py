@@ -1,16 +1,16 @@
 import re
 import runpy
+import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
+import mixfast as mf
+
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    if "```python" in page.read_text()
-]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def test_el_nino(capsys):
@@ -35,11 +35,25 @@ def test_the_claims_of_the_paper(capsys, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert blocks
-    exec(compile("\n".join(blocks), page.name, "exec"), {})
+def test_the_code_and_links_in_the_docs_work(page, command):
+    """The make and pip lines are left to the test run itself, and to test_packaging.py."""
+    shutil.copytree(ROOT / "examples", "examples")
+    text, names = page.read_text(), {}
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        for line in code.replace("\\\n", "").splitlines():
+            if language == "sh" and line.startswith("mixfast "):
+                status, _, err = command(shlex.split(line, comments=True)[1:])
+                assert status == 0, err
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / link).exists()
+
+
+def test_the_reference_lists_every_public_name():
+    text = (ROOT / "docs/api.md").read_text()
+    for module in (mf, mf.bounds, mf.copulas, mf.hilbert, mf.kernels, mf.mixing):
+        assert [name for name in module.__all__ if not re.search(rf"\b{name}\b", text)] == []
 
 
 def test_importing_loads_no_heavy_module(run_python):

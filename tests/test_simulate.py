@@ -160,8 +160,8 @@ def test_a_failure_on_another_thread_is_the_one_raised():
             raise ZeroDivisionError
         return x
 
-    with pytest.raises(ZeroDivisionError):
-        problem = mf.Problem(CHAIN, target)
+    problem = mf.Problem(CHAIN, target)
+    with pytest.raises(ValueError, match="ZeroDivisionError"):
         mf.simulate(problem, mf.KernelLearner(RBF(0.1)), 10**13, n_runs=2, n_threads=2)
 
 
