@@ -84,11 +84,13 @@ def forecast_with_doubts(
     )
     too_slow = (times > handover) & (premature | (setup.gamma(times) * lag > SLOWNESS))
     too_short = not modes.resolved or modes.mu[coupled:].sum() > 0.25 * modes.mu.sum()
-    doubts = ["the kernel's length scale is too short for its cells and modes"] * bool(too_short)
+    doubts = []
+    if too_short:
+        doubts.append("the kernel's length scale, or the target's, is too short for its cells")
     if too_slow.any():
         doubts.append(
             f"at t = {times[too_slow].max():,.0f} the steps are, or lately were, not small beside "
-            f"the chain's correlation time of about {modes.correlation_time():,.0f}"
+            f"the chain's correlation time of about {modes.correlation_time():.3g}"
         )
     found = Forecast(
         t=times[()],

@@ -42,24 +42,32 @@ class Modes:
         return np.maximum(self.law @ (centred * (2 * summed - centred)), 0)
 
     def correlation_time(self) -> float:
-        """The longest among the leading features."""
+        """The longest among the leading features, or the time over which gradients cancel."""
         leading = self.features[:, :6] - self.law @ self.features[:, :6]
         variances = self.law @ leading**2
         varying = variances > 1e-12 * self.mu[0]
+        longest = (self.long_run_variances(leading)[varying] / variances[varying]).max(initial=1)
+        # A nearly periodic chain leaves almost no long-run variance for white noise to match.
+        noise = self.noise_variance * self.mu.sum() + 1e-30
+        at_once = noise + (self.law @ self.gradients**2).sum()
         return float(
-            (self.long_run_variances(leading)[varying] / variances[varying]).max(initial=1)
+            max(longest, at_once / (noise + self.long_run_variances(self.gradients).sum()))
         )
 
 
 def modes_of(problem: Problem, model: Model) -> Modes:
-    setup, chain = model.setup, problem._chains[0]
+    chain = problem._chains[0]
     if isinstance(chain, FiniteChain):
-        (x, P, law), resolved = _states(chain), True
-    else:
-        x, P, law = _cells(chain, 128)
-        if not (resolved := _resolves(setup, x, law)):
-            x, P, law = _cells(chain, 256)
-            resolved = _resolves(setup, x, law)
+        return _modes_on(problem, model, *_states(chain), None)
+    modes = _modes_on(problem, model, *_cells(chain, 128))
+    return modes if modes.resolved else _modes_on(problem, model, *_cells(chain, 256))
+
+
+def _modes_on(
+    problem: Problem, model: Model, x: Floats, P: Floats, law: Floats, within: Floats | None
+) -> Modes:
+    """`within` has a row of further points for each cell, to check it by."""
+    setup = model.setup
     x = np.clip(x, setup.low, setup.high)
     root = np.sqrt(law)[:, None]
     mu, vectors = np.linalg.eigh(root * setup.gram(x, x) * root.T)
@@ -73,13 +81,31 @@ def modes_of(problem: Problem, model: Model) -> Modes:
         first = (law * _engines.predict(model.engine, x, pool)) @ features / mu
         unseen = max(_engines.norm(model.engine, pool) ** 2 - first @ first, 0)
     variance = problem.noise**2 / 3
+    resolved = within is None or (
+        _resolves_kernel(setup, x, law)
+        and _resolves_target(problem, setup, x, law, features @ solution, within)
+    )
     return Modes(P, law, mu, features, gradients, variance, first - solution, unseen, resolved)
 
 
-def _resolves(setup: Setup, x: Floats, law: Floats) -> bool:
+def _resolves_kernel(setup: Setup, x: Floats, law: Floats) -> bool:
     gram = setup.gram(x, x)
     scales = np.sqrt(gram.diagonal()) + 1e-150
     return bool(law[1:] @ (1 - gram.diagonal(1) / scales[1:] / scales[:-1]) <= 1 - RESOLVED)
+
+
+def _resolves_target(
+    problem: Problem, setup: Setup, x: Floats, law: Floats, solution: Floats, within: Floats
+) -> bool:
+    """Whether the target's size, and that of its residual, are the same on a finer grid."""
+    target, points = problem._target_at(x), within.reshape(-1, 1)
+    fine = problem._target_at(points)
+    fitted = setup.gram(points, x) @ (law * (target - solution) / setup.lam)
+    for coarse, finer in [(target, fine), (target - solution, fine - fitted)]:
+        squares = [law @ coarse**2, law @ (finer**2).reshape(within.shape).mean(axis=1)]
+        if abs(squares[0] - squares[1]) > 0.1 * (max(squares) + problem.noise**2 / 3) + 1e-24:
+            return False
+    return True
 
 
 def _states(chain: FiniteChain) -> tuple[Floats, Floats, Floats]:
@@ -89,7 +115,7 @@ def _states(chain: FiniteChain) -> tuple[Floats, Floats, Floats]:
     return chain.values[states, None], chain.P[np.ix_(states, states)], chain.stationary[states]
 
 
-def _cells(chain: CopulaChain, n: int) -> tuple[Floats, Floats, Floats]:
+def _cells(chain: CopulaChain, n: int) -> tuple[Floats, Floats, Floats, Floats]:
     lower = np.linspace(0, 0.5, n // 2 + 1)[1:]
     if chain.marginal is not None:
         # A marginal may stretch the ends, so cells there hold less.
@@ -101,4 +127,5 @@ def _cells(chain: CopulaChain, n: int) -> tuple[Floats, Floats, Floats]:
     if len(_markov.closed_classes(P)) > 1:
         raise ValueError("the chain is reducible, so runs do not settle on one f_lambda")
     middles = (cells.edges.p[1:] + cells.edges.p[:-1]) / 2
-    return chain._quantile(middles)[:, None], P / P.sum(axis=1, keepdims=True), cells.shares
+    within = chain._quantile(middles[:, None] + cells.shares[:, None] * np.arange(-15, 16) / 31)
+    return within[:, 15:16], P / P.sum(axis=1, keepdims=True), cells.shares, within

@@ -34,6 +34,7 @@ NODES_FOR_ROUGH = {
 MOST_NODES, MOST_DIRECT_NODES = 2**19, 2**13
 # Normal scores beyond this hold a probability of 1e-15.
 FARTHEST_SCORE = 8.0
+SCANNED = 2**16
 
 Function = Callable[[Floats], Floats]
 Chain = CopulaChain | FiniteChain
@@ -102,10 +103,9 @@ def grids_for(chains: Sequence[Chain], target: Function, setup: Setup) -> tuple[
             fine.append(Axis(*chain._atoms()))
             coarse.append(fine[-1])
             continue
-        disagreement = functools.partial(
-            _disagreement, _sections(chains, target, axis), setup, axis
-        )
-        panels = _adapt(chain, disagreement, tolerance, most_panels)
+        sections = _sections(chains, target, axis)
+        disagreement = functools.partial(_disagreement, sections, setup, axis)
+        panels = _adapt(chain, sections, disagreement, tolerance, most_panels)
         if wanted:
             n_nodes = min(most, max(wanted, 256 * len(panels.edges)))
             panels = panels.divided(_even_out(panels, n_nodes // (2 * ROUGH_ORDER)))
@@ -153,7 +153,11 @@ def _disagreement(sections: Function, setup: Setup, axis: int, panels: Panels) -
 
 
 def _adapt(
-    chain: CopulaChain, disagreement: Callable[[Panels], Floats], tolerance: float, most: int
+    chain: CopulaChain,
+    sections: Function,
+    disagreement: Callable[[Panels], Floats],
+    tolerance: float,
+    most: int,
 ) -> Panels:
     """The better of the parametrisations that suit the chain."""
     # Start fine where nodes are cheap, so that a narrow feature of the target is seen.
@@ -165,7 +169,8 @@ def _adapt(
         starts.append(Panels(chain, True, np.linspace(-FARTHEST_SCORE, FARTHEST_SCORE, n_edges)))
 
     outcomes = []
-    for panels in starts:
+    for start in starts:
+        panels = _with_narrow_features(start, sections) if most >= 256 else start
         while True:
             gaps = disagreement(panels)
             room = most - len(gaps)
@@ -179,6 +184,20 @@ def _adapt(
             panels = panels.divided(parts)
         outcomes.append(((max(gaps.max(), tolerance), len(gaps)), panels))
     return min(outcomes, key=lambda outcome: outcome[0])[1]
+
+
+def _with_narrow_features(panels: Panels, sections: Function) -> Panels:
+    """Edges where a fine scan of the target bends far more than usual. Nodes could miss those."""
+    # A marginal's quantile can be a thousand times slower than the target.
+    n = SCANNED if panels.chain.marginal is None else SCANNED // 8
+    places = np.linspace(panels.edges[0], panels.edges[-1], n + 2)
+    states, density = panels.locate(places)
+    values = sections(states)
+    bends = np.abs(np.diff(values, 2)).max(axis=0) * density[1:-1]
+    usual = 100 * np.quantile(bends, 0.9) + 1e-9 * np.abs(values).max()
+    sharpest = bends.reshape(32, -1).argmax(axis=1) + np.arange(0, n, n // 32)
+    marks = places[sharpest[bends[sharpest] > usual, None] + np.arange(3)]
+    return dataclasses.replace(panels, edges=np.union1d(panels.edges, marks))
 
 
 def _even_out(panels: Panels, total: int) -> Floats:

@@ -72,6 +72,20 @@ def test_the_forecast_warns_outside_its_range():
         mf.forecast(problem_on(Frank(1)), mf.KernelLearner(RBF(0.003)), 5)
 
 
+def test_the_forecast_warns_of_a_fine_target_and_of_a_periodic_chain():
+    learner = mf.KernelLearner(RBF(0.2), lam=0.1)
+    for fine in (lambda x: 1.0 * (x > 0.9995), lambda x: np.sin(512 * np.pi * x)):
+        with pytest.warns(RuntimeWarning, match="target's"):
+            mf.forecast(mf.Problem(mf.CopulaChain(Frank(5)), fine), learner, 10)
+    with pytest.warns(RuntimeWarning, match="correlation time"):
+        mf.forecast(mf.Problem(mf.FiniteChain([[0, 1], [1, 0]], [0.2, 0.7]), target), learner, 1e5)
+
+
+def test_a_narrow_bump_of_the_target_is_found():
+    problem = mf.Problem(mf.CopulaChain(Frank(1)), lambda x: 1.0 * (np.abs(x - 0.7) < 1e-4))
+    assert problem.solve(RBF(0.2), 1e3).norm() == pytest.approx(2e-7, rel=1e-2)
+
+
 def test_the_constants_of_a_finite_problem():
     kernel, x, law, lam = RBF(0.3), FINITE.values, FINITE.stationary, 0.1
     K = gram(kernel, x, x)

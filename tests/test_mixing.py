@@ -131,6 +131,18 @@ def test_a_mesh_that_mixes_too_soon_is_not_believed():
         mixing.beta(Frank(1e6), 10**10)
 
 
+def test_a_worst_start_beyond_the_search_is_reported():
+    copula = Mixture([Gaussian(0.3), Gaussian(-0.05)], [0.5, 0.5]) @ copulas.FGM(1)
+    with pytest.warns(RuntimeWarning, match="worst start"):
+        mixing.phi(copula, 1)
+    assert mixing.envelope(copula, "phi")(1) >= abs(copula.h(1e-20, 0.5) - 0.5) > 0.08
+
+
+def test_a_reducible_mixture_gets_no_envelope():
+    with pytest.raises(ValueError, match="reducible"):
+        mixing.envelope(Mixture([Checkerboard(np.eye(2)), Frechet(1, 0)], [0.5, 0.5]), "phi")
+
+
 def test_lag_one_needs_no_mesh():
     # Far from the edges, theta (V - U) is logistic, and the density is above 1 within log theta.
     assert_close(mixing.beta(Frank(1e6), 1), 1 - 2 * (1 + np.log(1e6)) / 1e6, 1e-7)

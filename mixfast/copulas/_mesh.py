@@ -22,6 +22,8 @@ from mixfast.copulas._transition import Outcome, Transition
 
 # The logit up to which nodes reach. A chain spends 1e-9 of its time beyond.
 REACH = 21.0
+# The logit up to which the worst start is searched for.
+SEARCHED = 10.0
 # Each set of nodes has this spacing relative to the one before.
 REFINEMENT = 0.8
 # The normal score up to which cells reach. Beyond it, differences of a cdf lose too many digits.
@@ -69,6 +71,17 @@ class Mesh(ABC):
             return missing
         rows = outcome.cdf - missing * self.levels.p if missing else outcome.cdf
         return self._mean(rows[1:-1], missing) if kind == "beta" else self._largest(rows, missing)
+
+    def may_peak_beyond(self, outcome: Outcome, largest: float) -> bool:
+        """Whether the outermost start that is searched is the worst, and worse than the limits."""
+        missing = outcome.same + outcome.opposite
+        rows = outcome.cdf - missing * self.levels.p
+        limits = _variation.distances(rows[[0, -1]], missing, isinstance(self, Nodes))
+        outermost = self._outermost(rows[1:-1], missing).max()
+        return bool(outermost > 0.9999 * largest > 1.001 * limits.max() + 1e-140)
+
+    @abstractmethod
+    def _outermost(self, rows: Floats, missing: float) -> Floats: ...
 
     @abstractmethod
     def masses_from(self, law: Law, u: Prob) -> Floats:
@@ -171,13 +184,16 @@ class Nodes(Mesh):
 
     def _largest(self, rows: Floats, missing: float) -> float:
         # Starts further out lose mass off the mesh, and the limits stand for them.
-        low, high = self._places([-10, 10])
+        low, high = self._places([-SEARCHED, SEARCHED])
         places, best = np.linspace(low, high, 200), 0.0
         for _ in range(3):
             found = _variation.distances_between(rows[1:-1], missing, places)
             k, best = int(np.argmax(found)), max(best, found.max())
             places = np.linspace(places[max(k - 1, 0)], places[min(k + 1, len(found) - 1)], 21)
         return max(best, _variation.distances(rows[[0, -1]], missing, True).max())
+
+    def _outermost(self, rows: Floats, missing: float) -> Floats:
+        return _variation.distances_between(rows, missing, self._places([-SEARCHED, SEARCHED]))
 
     def _places(self, logits: list[float]) -> Floats:
         return np.interp(logits, self.logits, np.arange(len(self.logits)))
@@ -238,6 +254,11 @@ class Cells(Mesh):
         # Narrow cells hold rounding noise, and the limits stand for them.
         trusted = np.pad(self.shares > 1e-6, 1, constant_values=True)
         return float(_variation.distances(rows, missing, False)[trusted].max())
+
+    def _outermost(self, rows: Floats, missing: float) -> Floats:
+        return _variation.distances(
+            rows[np.flatnonzero(self.shares > 1e-6)[[0, -1]]], missing, False
+        )
 
 
 def _released_beyond(law: Law, reach: float) -> float:

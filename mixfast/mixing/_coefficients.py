@@ -55,8 +55,8 @@ def _at_lags(chain: ChainLike, kind: str, lags: ArrayLike) -> Floats:
     if errors.max() > ACCURACY:
         warnings.warn(
             f"{kind} is accurate only to about {errors.max():.0e} (at lag "
-            f"{rising[errors.argmax()]}): this copula's density is too rough or too sharp for "
-            f"the mesh to reach {ACCURACY:g}",
+            f"{rising[errors.argmax()]}): the density is too rough or too sharp, or the worst "
+            f"start too far out, for the mesh to reach {ACCURACY:g}",
             RuntimeWarning,
             stacklevel=3,
         )

@@ -148,9 +148,14 @@ def _lags_until_negligible(core: Copula | Matrix, kind: str) -> list[int]:
     last = 2
     for last in (2**bit for bit in range(4, 61, 4)):
         doublings = [last // 8, last // 4, last // 2, last]
-        if (small := coefficients(core, kind, doublings)[0] < _NEGLIGIBLE).any():
+        values, errors = coefficients(core, kind, doublings)
+        if (small := values < _NEGLIGIBLE).any():
             last = doublings[int(np.argmax(small))]
             break
+        # On a mesh, going on is costly, and in vain once it has lost track or nothing decays.
+        stalled = last > 16 and values[-1] > values[0] - 1e-6
+        if isinstance(core, Copula) and (stalled or (errors[-1] > 0.02 and values[-1] > 0.5)):
+            return [1, 2]
     stride = max(1, last // _N_LAGS)
     return sorted({1, *range(stride, last + 1, stride)})
 

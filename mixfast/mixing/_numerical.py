@@ -1,6 +1,7 @@
 """Coefficients from powers of a step on a mesh, with an estimate of the error of each."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,24 +20,33 @@ MOST_NODES = 2400
 
 
 class _Level:
-    """One mesh, and the coefficients that it has given so far."""
+    """One mesh, and the coefficients that it has given so far.
 
-    def __init__(self, copula: Copula, kind: str, mesh: Mesh) -> None:
+    It adds to `unsure` each lag whose worst start may lie between the mesh and a limit.
+    """
+
+    def __init__(self, copula: Copula, kind: str, mesh: Mesh, unsure: set[int]) -> None:
         self._kind, self._mesh, self._powers = kind, mesh, Powers(copula._transition(mesh))
         self._found: dict[int, float] = {}
+        self._unsure, self._can_hide = unsure, kind == "phi" and any(copula._traits.sticky)
 
     def __call__(self, lags: Sequence[int]) -> Floats:
         new = sorted(set(lags) - set(self._found))
         for lag, outcome in zip(new, self._powers.outcomes(new), strict=True):
             self._found[lag] = self._mesh.coefficient(self._kind, outcome)
+            if self._can_hide and self._mesh.may_peak_beyond(outcome, self._found[lag]):
+                self._unsure.add(lag)
         return np.array([self._found[lag] for lag in lags])
 
 
 def numerical(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
     """Values and errors at rising lags."""
-    traits = copula._traits
-    found = _on_nodes(copula, kind, lags) if traits.smooth else None
-    values, errors = found or _on_cells(copula, kind, lags)
+    traits, unsure = copula._traits, set[int]()
+    level = functools.partial(_Level, copula, kind, unsure=unsure)
+    found = _on_nodes(copula, level, lags) if traits.smooth else None
+    values, errors = found or _on_cells(copula, level, lags)
+    # Parts whose effects cancel in the limit need not cancel on the way there.
+    errors = np.maximum(errors, np.minimum(4 * values, 1 - values) * [t in unsure for t in lags])
     has_formula = traits.known and not traits.boards and copula._depth == 1
     if kind == "beta" and lags[0] == 1 and errors[0] > AIM and has_formula:
         values[0], errors[0] = _first_beta(copula), 1e-7
@@ -44,10 +54,12 @@ def numerical(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, F
     return falling, np.nan_to_num(errors, nan=1).clip(0, 1)
 
 
-def _on_nodes(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats] | None:
+def _on_nodes(
+    copula: Copula, level: Callable[[Mesh], _Level], lags: Sequence[int]
+) -> tuple[Floats, Floats] | None:
     """Each lag takes the first mesh that the next confirms at the powers of two around it."""
     meshes = Nodes.resolving(list(copula._leaves()), copula._traits, MOST_NODES)
-    levels = (_Level(copula, kind, mesh) for mesh in meshes)
+    levels = map(level, meshes)
     coarse, fine = next(levels, None), next(levels, None)
     if coarse is None or fine is None:
         return None
@@ -70,12 +82,12 @@ def _on_nodes(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, F
     return values, errors
 
 
-def _on_cells(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
+def _on_cells(
+    copula: Copula, level: Callable[[Mesh], _Level], lags: Sequence[int]
+) -> tuple[Floats, Floats]:
     """Richardson's extrapolation from three sizes, the largest of about 600, 1200 or 2400."""
-    levels = [
-        _Level(copula, kind, Cells.by_score(halvings, copula._traits)) for halvings in range(3)
-    ]
-    values, errors = _extrapolated(*(level(lags) for level in levels))
+    levels = [level(Cells.by_score(halvings, copula._traits)) for halvings in range(3)]
+    values, errors = _extrapolated(*(each(lags) for each in levels))
     # Cells that are wider than a step mix too soon, and then all agree on nearly 0.
     earlier = [1 << bit for bit in range(lags[-1].bit_length())]
     spread = np.maximum.accumulate(np.abs(levels[2](earlier) - levels[1](earlier)))
@@ -84,9 +96,9 @@ def _on_cells(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, F
         pending = np.flatnonzero((errors > AIM) & (errors < hopeless))
         if len(pending) == 0:
             break
-        levels = [*levels[1:], _Level(copula, kind, Cells.by_score(halvings, copula._traits))]
+        levels = [*levels[1:], level(Cells.by_score(halvings, copula._traits))]
         again = [lags[k] for k in pending.tolist()]
-        values[pending], errors[pending] = _extrapolated(*(level(again) for level in levels))
+        values[pending], errors[pending] = _extrapolated(*(each(again) for each in levels))
     unresolved = np.where(values > 0.05, blur, 1) * (blur > 0.03)
     return values, np.maximum(errors, unresolved)
 
