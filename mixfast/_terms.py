@@ -76,7 +76,13 @@ class Term(NamedTuple):
         shares = np.random.default_rng(0).uniform(-0.1, 1.1, (1024, len(low))).clip(0, 1)
         x = 0.1 + 3 * shares if anywhere else low + shares * (high - low)
         x = x if anywhere else np.vstack([x, low, high, np.clip(0, low, high)]).clip(low, high)
-        gram, diagonal = self.gram(x[:48], x[:47]), self.diagonal(x)
+        try:
+            gram, diagonal = self.gram(x[:48], x[:47]), self.diagonal(x)
+        except ValueError as error:
+            raise ValueError(
+                f"the kernel function failed on trial points: {error}. It must map arrays of shape "
+                "(n, d) and (m, d) to their (n, m) Gram matrix"
+            ) from error
         square, slack = gram[:47], 1e-6 * diagonal.max()
         if np.abs(square - square.T).max() > slack or np.linalg.eigvalsh(square)[0] < -47 * slack:
             raise ValueError("the kernel function is not symmetric and positive semi-definite")

@@ -23,8 +23,8 @@ _PASSED_ON = ("lam", "theta", "step", "t0", "domain", "method", "tol", "budget",
 class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """One pass of kernel gradient descent over the rows, in order.
 
-    The defaults suit standardised features. They are not the paper's schedule, which is lam=0.01,
-    theta=0.75, step=1 and t0=1.
+    The defaults suit standardised features and a centred target: there is no intercept. They are
+    not the paper's schedule, which is lam=0.01, theta=0.75, step=1 and t0=1.
 
     Args:
         kernel: "rbf", "matern", "polynomial" or "sobolev"; or whatever KernelLearner takes.

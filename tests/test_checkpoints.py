@@ -16,7 +16,7 @@ from oracle import assert_same_result
 import mixfast as mf
 from mixfast._study import data, run
 from mixfast.copulas import Checkerboard, Frank, Gaussian
-from mixfast.kernels import RBF, Matern
+from mixfast.kernels import RBF, Custom, Matern
 
 CHAIN = mf.CopulaChain(Gaussian(0.7))
 LEARNER = mf.KernelLearner(RBF(0.1))
@@ -127,6 +127,7 @@ BOARD = np.full((13, 13), 1 / 13)
         ({}, {"learner": mf.KernelLearner(RBF(0.2))}, "the kernel was RBF"),
         ({}, {"learner": mf.KernelLearner(RBF(0.1), lam=0.5)}, "lam was 0.01"),
         ({}, {"learner": mf.KernelLearner(RBF(0.1), initial=([0.5], [1]))}, "initial function"),
+        (*({"learner": mf.KernelLearner(Custom(RBF(1), c_k))} for c_k in (1, 3)), "C_K"),
         (
             {"chain": mf.CopulaChain(Checkerboard(BOARD))},
             {"chain": mf.CopulaChain(Checkerboard((BOARD + np.eye(13)) / 2))},

@@ -84,3 +84,12 @@ def test_a_subclass_needs_only_cdf_and_h(model):
     assert_close(own.rotate(90).h(u, v), model.rotate(90).h(u, v), 1e-12)
     states = mf.CopulaChain(own).sample(600, rng=0)
     assert stats.kendalltau(states[:-1], states[1:])[0] == pytest.approx(model.tau, abs=0.12)
+
+
+def test_a_subclass_with_the_wrong_derivative_is_refused():
+    class Swapped(Subclass):
+        def h(self, u, v):
+            return self.model.h(v, u)
+
+    with pytest.raises(ValueError, match=r"derivative of Swapped\.cdf"):
+        mf.CopulaChain(Swapped(Clayton(2))).sample(3)

@@ -19,6 +19,7 @@ from matplotlib.image import imread
 from oracle import assert_same_result
 
 import mixfast as mf
+from mixfast._study.run import Run
 from mixfast.copulas import Frank
 from mixfast.kernels import RBF, Matern
 
@@ -66,8 +67,6 @@ def test_samples_never_travel():
 
 
 def test_a_failure_stops_the_others_and_keeps_what_is_done(tmp_path, monkeypatch):
-    from mixfast._study.run import Run
-
     original = Run.__init__
 
     def start(run, plan, index, *rest):
@@ -85,6 +84,21 @@ def test_a_failure_stops_the_others_and_keeps_what_is_done(tmp_path, monkeypatch
         with pytest.raises(ZeroDivisionError):
             simulate(t=10**13, executor=executor)
     assert_same_result(simulate(checkpoint=tmp_path), simulate())
+
+
+def test_runs_under_way_are_kept_when_another_fails(tmp_path, monkeypatch):
+    original, all_started = Run.finish, threading.Barrier(4)
+
+    def finish(run, pool):
+        if all_started.wait() == 0:
+            raise ZeroDivisionError
+        time.sleep(0.2)
+        return original(run, pool)
+
+    monkeypatch.setattr(Run, "finish", finish)
+    with ThreadPoolExecutor(4) as executor, pytest.raises(ZeroDivisionError):
+        simulate(executor=executor, checkpoint=tmp_path)
+    assert len(list(tmp_path.glob("run-*"))) == 3
 
 
 def test_bad_executors_and_targets_are_refused():
@@ -149,8 +163,8 @@ def test_sweep_writes_a_tidy_table_and_resumes(command):
     status, out, err = command("sweep study.toml --checkpoint work")
     assert (status, err) == (0, "")
     assert "t(0.5, 4)" in out
-    assert imread("study.png").std() > 0
-    table = Path("study.csv").read_text()
+    assert imread("study-results.png").std() > 0
+    table = Path("study-results.csv").read_text()
     rows = list(csv.DictReader(table.splitlines()))
     expected = mf.simulate(
         mf.Problem(CHAIN, lambda x: np.sin(2 * np.pi * x), noise=0.1),
@@ -165,7 +179,7 @@ def test_sweep_writes_a_tidy_table_and_resumes(command):
 
     Path("work/point-0002/run-000001.npz").unlink()
     assert command("sweep study.toml --checkpoint work")[0] == 0
-    assert Path("study.csv").read_text() == table
+    assert Path("study-results.csv").read_text() == table
     Path("study.toml").write_text(STUDY.replace("noise = 0.1", "noise = 0.2"))
     assert "noise was 0.1" in command("sweep study.toml --checkpoint work")[2]
 

@@ -90,6 +90,7 @@ def test_resume_and_predict(command):
     assert_array_equal(read("p.csv")[1:], read("whole.csv")[1:, -167:])
     assert out.splitlines()[-1] == f"334,,{float(read('p.csv')[2, 0])!r}"
     assert mf.load("model").n_seen == 496
+    assert "learnt again" in command("fit rest.csv --resume model")[2]
     assert "--lags differs" in command("fit rest.csv --resume model --lags 4")[2]
     assert "--lam is 0.5" in command("fit rest.csv --resume model --lam 0.5")[2]
 
@@ -121,14 +122,40 @@ def test_predict_needs_only_the_features(command):
         (CLEAN.replace(",\n", "\n") + "  \n", "--sep ,"),
         (CLEAN.replace("date", "Zürich").encode("latin-1"), "--encoding latin-1"),
         (CLEAN.encode("utf-16"), "--encoding UTF-16"),
+        (CLEAN.replace("1958-04-05", "'s-Hertogenbosch").replace("1959-04-04", "kids'"), ""),
+        (CLEAN.replace("1959-04-04", '"two\nlines, quoted"'), "--sep ,"),
+        (
+            CLEAN.replace("value", "value,")
+            .replace("\n1", ",\n1")
+            .replace(",,\n1958-03", ",\n1958-03")
+            .rstrip("\n")
+            + ",\n",
+            "",
+        ),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_files_as_users_save_them(command, content, flags):
     Path("data.csv").write_text(CLEAN)
     expected = report(command, FIT)
     Path("data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     assert report(command, f"{FIT} {flags}") == expected
+
+
+def test_rows_of_bare_separators_are_passed_over_with_a_warning(command, monkeypatch):
+    monkeypatch.setattr(table, "CHUNK_ROWS", 2)
+    Path("data.csv").write_text(CLEAN)
+    expected = report(command, FIT)
+    Path("data.csv").write_text(CLEAN.replace("1959-04-04", ",\n" * 5 + "1959-04-04"))
+    _, out, err = command(FIT)
+    assert json.loads(out) == expected | {"mse": pytest.approx(expected["mse"])}
+    assert "5 rows of data.csv have no content" in err
+
+
+def test_a_quote_that_first_comes_late(command):
+    lines = [f"note,{k % 7}" for k in range(30_000)]
+    Path("data.csv").write_text("\n".join(["what,value", *lines, '"moved, again",3']))
+    assert report(command, FIT)["rows"] == 30_001
 
 
 def test_parquet_and_awkward_names(command):
@@ -155,7 +182,16 @@ def test_parquet_and_awkward_names(command):
         (CLEAN.replace("317.3", "high"), "", "row 2 of data.csv holds 'high' in column 'value'"),
         (CLEAN.replace("value", "co2"), "", "no column 'value'; its header reads as 'date', 'co2'"),
         (CLEAN.replace("date", "value"), "", "more than one column"),
-        (CLEAN + "Total,9999\n", "", "is a total"),
+        (CLEAN + "Total:,9999\nSource: NOAA,\n", "", "is a total"),
+        (CLEAN.replace("317.3", "1,317.3"), "--sep ,", "row 2 of data.csv has more cells"),
+        ("value\n1\n2\nvalue\n3\n4\n", "", "holds 'value'"),
+        (
+            CLEAN.replace("date", "\u2019").encode("cp1252"),
+            "--encoding latin-1",
+            "save it as UTF-8",
+        ),
+        (CLEAN, "--domain -1 1", "widen --domain"),
+        (CLEAN, "--resume p.csv", "already reads"),
         (BODY, "", "needs a header"),
         (HEADER, "", "too few"),
         ("", "", "is empty"),
@@ -164,7 +200,7 @@ def test_parquet_and_awkward_names(command):
         (CLEAN, "--warmup 500", "nothing to score"),
         (CLEAN, "--resume data.csv", "not a mixfast file"),
     ],
-    ids=range(17),
+    ids=range(22),
 )
 def test_a_bad_file_gets_one_line_and_writes_nothing(command, content, flags, message):
     Path("data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())

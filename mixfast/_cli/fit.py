@@ -60,6 +60,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     output.check_outputs(arguments, arguments.save, arguments.predictions, inputs=[arguments.data])
     resumed = arguments.resume is not None
+    if isinstance(arguments.resume, Path):
+        output.check_paths(
+            [arguments.json, arguments.plot, arguments.predictions], [arguments.resume]
+        )
+    if arguments.save == output.STANDARD_OUTPUT:
+        raise ValueError("--save needs the name of a file")
     fitted = _resumed(arguments) if resumed else _new(arguments)
     table, scores = Table(arguments.data, fitted.recipe.columns, arguments), Scores()
     counts = dict.fromkeys(("rows", "empty", "no_window", "warmup"), 0)
@@ -114,6 +120,8 @@ def _resumed(arguments: argparse.Namespace) -> Fitted:
         raise ValueError(
             f"{max(differs, key=differs.__getitem__)} differs from {path}'s; leave it out"
         )
+    if arguments.raw or arguments.warmup is not None:
+        raise ValueError(f"--raw and --warmup set the scale, which {path} already has")
     options.require_same_learner(arguments, fitted.learner, path)
     return fitted
 
@@ -122,6 +130,8 @@ def _batches(
     table: Table, fitted: Fitted, counts: dict[str, int], advance: Callable[[int], None]
 ) -> Iterator[_Batch]:
     for chunk in table.chunks():
+        if counts["rows"] == 0:
+            fitted.note_opening(chunk)
         samples = fitted.windows.cut(chunk)
         baselines = fitted.baselines.predict_and_learn(samples.actual)
         empty = np.isnan(chunk).any(axis=1)
@@ -157,8 +167,9 @@ def _after_warm_up(
 
 
 def _learn(fitted: Fitted, samples: Samples) -> Floats:
-    recipe = fitted.recipe
-    return recipe.in_own_units(fitted.learner.update(recipe.x(samples), recipe.y(samples)), samples)
+    recipe, learner = fitted.recipe, fitted.learner
+    outputs = learner.update(recipe.x(samples, learner.domain), recipe.y(samples))
+    return recipe.in_own_units(outputs, samples)
 
 
 def _tally(counts: dict[str, int]) -> str:

@@ -1,11 +1,13 @@
 """A learner with its preprocessing, as `fit` saves it in the learner's metadata."""
 
 import dataclasses
+import hashlib
+import warnings
 from pathlib import Path
 
 import numpy as np
 
-from mixfast._checks import count, real
+from mixfast._checks import Floats, count, real
 from mixfast._cli.recipe import Recipe, Windows
 from mixfast._cli.scores import Baselines
 from mixfast._learner import KernelLearner
@@ -20,12 +22,26 @@ class Fitted:
     recipe: Recipe
     windows: Windows
     baselines: Baselines
+    # A digest of the first rows of the file that was learnt last.
+    opening: str = ""
+
+    def note_opening(self, chunk: Floats) -> None:
+        digest = hashlib.sha256(repr(chunk[:20].tolist()).encode()).hexdigest()[:16]
+        if digest == self.opening:
+            warnings.warn(
+                "this file begins like the one that the model learnt last, so those rows are "
+                "learnt again. --resume expects only the rows that follow",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        self.opening = digest
 
     def save(self, path: Path) -> None:
         self.learner.metadata[KEY] = {
             "preprocessing": dataclasses.asdict(self.recipe),
             "recent": [None if np.isnan(each) else each for each in self.windows.recent.tolist()],
             "baselines": dataclasses.asdict(self.baselines),
+            "opening": self.opening,
         }
         self.learner.save(path)
 
@@ -47,4 +63,4 @@ def fitted_from(learner: KernelLearner, path: Path) -> Fitted:
         baselines = Baselines(count("n", n), real("mean", mean), real("last", last))
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"cannot load {path}: its preprocessing is damaged: {error}") from None
-    return Fitted(learner, recipe, Windows(recipe, recent), baselines)
+    return Fitted(learner, recipe, Windows(recipe, recent), baselines, str(stored.get("opening")))

@@ -128,7 +128,9 @@ def cluster(arguments: argparse.Namespace) -> Iterator[Any]:
         yield None
         return
     require_extra("distributed", "dask", "--scheduler")
-    from distributed import Client
+    from concurrent.futures import CancelledError
+
+    from distributed import Client, KilledWorker
 
     try:
         client = Client(arguments.scheduler, timeout=10, set_as_default=False)
@@ -139,7 +141,12 @@ def cluster(arguments: argparse.Namespace) -> Iterator[Any]:
     with client:
         if not client.nthreads():
             warnings.warn("the cluster has no workers yet; waiting", RuntimeWarning, stacklevel=1)
-        yield client
+        try:
+            yield client
+        except (CancelledError, KilledWorker) as error:
+            raise ValueError(
+                f"the cluster was lost, or a run kept killing workers: {error}"
+            ) from None
 
 
 def _given(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -47,7 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
         def predict(samples: Samples) -> int:
             known, predictions = samples.predictable, np.full(len(samples.rows), np.nan)
             usable = samples.where(known)
-            predictions[known] = recipe.in_own_units(learner.predict(recipe.x(usable)), usable)
+            outputs = learner.predict(recipe.x(usable, learner.domain))
+            predictions[known] = recipe.in_own_units(outputs, usable)
             write(samples.rows, samples.actual, predictions)
             return int(known.sum())
 

@@ -74,8 +74,17 @@ class Recipe:
         self.centres = columns.mean(axis=0).tolist()
         self.scales = np.where(spreads > 0, spreads, 1).tolist()
 
-    def x(self, samples: Samples) -> Floats:
-        return (samples.inputs - self.centres[:-1]) / self.scales[:-1]
+    def x(self, samples: Samples, domain: Any) -> Floats:
+        """The learner checks its domain too, but cannot name the file's row."""
+        x = (samples.inputs - self.centres[:-1]) / self.scales[:-1]
+        low, high = domain or (-np.inf, np.inf)
+        if np.shape(low) in ((), x.shape[1:]) and (outside := (x < low) | (x > high)).any():
+            row, column = np.argwhere(outside)[0]
+            raise ValueError(
+                f"row {samples.rows[row]:,} has the input {samples.inputs[row, column]:g}, or "
+                f"{x[row, column]:.4g} on the learner's scale, outside its domain; widen --domain"
+            )
+        return x
 
     def y(self, samples: Samples) -> Floats:
         return (samples.actual - samples.base - self.centres[-1]) / self.scales[-1]

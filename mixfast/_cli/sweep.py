@@ -22,7 +22,7 @@ from mixfast._threads import Pool, check_threads
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("study", type=Path, help="a TOML file, such as examples/study.toml")
-    add("-o", "--output", type=Path, metavar="FILE", help="the table (default: STUDY.csv)")
+    add("-o", "--output", type=Path, metavar="FILE", help="the table (default: STUDY-results.csv)")
     add("--plot", type=Path, metavar="FILE", help="the plot (default: the table's name with .png)")
     add("--threads", type=options.whole, metavar="N", help="(default: one for each core)")
     options.add_hours_flag(add)
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    table = arguments.output or Path(arguments.study.with_suffix(".csv").name)
+    table = arguments.output or Path(f"{arguments.study.stem}-results.csv")
     plot = arguments.plot or table.with_suffix(".png")
     output.check_paths([table, plot], inputs=[arguments.study])
     output.check_plot_path(plot)

@@ -3,7 +3,9 @@
 import argparse
 import contextlib
 import glob
+import itertools
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,8 @@ from mixfast._extras import require_extra
 CHUNK_ROWS = 2**15
 # The header may come after this many rows of titles and notes.
 HEADER_SEARCH = 100
+FOOTER_ROWS = 4
+_NUMBER = re.compile(r"[-+]?[.,]?\d[-+.,\de]*$", re.IGNORECASE)
 EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
@@ -47,11 +51,12 @@ class Table:
             raise ValueError(f"there is no file {path}")
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise ValueError(f"{path} is a spreadsheet; save it as CSV first")
-        self._path, self._decimal, self._names = path, flags.decimal, list(names)
+        self._path, self._names, self._encoding = path, list(names), flags.encoding
         # One thread and a small cache keep the memory flat. No extension is ever fetched.
         settings: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False}
         self._database = duckdb.connect(config=settings | {"enable_external_file_cache": False})
-        self._is_text = path.suffix.lower() not in (".parquet", ".pq")
+        self._is_text = path.suffix.lower() not in (".parquet", ".parq", ".pq")
+        self._decimal = flags.decimal if self._is_text else "."
         self._parameters = {"path": glob.escape(str(path.resolve()))}
         self._source = "read_parquet($path, hive_partitioning = false)"
         if self._is_text:
@@ -60,8 +65,9 @@ class Table:
             self._find_header(optional)
 
     def _csv_source(self, flags: argparse.Namespace) -> str:
-        # With a comment character, rows that begin with #N/A would vanish.
-        options = "header = false, all_varchar = true, comment = '', hive_partitioning = false"
+        # Left to guess, DuckDB takes # for a comment and ' for a quote, and rows vanish.
+        options = """header = false, all_varchar = true, comment = '', quote = '"', escape = '"'"""
+        options += ", parallel = false, hive_partitioning = false"
         self._parameters["encoding"] = flags.encoding
         if flags.sep is not None:
             self._parameters["sep"] = "\t" if flags.sep.lower() in ("tab", r"\t") else flags.sep
@@ -84,7 +90,8 @@ class Table:
     def _is_title(self, row: list[str], later: list[list[str]]) -> bool:
         """A lone word above the header may be a column's name too."""
         words = [_key(cell) for cell in row if cell]
-        return len(words) == 1 and any(words[0] in map(_key, each) for each in later)
+        above_data = itertools.takewhile(lambda each: not any(map(_NUMBER.match, each)), later)
+        return len(words) == 1 and any(words[0] in map(_key, each) for each in above_data)
 
     def _place_of(self, name: str) -> int | None:
         found = [k for k, cell in enumerate(self._header) if _key(cell) == _key(name)]
@@ -118,39 +125,71 @@ class Table:
 
     def chunks(self) -> Iterator[Floats]:
         """Rows of the wanted columns, with NaN for an empty cell."""
-        unnamed = range(max(k for k, cell in enumerate(self._header) if cell) + 1, self._width)
-        # Unquoted decimal commas spill into columns that have no name.
-        spills = " OR ".join(f"regexp_full_match(c{k}, '[0-9]+')" for k in unnamed) or "false"
-        values = ", ".join(map(self._number, self._places))
-        total = "lower(c0) IN ('total', 'totals', 'grand total', 'sum')"
-        done, totals = 0, list[int]()
-        with self._explained():
-            result = self._query(f"SELECT {values}, {total}, {spills} FROM {self._rows()}")
-            while rows := result.fetchmany(CHUNK_ROWS):
-                chunk = np.array(rows, np.float64)
-                if (bad := np.isinf(chunk).any(axis=1) | (chunk[:, -1] > 0)).any():
-                    raise ValueError(
-                        self._bad_row(done + int(np.argmax(bad)), chunk[np.argmax(bad)])
-                    )
-                yield chunk[:, :-2]
-                totals = [*totals, *(done + 1 + np.flatnonzero(chunk[:, -2]))][-2:]
-                done += len(chunk)
-        if totals == [done]:
+        done, blank, first_total, passed_over = 0, 0, 0, 0
+        for values, is_blank, is_total in self._marked_chunks():
+            filled = np.flatnonzero(~is_blank)
+            if len(filled) == 0:
+                blank += len(values)
+                continue
+            # Blank rows count only once something follows them.
+            if self._keeps_blank_rows:
+                waiting = np.full((blank, values.shape[1]), np.nan)
+                chunk = np.vstack([waiting, values[: filled[-1] + 1]])
+            else:
+                chunk = values[filled]
+                passed_over += filled[-1] + 1 - len(filled) + (blank if done else -filled[0])
+                if is_total.any() and not first_total:
+                    first_total = done + 1 + int(np.argmax(is_total[filled]))
+            if (bad := np.isinf(chunk).any(axis=1)).any():
+                raise ValueError(self._bad_row(done + int(np.argmax(bad)), chunk[np.argmax(bad)]))
+            yield chunk[:, :-1]
+            done, blank = done + len(chunk), len(values) - 1 - filled[-1]
+        if first_total > max(done - FOOTER_ROWS, 1):
             raise ValueError(
-                f"the last row of {self._path} is a total, not an observation; remove it"
+                f"row {first_total:,} of {self._path} is a total or a mean, not an observation; "
+                "remove it"
+            )
+        if passed_over:
+            warnings.warn(
+                f"{passed_over:,} rows of {self._path} have no content and were passed over. If "
+                "they stand for missing observations, write NA in them, so that they count as gaps",
+                RuntimeWarning,
+                stacklevel=1,
             )
 
-    def _rows(self) -> str:
+    @property
+    def _keeps_blank_rows(self) -> bool:
+        """With one column, a blank row is an empty cell."""
+        return self._width == 1 or not self._is_text
+
+    def _marked_chunks(self) -> Iterator[tuple[Floats, np.ndarray, np.ndarray]]:
+        """The values end with a column that is infinite where a row is longer than the header."""
+        unnamed = range(max(k for k, cell in enumerate(self._header) if cell) + 1, self._width)
+        spills = " OR ".join(f"TRY_CAST(c{k} AS DOUBLE) IS NOT NULL" for k in unnamed) or "false"
+        columns = [
+            *map(self._number, self._places),
+            f"if({spills}, 'inf'::DOUBLE, 0)",
+            f"NOT ({self._filled()})",
+            r"regexp_matches(c0, '^(grand )?(totals?|sum|average|mean)\b', 'i')",
+        ]
+        with self._explained():
+            result = self._query(f"SELECT {', '.join(columns)} FROM {self._cells()}")
+            while rows := result.fetchmany(CHUNK_ROWS):
+                chunk = np.array(rows, np.float64)
+                yield chunk[:, :-2], chunk[:, -2] > 0, chunk[:, -1] > 0
+
+    def _cells(self) -> str:
         cells = ", ".join(
             f"trim(coalesce(CAST(#{k + 1} AS VARCHAR), ''), ' \t\N{NO-BREAK SPACE}') AS c{k}"
             for k in range(self._width)
         )
-        rows = f"(SELECT {cells} FROM {self._source} OFFSET {self._offset})"
-        # With one column, an empty row is an empty cell.
-        if self._is_text and self._width > 1:
-            filled = " OR ".join(f"c{k} != ''" for k in range(self._width))
-            return f"{rows} WHERE {filled}"
-        return rows
+        return f"(SELECT {cells} FROM {self._source} OFFSET {self._offset})"
+
+    def _filled(self) -> str:
+        return " OR ".join(f"c{k} != ''" for k in range(self._width)) if self._is_text else "true"
+
+    def _rows(self) -> str:
+        return self._cells() + f" WHERE {self._filled()}" * (not self._keeps_blank_rows)
 
     def _number(self, place: int | None) -> str:
         """NaN for an empty cell, and infinity for one that is not a usable number."""
@@ -162,27 +201,28 @@ class Table:
         value = f"TRY_CAST({text} AS DOUBLE)"
         return (
             f"CASE WHEN abs({value}) <= {LARGEST} THEN {value} "
+            f"WHEN lower(c{place}) IN ('true', 'false') THEN (lower(c{place}) = 'true')::DOUBLE "
             f"WHEN lower(c{place}) IN {EMPTY} THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END"
         )
 
     def _bad_row(self, row: int, values: Floats) -> str:
         where = f"row {row + 1:,} of {self._path}"
-        if values[-1]:
-            return f"{where} has more cells than the header; quote numbers with decimal commas"
+        if np.isinf(values[-1]):
+            return f"{where} has more cells than the header; quote numbers that hold commas"
         place = self._places[int(np.argmax(np.isinf(values)))]
         assert place is not None
-        text = self._query(f"SELECT c{place} FROM {self._rows()} LIMIT 1 OFFSET {row}").fetchone()[
-            0
-        ]
+        (text,) = self._query(
+            f"SELECT c{place} FROM {self._rows()} LIMIT 1 OFFSET {row}"
+        ).fetchone()
+        other = "." if self._decimal == "," else ","
         advice = "a finite number; correct it, or leave the cell empty"
-        if re.fullmatch(r"[-+]?\d*[,.]\d+(e[-+]?\d+)?", text, re.IGNORECASE) and (
-            self._decimal not in text
-        ):
-            mark = "," if "," in text else "."
-            advice = f"a number. If {mark!r} is the decimal mark, pass --decimal {mark}"
-        return (
-            f"{where} holds {text[:40]!r} in column {self._header[place]!r}, which is not {advice}"
-        )
+        if re.fullmatch(rf"[-+]?\d*[{other}]\d+(e[-+]?\d+)?", text, re.IGNORECASE):
+            advice = (
+                f"a number. If {other!r} is the decimal mark, pass --decimal {other} but if it "
+                "separates thousands, remove it"
+            )
+        name = self._header[place]
+        return f"{where} holds {text[:40]!r} in column {name!r}, which is not {advice}"
 
     def _query(self, sql: str) -> Any:
         return self._database.execute(sql, self._parameters)
@@ -198,9 +238,14 @@ class Table:
             if isinstance(error, duckdb.InterruptException):
                 raise KeyboardInterrupt from None
             if re.search("unicode|encod|utf-", " ".join(lines[:4]), re.IGNORECASE):
-                cause = "it is in another encoding; pass --encoding latin-1 or --encoding utf-16"
+                cause = f"it is not {self._encoding} text; save it as UTF-8"
+                if self._encoding == "utf-8":
+                    cause += ", or pass --encoding latin-1 or --encoding utf-16"
             elif "sniffing" in lines[0]:
-                cause = "its line ends are mixed, or its quotes or rows are uneven; try --sep"
+                cause = (
+                    "it has mixed line ends or an unclosed quote, or it needs --sep or "
+                    "--encoding utf-16"
+                )
             else:
                 cause = (
                     " ".join(lines[:3])[:300] + ". State the separator with --sep" * self._is_text

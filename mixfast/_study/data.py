@@ -22,12 +22,12 @@ class Block(NamedTuple):
 
 
 class Source:
-    def __init__(self, problem: Problem, entropy: list[int], run: int) -> None:
+    def __init__(self, problem: Problem, entropy: list[int], run: int, n_samples: int) -> None:
         seeds = np.random.SeedSequence(entropy, spawn_key=(run,)).spawn(1 + len(problem._chains))
         self._generators = [np.random.Generator(np.random.PCG64(seed)) for seed in seeds]
         sources = zip(problem._chains, self._generators[1:], strict=True)
         self._streams = [chain._stream(rng) for chain, rng in sources]
-        self._problem, self._run, self.position = problem, run, 0
+        self._problem, self._run, self.position, self.n_samples = problem, run, 0, n_samples
 
     def rewind_to(self, origin: dict[str, Any]) -> None:
         self.position = origin["position"]
@@ -45,6 +45,8 @@ class Source:
         size, noise = block_size(self.position), self._problem.noise
         columns = [stream.take(size) for stream in self._streams]
         x = columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
+        # The target need not work on inputs that are never learnt.
+        x = x[: self.n_samples - self.position]
         try:
             y = self._problem._target_at(x)
         except MemoryError:
@@ -54,7 +56,7 @@ class Source:
             where = f"in run {self._run} at {self._failing_step(x)}"
             raise ValueError(f"the target failed {where}: {cause}") from error
         if noise:
-            y = y + self._generators[0].uniform(-noise, noise, size)
+            y = y + self._generators[0].uniform(-noise, noise, len(y))
         self.position += size
         return Block(x, y, origin)
 
@@ -78,8 +80,9 @@ def block_size(position: int) -> int:
     return min(position + FIRST_BLOCK, LAST_BLOCK)
 
 
-def blocks(source: Source, n_samples: int, *, ahead: bool) -> Generator[Block, None, None]:
+def blocks(source: Source, *, ahead: bool) -> Generator[Block, None, None]:
     """With `ahead`, another thread makes each block while the one before is in use."""
+    n_samples = source.n_samples
     while source.position < (min(n_samples, LAST_BLOCK) if ahead else n_samples):
         yield source.next_block()
     if source.position >= n_samples:

@@ -1,5 +1,6 @@
 """Doing the pending runs of studies, on this process's threads or on an executor."""
 
+import contextlib
 import functools
 import pickle
 import secrets
@@ -66,13 +67,18 @@ def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None
             study, index = waiting.pop(future)
             study.record(index, future.result())
             advance(study.plan.n_steps)
+    except Exception:
+        # Runs that are under way are work that a checkpoint can keep.
+        started = [future for future in waiting if not future.cancel()]
+        for future in as_completed(each for each in started if waiting[each][0].store):
+            with contextlib.suppress(Exception):
+                waiting[future][0].record(waiting[future][1], future.result())
+        raise
     finally:
         del _CALLERS[caller]
         pool.stop()
-        unfinished = {future: task for future, task in waiting.items() if not future.cancel()}
-        for future, (study, index) in unfinished.items():
-            if future.done() and future.exception() is None:
-                study.record(index, future.result())
+        for future in waiting:
+            future.cancel()
 
 
 def _parcel(plan: Plan) -> bytes:

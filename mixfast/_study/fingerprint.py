@@ -42,6 +42,7 @@ def fingerprint(problem: Problem, settings: Settings, model: Model) -> dict[str,
         if setup.is_custom
         else repr(settings.kernel),
         **{name: getattr(settings, name) for name in _LEARNER},
+        "C_K": np.array([setup.c_k_squared]),
         "the domain": np.array([setup.low, setup.high]),
         "the engine": model.choice.method,
         "the initial function": initial,

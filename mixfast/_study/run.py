@@ -41,7 +41,7 @@ class Plan:
 
 class Run:
     def __init__(self, plan: Plan, index: int, stored: dict[str, Any] | None = None) -> None:
-        self._plan, self._source = plan, Source(plan.problem, plan.entropy, index)
+        self._plan, self._source = plan, Source(plan.problem, plan.entropy, index, plan.n_steps)
         self._model = Model.from_state(plan.settings, stored["model"] if stored else plan.start)
         # Rows of error_k, error_rho and error_total. Without f_lambda the first two stay 0.
         self.errors = np.zeros((3, len(plan.rising_t)))
@@ -91,7 +91,7 @@ class Run:
         ahead = pool.n_threads > 1 and self._model.choice.method != "direct"
         x = y = np.empty(0)
         position = 0
-        with contextlib.closing(blocks(self._source, plan.n_steps, ahead=ahead)) as data:
+        with contextlib.closing(blocks(self._source, ahead=ahead)) as data:
             first = int(np.searchsorted(plan.rising_t, self.n_seen + 1))
             for column, t in enumerate(plan.rising_t[first:].tolist(), first):
                 while self.n_seen < t - 1:

@@ -205,6 +205,16 @@ class Copula(ABC):
         return Interpreted(hinv)
 
     def _from_subclass(self, method: str, u: Prob, v: Prob) -> Floats:
+        if "_vetted" not in vars(self):
+            _numeric.require_consistent(
+                functools.partial(self._called, "cdf"),
+                functools.partial(self._called, "h"),
+                type(self).__name__,
+            )
+            vars(self)["_vetted"] = True
+        return self._called(method, u, v)
+
+    def _called(self, method: str, u: Prob, v: Prob) -> Floats:
         u, v, shape = flattened(u, v)
         first, second = (np.minimum(each.p, 1 - 2.0**-53) for each in (u, v))
         name = f"{type(self).__name__}.{method}"
