@@ -28,8 +28,7 @@ INLINE void squared_distances(int metric, const mf_term *term, ptrdiff_t dim,
     }
 }
 
-/* With `monic`, the values come divided by EXP2_LEAD. */
-INLINE void kernel_values(int monic, int kind, int metric, const mf_term *term, ptrdiff_t dim,
+INLINE void kernel_values(int kind, int metric, const mf_term *term, ptrdiff_t dim,
                           const double *centres, const double *x, vec *out) {
     vec r[GROUP];
     if (kind == MF_SOBOLEV) {
@@ -56,7 +55,7 @@ INLINE void kernel_values(int monic, int kind, int metric, const mf_term *term, 
         if (kind != MF_RBF) EACH r[g] = vsqrt(r[g]);
     }
     const double rate = term->rate;
-    exp2_general(monic, GROUP, -LOG2_E * rate, r, out);
+    exp2_scaled(GROUP, -LOG2_E * rate, r, out);
     EACH {
         if (kind == MF_MATERN32) out[g] *= 1 + r[g] * rate;
         if (kind == MF_MATERN52) out[g] *= 1 + r[g] * (rate + r[g] * (rate * rate / 3));
@@ -68,8 +67,6 @@ INLINE void add_term(int job, int kind, int metric, const mf_layout *layout, con
                      const double *tiles, ptrdiff_t n_centres, const double *restrict x,
                      ptrdiff_t n, double *restrict out) {
     const mf_term term = *shared;
-    const int monic = job != ROW && kind == MF_RBF;
-    const double amplitude = term.amplitude * (monic ? EXP2_LEAD : 1);
     const ptrdiff_t dim = metric == LINE ? 1 : layout->kernel.dim;
     const ptrdiff_t rows = dim + layout->channels;
     for (ptrdiff_t i = 0; i < n; i++) {
@@ -78,16 +75,16 @@ INLINE void add_term(int job, int kind, int metric, const mf_layout *layout, con
             const double *centres = tiles + (c & -MF_TILE) * rows + (c & (MF_TILE - 1));
             const double *coefficients = centres + dim * MF_TILE;
             vec k[GROUP];
-            kernel_values(monic, kind, metric, &term, dim, centres, x + i * dim, k);
+            kernel_values(kind, metric, &term, dim, centres, x + i * dim, k);
             EACH {
                 const ptrdiff_t at = g * LANES;
-                if (job == ROW) store(out + c + at, load(out + c + at) + amplitude * k[g]);
+                if (job == ROW) store(out + c + at, load(out + c + at) + term.amplitude * k[g]);
                 if (job != ROW) first[g % 2] += k[g] * load(coefficients + at);
                 if (job == TWO_CHANNELS) second += k[g] * load(coefficients + MF_TILE + at);
             }
         }
-        if (job != ROW) out[2 * i] += amplitude * sum_lanes(first[0] + first[1]);
-        if (job == TWO_CHANNELS) out[2 * i + 1] += amplitude * sum_lanes(second);
+        if (job != ROW) out[2 * i] += term.amplitude * sum_lanes(first[0] + first[1]);
+        if (job == TWO_CHANNELS) out[2 * i + 1] += term.amplitude * sum_lanes(second);
     }
 }
 

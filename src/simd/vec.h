@@ -87,16 +87,12 @@ INLINE double sum_lanes(vec v) {
 /* Adding this rounds a double to an integer, which is left in the low bits. */
 #define ROUNDER 0x1.8p52
 
-/* The leading coefficient of the polynomial below. */
-#define EXP2_LEAD 7.072585949269223e-09
-
 /* out[i] = 2^(rate * v[i]) for i < n <= 8, to a relative 6e-16, for exponents within +-1000.
- * The n polynomials advance together, so that one's latency hides behind the others.
- * With `monic` it comes divided by EXP2_LEAD, which spares the busiest units one operation. */
-INLINE void exp2_general(int monic, int n, double rate, const vec *v, vec *out) {
+ * The n polynomials advance together, so that one's latency hides behind the others. */
+INLINE void exp2_scaled(int n, double rate, const vec *v, vec *out) {
     /* Chebyshev interpolant of 2^f on [-1/2, 1/2], highest power first. */
     static const double coefficients[] = {
-        EXP2_LEAD, 1.0208690299958306e-07, 1.321544258792169e-06,
+        7.072585949269223e-09, 1.0208690299958306e-07, 1.321544258792169e-06,
         1.5252657260200837e-05, 0.0001540353044173605, 0.0013333558230164974,
         0.009618129107606888, 0.05550410866444772, 0.24022650695910097,
         0.69314718055995, 1.0,
@@ -105,16 +101,11 @@ INLINE void exp2_general(int monic, int n, double rate, const vec *v, vec *out) 
     UNROLL for (int i = 0; i < n; i++) {
         rounded[i] = v[i] * rate + ROUNDER;
         fraction[i] = v[i] * rate - (rounded[i] - ROUNDER);
-        p[i] = splat(monic ? 1 : coefficients[0]);
+        p[i] = splat(coefficients[0]);
     }
     UNROLL for (int k = 1; k < 11; k++)
-        UNROLL for (int i = 0; i < n; i++)
-            p[i] = p[i] * fraction[i] + coefficients[k] / (monic ? EXP2_LEAD : 1);
+        UNROLL for (int i = 0; i < n; i++) p[i] = p[i] * fraction[i] + coefficients[k];
     UNROLL for (int i = 0; i < n; i++) out[i] = (vec)((bits)p[i] + ((bits)rounded[i] << 52));
-}
-
-INLINE void exp2_scaled(int n, double rate, const vec *v, vec *out) {
-    exp2_general(0, n, rate, v, out);
 }
 
 #endif
