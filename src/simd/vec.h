@@ -74,9 +74,12 @@ INLINE vec vsqrt(vec v) { return (vec){__builtin_sqrt(v[0]), __builtin_sqrt(v[1]
 
 INLINE double sum_lanes(vec v) {
 #if LANES == 8
-    return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
+    __m256d four = _mm512_castpd512_pd256(v) + _mm512_extractf64x4_pd(v, 1);
 #elif LANES == 4
-    __m128d pair = _mm256_castpd256_pd128(v) + _mm256_extractf128_pd(v, 1);
+    __m256d four = v;
+#endif
+#if LANES >= 4
+    __m128d pair = _mm256_castpd256_pd128(four) + _mm256_extractf128_pd(four, 1);
     return pair[0] + pair[1];
 #else
     return v[0] + v[1];
