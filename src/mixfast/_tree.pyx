@@ -59,6 +59,8 @@ cdef extern from "tree_sums.h" nogil:
         void descend(const mf_tree*, const double* x, Py_ssize_t n, mf_path*) noexcept nogil
         void prefetch_path(const mf_tree*, const mf_path*) noexcept nogil
         void visit(const mf_tree*, double x, mf_path*, mf_decays*, double* sums) noexcept nogil
+        void spread(const mf_tree*, double x, const mf_path*, const mf_decays*, double a,
+                    double b) noexcept nogil
         void decays(const mf_term*, const double* positions, double x, double* out) noexcept nogil
 
     const mf_tree_ops* mf_tree_sums(int isa)
@@ -273,34 +275,13 @@ cdef class Tree(TermEngine):
         """Add a term at the point that was just visited."""
         cdef mf_tree* tree = &self.tree
         cdef double* leaf = tree.leaves + self.path.leaf * tree.leaf_size
-        cdef double* node
-        cdef double* moments
-        cdef const mf_term* term
-        cdef const double* decays
-        cdef Py_ssize_t t
-        cdef int level, slot, order
-        cdef Moments m
-        for level in range(tree.height):
-            node = tree.nodes + self.path.nodes[level] * tree.node_size
-            slot = self.path.slots[level]
-            moments = node + MF_FAN + slot
-            catch_up(tree, node + MF_FAN, tree.moments_size,
-                     tree.node_epochs + self.path.nodes[level])
-            for t in range(tree.kernel.n_terms):
-                term, decays = tree.kernel.terms + t, self.decays.at[level][t]
-                order = mf_order(term.kind)
-                if node[slot] != MF_VACANT:
-                    m = moved(term, point_moments(term, x, 1, False), node[slot] - x, decays[slot])
-                    add_to(moments, order, m, a)
-                    if tree.channels == 2:
-                        add_to(moments + tree.moments_size, order, m, b)
-                if slot > 0:
-                    m = moved(term, point_moments(term, x, 1, True), x - node[slot - 1],
-                              decays[slot - 1])
-                    add_to(moments + LEFTWARD - 1, order, m, a)
-                    if tree.channels == 2:
-                        add_to(moments + LEFTWARD - 1 + tree.moments_size, order, m, b)
-                moments += order * POWER
+        cdef Py_ssize_t node
+        cdef int level
+        for level in range(tree.height if tree.epoch else 0):
+            node = self.path.nodes[level]
+            catch_up(tree, tree.nodes + node * tree.node_size + MF_FAN, tree.moments_size,
+                     tree.node_epochs + node)
+        mf_tree_sums(active_isa()).spread(tree, x, self.path, &self.decays, a, b)
 
         # A repeated input adds to its own place, so the centres of a leaf can always be parted.
         catch_up(tree, leaf + MF_FAN, MF_FAN, tree.leaf_epochs + self.path.leaf)

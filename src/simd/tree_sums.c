@@ -95,6 +95,22 @@ INLINE void add_term(int kind, int channels, const mf_tree *tree, ptrdiff_t t, p
     UNROLL for (int c = 0; c < channels; c++) sums[c] += term->amplitude * sum_lanes(total[c]);
 }
 
+/* Calls `job` for each kernel term, with its kind and the number of channels as constants. */
+#define KIND(kind, job, ...)                                                                       \
+    case kind:                                                                                     \
+        if (tree->channels == 1) job(kind, 1, tree, t, offset, __VA_ARGS__);                       \
+        else job(kind, 2, tree, t, offset, __VA_ARGS__);                                           \
+        offset += 2 * MF_FAN * mf_order(kind);                                                     \
+        break
+#define EACH_TERM(...)                                                                             \
+    for (ptrdiff_t t = 0, offset = MF_FAN; t < tree->kernel.n_terms; t++)                          \
+        switch (tree->kernel.terms[t].kind) {                                                      \
+            KIND(MF_MATERN12, __VA_ARGS__);                                                        \
+            KIND(MF_MATERN32, __VA_ARGS__);                                                        \
+            KIND(MF_MATERN52, __VA_ARGS__);                                                        \
+            KIND(MF_SOBOLEV, __VA_ARGS__);                                                         \
+        }
+
 static void visit(const mf_tree *tree, double x, mf_path *path, mf_decays *decays, double *sums) {
     ptrdiff_t at = tree->root;
     if (tree->height) {
@@ -108,21 +124,41 @@ static void visit(const mf_tree *tree, double x, mf_path *path, mf_decays *decay
     path->place = place_of(tree->leaves + at * tree->leaf_size, x);
 
     sums[0] = sums[1] = 0;
-    for (ptrdiff_t t = 0, offset = MF_FAN; t < tree->kernel.n_terms; t++) {
-        const int kind = tree->kernel.terms[t].kind;
-        switch (kind) {
-#define KIND(kind)                                                                                 \
-    case kind:                                                                                     \
-        if (tree->channels == 1) add_term(kind, 1, tree, t, offset, x, path, decays, sums);        \
-        else add_term(kind, 2, tree, t, offset, x, path, decays, sums);                            \
-        break
-            KIND(MF_MATERN12);
-            KIND(MF_MATERN32);
-            KIND(MF_MATERN52);
-            KIND(MF_SOBOLEV);
+    EACH_TERM(add_term, x, path, decays, sums)
+}
+
+/* Whole vectors are written, so that the next visit can read them without waiting for the cache. */
+INLINE void spread_term(int kind, int channels, const mf_tree *tree, ptrdiff_t t, ptrdiff_t offset,
+                        double x, const mf_path *path, const mf_decays *decays, double a, double b) {
+    static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    const double rate = tree->kernel.terms[t].rate;
+    const ptrdiff_t second = tree->moments_size;
+    for (int level = 0; level < tree->height; level++) {
+        double *node = tree->nodes + path->nodes[level] * tree->node_size;
+        UNROLL for (int leftward = 0; leftward < 2; leftward++) {
+            const int slot = path->slots[level] - leftward, at = slot & (MF_FAN - LANES);
+            const vec separators = load(node + at);
+            const mask chosen = (load(lanes) == (double)(slot - at)) & (separators != MF_VACANT);
+            const vec decay = keep(chosen, load(decays->at[level][t] + at));
+            const vec gap = keep(chosen, vabs(separators - x)), d = vmin(gap * rate, splat(MF_FAR));
+            /* The kernel's polynomial, expanded about the separator. */
+            vec m[] = {splat(1), splat(1), splat(1.0 / 3)};
+            if (kind == MF_MATERN32) m[0] += d;
+            if (kind == MF_MATERN52) m[0] += d * (1 + d * m[2]), m[1] += d * (2.0 / 3);
+            if (kind == MF_SOBOLEV) m[0] = 1 + (leftward ? x - gap : splat(x)), m[1] *= -leftward;
+            UNROLL for (int power = 0; power < 3; power++) {
+                if (power >= mf_order(kind)) continue;
+                double *row = node + offset + (2 * power + leftward) * MF_FAN + at;
+                store(row, load(row) + a * (decay * m[power]));
+                if (channels == 2) store(row + second, load(row + second) + b * (decay * m[power]));
+            }
         }
-        offset += 2 * MF_FAN * mf_order(kind);
     }
+}
+
+static void spread(const mf_tree *tree, double x, const mf_path *path, const mf_decays *decays,
+                   double a, double b) {
+    EACH_TERM(spread_term, x, path, decays, a, b)
 }
 
 static void decays(const mf_term *term, const double *positions, double x, double *out) {
@@ -162,4 +198,4 @@ static void prefetch_path(const mf_tree *tree, const mf_path *path) {
     if (tree->epoch) __builtin_prefetch(tree->leaf_epochs + path->leaf);
 }
 
-const mf_tree_ops MF_VARIANT(mf_tree_sums) = {descend, prefetch_path, visit, decays};
+const mf_tree_ops MF_VARIANT(mf_tree_sums) = {descend, prefetch_path, visit, spread, decays};

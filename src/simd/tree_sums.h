@@ -1,4 +1,4 @@
-/* Reading the tree that src/mixfast/_tree.pyx describes and maintains. */
+/* The vector work on the tree that src/mixfast/_tree.pyx describes and maintains. */
 #ifndef MF_TREE_SUMS_H
 #define MF_TREE_SUMS_H
 
@@ -59,6 +59,8 @@ typedef struct {
     void (*prefetch_path)(const mf_tree *, const mf_path *);
     /* Finish x's path, and put channel c's value at x in sums[c]. */
     void (*visit)(const mf_tree *, double x, mf_path *path, mf_decays *decays, double *sums);
+    /* After a visit, add the terms a and b at x to the moments of the nodes on its path. */
+    void (*spread)(const mf_tree *, double x, const mf_path *, const mf_decays *, double a, double b);
     /* exp(-rate |positions[k] - x|) for k < MF_FAN; ones for the Sobolev kernel. */
     void (*decays)(const mf_term *, const double *positions, double x, double *out);
 } mf_tree_ops;
