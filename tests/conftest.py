@@ -8,6 +8,7 @@ from hypothesis import settings
 import mixfast as mf
 from mixfast import _isa
 from mixfast._cli import main
+from mixfast.copulas._scores import scores_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,6 +21,8 @@ def isa(request):
     _isa.select(request.param)
     yield request.param
     _isa.select(before)
+    # Tables made on another instruction set would not have the bits of a new process's.
+    scores_for.cache_clear()
 
 
 @pytest.fixture

@@ -135,7 +135,8 @@ def test_memory_does_not_grow_with_t():
         mf.simulate(PROBLEM, mf.KernelLearner(RBF(0.1)), t)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.05 * peaks[1]
+    # The thread that samples ahead may or may not hold a block. One float a step would be 80 MB.
+    assert peaks[2] < peaks[1] + 3e6
 
 
 def test_errors_below_the_accuracy_of_f_lambda_warn():
