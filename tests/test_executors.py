@@ -20,6 +20,7 @@ from oracle import assert_same_result
 
 import mixfast as mf
 from mixfast._study.run import Run
+from mixfast._threads import Stopped
 from mixfast.copulas import Frank
 from mixfast.kernels import RBF, Matern
 
@@ -84,6 +85,21 @@ def test_a_failure_stops_the_others_and_keeps_what_is_done(tmp_path, monkeypatch
         with pytest.raises(ZeroDivisionError):
             simulate(t=10**13, executor=executor)
     assert_same_result(simulate(checkpoint=tmp_path), simulate())
+
+
+def test_a_task_that_starts_after_its_caller_has_failed_stops_too():
+    tasks = []
+
+    class Late:
+        def submit(self, *task):
+            tasks.append(task)
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        simulate(executor=Late())
+    work, *arguments = tasks[0]
+    with pytest.raises(Stopped):
+        work(*arguments)
 
 
 def test_runs_under_way_are_kept_when_another_fails(tmp_path, monkeypatch):

@@ -59,10 +59,8 @@ def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None
     _CALLERS[caller] = pool = Pool(1)
     try:
         for study, index in tasks:
-            waiting[executor.submit(work, __version__, parcels[study], index, caller)] = (
-                study,
-                index,
-            )
+            future = executor.submit(work, __version__, parcels[study], index, caller)
+            waiting[future] = study, index
         for future in as_completed(list(waiting)):
             study, index = waiting.pop(future)
             study.record(index, future.result())
@@ -75,10 +73,11 @@ def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None
                 waiting[future][0].record(waiting[future][1], future.result())
         raise
     finally:
-        del _CALLERS[caller]
         pool.stop()
         for future in waiting:
             future.cancel()
+    # After a failure the stopped pool stays, for any task that is just about to begin.
+    del _CALLERS[caller]
 
 
 def _parcel(plan: Plan) -> bytes:
