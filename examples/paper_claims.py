@@ -35,7 +35,7 @@ def decay(squares: np.ndarray) -> float:
 
 def row(*cells: object) -> None:
     print(
-        "".join(f"{cell:>14.3g}" if isinstance(cell, float) else f"{cell!s:>14}" for cell in cells)
+        "".join(f"{cell:>16.3g}" if isinstance(cell, float) else f"{cell!s:>16}" for cell in cells)
     )
 
 
