@@ -126,7 +126,7 @@ def estimate(n=2000, n_series=200, lags=(1, 2, 5, 10)):
         print(copula, truth.round(3), bias.round(4), covered, warned, sep="\t", flush=True)
 
 
-def forecast(t=10**5, n_runs=400):
+def forecast(t=10**5, n_runs=2000):
     """Forecast over simulation, and proven and published over simulated mean squares."""
     chains = [copulas.Frank(theta) for theta in (0, 5, 20, -10)] + [copulas.Gaussian(0.9)]
     for theta, lam in itertools.product([0.6, 0.75, 1], [0.1, 0.01]):
