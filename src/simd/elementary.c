@@ -60,6 +60,19 @@ MAP(vlog1p)
 MAP(vexp)
 MAP(vexpm1)
 
+/* Entries k and k + 1 of every second row. */
+INLINE vec pairs_of(const double *const *rows, int k) {
+#if LANES == 8
+    const __m256d low = _mm256_loadu2_m128d(rows[2] + k, rows[0] + k);
+    const __m256d high = _mm256_loadu2_m128d(rows[6] + k, rows[4] + k);
+    return _mm512_insertf64x4(_mm512_castpd256_pd512(low), high, 1);
+#elif LANES == 4
+    return _mm256_loadu2_m128d(rows[2] + k, rows[0] + k);
+#else
+    return load(rows[0] + k);
+#endif
+}
+
 static void look_up(const mf_table *shared, const double *x, ptrdiff_t n, double *out) {
     const mf_table table = *shared;
     for (ptrdiff_t i = 0; i < n; i += LANES) {
@@ -67,12 +80,16 @@ static void look_up(const mf_table *shared, const double *x, ptrdiff_t n, double
         const bits word = (bits)choose((mask)(raw < table.last), raw, splat(table.last));
         const bits panel = (word - ONE_BITS) >> (52 - MF_PANEL_BITS);
         const vec z = 2 * (vec)(word << (12 + MF_PANEL_BITS) >> 12 | ONE_BITS) - 3;
+        const double *rows[LANES];
+        UNROLL for (int l = 0; l < LANES; l++) rows[l] = table.rows + panel[l] * MF_PANEL_TERMS;
         vec total = {0};
-        UNROLL for (int k = MF_PANEL_TERMS - 1; k >= 0; k--) {
-            vec term = {0};
-            UNROLL for (int l = 0; l < LANES; l++)
-                term[l] = table.rows[panel[l] * MF_PANEL_TERMS + k];
-            total = total * z + term;
+        UNROLL for (int k = MF_PANEL_TERMS - 2; k >= 0; k -= 2) {
+            const vec even = pairs_of(rows, k), odd = pairs_of(rows + 1, k);
+#ifdef X86
+            total = (total * z + X86(unpackhi)(even, odd)) * z + X86(unpacklo)(even, odd);
+#else
+            total = (total * z + (vec){even[1], odd[1]}) * z + (vec){even[0], odd[0]};
+#endif
         }
         store(out + i, total);
     }
