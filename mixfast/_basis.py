@@ -216,16 +216,26 @@ def product_for(term: Term, setup: Setup) -> Product:
         return Product((Factor("monomials", size, 0.0, length, term.amplitude, **powers),), 0.0)  # type: ignore[arg-type]
 
     error = kernel_error(setup.tol)
+    # Without a window a step passes over the weights once, not twice. In a plane that repays more.
+    factors = _axes(term, setup, error, 1.25 if setup.dim == 2 else 1)
+    moving = any(factor.kind == "window" for factor in factors)
+    if moving:
+        factors = _axes(term, setup, error, 1)
+    factors[0] = dataclasses.replace(factors[0], amplitude=term.amplitude)
+    # A feature outside one point's window may be large at another point, so it counts unsquared.
+    return Product(tuple(factors), (error / 2) ** 2 if moving else error)
+
+
+def _axes(term: Term, setup: Setup, error: float, allowance: float) -> list[Factor]:
+    """For each axis, Taylor's series if it is at most `allowance` times as long as the window."""
     factors = []
     for axis, length in enumerate(term.lengths(setup.dim).tolist()):
         low, high = float(setup.low[axis]), float(setup.high[axis])
         align = ALIGN if axis == setup.dim - 1 else 1
         window = _window(low, high, length, error, align)
-        factors.append(_taylor(low, high, length, error, align, window.size) or window)
-    factors[0] = dataclasses.replace(factors[0], amplitude=term.amplitude)
-    # A feature outside one point's window may be large at another point, so it counts unsquared.
-    moving = any(factor.kind == "window" for factor in factors)
-    return Product(tuple(factors), (error / 2) ** 2 if moving else error)
+        longest = int(allowance * window.size)
+        factors.append(_taylor(low, high, length, error, align, longest) or window)
+    return factors
 
 
 def _window(low: float, high: float, length: float, error: float, align: int) -> Factor:

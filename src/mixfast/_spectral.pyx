@@ -86,7 +86,7 @@ cdef class Spectral(Engine):
             start += product.size
             for f, factor in enumerate(product.factors):
                 products[p].factors[f] = compiled_factor(factor, f, product.strides[f], n_scratch)
-                n_scratch += MF_BATCH * MF_SEED + len(factor.padded_constants)
+                n_scratch += MF_BATCH * MF_SEED + 2 * len(factor.padded_constants)
         self.vectors = aligned_zeros((self.channels, basis.size))
         self.scratch = aligned_zeros(n_scratch)
         self.step_nanoseconds = self.channels * (10 + 0.5 * basis.n_active)

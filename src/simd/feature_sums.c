@@ -20,8 +20,9 @@ INLINE seeds *seeds_of(const mf_factor *factor, double *scratch) {
     return (seeds *)(scratch + factor->scratch);
 }
 
-INLINE double *entries_of(const mf_factor *factor, double *scratch) {
-    return scratch + factor->scratch + MF_BATCH * MF_SEED;
+INLINE double *entries_of(const mf_factor *factor, ptrdiff_t sample, double *scratch) {
+    const ptrdiff_t padded = (factor->size + MF_ALIGN - 1) & -MF_ALIGN;
+    return scratch + factor->scratch + MF_BATCH * MF_SEED + (sample & 1) * padded;
 }
 
 /* Vectors of samples whose exponentials advance together. */
@@ -110,31 +111,49 @@ INLINE void grow(const mf_factor *factor, const seeds *from, ptrdiff_t sample, c
         store(entries + j, sequence * load(constants + j));
 }
 
-/* With `adding`, weights += amount * features. Without, the dot product of the two. */
-INLINE double contract(int adding, const mf_product *product, ptrdiff_t sample, double *weights,
-                       double amount, double *scratch) {
+/* The entries of one sample, for each factor of a product. */
+typedef struct {
+    const double *outer, *middle, *last;
+} tensor;
+
+INLINE tensor tensor_of(const mf_product *product, ptrdiff_t sample, double *scratch) {
     static const double one = 1;
     const int n_factors = product->n_factors;
     const mf_factor *factors = product->factors;
-    const double *outer = n_factors > 1 ? entries_of(factors, scratch) : &one;
-    const double *middle = n_factors > 2 ? entries_of(factors + 1, scratch) : &one;
-    const double *last = entries_of(factors + n_factors - 1, scratch);
-    weights += product->start;
-    for (int f = 0; f < n_factors; f++) weights += seeds_of(factors + f, scratch)->place[sample];
+    return (tensor){n_factors > 1 ? entries_of(factors, sample, scratch) : &one,
+                    n_factors > 2 ? entries_of(factors + 1, sample, scratch) : &one,
+                    entries_of(factors + n_factors - 1, sample, scratch)};
+}
+
+INLINE ptrdiff_t place_of(const mf_product *product, ptrdiff_t sample, double *scratch) {
+    ptrdiff_t place = product->start;
+    for (int f = 0; f < product->n_factors; f++)
+        place += seeds_of(product->factors + f, scratch)->place[sample];
+    return place;
+}
+
+/* ADD adds `amount` times a sample's features to the weights, and EVALUATE returns their dot
+ * product. LEARN adds, and in the same pass evaluates the next sample, which has the same place. */
+INLINE double contract(int job, const mf_product *product, ptrdiff_t sample, double *weights,
+                       double amount, double *scratch) {
+    const tensor added = tensor_of(product, sample, scratch);
+    const tensor read = tensor_of(product, sample + (job == LEARN), scratch);
+    weights += place_of(product, sample, scratch);
 
     vec total = {0};
     for (const mf_row *row = product->rows, *stop = row + product->n_rows; row < stop; row++) {
-        const double leading = outer[row->entry[0]] * middle[row->entry[1]];
-        const ptrdiff_t end = row->end;
+        const ptrdiff_t outer = row->entry[0], middle = row->entry[1], end = row->end;
+        const double share = amount * (added.outer[outer] * added.middle[middle]);
         double *w = weights + row->place;
         vec sum = {0};
         for (ptrdiff_t j = row->first; j < end; j += LANES) {
-            if (adding) store(w + j, load(w + j) + (amount * leading) * load(last + j));
-            else sum += load(w + j) * load(last + j);
+            vec weight = load(w + j);
+            if (job != EVALUATE) store(w + j, weight += share * load(added.last + j));
+            if (job != ADD) sum += weight * load(read.last + j);
         }
-        total += sum * leading;
+        total += sum * (read.outer[outer] * read.middle[middle]);
     }
-    return adding ? 0 : sum_lanes(total);
+    return job == ADD ? 0 : sum_lanes(total);
 }
 
 /* One batch of samples. Adding reads its coefficients from y. */
@@ -146,28 +165,54 @@ typedef struct {
     ptrdiff_t n;
 } batch;
 
-INLINE void sweep_products(int job, const batch *b) {
-    const mf_basis *basis = b->basis;
-    const mf_product *first = basis->products, *stop = first + basis->n_products;
-    const int channels = job == ADD ? 1 : basis->channels;
-    for (ptrdiff_t i = 0; i < b->n; i++) {
-        for (const mf_product *p = first; p < stop; p++)
-            for (const mf_factor *f = p->factors; f < p->factors + p->n_factors; f++)
-                grow(f, seeds_of(f, b->scratch), i, b->x + i * basis->dim,
-                     entries_of(f, b->scratch));
-        for (int c = 0; job != ADD && c < channels; c++) {
-            double sum = 0;
-            for (const mf_product *p = first; p < stop; p++)
-                sum += contract(0, p, i, b->weights + c * basis->size, 0, b->scratch);
-            b->sums[2 * i + c] = sum;
+#define EACH_PRODUCT(basis)                                                                        \
+    for (const mf_product *p = basis->products; p < basis->products + basis->n_products; p++)
+
+INLINE void grow_products(const batch *b, ptrdiff_t i) {
+    EACH_PRODUCT(b->basis)
+        for (const mf_factor *f = p->factors; f < p->factors + p->n_factors; f++)
+            grow(f, seeds_of(f, b->scratch), i, b->x + i * b->basis->dim,
+                 entries_of(f, i, b->scratch));
+}
+
+static void evaluate_products(const batch *b, ptrdiff_t i) {
+    grow_products(b, i);
+    for (int c = 0; c < b->basis->channels; c++) {
+        double sum = 0, *weights = b->weights + c * b->basis->size;
+        EACH_PRODUCT(b->basis) sum += contract(EVALUATE, p, i, weights, 0, b->scratch);
+        b->sums[2 * i + c] = sum;
+    }
+}
+
+/* Sample i has been evaluated, and so will the next one be. */
+INLINE void learn_products(const batch *b, ptrdiff_t i) {
+    const double gain = b->steps.gain[i] * (b->y[i] - b->steps.scale[i] * b->sums[2 * i]);
+    const int has_next = i + 1 < b->n;
+    if (has_next) grow_products(b, i + 1);
+    for (int c = 0; c < b->basis->channels; c++) {
+        const double amount = c ? -b->steps.weight[i] * gain : gain;
+        double sum = 0, *weights = b->weights + c * b->basis->size;
+        EACH_PRODUCT(b->basis) {
+            if (has_next && place_of(p, i, b->scratch) == place_of(p, i + 1, b->scratch)) {
+                sum += contract(LEARN, p, i, weights, amount, b->scratch);
+                continue;
+            }
+            contract(ADD, p, i, weights, amount, b->scratch);
+            if (has_next) sum += contract(EVALUATE, p, i + 1, weights, 0, b->scratch);
         }
-        if (job == EVALUATE) continue;
-        double amount = b->y[i];
-        if (job == LEARN) amount = b->steps.gain[i] * (amount - b->steps.scale[i] * b->sums[2 * i]);
-        for (int c = 0; c < channels; c++)
-            for (const mf_product *p = first; p < stop; p++)
-                contract(1, p, i, b->weights + c * basis->size,
-                         c ? -b->steps.weight[i] * amount : amount, b->scratch);
+        if (has_next) b->sums[2 * (i + 1) + c] = sum;
+    }
+}
+
+INLINE void sweep_products(int job, const batch *b) {
+    if (job == LEARN) evaluate_products(b, 0);
+    for (ptrdiff_t i = 0; i < b->n; i++) {
+        if (job == LEARN) learn_products(b, i);
+        if (job == EVALUATE) evaluate_products(b, i);
+        if (job == ADD) {
+            grow_products(b, i);
+            EACH_PRODUCT(b->basis) contract(ADD, p, i, b->weights, b->y[i], b->scratch);
+        }
     }
 }
 

@@ -32,7 +32,7 @@ typedef struct {
     double cell_stride;
     const double *constants;
     const int32_t *parents;
-    /* Where its MF_BATCH seeds lie in the scratch array. Its entries follow them. */
+    /* Where its MF_BATCH seeds lie in the scratch array. The entries of two samples follow. */
     ptrdiff_t scratch;
 } mf_factor;
 
