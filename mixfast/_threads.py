@@ -4,6 +4,7 @@ A pool lives for one call: one that outlives it, like OpenMP's, hangs in a forke
 """
 
 import contextlib
+import itertools
 import math
 import os
 import threading
@@ -75,9 +76,14 @@ class Pool:
         return pool
 
     def spans(self, n: int, most: int) -> list[slice]:
-        """range(n) in at most `most` parts: a few for each thread, in case one falls behind."""
-        parts = 1 if self.n_threads == 1 else min(most, 4 * self.n_threads)
-        return [slice(n * k // parts, n * (k + 1) // parts) for k in range(parts)]
+        """range(n) in at most `most` parts, which shrink so that the threads end together."""
+        if self.n_threads == 1:
+            return [slice(0, n)]
+        shortest = math.ceil(n / min(most, 16 * self.n_threads))
+        edges = [0]
+        while left := n - edges[-1]:
+            edges.append(edges[-1] + min(left, max(shortest, left // (2 * self.n_threads))))
+        return [slice(*pair) for pair in itertools.pairwise(edges)]
 
     def each(self, work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
         """Call `work` on every task. No call is still running when this returns or raises."""

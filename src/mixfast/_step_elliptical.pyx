@@ -92,6 +92,8 @@ cdef class Gaussian(Step):
         cdef Py_ssize_t i
         for i in range(n):
             scores[i] = uniform(rng) - 0.5
+        # Apart from the calls of the generator, this is vectorised.
+        for i in range(n):
             out[i] = 0.5 - fabs(scores[i])
         ops.log(out, n, 2, -1)
         ops.look_up(&self.shock_at_depth.spec, out, n, out)
