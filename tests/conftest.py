@@ -14,6 +14,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    # The longest test goes first, so that no process is left waiting for it at the end.
+    items.sort(key=lambda item: item.name != "test_the_wheel")
+
+
 @pytest.fixture(params=_isa.available())
 def isa(request):
     """Run the test once on each instruction set that this processor has."""
