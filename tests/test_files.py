@@ -1,6 +1,8 @@
 """fit, predict and mixing on users' files."""
 
 import json
+import os
+import sys
 from pathlib import Path
 
 import duckdb
@@ -221,3 +223,36 @@ def test_mixing_uses_the_longest_stretch(command):
     expected = mf.mixing.beta(mf.copulas.fit(x[100:650]), [1, 2])
     assert json.loads(Path("m.json").read_text())["beta"] == expected.tolist()
     assert imread("mixfast-mixing.png").std() > 0
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or "MIXFAST_SANITIZED" in os.environ, reason="reads /proc's memory"
+)
+def test_a_large_file_is_not_kept_in_memory(run_python, tmp_path):
+    note = "a long note, in quotes. " * 16
+    peaks = []
+    for n in (50_000, 300_000):
+        with (tmp_path / "data.csv").open("w") as file:
+            file.write("value,note\n")
+            file.writelines(f'{k},"{note}"\n' for k in range(n))
+        peak = run_python(f"""
+import argparse, pathlib, numpy as np
+from mixfast._cli.table import Table
+flags = argparse.Namespace(sep=None, decimal=".", encoding="utf-8")
+chunks = Table(pathlib.Path("data.csv"), ["value"], flags).chunks()
+assert np.array_equal(np.vstack(list(chunks))[:, 0], np.arange({n}))
+print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+""")
+        peaks.append(int(peak.split()[-1]) / 1000)
+    assert peaks[1] < peaks[0] + 50  # megabytes, for 98 more of text
+
+
+def test_quoted_lines_that_look_like_rows_are_never_read_as_rows(command, monkeypatch):
+    note = "\n7,8" * 1000
+    Path("data.csv").write_text("value,note\n" + "".join(f'{k},"{note}"\n' for k in range(5000)))
+    stated = report(command, FIT)
+    assert stated["rows"] == 5000
+    monkeypatch.setattr(table, "LARGEST_KEPT_BYTES", 0)
+    assert report(command, FIT + " --sep ,") == stated
+    status, out, err = command(FIT)
+    assert "state --sep" in err if status else json.loads(out) == stated

@@ -19,6 +19,7 @@ CHUNK_ROWS = 2**15
 # The header may come after this many rows of titles and notes.
 HEADER_SEARCH = 100
 FOOTER_ROWS = 4
+LARGEST_KEPT_BYTES = 32_000_000
 _NUMBER = re.compile(r"[-+]?[.,]?\d[-+.,\de]*$", re.IGNORECASE)
 EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
@@ -67,11 +68,14 @@ class Table:
     def _csv_source(self, flags: argparse.Namespace) -> str:
         # Left to guess, DuckDB takes # for a comment and ' for a quote, and rows vanish.
         options = """header = false, all_varchar = true, comment = '', quote = '"', escape = '"'"""
-        options += ", parallel = false, hive_partitioning = false"
+        options += ", hive_partitioning = false"
         self._parameters["encoding"] = flags.encoding
         if flags.sep is not None:
             self._parameters["sep"] = "\t" if flags.sep.lower() in ("tab", r"\t") else flags.sep
             options += ", delim = $sep, null_padding = true"
+        # Only the serial reader takes any quoted line end, but it keeps all that it has read.
+        if flags.sep is not None or self._path.stat().st_size <= LARGEST_KEPT_BYTES:
+            options += ", parallel = false"
         return f"read_csv($path, {options}, encoding = $encoding, buffer_size = 4000000)"
 
     def _find_header(self, optional: Sequence[str]) -> None:
@@ -241,6 +245,8 @@ class Table:
                 cause = f"it is not {self._encoding} text; save it as UTF-8"
                 if self._encoding == "utf-8":
                     cause += ", or pass --encoding latin-1 or --encoding utf-16"
+            elif "Parallel CSV Reader" in lines[0]:
+                cause = "it is large and has line ends within quoted cells; state --sep to read it"
             elif "sniffing" in lines[0]:
                 cause = (
                     "it has mixed line ends or an unclosed quote, or it needs --sep or "
