@@ -71,9 +71,14 @@ INLINE void add_term(int job, int kind, int metric, const mf_layout *layout, con
     const ptrdiff_t rows = dim + layout->channels;
     for (ptrdiff_t i = 0; i < n; i++) {
         vec first[2] = {{0}}, second = {0};
+        /* The first points each fetch a share of the next panel. A thread may have only a few. */
+        const double *ahead = n > 1 && i < rows ? tiles + (rows + i) * n_centres : tiles;
         for (ptrdiff_t c = 0; c < n_centres; c += GROUP * LANES) {
             const double *centres = tiles + (c & -MF_TILE) * rows + (c & (MF_TILE - 1));
             const double *coefficients = centres + dim * MF_TILE;
+            if (metric != LINE)
+                UNROLL for (int at = 0; at < GROUP * LANES; at += 8)
+                    __builtin_prefetch(ahead + c + at, 0, 2);
             vec k[GROUP];
             kernel_values(kind, metric, &term, dim, centres, x + i * dim, k);
             EACH {
