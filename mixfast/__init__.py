@@ -1,7 +1,9 @@
 """Fast, exact online kernel learning on dependent data."""
 
+import importlib as _importlib
 import os as _os
 import pkgutil as _pkgutil
+import typing as _typing
 
 # In a clone this folder hides the installed package, which alone has the compiled modules.
 __path__ = _pkgutil.extend_path(__path__, __name__)
@@ -14,18 +16,36 @@ except ModuleNotFoundError as error:
         "Run `pip install .` in the repository, or `make setup` and use .venv/bin/python."
     ) from error
 
-from mixfast import bounds, copulas, hilbert, kernels, mixing
-from mixfast._certify import certify
-from mixfast._chains import CopulaChain
-from mixfast._finite import FiniteChain
-from mixfast._forecast import Forecast, forecast
-from mixfast._learner import KernelLearner
-from mixfast._limits import limits
-from mixfast._load import load
-from mixfast._problem import Problem
-from mixfast._study.result import SimulationResult
-from mixfast._study.simulate import simulate
 from mixfast._version import __version__ as __version__
+
+if _typing.TYPE_CHECKING:
+    from mixfast import bounds, copulas, hilbert, kernels, mixing
+    from mixfast._certify import certify
+    from mixfast._chains import CopulaChain
+    from mixfast._finite import FiniteChain
+    from mixfast._forecast import Forecast, forecast
+    from mixfast._learner import KernelLearner
+    from mixfast._limits import limits
+    from mixfast._load import load
+    from mixfast._problem import Problem
+    from mixfast._study.result import SimulationResult
+    from mixfast._study.simulate import simulate
+
+# Each name is imported at its first use, so a package that embeds the learner pays for that alone.
+_SUBMODULES = ("bounds", "copulas", "embed", "hilbert", "kernels", "mixing")
+_HOMES = {
+    "CopulaChain": "_chains",
+    "FiniteChain": "_finite",
+    "Forecast": "_forecast",
+    "KernelLearner": "_learner",
+    "Problem": "_problem",
+    "SimulationResult": "_study.result",
+    "certify": "_certify",
+    "forecast": "_forecast",
+    "limits": "_limits",
+    "load": "_load",
+    "simulate": "_study.simulate",
+}
 
 __all__ = [
     "CopulaChain",
@@ -45,6 +65,23 @@ __all__ = [
     "mixing",
     "simulate",
 ]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+# A type checker that saw this would accept any misspelt name.
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return _importlib.import_module(f"mixfast.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'mixfast' has no attribute {name!r}")
+        globals()[name] = getattr(_importlib.import_module(f"mixfast.{_HOMES[name]}"), name)
+        return globals()[name]
+
 
 if _os.environ.get("MIXFAST_ISA"):
     _isa.select(_os.environ["MIXFAST_ISA"])

@@ -58,4 +58,11 @@ def test_the_reference_lists_every_public_name():
 
 def test_importing_loads_no_heavy_module(run_python):
     heavy = "{'scipy.stats', 'scipy.special', 'scipy.linalg', 'matplotlib', 'tqdm', 'duckdb'}"
-    assert run_python(f"import sys, mixfast; print({heavy} & set(sys.modules))") == "set()"
+    code = f"import sys; from mixfast import *; print({heavy} & set(sys.modules))"
+    assert run_python(code) == "set()"
+
+
+@pytest.mark.parametrize("name", mf.__all__)
+def test_any_public_name_can_be_the_first_one_used(name, run_python):
+    code = f"import mixfast as mf; print({name!r} in dir(mf), type(mf.{name}), hasattr(mf, 'typo'))"
+    assert run_python(code) == f"True {type(getattr(mf, name))} False"

@@ -1,0 +1,1 @@
+"""Cython's own support code, shared by the compiled modules. It has nothing to call."""
