@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 # The editable install rebuilds on import, and looks for meson, ninja and cython on the PATH.
 export PATH := $(VENV)/bin:$(PATH)
-PIP := .venv/bin/python -m pip install --quiet
+PIP := .venv/bin/python -m pip install --quiet --no-compile
 # Idle BLAS threads would spin against the other test processes.
 PYTEST := OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 BASE ?= main

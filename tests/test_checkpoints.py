@@ -127,7 +127,7 @@ BOARD = np.full((13, 13), 1 / 13)
         ({}, {"learner": mf.KernelLearner(RBF(0.2))}, "the kernel was RBF"),
         ({}, {"learner": mf.KernelLearner(RBF(0.1), lam=0.5)}, "lam was 0.01"),
         ({}, {"learner": mf.KernelLearner(RBF(0.1), initial=([0.5], [1]))}, "initial function"),
-        (*({"learner": mf.KernelLearner(Custom(RBF(1), c_k))} for c_k in (1, 3)), "C_K"),
+        (*({"learner": mf.KernelLearner(Custom(RBF(1), c_k), lam=0)} for c_k in (1, 3)), "C_K"),
         (
             {"chain": mf.CopulaChain(Checkerboard(BOARD))},
             {"chain": mf.CopulaChain(Checkerboard((BOARD + np.eye(13)) / 2))},

@@ -91,7 +91,7 @@ def test_the_wheel(clean, tmp_path):
     clean("pip", "install", "--no-compile", f"{wheel}[cli]", "meson-python", "ninja", "Cython")
     run_the_demo(clean, tmp_path)
     example = shutil.copytree(ROOT / "examples/embedding", tmp_path / "example")
-    clean("pip", "install", "--no-build-isolation", example)
+    clean("pip", "install", "--no-build-isolation", "-Csetup-args=-Doptimization=0", example)
     refusal, n_seen = clean("python", "-c", EMBEDDING).stdout.splitlines()
     assert "holds 1.5, outside the domain" in refusal
     assert n_seen == "150000"

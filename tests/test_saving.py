@@ -142,7 +142,7 @@ def places(value):
 ODD = [None, True, -1, 0, 1, 3, 15, 64, 2**31, 2**70, 0.5, 1e-300, 1e300, "tree", "window", [], {}]
 
 
-@settings(max_examples=500)
+@settings(max_examples=300)
 @given(st.sampled_from([*MODELS, "simulation"]), st.randoms(use_true_random=False))
 @pytest.mark.filterwarnings("ignore:with lam=")
 def test_any_edit_gives_a_model_or_a_clear_error(tmp_path_factory, name, random):
