@@ -39,7 +39,7 @@ sanitize: .venv/.installed .venv/.group-test
 lint: .venv/.installed .venv/.group-test .venv/.group-lint
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/cython-lint src/mixfast/*.pyx src/mixfast/*.pxd examples/embedding/*.pyx
+	.venv/bin/cython-lint src/mixfast/*.p?? src/mixfast/_core/*.p?? examples/embedding/*.pyx
 	.venv/bin/mypy
 
 bench: .venv/.installed .venv/.group-bench

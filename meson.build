@@ -25,13 +25,15 @@ add_project_arguments('-fno-math-errno', language: 'c')
 subdir('src/simd')
 subdir('src/mixfast')
 
+# meson takes no pattern here, and Python leaves a cache in every folder that it imports from.
+list_packages = 'import pathlib; print(*pathlib.Path("mixfast").glob("**/__init__.py"))'
+caches = []
+foreach package : run_command(py, '-c', list_packages, check: true).stdout().split()
+  caches += package.substring(8).replace('__init__.py', '__pycache__')
+endforeach
 install_subdir(
   'mixfast',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: [
-    '__pycache__', '_cli/__pycache__', '_study/__pycache__',
-    'bounds/__pycache__', 'copulas/__pycache__',
-    'hilbert/__pycache__', 'mixing/__pycache__',
-  ],
+  exclude_directories: caches,
 )

@@ -54,7 +54,7 @@ def report():
 
 
 def pytest_terminal_summary(terminalreporter):
-    from mixfast import _isa
+    from mixfast._core import isa as _isa
 
     terminalreporter.section(f"ratios within this run ({_isa.active()})")
     rows = [("work", "measured", "target", "", ""), *ROWS]

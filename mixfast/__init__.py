@@ -9,40 +9,41 @@ import typing as _typing
 __path__ = _pkgutil.extend_path(__path__, __name__)
 
 try:
-    import mixfast._isa as _isa
+    import mixfast._core.isa as _isa
 except ModuleNotFoundError as error:
     raise ImportError(
         "mixfast's compiled modules are not installed for this Python. "
         "Run `pip install .` in the repository, or `make setup` and use .venv/bin/python."
     ) from error
 
-from mixfast._version import __version__ as __version__
+from mixfast import _legacy
+from mixfast._lib.version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
     from mixfast import bounds, copulas, hilbert, kernels, mixing
-    from mixfast._certify import certify
-    from mixfast._chains import CopulaChain
-    from mixfast._finite import FiniteChain
-    from mixfast._forecast import Forecast, forecast
-    from mixfast._learner import KernelLearner
-    from mixfast._limits import limits
+    from mixfast._chains.copula_chain import CopulaChain
+    from mixfast._chains.finite_chain import FiniteChain
+    from mixfast._learner.learner import KernelLearner
+    from mixfast._lib.limits import limits
     from mixfast._load import load
-    from mixfast._problem import Problem
+    from mixfast._problem.problem import Problem
     from mixfast._study.result import SimulationResult
     from mixfast._study.simulate import simulate
+    from mixfast._theory.certify import certify
+    from mixfast._theory.expected_error import Forecast, forecast
 
 # Each name is imported at its first use, so a package that embeds the learner pays for that alone.
 _SUBMODULES = ("bounds", "copulas", "embed", "hilbert", "kernels", "mixing")
 _HOMES = {
-    "CopulaChain": "_chains",
-    "FiniteChain": "_finite",
-    "Forecast": "_forecast",
-    "KernelLearner": "_learner",
-    "Problem": "_problem",
+    "CopulaChain": "_chains.copula_chain",
+    "FiniteChain": "_chains.finite_chain",
+    "Forecast": "_theory.expected_error",
+    "KernelLearner": "_learner.learner",
+    "Problem": "_problem.problem",
     "SimulationResult": "_study.result",
-    "certify": "_certify",
-    "forecast": "_forecast",
-    "limits": "_limits",
+    "certify": "_theory.certify",
+    "forecast": "_theory.expected_error",
+    "limits": "_lib.limits",
     "load": "_load",
     "simulate": "_study.simulate",
 }
@@ -83,5 +84,6 @@ if not _typing.TYPE_CHECKING:
         return globals()[name]
 
 
+_legacy.install()
 if _os.environ.get("MIXFAST_ISA"):
     _isa.select(_os.environ["MIXFAST_ISA"])

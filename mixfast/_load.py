@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from mixfast import _archive
-from mixfast._learner import KernelLearner
+from mixfast._learner.learner import KernelLearner
+from mixfast._lib import archive as _archive
 from mixfast._study.result import SimulationResult
 
 _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {

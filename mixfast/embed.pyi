@@ -1,6 +1,6 @@
 from numpy.typing import ArrayLike
 
-from mixfast._checks import Floats
+from mixfast._lib.checks import Floats
 
 class Kernel:
     def __call__(self, X: ArrayLike, Y: ArrayLike) -> Floats: ...

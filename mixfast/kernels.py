@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast import _checks, _limits
-from mixfast._checks import Floats
-from mixfast._terms import Term as _Term
-from mixfast._terms import dimension_of as _dimension_of
+from mixfast._kernels.terms import Term as _Term
+from mixfast._kernels.terms import dimension_of as _dimension_of
+from mixfast._lib import checks as _checks
+from mixfast._lib import limits as _limits
+from mixfast._lib.checks import Floats
 
 __all__ = ["RBF", "Custom", "Kernel", "Matern", "Polynomial", "Sobolev"]
 

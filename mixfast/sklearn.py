@@ -5,10 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast import _defaults, kernels
-from mixfast._checks import Floats
-from mixfast._extras import require_extra
-from mixfast._learner import KernelLearner
+from mixfast import kernels
+from mixfast._learner import defaults as _defaults
+from mixfast._learner.learner import KernelLearner
+from mixfast._lib.checks import Floats
+from mixfast._lib.extras import require_extra
 
 require_extra("sklearn", "sklearn", "mixfast.sklearn")
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import settings
 
 import mixfast as mf
-from mixfast import _isa
 from mixfast._cli import main
+from mixfast._core import isa as _isa
 from mixfast.copulas._scores import scores_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import mixfast as mf
 from mixfast import hilbert, mixing
-from mixfast._moments import Moments
+from mixfast._core.moments import Moments
 from mixfast.bounds import RKHS, Hilbert, _published
 from mixfast.kernels import RBF
 from mixfast.mixing import Envelope

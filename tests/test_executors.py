@@ -19,8 +19,8 @@ from matplotlib.image import imread
 from oracle import assert_same_result
 
 import mixfast as mf
+from mixfast._lib.threads import Stopped
 from mixfast._study.run import Run
-from mixfast._threads import Stopped
 from mixfast.copulas import Frank
 from mixfast.kernels import RBF, Matern
 

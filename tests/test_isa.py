@@ -1,6 +1,6 @@
 import pytest
 
-from mixfast import _isa
+from mixfast._core import isa as _isa
 
 
 def test_each_instruction_set_runs_its_own_copy(isa):
@@ -8,13 +8,17 @@ def test_each_instruction_set_runs_its_own_copy(isa):
 
 
 def test_the_widest_instruction_set_is_the_default(run_python):
-    printed = run_python("from mixfast import _isa; print(_isa.active())", MIXFAST_ISA="")
+    printed = run_python(
+        "from mixfast._core import isa as _isa; print(_isa.active())", MIXFAST_ISA=""
+    )
     assert printed == _isa.available()[-1]
 
 
 def test_the_environment_selects_an_instruction_set(run_python):
     narrowest = _isa.available()[0]
-    printed = run_python("from mixfast import _isa; print(_isa.active())", MIXFAST_ISA=narrowest)
+    printed = run_python(
+        "from mixfast._core import isa as _isa; print(_isa.active())", MIXFAST_ISA=narrowest
+    )
     assert printed == narrowest
 
 

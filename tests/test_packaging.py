@@ -85,8 +85,8 @@ def test_the_wheel(clean, tmp_path):
     (package,) = tmp_path.glob("venv/lib/*/site-packages/mixfast")
     assert (package / "py.typed").exists()
     assert {path.name for path in package.glob("*.pxd")} == {"__init__.pxd", "embed.pxd"}
-    for module in package.glob("*.so"):
-        assert (package / (module.name.split(".")[0] + ".pyi")).exists()
+    for module in package.rglob("*.so"):
+        assert module.with_name(module.name.split(".")[0] + ".pyi").exists()
 
     clean("pip", "install", "--no-compile", f"{wheel}[cli]", "meson-python", "ninja", "Cython")
     run_the_demo(clean, tmp_path)

@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from mixfast import __version__
-from mixfast._certify import certify
 from mixfast._cli import options, output
 from mixfast._cli.mixing import describe
 from mixfast._cli.theory import as_published
+from mixfast._theory.certify import certify
 from mixfast.bounds import RKHS, Bound
 
 FIELDS = ("init", "samp_sq", "total")

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-import mixfast._isa as _isa
+import mixfast._core.isa as _isa
 from mixfast import copulas, kernels
-from mixfast._chains import CopulaChain
+from mixfast._chains.copula_chain import CopulaChain
 from mixfast._cli import output
 from mixfast._cli.targets import sine
 from mixfast._cli.theory import theory_for
-from mixfast._learner import KernelLearner
-from mixfast._problem import Problem
+from mixfast._learner.learner import KernelLearner
+from mixfast._problem.problem import Problem
 from mixfast._study.simulate import simulate
 
 COPULAS = {"i.i.d.": copulas.Independence(), "Frank(30) chain": copulas.Frank(30)}

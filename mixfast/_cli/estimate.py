@@ -6,10 +6,10 @@ import warnings
 import numpy as np
 
 from mixfast import __version__, mixing
-from mixfast._checks import Floats
 from mixfast._cli import output
 from mixfast._cli.table import Table
-from mixfast._limits import require_memory
+from mixfast._lib.checks import Floats
+from mixfast._lib.limits import require_memory
 
 
 def run(arguments: argparse.Namespace, lags: list[int]) -> None:

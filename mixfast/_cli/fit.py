@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixfast import __version__, _defaults, kernels
-from mixfast._checks import Floats
+from mixfast import __version__, kernels
 from mixfast._cli import options, output
 from mixfast._cli.model_file import Fitted, fitted_from, load_learner
 from mixfast._cli.recipe import Recipe, Samples, Windows
 from mixfast._cli.scores import Baselines, Scores
 from mixfast._cli.table import Table, add_file_flags
-from mixfast._progress import progress_bar
+from mixfast._learner import defaults as _defaults
+from mixfast._lib.checks import Floats
+from mixfast._lib.progress import progress_bar
 
 # With a budget, time per row and memory stay flat.
 BUDGET, WARM_UP = 200, 100

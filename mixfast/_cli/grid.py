@@ -7,10 +7,10 @@ import tomllib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mixfast._checks import count, real
 from mixfast._cli import options
-from mixfast._learner import KernelLearner
-from mixfast._problem import Problem
+from mixfast._learner.learner import KernelLearner
+from mixfast._lib.checks import count, real
+from mixfast._problem.problem import Problem
 from mixfast._study.study import checkpoints
 
 MOST_POINTS = 10_000

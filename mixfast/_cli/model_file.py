@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mixfast._checks import Floats, count, real
 from mixfast._cli.recipe import Recipe, Windows
 from mixfast._cli.scores import Baselines
-from mixfast._learner import KernelLearner
+from mixfast._learner.learner import KernelLearner
+from mixfast._lib.checks import Floats, count, real
 from mixfast._load import load
 
 KEY = "mixfast fit"

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from mixfast._chains import CopulaChain
+from mixfast._chains.copula_chain import CopulaChain
 from mixfast._cli import output
 from mixfast._cli.specs import parse_copula, parse_kernel, parse_marginal
 from mixfast._cli.targets import BUILT_IN, find_target
-from mixfast._extras import require_extra
-from mixfast._learner import KernelLearner
-from mixfast._limits import limits
-from mixfast._problem import Problem
-from mixfast._settings import METHODS
+from mixfast._engines.settings import METHODS
+from mixfast._learner.learner import KernelLearner
+from mixfast._lib.extras import require_extra
+from mixfast._lib.limits import limits
+from mixfast._problem.problem import Problem
 
 DEFAULT_COPULA = "frank(5)"
 LEARNER_OPTIONS = ("lam", "theta", "step", "t0", "domain", "method", "tol", "budget", "average")

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from mixfast._archive import replacing
-from mixfast._extras import require_extra
+from mixfast._lib.archive import replacing
+from mixfast._lib.extras import require_extra
 
 STANDARD_OUTPUT = Path("-")
 

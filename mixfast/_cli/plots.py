@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixfast._checks import Floats
 from mixfast._cli.theory import Theory, fitted_rate
+from mixfast._lib.checks import Floats
 from mixfast._study.result import SimulationResult
 from mixfast.bounds import Bound
 from mixfast.mixing import Estimate

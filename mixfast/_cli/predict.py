@@ -10,8 +10,8 @@ from mixfast._cli import options, output
 from mixfast._cli.model_file import KEY, fitted_from, load_learner
 from mixfast._cli.recipe import Recipe, Samples, Windows
 from mixfast._cli.table import Table, add_file_flags
-from mixfast._learner import KernelLearner
-from mixfast._progress import progress_bar
+from mixfast._learner.learner import KernelLearner
+from mixfast._lib.progress import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

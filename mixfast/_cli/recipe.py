@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mixfast._checks import Floats, count, floats
+from mixfast._lib.checks import Floats, count, floats
 
 MOST_LAGS = 1000
 

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from mixfast._checks import Floats
+from mixfast._lib.checks import Floats
 
 FORECASTERS = ("mixfast", "last value", "mean")
 SHOWN_ROWS = 300

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from mixfast import __version__
-from mixfast._checks import Floats
 from mixfast._cli import options, output
 from mixfast._cli.theory import fitted_rate, theory_for
+from mixfast._lib.checks import Floats
 from mixfast._study.simulate import simulate
 
 ERRORS = {

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from mixfast import __version__
-from mixfast._archive import replacing
 from mixfast._cli import options, output
 from mixfast._cli.grid import Grid, Point, parse_grid
-from mixfast._limits import limits
+from mixfast._lib.archive import replacing
+from mixfast._lib.limits import limits
+from mixfast._lib.threads import Pool, check_threads
 from mixfast._study.checkpoint import claimed
 from mixfast._study.execution import checked_executor, execute
 from mixfast._study.result import ERRORS, SimulationResult
 from mixfast._study.study import Study
-from mixfast._threads import Pool, check_threads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

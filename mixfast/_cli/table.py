@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from mixfast._checks import LARGEST, Floats
-from mixfast._extras import require_extra
+from mixfast._lib.checks import LARGEST, Floats
+from mixfast._lib.extras import require_extra
 
 CHUNK_ROWS = 2**15
 # The header may come after this many rows of titles and notes.

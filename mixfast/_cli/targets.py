@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mixfast._checks import Floats
+from mixfast._lib.checks import Floats
 
 Target = Callable[[Floats], Floats]
 

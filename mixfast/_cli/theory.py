@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixfast._certify import certify
-from mixfast._checks import Floats
-from mixfast._forecast import forecast_with_doubts
-from mixfast._learner import KernelLearner
-from mixfast._problem import Problem
+from mixfast._learner.learner import KernelLearner
+from mixfast._lib.checks import Floats
+from mixfast._problem.problem import Problem
+from mixfast._theory.certify import certify
+from mixfast._theory.expected_error import forecast_with_doubts
 from mixfast.bounds import Bound
 
 DELTA = 0.1

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mixfast import _archive
-from mixfast._archive import require, require_array
-from mixfast._checks import Floats, count
+from mixfast._lib import archive as _archive
+from mixfast._lib.archive import require, require_array
+from mixfast._lib.checks import Floats, count
 from mixfast._study.fingerprint import difference
 from mixfast._study.run import Plan, Run
 

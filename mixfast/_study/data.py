@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixfast._checks import Floats
-from mixfast._problem import Problem
+from mixfast._lib.checks import Floats
+from mixfast._problem.problem import Problem
 
 # Blocks double from the first size to the last. They end at fixed steps, so a run's data do not
 # depend on t, on the checkpoints or on any interruption.

@@ -7,12 +7,12 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mixfast._checks import Floats
-from mixfast._progress import progress_bar
+from mixfast._lib.checks import Floats
+from mixfast._lib.progress import progress_bar
+from mixfast._lib.threads import Pool
+from mixfast._lib.version import __version__
 from mixfast._study.run import Plan, Run
 from mixfast._study.study import Study
-from mixfast._threads import Pool
-from mixfast._version import __version__
 
 Task = tuple[Study, int]
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from mixfast import _engines
-from mixfast._checks import Floats
-from mixfast._finite import FiniteChain
-from mixfast._model import Model
-from mixfast._problem import Problem
-from mixfast._quadrature import Chain
-from mixfast._settings import Settings
-from mixfast._threads import Pool
+from mixfast._chains.finite_chain import FiniteChain
+from mixfast._engines import driving as _engines
+from mixfast._engines.settings import Settings
+from mixfast._learner.model import Model
+from mixfast._lib.checks import Floats
+from mixfast._lib.threads import Pool
+from mixfast._problem.problem import Problem
+from mixfast._problem.quadrature import Chain
 from mixfast.copulas import Copula
 from mixfast.copulas._base import Builtin
 

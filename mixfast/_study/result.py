@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast import _archive
-from mixfast._archive import require, require_array
-from mixfast._checks import Floats
-from mixfast._settings import METHODS
+from mixfast._engines.settings import METHODS
+from mixfast._lib import archive as _archive
+from mixfast._lib.archive import require, require_array
+from mixfast._lib.checks import Floats
 
 ERRORS = ("error_k", "error_rho", "error_total")
 

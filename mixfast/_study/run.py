@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast import _engines
-from mixfast._archive import require, require_array
-from mixfast._checks import Floats, count
-from mixfast._model import Model
-from mixfast._problem import Problem
-from mixfast._settings import Settings
+from mixfast._engines import driving as _engines
+from mixfast._engines.settings import Settings
+from mixfast._experiment.yardstick import Yardstick
+from mixfast._learner.model import Model
+from mixfast._lib.archive import require, require_array
+from mixfast._lib.checks import Floats, count
+from mixfast._lib.threads import Pool
+from mixfast._problem.problem import Problem
 from mixfast._study.data import Source, block_size, blocks
-from mixfast._threads import Pool
-from mixfast._yardstick import Yardstick
 
 # A run is saved this often, unless saving would then take more than a twentieth of the time.
 SAVE_SECONDS = 2.0

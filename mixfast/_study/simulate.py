@@ -4,14 +4,14 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from mixfast._archive import PathLike
-from mixfast._learner import KernelLearner
-from mixfast._problem import Problem
+from mixfast._learner.learner import KernelLearner
+from mixfast._lib.archive import PathLike
+from mixfast._lib.threads import Pool, check_threads
+from mixfast._problem.problem import Problem
 from mixfast._study.checkpoint import claimed
 from mixfast._study.execution import checked_executor, execute
 from mixfast._study.result import SimulationResult
 from mixfast._study.study import Study
-from mixfast._threads import Pool, check_threads
 
 
 def simulate(

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._checks import Floats, count
-from mixfast._forewarn import require_feasible
-from mixfast._learner import KernelLearner
-from mixfast._limits import require_memory
-from mixfast._problem import Problem
+from mixfast._experiment.template import prepare_template
+from mixfast._experiment.yardstick import Yardstick
+from mixfast._learner.forewarn import require_feasible
+from mixfast._learner.learner import KernelLearner
+from mixfast._lib.checks import Floats, count
+from mixfast._lib.limits import require_memory
+from mixfast._lib.threads import Pool
+from mixfast._problem.problem import Problem
 from mixfast._study.checkpoint import Store
 from mixfast._study.fingerprint import fingerprint
 from mixfast._study.result import SimulationResult
 from mixfast._study.run import Plan
-from mixfast._template import prepare_template
-from mixfast._threads import Pool
-from mixfast._yardstick import Yardstick
 
 CHECKPOINTS_PER_DECADE = 4
 

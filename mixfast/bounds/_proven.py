@@ -1,4 +1,4 @@
-"""The proven bounds, from the recursion of mixfast._moments, and their inverse."""
+"""The proven bounds, from the recursion of mixfast._core.moments, and their inverse."""
 
 import functools
 import math
@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixfast._checks import Floats
-from mixfast._moments import Moments
+from mixfast._core.moments import Moments
+from mixfast._lib.checks import Floats
 from mixfast.mixing import Envelope
 
 LARGEST_T = 1e300

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mixfast._checks import Floats
+from mixfast._lib.checks import Floats
 
 
 def log_init(t: Floats, theta: float, alpha: float) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._checks import LARGEST, Floats, floats, real
+from mixfast._lib.checks import LARGEST, Floats, floats, real
 from mixfast.bounds import _proven, _published
 from mixfast.bounds._proven import LARGEST_T, Noise
 from mixfast.mixing import Envelope

@@ -6,8 +6,9 @@ import math
 
 import numpy as np
 
-from mixfast import _step, _step_explicit
-from mixfast._checks import Floats
+from mixfast._core import step as _step
+from mixfast._core import step_explicit as _step_explicit
+from mixfast._lib.checks import Floats
 from mixfast.copulas._archimedean import Clayton
 from mixfast.copulas._base import Copula, Family
 from mixfast.copulas._prob import Prob

@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 
-from mixfast import _step, _step_archimedean
-from mixfast._checks import LARGEST, Floats
-from mixfast._integrate import integrate
+from mixfast._core import step as _step
+from mixfast._core import step_archimedean as _step_archimedean
+from mixfast._lib.checks import LARGEST, Floats
+from mixfast._numerics.integrate import integrate
 from mixfast.copulas._base import Copula, Family
 from mixfast.copulas._prob import Prob, log_one_minus_exp, softplus
 from mixfast.copulas._singular import Frechet, Independence

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import embed
-from mixfast._checks import Floats, count, floats, real
-from mixfast._step import Interpreted, InTurn, Reflected, Step, Supplied
+from mixfast._core.step import Interpreted, InTurn, Reflected, Step, Supplied
+from mixfast._lib.checks import Floats, count, floats, real
 from mixfast.copulas import _composition, _numeric
 from mixfast.copulas._mesh import Mesh
 from mixfast.copulas._prob import Prob, flattened

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixfast import _step, _step_explicit
-from mixfast._checks import Floats, stochastic_matrix
+from mixfast._core import step as _step
+from mixfast._core import step_explicit as _step_explicit
+from mixfast._lib.checks import Floats, stochastic_matrix
 from mixfast.copulas._base import Copula, Family
 from mixfast.copulas._prob import Prob
 from mixfast.copulas._traits import Traits

@@ -11,8 +11,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._checks import Floats
-from mixfast._integrate import integrate
+from mixfast._lib.checks import Floats
+from mixfast._numerics.integrate import integrate
 from mixfast.copulas import _numeric
 from mixfast.copulas._mesh import REACH, Cells, Law, Mesh, Nodes
 from mixfast.copulas._prob import TINY, Prob, flattened

@@ -8,9 +8,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast import _step, _step_elliptical
-from mixfast._checks import LARGEST, Floats
-from mixfast._integrate import integrate
+from mixfast._core import step as _step
+from mixfast._core import step_elliptical as _step_elliptical
+from mixfast._lib.checks import LARGEST, Floats
+from mixfast._numerics.integrate import integrate
 from mixfast.copulas._base import Copula, Family
 from mixfast.copulas._mesh import mean_h
 from mixfast.copulas._prob import Prob, flattened, log_cosh

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._checks import Floats
+from mixfast._lib.checks import Floats
 from mixfast.copulas import _ranks
 from mixfast.copulas._algebraic import FGM, AliMikhailHaq, Plackett
 from mixfast.copulas._archimedean import Clayton, Frank, Gumbel, Joe

@@ -12,9 +12,9 @@ from typing import Protocol
 
 import numpy as np
 
-from mixfast import _variation
-from mixfast._checks import Floats
-from mixfast._integrate import integrate
+from mixfast._core import variation as _variation
+from mixfast._lib.checks import Floats
+from mixfast._numerics.integrate import integrate
 from mixfast.copulas._prob import Prob
 from mixfast.copulas._scores import scores_for
 from mixfast.copulas._traits import Traits

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mixfast import _step
-from mixfast._checks import SUM_TOLERANCE, Floats, floats
+from mixfast._core import step as _step
+from mixfast._lib.checks import SUM_TOLERANCE, Floats, floats
 from mixfast.copulas import _composition, _numeric
 from mixfast.copulas._base import Builtin, Copula, Rotated
 from mixfast.copulas._elliptical import Elliptical

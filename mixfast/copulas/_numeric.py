@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._checks import Floats
-from mixfast._integrate import integrate
+from mixfast._lib.checks import Floats
+from mixfast._numerics.integrate import integrate
 from mixfast.copulas._prob import Prob, flattened
 
 Conditional: TypeAlias = Callable[[Prob, Prob], Prob]

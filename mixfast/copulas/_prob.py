@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixfast._checks import Floats
+from mixfast._lib.checks import Floats
 
 # Arguments nearer than this to 0 or 1 count as this near.
 TINY = 1e-300

@@ -7,8 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from mixfast import _step, _step_explicit
-from mixfast._checks import Floats
+from mixfast._core import step as _step
+from mixfast._core import step_explicit as _step_explicit
+from mixfast._lib.checks import Floats
 from mixfast.copulas._base import Copula, Family
 from mixfast.copulas._mesh import Mesh
 from mixfast.copulas._prob import Prob

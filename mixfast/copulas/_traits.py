@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixfast._checks import Floats
+from mixfast._lib.checks import Floats
 from mixfast.copulas._prob import Prob
 
 # Where a state at an end of the interval goes: the chances of 0, of 1 and of the inside.

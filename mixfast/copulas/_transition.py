@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixfast._checks import Floats
+from mixfast._lib.checks import Floats
 
 
 class Outcome(NamedTuple):

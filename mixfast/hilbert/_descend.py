@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast import _descent
-from mixfast._checks import Floats, count, floats, points, real, require_moderate, whole_numbers
-from mixfast._limits import require_memory
+from mixfast._core import hilbert_steps as _descent
+from mixfast._lib.checks import Floats, count, floats, points, real, require_moderate, whole_numbers
+from mixfast._lib.limits import require_memory
 from mixfast.hilbert._quadratic import checked_potentials
 
 Vector = TypeVar("Vector")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._checks import SUM_TOLERANCE, Floats, floats, require_moderate
-from mixfast._finite import FiniteChain
+from mixfast._chains.finite_chain import FiniteChain
+from mixfast._lib.checks import SUM_TOLERANCE, Floats, floats, require_moderate
 from mixfast.bounds import Hilbert
 
 

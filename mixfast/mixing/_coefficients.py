@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._checks import Floats, whole_numbers
+from mixfast._lib.checks import Floats, whole_numbers
 from mixfast.copulas import Copula
 from mixfast.mixing import _exact
 from mixfast.mixing._numerical import ACCURACY, numerical

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._checks import Floats
-from mixfast._integrate import integrate
+from mixfast._lib.checks import Floats
+from mixfast._numerics.integrate import integrate
 from mixfast.copulas import (
     Checkerboard,
     Clayton,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mixfast._chains import CopulaChain
-from mixfast._checks import Floats
+from mixfast._chains.copula_chain import CopulaChain
+from mixfast._lib.checks import Floats
 from mixfast.copulas import Copula
 from mixfast.copulas._prob import Prob
 from mixfast.copulas._ranks import pseudo_observations

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast import _markov
-from mixfast._checks import Floats, real, whole_numbers
+from mixfast._lib.checks import Floats, real, whole_numbers
+from mixfast._numerics import markov as _markov
 from mixfast.copulas import FGM, Copula, Frechet, Independence, MarshallOlkin
 from mixfast.mixing._coefficients import coefficients
 from mixfast.mixing._correlation import contraction

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixfast._chains import CopulaChain
-from mixfast._checks import Floats, count, real, whole_numbers
+from mixfast._chains.copula_chain import CopulaChain
+from mixfast._lib.checks import Floats, count, real, whole_numbers
 from mixfast.copulas import Copula, _ranks
 from mixfast.copulas._fit import Fit, consecutive, ranked_fits
 from mixfast.mixing import _diagnostics

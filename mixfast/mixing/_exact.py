@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast import _markov
-from mixfast._checks import Floats
-from mixfast._integrate import integrate
+from mixfast._lib.checks import Floats
+from mixfast._numerics import markov as _markov
+from mixfast._numerics.integrate import integrate
 from mixfast.copulas import FGM, Copula, Frechet, Gaussian, Independence, MarshallOlkin
 from mixfast.copulas._prob import log_one_minus_exp
 from mixfast.mixing._subject import Matrix

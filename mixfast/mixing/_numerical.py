@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._checks import Floats
-from mixfast._integrate import integrate
+from mixfast._lib.checks import Floats
+from mixfast._numerics.integrate import integrate
 from mixfast.copulas import Copula
 from mixfast.copulas._mesh import Cells, Mesh, Nodes
 from mixfast.copulas._prob import Prob

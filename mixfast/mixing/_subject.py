@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mixfast._chains import CopulaChain
-from mixfast._checks import Floats
-from mixfast._finite import FiniteChain
+from mixfast._chains.copula_chain import CopulaChain
+from mixfast._chains.finite_chain import FiniteChain
+from mixfast._lib.checks import Floats
 from mixfast.copulas import FGM, Checkerboard, Copula, Frechet, Independence, Mixture
 from mixfast.copulas._base import Product, Rotated
 from mixfast.copulas._checkerboard import LARGEST_COMMON

@@ -1,4 +1,0 @@
-from mixfast._direct import Direct
-
-class Budgeted(Direct):
-    def is_full(self) -> bool: ...

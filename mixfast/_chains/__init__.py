@@ -1,0 +1,1 @@
+"""Markov chains: their classes, marginals and sampling."""

@@ -1,0 +1,3 @@
+from mixfast._core.direct import Direct
+
+class Custom(Direct): ...

@@ -1,0 +1,29 @@
+from collections.abc import Callable
+
+import numpy as np
+
+from mixfast import embed
+from mixfast._core.lock import Lock
+from mixfast._core.step import Step
+from mixfast._core.step_finite import FiniteStep
+from mixfast._learner.model import Model
+from mixfast._lib.checks import Floats
+
+class LearnerHandle(embed.Learner):
+    def __init__(self, model: Model, lock: Lock) -> None: ...
+
+class ChainHandle(embed.Chain):
+    def __init__(self, generator: np.random.Generator) -> None: ...
+
+class CopulaHandle(ChainHandle):
+    def __init__(
+        self,
+        generator: np.random.Generator,
+        step: Step,
+        quantile: Callable[[Floats], Floats] | None,
+    ) -> None: ...
+
+class FiniteHandle(ChainHandle):
+    def __init__(
+        self, generator: np.random.Generator, step: FiniteStep, state: int, values: Floats
+    ) -> None: ...

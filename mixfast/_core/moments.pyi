@@ -1,0 +1,16 @@
+from mixfast._lib.checks import Floats
+
+class Moments:
+    def __init__(
+        self,
+        theta: float,
+        alpha: float,
+        s: float,
+        v: float,
+        D: float,
+        r: float,
+        beta: bool,
+        cap: float,
+        switch_t: float = 1e7,
+    ) -> None: ...
+    def at(self, rising_t: Floats) -> Floats: ...

@@ -1,0 +1,33 @@
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from mixfast import embed
+from mixfast._lib.checks import Floats
+
+class Step:
+    def inverse(self, u: Floats, not_u: Floats, p: Floats, not_p: Floats) -> Floats: ...
+    def fill(self, states: Floats, out: Floats, generator: np.random.Generator) -> None: ...
+
+class BlockStep(Step): ...
+class Independent(Step): ...
+
+class Reflected(Step):
+    def __init__(self, base: Step, before: bool, after: bool) -> None: ...
+
+class Several(Step):
+    def __init__(self, steps: Iterable[Step]) -> None: ...
+
+class Mixed(Several):
+    def __init__(self, steps: Iterable[Step], weights: Sequence[float]) -> None: ...
+
+class InTurn(Several):
+    def __init__(self, steps: Iterable[Step], times: Sequence[int]) -> None: ...
+
+class Interpreted(Step):
+    def __init__(
+        self, function: Callable[[float, float, float, float], tuple[float, float]]
+    ) -> None: ...
+
+class Supplied(Step):
+    def __init__(self, sampler: embed.Sampler) -> None: ...

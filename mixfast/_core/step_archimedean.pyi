@@ -1,0 +1,13 @@
+from mixfast._core.step import BlockStep, Step
+
+class Clayton(Step):
+    def __init__(self, theta: float) -> None: ...
+
+class Frank(Step):
+    def __init__(self, theta: float) -> None: ...
+
+class Gumbel(BlockStep):
+    def __init__(self, theta: float) -> None: ...
+
+class Joe(Step):
+    def __init__(self, theta: float) -> None: ...

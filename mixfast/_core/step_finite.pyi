@@ -1,0 +1,10 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from mixfast._lib.checks import Floats
+
+class FiniteStep:
+    def __init__(self, rows: Floats) -> None: ...
+    def fill(
+        self, states: NDArray[np.int64], out: NDArray[np.int64], generator: np.random.Generator
+    ) -> None: ...

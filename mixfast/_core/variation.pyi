@@ -1,0 +1,6 @@
+from mixfast._lib.checks import Floats
+
+PADDING: int
+
+def distances(rows: Floats, missing: float, smooth: bool) -> Floats: ...
+def distances_between(rows: Floats, missing: float, places: Floats) -> Floats: ...

@@ -1,3 +1,0 @@
-from mixfast._direct import Direct
-
-class Custom(Direct): ...

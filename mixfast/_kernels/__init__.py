@@ -1,0 +1,1 @@
+"""The kernel classes, and a kernel as a sum of terms."""

@@ -1,0 +1,1 @@
+"""The online learner: its options, its step sizes and its saved form."""

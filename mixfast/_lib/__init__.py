@@ -1,0 +1,1 @@
+"""Plumbing with no knowledge of kernels or chains: checks, files, limits, threads."""

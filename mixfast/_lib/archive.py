@@ -1,0 +1,146 @@
+"""Files that are written whole or not at all, and mixfast's .npz format.
+
+An archive has a member `header`, which is UTF-8 JSON. Each array in the document that it holds is
+replaced by {"array": NAME}, and stored as the member NAME. Nothing is ever pickled.
+"""
+
+import contextlib
+import json
+import os
+import secrets
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from mixfast._lib.limits import require_memory
+
+FORMAT_VERSION = 1
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+class Invalid(ValueError):
+    """The contents of a file contradict its format or each other."""
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is complete and on disk."""
+    target = Path(path).resolve()
+    if target.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {Path(path).parent}")
+    if target.exists() and not target.is_file():
+        # A device or a pipe is to be written to, never replaced.
+        with target.open("wb") as device:
+            yield device
+        return
+    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            if target.exists():
+                os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if error.strerror and error.filename in (None, str(partial)):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(path: PathLike, kind: str, document: Mapping[str, Any]) -> None:
+    arrays: dict[str, Any] = {}
+
+    def detached(value: Any, name: str) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays[name] = value
+            return {"array": name}
+        if isinstance(value, dict):
+            return {key: detached(each, f"{name}.{key}".lstrip(".")) for key, each in value.items()}
+        return value
+
+    header = {"format": "mixfast", "version": FORMAT_VERSION, "kind": kind, **document}
+    text = json.dumps(detached(header, ""), allow_nan=False)
+    with replacing(path) as file:
+        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+@contextlib.contextmanager
+def reading(path: PathLike) -> Iterator[dict[str, Any]]:
+    """The document. Whatever goes wrong while it is in use is reported as a damaged file."""
+    with open(path, "rb") as file:
+        try:
+            yield _document(file, path)
+        except Invalid as error:
+            raise ValueError(f"cannot load {path}: {error}") from None
+        except MemoryError:
+            raise
+        # The readers of zip, npy and JSON, and the checks of each object, raise a dozen kinds.
+        except Exception as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(
+                f"cannot load {path}: it is damaged or inconsistent: {cause}"
+            ) from None
+
+
+def _document(file: IO[bytes], path: PathLike) -> dict[str, Any]:
+    if file.read(4) != b"PK\x03\x04":
+        raise Invalid("it is not a mixfast file, which is an .npz archive")
+    if not zipfile.is_zipfile(file):
+        raise Invalid("it is truncated")
+    file.seek(0)
+    with np.load(file, allow_pickle=False) as members:
+        n_bytes = sum(info.file_size for info in members.zip.infolist())
+        require_memory(2 * n_bytes, f"Loading {path}", "Use a larger machine")
+
+        def member(name: str) -> np.ndarray:
+            try:
+                return members[name]
+            except MemoryError:
+                raise Invalid(f"its array {name} is too large, or claims to be") from None
+
+        header = json.loads(member("header").tobytes()) if "header" in members else None
+        if not isinstance(header, dict) or header.get("format") != "mixfast":
+            raise Invalid("it is an archive, but not one that mixfast wrote")
+        if header["version"] > FORMAT_VERSION:
+            raise Invalid(
+                f"it has format version {header['version']}, from a newer mixfast; this one reads "
+                f"up to {FORMAT_VERSION}. Upgrade mixfast"
+            )
+        require(header["version"] in range(1, FORMAT_VERSION + 1), "a format version from 1 up")
+
+        def attached(value: Any) -> Any:
+            if not isinstance(value, dict):
+                return value
+            if list(value) == ["array"]:
+                return member(value["array"])
+            return {key: attached(each) for key, each in value.items()}
+
+        return attached(header)
+
+
+def require(condition: object, expected: str) -> None:
+    if not condition:
+        raise Invalid(f"it is inconsistent: expected {expected}")
+
+
+def require_array(
+    array: Any, name: str, shape: tuple[int | None, ...], dtype: type = float
+) -> None:
+    """None in `shape` is any length."""
+    require(
+        isinstance(array, np.ndarray) and array.dtype == dtype, f"{name} to hold {np.dtype(dtype)}"
+    )
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+    )
+    require(fits, f"{name} to have shape {shape}, not {array.shape}")
+    require(np.isfinite(array).all(), f"{name} to be finite")

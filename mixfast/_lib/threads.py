@@ -1,0 +1,126 @@
+"""Threads for work that releases the GIL.
+
+A pool lives for one call: one that outlives it, like OpenMP's, hangs in a forked child.
+"""
+
+import contextlib
+import itertools
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from mixfast._lib.checks import count
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+Task = TypeVar("Task")
+
+
+def check_threads(n_threads: int | None) -> int | None:
+    return None if n_threads is None else count("n_threads", n_threads, 1, 1024)
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
+
+
+class Stopped(Exception):
+    pass
+
+
+class Pool:
+    """Up to `n_threads` threads, the caller's included; None means one for each core.
+
+    No thread starts until there are two tasks to share. A long task should call `check_running`
+    now and then, which ends it once another has failed or the caller is interrupted.
+    """
+
+    def __init__(self, n_threads: int | None) -> None:
+        self._n_threads = n_threads
+        self._executor: ThreadPoolExecutor | None = None
+        self._stop = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._executor is not None:
+            self._executor.shutdown()
+
+    @property
+    def n_threads(self) -> int:
+        if self._n_threads is None:
+            self._n_threads = usable_cores()
+        return self._n_threads
+
+    def check_running(self) -> None:
+        if self._stop.is_set():
+            raise Stopped
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def single(self) -> "Pool":
+        """A pool for use inside one task: it has only that thread, and stops with this one."""
+        pool = Pool(1)
+        pool._stop = self._stop
+        return pool
+
+    def spans(self, n: int, most: int) -> list[slice]:
+        """range(n) in at most `most` parts, which shrink so that the threads end together."""
+        if self.n_threads == 1:
+            return [slice(0, n)]
+        shortest = math.ceil(n / min(most, 16 * self.n_threads))
+        edges = [0]
+        while left := n - edges[-1]:
+            edges.append(edges[-1] + min(left, max(shortest, left // (2 * self.n_threads))))
+        return [slice(*pair) for pair in itertools.pairwise(edges)]
+
+    def each(self, work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
+        """Call `work` on every task. No call is still running when this returns or raises."""
+        waiting = list(tasks)
+        if len(waiting) < 2 or self.n_threads == 1:
+            for task in waiting:
+                work(task)
+            return
+
+        from concurrent.futures import ThreadPoolExecutor, wait
+
+        waiting.reverse()
+        lock = threading.Lock()
+
+        def drain() -> None:
+            try:
+                while True:
+                    with lock:
+                        if self._stop.is_set() or not waiting:
+                            return
+                        task = waiting.pop()
+                    work(task)
+            except Stopped:
+                return  # The failure that stopped the pool is the one to report.
+            except BaseException:
+                self._stop.set()
+                raise
+
+        self._executor = self._executor or ThreadPoolExecutor(self.n_threads - 1)
+        try:
+            n_helpers = min(self.n_threads, len(waiting)) - 1
+            helpers = [self._executor.submit(drain) for _ in range(n_helpers)]
+            drain()
+            wait(helpers)
+        except BaseException:
+            self._stop.set()
+            self._executor.shutdown()
+            raise
+        for helper in helpers:
+            helper.result()

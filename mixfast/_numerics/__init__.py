@@ -1,0 +1,1 @@
+"""Numerical methods: integration, stochastic matrices, feature maps."""

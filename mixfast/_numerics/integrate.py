@@ -1,0 +1,61 @@
+"""Many adaptive integrals at once."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from numpy.polynomial import legendre
+from numpy.typing import NDArray
+
+from mixfast._lib.checks import Floats
+
+ORDER = 12
+_MOST_HALVINGS = 50
+# An integrand with rounding noise above the tolerance would otherwise split without end.
+_MOST_PANELS = 200
+_BATCH = 512
+
+
+@functools.cache
+def gauss_minus_lobatto() -> tuple[Floats, Floats]:
+    """Nodes and weights on [-1, 1]: ORDER of a Gauss rule, then a negated Lobatto rule.
+
+    Their nodes interlace and include the ends, so a jump cannot hide from their difference.
+    """
+    gauss, gauss_weights = legendre.leggauss(ORDER)
+    polynomial = legendre.Legendre.basis(ORDER)
+    lobatto = np.concatenate([[-1], np.sort(polynomial.deriv().roots().real), [1]])
+    lobatto_weights = 2 / (ORDER * (ORDER + 1) * polynomial(lobatto) ** 2)
+    return np.concatenate([gauss, lobatto]), np.concatenate([gauss_weights, -lobatto_weights])
+
+
+def integrate(
+    integrand: Callable[[NDArray[np.intp], Floats], Floats],
+    edges: Floats,
+    *,
+    relative: float = 1e-11,
+    absolute: float = 0.0,
+) -> Floats:
+    """One integral for each row of `edges`, whose sorted entries bound the first panels.
+
+    integrand(rows, x) gets a column of row numbers, and for each the points of one panel.
+    """
+    nodes, weights = gauss_minus_lobatto()
+    totals = np.zeros(len(edges))
+    for first in range(0, len(edges), _BATCH):
+        batch, done = np.sort(edges[first : first + _BATCH]), totals[first : first + _BATCH]
+        rows, column = np.nonzero(np.diff(batch) > 0)
+        low, half = batch[rows, column], np.diff(batch)[rows, column] / 2
+        for halvings in range(_MOST_HALVINGS + 1):
+            if len(rows) == 0:
+                break
+            x = low[:, None] + half[:, None] * (1 + nodes)
+            terms = integrand(first + rows[:, None], x) * weights * half[:, None]
+            values, gaps = terms[:, :ORDER].sum(axis=1), np.abs(terms.sum(axis=1))
+            sizes = np.abs(done + np.bincount(rows, values, len(done)))
+            split = (gaps > absolute + relative * sizes[rows]) & (halvings < _MOST_HALVINGS)
+            split &= np.bincount(rows)[rows] < _MOST_PANELS
+            done += np.bincount(rows[~split], values[~split], len(done))
+            rows, half = np.tile(rows[split], 2), np.tile(half[split] / 2, 2)
+            low = np.concatenate([low[split], low[split] + 2 * half[: split.sum()]])
+    return totals

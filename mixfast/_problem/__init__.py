@@ -1,0 +1,1 @@
+"""A regression problem, its quadrature and its regularised solution."""

@@ -1,7 +1,0 @@
-from mixfast._engine import TermEngine
-
-MOST_KERNEL_TERMS: int
-
-class Tree(TermEngine):
-    def bytes_held(self) -> float: ...
-    def bytes_per_sample(self) -> float: ...

@@ -1,6 +1,0 @@
-from mixfast._checks import Floats
-
-PADDING: int
-
-def distances(rows: Floats, missing: float, smooth: bool) -> Floats: ...
-def distances_between(rows: Floats, missing: float, places: Floats) -> Floats: ...

@@ -1,0 +1,134 @@
+"""A learner and a chain behind the interfaces of embed.pxd."""
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport fabs
+from libc.string cimport memcpy
+from numpy.random cimport bitgen_t
+
+from mixfast cimport embed
+from mixfast._core.engine cimport BLOCK, Engine
+from mixfast._core.isa cimport active_isa
+from mixfast._core.lock cimport Lock
+from mixfast._core.step cimport STRIDE, Prob, Step, mf_elementary, of, uniform
+from mixfast._core.step_finite cimport FiniteStep
+
+import numpy as np
+
+from mixfast._lib.checks import require_moderate
+
+
+cdef class LearnerHandle(embed.Learner):
+    cdef object model
+    cdef Engine engine
+    cdef Lock lock
+
+    def __init__(self, model, Lock lock not None):
+        self.model, self.engine, self.lock = model, model.engine, lock
+
+    cdef int check(self, const double* x, const double* y, Py_ssize_t n) except -1 nogil:
+        """Only bad input takes the GIL, to have Python word the error."""
+        cdef Py_ssize_t i, j, dim = self.engine.dim
+        cdef bint valid = True
+        if n < 0:
+            raise ValueError("n must be at least 0")
+        for i in range(n):
+            valid &= y == NULL or fabs(y[i]) <= self.engine.largest_y
+            for j in range(dim):
+                valid &= self.engine.low[j] <= x[i * dim + j] <= self.engine.high[j]
+        if not valid:
+            with gil:
+                self.model.check_points("x", np.asarray(<double[:n, :dim]> <double*> x))
+                require_moderate("y", np.asarray(<double[:n]> <double*> y))
+        return 0
+
+    cdef int update(self, const double* x, const double* y, Py_ssize_t n,
+                    double* out) except -1 nogil:
+        cdef double unwanted[BLOCK]
+        cdef Py_ssize_t done = 0
+        self.check(x, y, n)
+        self.lock.acquire()
+        try:
+            while done < n:
+                done += self.engine.advance(x + done * self.engine.dim, y + done,
+                                            out + done if out else &unwanted[0], n - done)
+        finally:
+            self.lock.release()
+        return 0
+
+    cdef int predict(self, const double* x, Py_ssize_t n, double* out) except -1 nogil:
+        self.check(x, NULL, n)
+        self.lock.acquire()
+        try:
+            self.engine.fill_predictions(x, n, out)
+        finally:
+            self.lock.release()
+        return 0
+
+
+cdef class ChainHandle(embed.Chain):
+    """States are made a stride ahead, so they do not depend on how many each call takes."""
+
+    cdef object generator
+    cdef bitgen_t* rng
+    cdef Lock lock
+    cdef double ready[STRIDE]
+    cdef Py_ssize_t used
+
+    def __init__(self, generator):
+        self.generator, self.lock, self.used = generator, Lock(), STRIDE
+        self.rng = <bitgen_t*> PyCapsule_GetPointer(generator.bit_generator.capsule, "BitGenerator")
+
+    cdef int refill(self) except -1 nogil:
+        raise NotImplementedError
+
+    cdef int sample(self, Py_ssize_t n, double* out) except -1 nogil:
+        cdef Py_ssize_t size, done = 0
+        self.lock.acquire()
+        try:
+            while done < n:
+                if self.used == STRIDE:
+                    self.refill()
+                    self.used = 0
+                size = min(n - done, STRIDE - self.used)
+                memcpy(out + done, self.ready + self.used, size * sizeof(double))
+                self.used += size
+                done += size
+        finally:
+            self.lock.release()
+        return 0
+
+
+cdef class CopulaHandle(ChainHandle):
+    cdef Step step
+    cdef Prob state
+    cdef object quantile
+
+    def __init__(self, generator, Step step not None, quantile):
+        super().__init__(generator)
+        self.step, self.quantile, self.state = step, quantile, of(uniform(self.rng))
+
+    cdef int refill(self) except -1 nogil:
+        self.step.walk(&self.state, self.rng, self.ready, STRIDE)
+        mf_elementary(active_isa()).copy_inside(self.ready, STRIDE, self.ready)
+        if self.quantile is not None:
+            with gil:
+                states = np.asarray(<double[:STRIDE]> &self.ready[0])
+                states[:] = self.quantile(states.copy())
+        return 0
+
+
+cdef class FiniteHandle(ChainHandle):
+    cdef FiniteStep step
+    cdef Py_ssize_t state
+    cdef const double[::1] values
+
+    def __init__(self, generator, FiniteStep step not None, Py_ssize_t state, values):
+        super().__init__(generator)
+        self.step, self.state, self.values = step, state, values
+
+    cdef int refill(self) except -1 nogil:
+        cdef Py_ssize_t i
+        for i in range(STRIDE):
+            self.state = self.step.step(self.state, self.rng)
+            self.ready[i] = self.values[self.state]
+        return 0

@@ -1,0 +1,171 @@
+"""The spectral engine: f as a fixed vector of weights on the features of mixfast._engines.basis."""
+
+from libc.stdint cimport int32_t
+from libc.stdlib cimport calloc, free, malloc
+
+from mixfast._core.engine cimport Engine
+from mixfast._core.isa cimport active_isa
+
+import numpy as np
+
+from mixfast._core.engine import aligned_zeros
+
+
+cdef extern from "feature_sums.h" nogil:
+    enum:
+        MF_TAYLOR
+        MF_WINDOW
+        MF_MONOMIALS
+        MF_BATCH
+        MF_SEED
+
+    ctypedef struct mf_factor:
+        int kind
+        Py_ssize_t axis, size, scratch
+        double origin, length, amplitude, cell_width, first_cell, spacing, cell_stride
+        const double* constants
+        const int32_t* parents
+
+    ctypedef struct mf_row:
+        pass
+
+    ctypedef struct mf_product:
+        mf_factor factors[3]
+        int n_factors
+        const mf_row* rows
+        Py_ssize_t n_rows, start
+
+    ctypedef struct mf_basis:
+        const mf_product* products
+        Py_ssize_t n_products
+        Py_ssize_t dim
+        Py_ssize_t size
+        int channels
+
+    ctypedef struct mf_steps:
+        const double* scale
+        const double* weight
+        const double* gain
+
+    ctypedef struct mf_feature_ops:
+        void learn(const mf_basis*, double* weights, const double* x, const double* y,
+                   const mf_steps*, Py_ssize_t n, double* sums, double* scratch) noexcept nogil
+        void evaluate(const mf_basis*, double* weights, const double* x, Py_ssize_t n,
+                      double* sums, double* scratch) noexcept nogil
+        void add(const mf_basis*, double* weights, const double* x, const double* coefficients,
+                 Py_ssize_t n, double* scratch) noexcept nogil
+
+    const mf_feature_ops* mf_features(int isa)
+
+
+KINDS = {"taylor": MF_TAYLOR, "window": MF_WINDOW, "monomials": MF_MONOMIALS}
+
+
+cdef class Spectral(Engine):
+    # Owns the arrays that `spec` points into.
+    cdef readonly object basis
+    cdef mf_basis spec
+    cdef double[:, ::1] vectors
+    cdef double[::1] scratch
+    cdef double step_nanoseconds
+
+    def __init__(self, setup, basis):
+        cdef mf_product* products = <mf_product*> calloc(len(basis.products), sizeof(mf_product))
+        cdef const int32_t[:, ::1] rows
+        cdef Py_ssize_t p, f, start = 0, n_scratch = 0
+        if products == NULL:
+            raise MemoryError
+        self.spec.products = products
+        super().__init__(setup)
+        self.basis = basis
+        self.spec = mf_basis(products, len(basis.products), self.dim, basis.size, self.channels)
+        for p, product in enumerate(basis.products):
+            rows = product.rows
+            products[p].rows, products[p].n_rows = <const mf_row*> &rows[0, 0], rows.shape[0]
+            products[p].start, products[p].n_factors = start, len(product.factors)
+            start += product.size
+            for f, factor in enumerate(product.factors):
+                products[p].factors[f] = compiled_factor(factor, f, product.strides[f], n_scratch)
+                n_scratch += MF_BATCH * MF_SEED + 2 * len(factor.padded_constants)
+        self.vectors = aligned_zeros((self.channels, basis.size))
+        self.scratch = aligned_zeros(n_scratch)
+        self.step_nanoseconds = self.channels * (10 + 0.5 * basis.n_active)
+
+    def __dealloc__(self):
+        free(<void*> self.spec.products)
+
+    cdef double cost(self) noexcept nogil:
+        # A fold reads every weight, and comes once in log(1 / smallest_scale) / (gamma lam) steps.
+        return self.step_nanoseconds + self.spec.size * self.first_gamma * self.lam
+
+    cdef int evaluate(self, const double* x, Py_ssize_t n, double* sums) except -1 nogil:
+        cdef double* scratch = <double*> malloc(self.scratch.shape[0] * sizeof(double))
+        if scratch == NULL:
+            raise MemoryError
+        sums[1] = 0
+        mf_features(active_isa()).evaluate(&self.spec, &self.vectors[0, 0], x, n, sums, scratch)
+        free(scratch)
+        return 0
+
+    cdef int run(self, const double* x, const double* y, Py_ssize_t n) except -1 nogil:
+        cdef mf_steps steps = mf_steps(&self.scales[0], &self.weights[0], &self.gains[0])
+        mf_features(active_isa()).learn(&self.spec, &self.vectors[0, 0], x, y, &steps, n,
+                                        self.sums, &self.scratch[0])
+        return 0
+
+    cdef void add_term(self, const double* x, double a, double b) noexcept nogil:
+        cdef const mf_feature_ops* ops = mf_features(active_isa())
+        ops.add(&self.spec, &self.vectors[0, 0], x, &a, 1, &self.scratch[0])
+        if self.channels == 2:
+            ops.add(&self.spec, &self.vectors[1, 0], x, &b, 1, &self.scratch[0])
+
+    cdef void fold(self, double scale, double weight) noexcept nogil:
+        cdef double* a = &self.vectors[0, 0]
+        cdef Py_ssize_t j, size = self.spec.size
+        if self.channels == 2:
+            for j in range(size):
+                a[size + j] += weight * a[j]
+        for j in range(size):
+            a[j] *= scale
+
+    def features(self, const double[:, ::1] x):
+        """A dense row of features for each point."""
+        cdef double[:, ::1] rows = np.zeros((x.shape[0], self.spec.size))
+        cdef double one = 1
+        cdef Py_ssize_t i
+        for i in range(x.shape[0]):
+            mf_features(active_isa()).add(&self.spec, &rows[i, 0], &x[i, 0], &one, 1,
+                                          &self.scratch[0])
+        return np.asarray(rows)
+
+    def coordinates(self):
+        """The weights of the function that predicts."""
+        return self.combine(np.asarray(self.vectors[0]),
+                            np.asarray(self.vectors[self.channels - 1]))
+
+    def set_initial_coordinates(self, coordinates):
+        np.asarray(self.vectors)[0] = coordinates
+
+    def norm(self):
+        # Not BLAS, whose bits depend on its threads.
+        return float(np.sqrt(np.square(self.coordinates()).sum()))
+
+    def get_state(self):
+        return super().get_state() | {"vectors": np.array(self.vectors)}
+
+    def set_state(self, state):
+        super().set_state(state)
+        np.asarray(self.vectors)[:] = state["vectors"]
+
+
+cdef mf_factor compiled_factor(factor, Py_ssize_t axis, Py_ssize_t stride,
+                               Py_ssize_t scratch) except *:
+    cdef const double[::1] constants = factor.padded_constants
+    cdef const int32_t[:, ::1] parents = factor.parents
+    return mf_factor(
+        kind=KINDS[factor.kind], axis=axis, size=factor.size, scratch=scratch,
+        origin=factor.origin, length=factor.length, amplitude=factor.amplitude,
+        cell_width=factor.cell_width, first_cell=factor.first_cell, spacing=factor.spacing,
+        cell_stride=factor.nodes_per_cell * stride,
+        constants=&constants[0], parents=&parents[0, 0],
+    )
