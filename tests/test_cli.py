@@ -8,7 +8,7 @@ from matplotlib.image import imread
 
 import mixfast as mf
 from mixfast import copulas
-from mixfast._cli import demo
+from mixfast._cli.commands import demo
 from mixfast._cli.specs import parse_copula, parse_kernel, parse_marginal
 from mixfast.kernels import RBF, Matern, Polynomial, Sobolev
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from oracle import assert_close, textbook
 
 import mixfast as mf
-from mixfast._cli import table
+from mixfast._cli.data import table
 from mixfast.kernels import RBF
 
 DATA = Path(__file__).parents[1] / "examples/data"
@@ -237,7 +237,7 @@ def test_a_large_file_is_not_kept_in_memory(run_python, tmp_path):
             file.writelines(f'{k},"{note}"\n' for k in range(n))
         peak = run_python(f"""
 import argparse, pathlib, numpy as np
-from mixfast._cli.table import Table
+from mixfast._cli.data.table import Table
 flags = argparse.Namespace(sep=None, decimal=".", encoding="utf-8")
 chunks = Table(pathlib.Path("data.csv"), ["value"], flags).chunks()
 assert np.array_equal(np.vstack(list(chunks))[:, 0], np.arange({n}))

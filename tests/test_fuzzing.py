@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mixfast import copulas, kernels
-from mixfast._cli.grid import NUMBERS, ONCE, TEXT, parse_grid
 from mixfast._cli.specs import parse_copula, parse_kernel
+from mixfast._cli.study_file import NUMBERS, ONCE, TEXT, parse_grid
 
 NAMES = st.sampled_from([*copulas.__all__, *kernels.__all__, "t", "iid", "__import__", "x"])
 NUMBER = st.sampled_from(

@@ -1,4 +1,4 @@
-"""The `mixfast` command. Each subcommand is a module with `add_arguments` and `run`."""
+"""The `mixfast` command. It picks a subcommand, and turns errors into one line of text."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mixfast import __version__
-from mixfast._cli import bound, demo, fit, mixing, predict, simulate, sweep
+from mixfast._cli.commands import bound, demo, fit, mixing, predict, simulate, sweep
 
 COMMANDS = {
     "demo": demo,
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             COMMANDS[arguments.command].run(arguments)
         except BrokenPipeError:
-            # The reader, such as `head`, has all that it wants.
+            # The program that reads our output, such as `head`, has exited.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         except (ValueError, TypeError, MemoryError, ImportError, OSError) as error:

@@ -1,22 +1,15 @@
 """Flags that several subcommands share, and the objects that they describe."""
 
 import argparse
-import contextlib
 import decimal
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mixfast._chains.copula_chain import CopulaChain
-from mixfast._cli import output
+from mixfast import CopulaChain, KernelLearner, Problem, limits
 from mixfast._cli.specs import parse_copula, parse_kernel, parse_marginal
 from mixfast._cli.targets import BUILT_IN, find_target
 from mixfast._engines.settings import METHODS
-from mixfast._learner.learner import KernelLearner
-from mixfast._lib.extras import require_extra
-from mixfast._lib.limits import limits
-from mixfast._problem.problem import Problem
 
 DEFAULT_COPULA = "frank(5)"
 LEARNER_OPTIONS = ("lam", "theta", "step", "t0", "domain", "method", "tol", "budget", "average")
@@ -77,7 +70,7 @@ def summary(arguments: argparse.Namespace) -> str:
 
 
 def column_list(given: list[str] | None) -> list[str]:
-    """Names apart by spaces or by commas."""
+    """Column names, given as several arguments or as one with commas."""
     if given is not None and len(given) == 1:
         given = given[0].split(",")
     return [name.strip() for name in given or [] if name.strip()]
@@ -86,7 +79,11 @@ def column_list(given: list[str] | None) -> list[str]:
 def add_learner_flags(
     parser: argparse.ArgumentParser, deferred: Mapping[str, Any] | None = None
 ) -> None:
-    """With `deferred` defaults, which only the help shows, a flag that is not given is None."""
+    """Add a flag for each option of the learner.
+
+    `deferred` holds defaults that the command applies later. The help shows them, but a flag
+    that is not given is then None, so that the command can tell which flags were given.
+    """
     group = parser.add_argument_group("learner")
     defaults = {**(KernelLearner.__init__.__kwdefaults__ or {}), "kernel": "rbf(0.1)"}
 
@@ -113,40 +110,6 @@ def add_learner_flags(
 def add_hours_flag(add: Callable[..., Any]) -> None:
     meaning = "refuse a longer run on the direct engine (default: %(default)s)"
     add("--max-hours", type=float, default=limits.direct_hours, metavar="H", help=meaning)
-
-
-def add_running_flags(add: Callable[..., Any]) -> None:
-    add("--checkpoint", type=Path, metavar="DIR", help="keep the work here, and resume from it")
-    add("--scheduler", metavar="ADDRESS", help="do the runs on this Dask cluster")
-    output.add_progress_flag(add)
-
-
-@contextlib.contextmanager
-def cluster(arguments: argparse.Namespace) -> Iterator[Any]:
-    """The Dask client that --scheduler asks for, or None."""
-    if arguments.scheduler is None:
-        yield None
-        return
-    require_extra("distributed", "dask", "--scheduler")
-    from concurrent.futures import CancelledError
-
-    from distributed import Client, KilledWorker
-
-    try:
-        client = Client(arguments.scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ValueError(
-            f"cannot reach a Dask scheduler at {arguments.scheduler}: {error}"
-        ) from None
-    with client:
-        if not client.nthreads():
-            warnings.warn("the cluster has no workers yet; waiting", RuntimeWarning, stacklevel=1)
-        try:
-            yield client
-        except (CancelledError, KilledWorker) as error:
-            raise ValueError(
-                f"the cluster was lost, or a run kept killing workers: {error}"
-            ) from None
 
 
 def _given(arguments: argparse.Namespace) -> dict[str, Any]:

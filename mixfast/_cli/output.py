@@ -1,10 +1,8 @@
-"""Tables, JSON and plot files, and checking where they go before any work is done."""
+"""Where a command's results go. Paths are checked before any work is done."""
 
 import argparse
 import contextlib
-import decimal
 import json
-import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,7 +18,7 @@ STANDARD_OUTPUT = Path("-")
 
 
 def add_output_flags(parser: argparse.ArgumentParser, plot_name: str) -> Callable[..., Any]:
-    """Returns the function that adds further flags to the group."""
+    """Add --json and --plot. Returns the function that adds further flags to their group."""
     add = parser.add_argument_group("output").add_argument
     add(
         "--json",
@@ -112,18 +110,3 @@ def emit(arguments: argparse.Namespace, text: str, document: Mapping[str, Any]) 
     if arguments.json not in (None, STANDARD_OUTPUT):
         with replacing(arguments.json) as file:
             file.write(f"{encoded}\n".encode())
-
-
-def table(columns: Mapping[str, Sequence[str]]) -> str:
-    widths = [max(len(name), *map(len, cells)) for name, cells in columns.items()]
-    rows = [tuple(columns), *zip(*columns.values(), strict=True)]
-    return "\n".join("   ".join(map(str.rjust, row, widths)) for row in rows)
-
-
-def rounded_up(number: float, below: float = math.inf) -> str:
-    """Four digits or more, so that a printed bound is still a bound and stays under `below`."""
-    for digits in range(4, 18):
-        shown = decimal.Context(digits, decimal.ROUND_CEILING).create_decimal(repr(number))
-        if shown < below:
-            break
-    return f"{float(shown):.{digits}g}"

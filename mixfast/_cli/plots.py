@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mixfast import SimulationResult
 from mixfast._cli.theory import Theory, fitted_rate
 from mixfast._lib.checks import Floats
-from mixfast._study.result import SimulationResult
 from mixfast.bounds import Bound
 from mixfast.mixing import Estimate
 
@@ -81,17 +81,17 @@ def _draw_theory(axes: Axes, t: Any, theory: Theory, colour: str, labelled: bool
 
 
 def _make_headroom(axes: Axes, share: float) -> None:
-    """For a legend above the curves."""
+    """Extend the y axis upwards by `share` of its height, to make room for a legend."""
     low, high = axes.get_ylim()
     if axes.get_yscale() == "log" and high < 1e200:
         axes.set_ylim(low, high * (high / low) ** share)
 
 
 def simulation(result: SimulationResult, theory: Theory, title: str) -> Figure:
-    """The K-norm with the theory, which is about it, and beside it the rho-norms."""
+    """The K-norm error with its theoretical curves, and beside it the rho-norm errors."""
     figure = new_figure(7.5 if result.error_k is None else 11, 5.2)
     figure.suptitle(title, fontsize=10, wrap=True, parse_math=False)
-    panels = figure.subplots(1, 1 + (result.error_k is not None), squeeze=False)[0]
+    panels = figure.subplots(1, 1 if result.error_k is None else 2, squeeze=False)[0]
     for (name, label), colour in zip(ERROR_LABELS.items(), COLOURS, strict=False):
         if (runs := getattr(result, name)) is not None:
             shown = label if name == "error_total" else _with_rate(label, result.t, runs)
@@ -133,9 +133,8 @@ def sweep(labels: Sequence[Mapping[str, Any]], results: Sequence[SimulationResul
         axes.set_visible(False)
     handles, names = grid[0].get_legend_handles_labels()
     figure.legend(handles[:30], names[:30], frameon=False, loc="outside right center", fontsize=9)
-    figure.supxlabel(
-        "t" + f" (the first {len(shown)} of {len(panels)} panels)" * (len(shown) < len(panels))
-    )
+    cut = f" (the first {len(shown)} of {len(panels)} panels)" if len(shown) < len(panels) else ""
+    figure.supxlabel(f"t{cut}")
     figure.supylabel(f"median {ERROR_LABELS[name]}")
     return figure
 

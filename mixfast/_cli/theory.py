@@ -1,13 +1,11 @@
-"""What theory says about a simulation: its forecast and both bounds, wherever they apply."""
+"""Theoretical curves for a simulation: its expected error and both bounds, where they apply."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixfast._learner.learner import KernelLearner
+from mixfast import KernelLearner, Problem, certify
 from mixfast._lib.checks import Floats
-from mixfast._problem.problem import Problem
-from mixfast._theory.certify import certify
 from mixfast._theory.expected_error import forecast_with_doubts
 from mixfast.bounds import Bound
 

@@ -7,17 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mixfast._cli.recipe import Recipe, Windows
-from mixfast._cli.scores import Baselines
-from mixfast._learner.learner import KernelLearner
+from mixfast import KernelLearner, load
+from mixfast._cli.data.recipe import Recipe, Windows
+from mixfast._cli.data.scores import Baselines
 from mixfast._lib.checks import Floats, count, real
-from mixfast._load import load
 
 KEY = "mixfast fit"
 
 
 @dataclasses.dataclass
 class Fitted:
+    """Everything that `fit --resume` needs to continue."""
+
     learner: KernelLearner
     recipe: Recipe
     windows: Windows
@@ -26,6 +27,7 @@ class Fitted:
     opening: str = ""
 
     def note_opening(self, chunk: Floats) -> None:
+        """Warn if a file starts with the same rows as the one that was learnt last."""
         digest = hashlib.sha256(repr(chunk[:20].tolist()).encode()).hexdigest()[:16]
         if digest == self.opening:
             warnings.warn(

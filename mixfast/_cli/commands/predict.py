@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mixfast import KernelLearner
 from mixfast._cli import options, output
-from mixfast._cli.model_file import KEY, fitted_from, load_learner
-from mixfast._cli.recipe import Recipe, Samples, Windows
-from mixfast._cli.table import Table, add_file_flags
-from mixfast._learner.learner import KernelLearner
+from mixfast._cli.data.model_file import KEY, fitted_from, load_learner
+from mixfast._cli.data.recipe import Recipe, Samples, Windows
+from mixfast._cli.data.table import Table, add_file_flags
 from mixfast._lib.progress import progress_bar
 
 
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
             advance(len(chunk))
         n_rows, n_missed = windows.n_rows, windows.n_rows - n_predicted
         if not recipe.features:
-            # The row after the last is the one that is not known yet.
+            # A model of lags alone can also forecast the row after the last.
             n_predicted += predict(windows.cut(np.array([[np.nan]])))
         if n_predicted == 0:
             raise ValueError(f"none of the {n_rows:,} rows of {arguments.data} has all its inputs")
@@ -73,7 +73,7 @@ def _recipe(learner: KernelLearner, path: Path, features: list[str]) -> Recipe:
     if KEY not in learner.metadata:
         if not features:
             raise ValueError(f"{path} names no columns; give its inputs with --features")
-        # No column has this name.
+        # A plain learner has no target column, so use a name that no column has.
         return Recipe.unscaled("\0", features, 0, False)
     recipe = fitted_from(learner, path).recipe
     if features and len(features) != len(recipe.features):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfast import __version__, kernels
-from mixfast._cli import options, output
-from mixfast._cli.model_file import Fitted, fitted_from, load_learner
-from mixfast._cli.recipe import Recipe, Samples, Windows
-from mixfast._cli.scores import Baselines, Scores
-from mixfast._cli.table import Table, add_file_flags
+from mixfast._cli import options, output, report
+from mixfast._cli.data.model_file import Fitted, fitted_from, load_learner
+from mixfast._cli.data.recipe import Recipe, Samples, Windows
+from mixfast._cli.data.scores import Baselines, Scores
+from mixfast._cli.data.table import Table, add_file_flags
 from mixfast._learner import defaults as _defaults
 from mixfast._lib.checks import Floats
 from mixfast._lib.progress import progress_bar
@@ -97,7 +97,7 @@ def _new(arguments: argparse.Namespace) -> Fitted:
         raise ValueError("the target cannot be its own feature; use --lags for its earlier values")
     recipe = Recipe.unscaled(arguments.target, features, arguments.lags or 0, arguments.difference)
     kernel = kernels.RBF(_defaults.length_scale(recipe.dim))
-    # A chosen engine or a domain asks for the exact iterate.
+    # --method and --domain select an exact engine, which takes no budget.
     exact = arguments.method not in (None, "auto") or arguments.domain is not None
     defaults = DEFAULTS | {"kernel": kernel, "budget": None if exact else BUDGET}
     return Fitted(options.learner_from(arguments, defaults), recipe, Windows(recipe), Baselines())
@@ -147,7 +147,7 @@ def _batches(
 def _after_warm_up(
     batches: Iterator[_Batch], fitted: Fitted, counts: dict[str, int], arguments: argparse.Namespace
 ) -> Iterator[_Batch]:
-    """The first samples fix the scale and are learnt, so that no scored row is looked ahead at."""
+    """Standardise by the first samples, learn them unscored, and return the remaining batches."""
     wanted, held = WARM_UP if arguments.warmup is None else arguments.warmup, []
     if wanted < 2:
         raise ValueError("--warmup must be at least 2")
@@ -195,7 +195,7 @@ def _report(
     lines = [
         f"{_tally(counts)}, {scores.n:,} scored.",
         f"{learner!r} on the {learner.method} engine has seen {learner.n_seen:,} samples.\n",
-        output.table(columns),
+        report.table(columns),
     ]
     if errors["mixfast"] > errors["last value"] and not fitted.recipe.difference:
         lines.append("\nThe last value does better. If the series drifts, try --difference.")

@@ -7,27 +7,16 @@ import tomllib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from mixfast import KernelLearner, Problem
 from mixfast._cli import options
-from mixfast._learner.learner import KernelLearner
 from mixfast._lib.checks import count, real
-from mixfast._problem.problem import Problem
 from mixfast._study.study import checkpoints
 
 MOST_POINTS = 10_000
-TEXT, NUMBERS = (
-    ("copula", "marginal", "target", "kernel", "method"),
-    (
-        "noise",
-        "bound",
-        "lam",
-        "theta",
-        "step",
-        "t0",
-        "tol",
-        "budget",
-    ),
-)
+TEXT = ("copula", "marginal", "target", "kernel", "method")
+NUMBERS = ("noise", "bound", "lam", "theta", "step", "t0", "tol", "budget")
 ALIASES = {"copulas": "copula", "kernels": "kernel", "n_runs": "runs"}
+# Keys with one value for the whole study. A list in any other key is an axis of the grid.
 ONCE = ("t", "runs", "seed", "domain")
 
 
@@ -64,7 +53,7 @@ def parse_grid(text: str) -> Grid:
 
 
 def _flattened(document: dict[str, Any]) -> dict[str, Any]:
-    """Tables such as [problem] only group the keys."""
+    """All keys in one dictionary. Tables such as [problem] only group them for the reader."""
     flat: dict[str, Any] = {}
     known = (*TEXT, *NUMBERS, "average", *ONCE)
     for key, value in document.items():

@@ -12,7 +12,7 @@ SHOWN_ROWS = 300
 
 @dataclasses.dataclass
 class Baselines:
-    """The last target seen, and the mean of all so far."""
+    """Two simple forecasters: the last target seen, and the mean of all targets so far."""
 
     n: int = 0
     mean: float = 0.0

@@ -6,11 +6,9 @@ import math
 
 import numpy as np
 
-from mixfast import __version__
-from mixfast._cli import options, output
-from mixfast._cli.mixing import describe
+from mixfast import __version__, certify
+from mixfast._cli import options, output, report
 from mixfast._cli.theory import as_published
-from mixfast._theory.certify import certify
 from mixfast.bounds import RKHS, Bound
 
 FIELDS = ("init", "samp_sq", "total")
@@ -54,9 +52,9 @@ def run(arguments: argparse.Namespace) -> None:
         options.summary(arguments),
         f"C_K = {setting.c_k:.4g}, M = {setting.M:.4g}, sigma = {setting.sigma:.4g}, "
         f"initial distance {proven.init_distance:.4g}",
-        describe(proven.mixing),
+        report.envelope_line(proven.mixing),
         f"\n{title}\n",
-        output.table({"t": [f"{each:,}" for each in t], **columns}),
+        report.table({"t": [f"{each:,}" for each in t], **columns}),
         "\nThe published values are the paper's formula as printed. They are not guarantees.",
         f"The proven values {'are a theorem' if proven.proven else 'are not fully proven'}, given:",
         *(f"  - {each}" for each in proven.assumptions or ["nothing more"]),
@@ -77,7 +75,7 @@ def run(arguments: argparse.Namespace) -> None:
             delta=proven.delta,
             init_distance=proven.init_distance,
         )
-        shown = f"{steps:,}" if steps < 1e15 else output.rounded_up(steps)
+        shown = f"{steps:,}" if steps < 1e15 else report.rounded_up(steps)
         lines.append(f"The proven bound stays within {arguments.error:g} from t = {shown} on.")
     output.emit(arguments, "\n".join(lines), document)
     if arguments.plot is not None:
@@ -87,7 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _as_json(bound: Bound) -> dict[str, object]:
-    """JSON has no infinity, which the published formula can reach."""
+    """The bound's fields. The published formula can overflow, and infinity becomes null."""
     values = {
         name: [x if math.isfinite(x) else None for x in np.ravel(getattr(bound, name)).tolist()]
         for name in FIELDS

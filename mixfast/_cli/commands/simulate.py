@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mixfast import __version__
-from mixfast._cli import options, output
+from mixfast import __version__, simulate
+from mixfast._cli import options, output, report, running
 from mixfast._cli.theory import fitted_rate, theory_for
 from mixfast._lib.checks import Floats
-from mixfast._study.simulate import simulate
 
 ERRORS = {
     "error_k": "|f_t - f_lambda|_K",
@@ -26,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-t", "--t", type=options.whole, default=10**6, help="the last checkpoint (default: 1e6)")
     add("--runs", type=options.whole, default=1, metavar="N", help="independent runs (default: 1)")
     add("--seed", type=options.whole, help="(default: a new one, which is reported)")
-    options.add_running_flags(add)
+    running.add_running_flags(add)
     add = output.add_output_flags(parser, "mixfast-simulate.png")
     add("--save", type=Path, metavar="FILE", help="save the result for mixfast.load")
 
@@ -35,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     output.check_outputs(arguments, arguments.save)
     problem, learner = options.problem_from(arguments), options.learner_from(arguments)
     start = time.perf_counter()
-    with options.cluster(arguments) as client:
+    with running.cluster(arguments) as client:
         result = simulate(
             problem,
             learner,
@@ -52,14 +51,14 @@ def run(arguments: argparse.Namespace) -> None:
 
     errors = {name: getattr(result, name) for name in ERRORS}
     columns = {ERRORS[name]: _summaries(runs) for name, runs in errors.items() if runs is not None}
-    # The plot's extra curves cost a second or two, so a table alone goes without them.
+    # The theoretical curves take a second or two, and only the plot needs them.
     theory = theory_for(problem, learner, result.t) if arguments.plot else None
     rate = fitted_rate(result.t, result.error_total if result.error_k is None else result.error_k)
     runs = "1 run" if arguments.runs == 1 else f"Median (10% .. 90%) of {arguments.runs} runs"
     lines = [
         options.summary(arguments),
         f"{runs} on the {result.method} engine, seed {seed}, {seconds:.1f} s\n",
-        output.table({"t": [f"{t:,}" for t in result.t], **columns}),
+        report.table({"t": [f"{t:,}" for t in result.t], **columns}),
     ]
     if rate is not None:
         lines.append(f"\nOver the last two decades, {next(iter(columns))} goes as t^{rate:.2f}.")

@@ -3,12 +3,16 @@
 import argparse
 import dataclasses
 import re
+import warnings
 from pathlib import Path
 
+import numpy as np
+
 from mixfast import __version__, mixing
-from mixfast._cli import estimate, options, output
+from mixfast._cli import options, output, report
+from mixfast._cli.data.series import longest_stretch
+from mixfast._cli.data.table import add_file_flags
 from mixfast._cli.specs import parse_copula
-from mixfast._cli.table import add_file_flags
 from mixfast.copulas import Copula
 from mixfast.mixing._envelope import KINDS, NotMixing
 
@@ -52,9 +56,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     output.check_outputs(arguments, inputs=[arguments.data])
     lags = sorted({lag for group in arguments.lags for lag in group}) or DEFAULT_LAGS
-    if arguments.data is not None:
-        estimate.run(arguments, lags)
-        return
+    if arguments.data is None:
+        _compute(arguments, lags)
+    else:
+        _estimate(arguments, lags)
+
+
+def _compute(arguments: argparse.Namespace, lags: list[int]) -> None:
     if arguments.column or arguments.difference:
         raise ValueError("--column and --difference need --data FILE")
     copula = parse_copula(arguments.copula if arguments.spec is None else arguments.spec)
@@ -62,8 +70,8 @@ def run(arguments: argparse.Namespace) -> None:
     envelopes, verdict = _envelopes(copula)
 
     columns = {name: [f"{value:.6g}" for value in values] for name, values in curves.items()}
-    lines = [repr(copula), "", output.table({"lag": [f"{lag:,}" for lag in lags], **columns}), ""]
-    lines += [describe(each) for each in envelopes.values() if each]
+    lines = [repr(copula), "", report.table({"lag": [f"{lag:,}" for lag in lags], **columns}), ""]
+    lines += [report.envelope_line(each) for each in envelopes.values() if each]
     document = {
         "version": __version__,
         "copula": repr(copula),
@@ -80,10 +88,48 @@ def run(arguments: argparse.Namespace) -> None:
         plots.mixing(lags, curves, bounds, repr(copula)).savefig(arguments.plot)
 
 
-def describe(envelope: mixing.Envelope) -> str:
-    D, r = output.rounded_up(envelope.D), output.rounded_up(envelope.r, below=1)
-    basis = "proven" if envelope.proven else "observed, not proven"
-    return f"Envelope: {envelope.kind}_t <= {D} * {r}^t ({basis})"
+def _estimate(arguments: argparse.Namespace, lags: list[int]) -> None:
+    if arguments.column is None:
+        raise ValueError("--data needs --column")
+    series, lines = longest_stretch(arguments)
+    with warnings.catch_warnings():
+        # The report lists them, from `found.warnings`.
+        warnings.simplefilter("ignore", RuntimeWarning)
+        found = mixing.estimate(np.diff(series) if arguments.difference else series, lags, rng=0)
+    low, high = found.interval
+    columns = {
+        "lag": [f"{lag:,}" for lag in lags],
+        "beta": [f"{each:.4f}" for each in found.beta],
+        "95% interval": [f"{a:.4f} .. {b:.4f}" for a, b in zip(low, high, strict=True)],
+        "checkerboard": [f"{each:.4f}" for each in found.checkerboard],
+    }
+    verdict = "Verdict: " + (
+        "the fitted chain is in doubt, so take these values as a rough guide."
+        if found.warnings
+        else "no check contradicts the fitted chain."
+    )
+    lines += [
+        f"Fitted copula: {found.copula!r}\n",
+        report.table(columns),
+        f"\nThe checkerboard's noise floor at lag 1 is {found.noise_floor:.3f}.",
+        *(f"Warning: {each}." for each in found.warnings),
+        verdict,
+    ]
+    document = {
+        "version": __version__,
+        "n": len(series),
+        "copula": repr(found.copula),
+        "lags": lags,
+        **{name: getattr(found, name) for name in ("beta", "interval", "checkerboard")},
+        "noise_floor": found.noise_floor,
+        "warnings": found.warnings,
+        "verdict": verdict,
+    }
+    output.emit(arguments, "\n".join(lines), document)
+    if arguments.plot is not None:
+        from mixfast._cli import plots
+
+        plots.estimate(found, arguments.column).savefig(arguments.plot)
 
 
 def _envelopes(copula: Copula) -> tuple[dict[str, mixing.Envelope | None], str]:

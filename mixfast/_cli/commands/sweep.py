@@ -7,15 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mixfast import __version__
-from mixfast._cli import options, output
-from mixfast._cli.grid import Grid, Point, parse_grid
+from mixfast import SimulationResult, __version__, limits
+from mixfast._cli import options, output, report, running
+from mixfast._cli.study_file import Grid, Point, parse_grid
 from mixfast._lib.archive import replacing
-from mixfast._lib.limits import limits
 from mixfast._lib.threads import Pool, check_threads
 from mixfast._study.checkpoint import claimed
 from mixfast._study.execution import checked_executor, execute
-from mixfast._study.result import ERRORS, SimulationResult
+from mixfast._study.result import ERRORS
 from mixfast._study.study import Study
 
 
@@ -26,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--plot", type=Path, metavar="FILE", help="the plot (default: the table's name with .png)")
     add("--threads", type=options.whole, metavar="N", help="(default: one for each core)")
     options.add_hours_flag(add)
-    options.add_running_flags(add)
+    running.add_running_flags(add)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -53,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
         found = [getattr(result, name) for result in results]
         columns[name] = ["-" if e is None else f"{np.median(e[:, last]):.3e}" for e in found]
     print(f"Median of {grid.runs} at t = {results[0].t[last]:,}, seed {results[0].seed}\n")
-    print(output.table(columns))
+    print(report.table(columns))
     from mixfast._cli import plots
 
     labels = [{name: point.settings[name] for name in varied} for point in grid.points]
@@ -62,11 +61,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _simulate(grid: Grid, arguments: argparse.Namespace) -> list[SimulationResult]:
-    """All points share one seed, so that their differences are less noisy, and one queue."""
+    """Run all points from one queue. They share a seed, to make comparisons less noisy."""
     with (
         claimed(arguments.checkpoint) as folder,
         Pool(check_threads(arguments.threads)) as pool,
-        options.cluster(arguments) as client,
+        running.cluster(arguments) as client,
     ):
         studies: list[Study] = []
         for number, point in enumerate(grid.points):

@@ -12,7 +12,7 @@ MOST_LAGS = 1000
 
 
 class Samples(NamedTuple):
-    """One for each row. Where a cell or a window is incomplete, they hold NaN."""
+    """One sample for each row of a table. Missing cells and lagged values are NaN."""
 
     rows: np.ndarray
     inputs: Floats
@@ -30,7 +30,10 @@ class Samples(NamedTuple):
 
 @dataclasses.dataclass
 class Recipe:
-    """It is saved in the learner's metadata. The centres and scales are of the inputs, then y."""
+    """The preprocessing of a model, which is saved in the learner's metadata.
+
+    `centres` and `scales` have an entry for each feature, each lag, and then the target.
+    """
 
     target: str
     features: list[str]
@@ -63,7 +66,7 @@ class Recipe:
 
     @property
     def memory(self) -> int:
-        """The earlier targets that a sample needs."""
+        """The number of earlier targets that a sample needs."""
         return self.lags + self.difference
 
     def standardise_by(self, samples: Samples) -> None:
@@ -75,7 +78,7 @@ class Recipe:
         self.scales = np.where(spreads > 0, spreads, 1).tolist()
 
     def x(self, samples: Samples, domain: Any) -> Floats:
-        """The learner checks its domain too, but cannot name the file's row."""
+        """The standardised inputs. The domain is checked here so that an error names the row."""
         x = (samples.inputs - self.centres[:-1]) / self.scales[:-1]
         low, high = domain or (-np.inf, np.inf)
         if np.shape(low) in ((), x.shape[1:]) and (outside := (x < low) | (x > high)).any():
@@ -94,7 +97,7 @@ class Recipe:
 
 
 class Windows:
-    """Cuts consecutive chunks into samples. A window that meets a gap holds its NaN."""
+    """Turns consecutive chunks of rows into samples, carrying the lagged values between them."""
 
     def __init__(self, recipe: Recipe, recent: Floats | None = None) -> None:
         self._recipe = recipe

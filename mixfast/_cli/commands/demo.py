@@ -8,14 +8,10 @@ from pathlib import Path
 import numpy as np
 
 import mixfast._core.isa as _isa
-from mixfast import copulas, kernels
-from mixfast._chains.copula_chain import CopulaChain
-from mixfast._cli import output
+from mixfast import CopulaChain, KernelLearner, Problem, copulas, kernels, simulate
+from mixfast._cli import output, report
 from mixfast._cli.targets import sine
 from mixfast._cli.theory import theory_for
-from mixfast._learner.learner import KernelLearner
-from mixfast._problem.problem import Problem
-from mixfast._study.simulate import simulate
 
 COPULAS = {"i.i.d.": copulas.Independence(), "Frank(30) chain": copulas.Frank(30)}
 KERNEL, LAM, THETA, NOISE = kernels.RBF(0.1), 0.02, 0.6, 0.3
@@ -65,7 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
         for name, panel in panels.items()
     }
     print("\nMedian |f_t - f_lambda|_K\n")
-    print(output.table({"t": [f"{t:,}" for t in result.t[decades]], **columns}))
+    print(report.table({"t": [f"{t:,}" for t in result.t[decades]], **columns}))
     print(
         f"\n{len(COPULAS) * RUNS * LAST_T:,} steps in {seconds:.1f} s, sampling included, "
         f"on the {result.method} engine with {_isa.active()} vectors."

@@ -1,0 +1,29 @@
+"""Formatting the reports that the commands print."""
+
+import decimal
+import math
+from collections.abc import Mapping, Sequence
+
+from mixfast.mixing import Envelope
+
+
+def table(columns: Mapping[str, Sequence[str]]) -> str:
+    """Right-aligned columns under their names."""
+    widths = [max(len(name), *map(len, cells)) for name, cells in columns.items()]
+    rows = [tuple(columns), *zip(*columns.values(), strict=True)]
+    return "\n".join("   ".join(map(str.rjust, row, widths)) for row in rows)
+
+
+def rounded_up(number: float, below: float = math.inf) -> str:
+    """Round a bound upwards, to four digits or as many as keep it under `below`."""
+    for digits in range(4, 18):
+        shown = decimal.Context(digits, decimal.ROUND_CEILING).create_decimal(repr(number))
+        if shown < below:
+            break
+    return f"{float(shown):.{digits}g}"
+
+
+def envelope_line(envelope: Envelope) -> str:
+    D, r = rounded_up(envelope.D), rounded_up(envelope.r, below=1)
+    basis = "proven" if envelope.proven else "observed, not proven"
+    return f"Envelope: {envelope.kind}_t <= {D} * {r}^t ({basis})"
