@@ -41,6 +41,8 @@ lint: .venv/.installed .venv/.group-test .venv/.group-lint
 	.venv/bin/ruff format --check .
 	.venv/bin/cython-lint src/mixfast/*.p?? src/mixfast/_core/*.p?? examples/embedding/*.pyx
 	.venv/bin/mypy
+	.venv/bin/stubtest mixfast._core mixfast.embed --mypy-config-file .ci/stubtest.ini \
+		--allowlist .ci/stubtest-allowlist.txt
 
 bench: .venv/.installed .venv/.group-bench
 	.venv/bin/pytest bench $(ARGS)

@@ -1,5 +1,8 @@
+from typing_extensions import disjoint_base
+
 from mixfast._lib.checks import Floats
 
+@disjoint_base
 class Moments:
     def __init__(
         self,

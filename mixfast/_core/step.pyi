@@ -1,10 +1,12 @@
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+from typing_extensions import disjoint_base
 
 from mixfast import embed
 from mixfast._lib.checks import Floats
 
+@disjoint_base
 class Step:
     def inverse(self, u: Floats, not_u: Floats, p: Floats, not_p: Floats) -> Floats: ...
     def fill(self, states: Floats, out: Floats, generator: np.random.Generator) -> None: ...
@@ -12,22 +14,28 @@ class Step:
 class BlockStep(Step): ...
 class Independent(Step): ...
 
+@disjoint_base
 class Reflected(Step):
     def __init__(self, base: Step, before: bool, after: bool) -> None: ...
 
+@disjoint_base
 class Several(Step):
     def __init__(self, steps: Iterable[Step]) -> None: ...
 
+@disjoint_base
 class Mixed(Several):
     def __init__(self, steps: Iterable[Step], weights: Sequence[float]) -> None: ...
 
+@disjoint_base
 class InTurn(Several):
     def __init__(self, steps: Iterable[Step], times: Sequence[int]) -> None: ...
 
+@disjoint_base
 class Interpreted(Step):
     def __init__(
         self, function: Callable[[float, float, float, float], tuple[float, float]]
     ) -> None: ...
 
+@disjoint_base
 class Supplied(Step):
     def __init__(self, sampler: embed.Sampler) -> None: ...
