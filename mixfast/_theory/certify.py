@@ -15,11 +15,11 @@ from mixfast._experiment.yardstick import Yardstick
 from mixfast._learner.learner import KernelLearner
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
+from mixfast._lib.times import checked_times
 from mixfast._problem.problem import Problem
 from mixfast._problem.quadrature import Chain
 from mixfast._problem.solution import Solution
 from mixfast.bounds import RKHS, Bound
-from mixfast.bounds._settings import checked_times
 
 # Suprema are read at the quadrature's nodes and at this many quantiles, and then rounded up.
 PROBES, ROUNDING_UP = 2**14, 1 + 1e-3

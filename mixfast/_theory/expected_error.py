@@ -16,9 +16,9 @@ from mixfast._engines.settings import Setup
 from mixfast._experiment.template import prepare_template, require_plain_iterate
 from mixfast._learner.learner import KernelLearner
 from mixfast._lib.checks import Floats
+from mixfast._lib.times import checked_times
 from mixfast._problem.problem import Problem
 from mixfast._theory.modes import Modes, modes_of
-from mixfast.bounds._settings import checked_times
 
 # The exact phase lasts at least this long, and longer for a slow chain while the work allows.
 HANDOVER, MOST_EXACT_WORK = 300, 6e7

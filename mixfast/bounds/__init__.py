@@ -1,9 +1,11 @@
-"""Bounds on the error of gradient descent along a mixing chain: as published, and as proven."""
+"""Error bounds for gradient descent along a mixing Markov chain.
 
-from mixfast.bounds._settings import RKHS, Bound, Hilbert
+`RKHS` and `Hilbert` hold the constants of a descent. Their `proven` method gives a bound that is a
+theorem, and `published` gives the paper's formula as printed. docs/theory.md has the proofs.
+"""
+
+from mixfast.bounds._bound import Bound
+from mixfast.bounds._hilbert import Hilbert
+from mixfast.bounds._rkhs import RKHS
 
 __all__ = ["RKHS", "Bound", "Hilbert"]
-
-# Pickles then name this module, whatever becomes of the private ones.
-for _name in __all__:
-    globals()[_name].__module__ = __name__

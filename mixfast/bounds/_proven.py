@@ -1,4 +1,4 @@
-"""The proven bounds, from the recursion of mixfast._core.moments, and their inverse."""
+"""The proven bounds of docs/theory.md, and the search for the time at which one is small enough."""
 
 import functools
 import math
@@ -9,13 +9,15 @@ import numpy as np
 
 from mixfast._core.moments import Moments
 from mixfast._lib.checks import Floats
+from mixfast._lib.times import LARGEST_T
 from mixfast.mixing import Envelope
-
-LARGEST_T = 1e300
 
 
 class Noise(NamedTuple):
-    """In units of eta: |Y| <= s, E |Y|^2 <= v^2, and the sampling error never passes `cap`."""
+    """Bounds on the gradient Y at the minimiser, divided by eta: |Y| <= s and E |Y|^2 <= v^2.
+
+    `cap` bounds the sampling error on every path.
+    """
 
     s: float
     v: float
@@ -25,19 +27,21 @@ class Noise(NamedTuple):
 def dependence(mixing: Envelope) -> float:
     """The sum of D r^t over t >= 1."""
     total = mixing.D * mixing.r
-    return total and (total / (1 - mixing.r) if mixing.r < 1 else math.inf)
+    if total == 0:
+        return 0.0
+    return total / (1 - mixing.r) if mixing.r < 1 else math.inf
 
 
 @functools.lru_cache(maxsize=32)
 def _moments(theta: float, alpha: float, v: float, cap: float, mixing: Envelope) -> Moments:
-    """Kept, because it remembers the end of its step-by-step part."""
+    """The moment recursion. It is cached, because it stores the result of its first 1e7 steps."""
     return Moments(theta, alpha, 1.0, v, mixing.D, mixing.r, mixing.kind == "beta", cap)
 
 
 def radii(
     t: Floats, theta: float, alpha: float, noise: Noise, mixing: Envelope, delta: float
 ) -> tuple[Floats, Floats, Floats]:
-    """The factor on |w_1 - w*|; and the sampling error's root mean square and quantile."""
+    """Bound the contraction of |w_1 - w*|, and the sampling error's RMS and 1 - delta quantile."""
     rising, order = np.unique(t, return_inverse=True)
     # The bounds are proportional to s, so s = 1 keeps them from overflowing.
     unit = noise.s or 1.0
@@ -52,7 +56,7 @@ def radii(
 
 
 def first_t_within(error: float, total: Callable[[Floats], Floats]) -> int:
-    """The first t from which on the bound stays within `error`. It can rise before it falls."""
+    """The first t after which `total` stays within `error`. A bound can rise before it falls."""
     grid = np.unique(np.rint(np.append(np.logspace(0, 18, 1801), np.logspace(18, 300, 283))))
     bounds = total(grid)
     if bounds[-1] > error:

@@ -1,10 +1,10 @@
-"""Gradient descent along a chain in any Hilbert space: w <- w - t^-theta / eta * gradient."""
+"""Gradient descent along a Markov chain in a general Hilbert space.
+
+Each function runs ``w_{t+1} = w_t - t^-theta / eta * gradient(w_t, z_t)``, where z_t is the state
+of the chain and eta bounds the curvature. `mixfast.bounds.Hilbert` bounds the error.
+"""
 
 from mixfast.hilbert._descend import descend, descend_with, least_squares
 from mixfast.hilbert._quadratic import Constants, constants
 
 __all__ = ["Constants", "constants", "descend", "descend_with", "least_squares"]
-
-# Pickles then name this module, whatever becomes of the private ones.
-for _name in __all__:
-    globals()[_name].__module__ = __name__

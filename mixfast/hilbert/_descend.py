@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._core import hilbert_steps as _descent
+from mixfast._core import hilbert_steps
 from mixfast._lib.checks import Floats, count, floats, points, real, require_moderate, whole_numbers
 from mixfast._lib.limits import require_memory
 from mixfast.hilbert._quadratic import checked_potentials
@@ -15,7 +15,7 @@ from mixfast.hilbert._quadratic import checked_potentials
 Vector = TypeVar("Vector")
 Sample = TypeVar("Sample")
 
-# Multiplications between two chances to see Ctrl-C.
+# The most multiplications in one compiled call. Ctrl-C is seen between calls.
 _SLICE = 3e7
 
 
@@ -28,15 +28,38 @@ def descend(
     w1: ArrayLike | None = None,
     t: ArrayLike | None = None,
 ) -> Floats:
-    """w_{t+1} = w_t - t^-theta / eta (A[z_t] w_t + B[z_t]), with eta the largest eigenvalue.
+    """Run gradient descent on quadratic potentials along the path of a finite chain.
 
-    Args:
-        A: (S, n, n), a symmetric positive definite matrix for each state.
-        B: (S, n).
-        states: z_1, z_2, ..., as from `FiniteChain.sample`.
-        theta: The decay of the step size, in [0, 1].
-        w1: The start. None is zero.
-        t: The times to report, as rows. w_t has seen t - 1 states. None gives the last w alone.
+    The step is ``w_{t+1} = w_t - t^-theta / eta * (A[z_t] @ w_t + B[z_t])``, where eta is the
+    largest eigenvalue of any matrix in `A`.
+
+    Parameters
+    ----------
+    A : array_like of shape (S, n, n)
+        A symmetric positive definite matrix for each of the S states.
+    B : array_like of shape (S, n)
+        A vector for each state.
+    states : array_like of shape (n_samples,)
+        The path z_1, z_2, ...: whole numbers from 0 to S - 1, as from `FiniteChain.sample`.
+    theta : float, default 0.75
+        The exponent of the step size, in [0, 1].
+    w1 : array_like of shape (n,), optional
+        The starting point. The default is zero.
+    t : int or array_like of int, optional
+        The times to report, from 1 to n_samples + 1. The iterate w_t has seen t - 1 states.
+
+    Returns
+    -------
+    ndarray of shape (n,) or ``t.shape + (n,)``
+        The last iterate, or the iterate at each time in `t`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mixfast import hilbert
+    >>> A, B = [np.diag([1, 2]), np.diag([2, 1])], [[3, 0], [0, -3]]
+    >>> hilbert.descend(A, B, [0, 1] * 5000).round(2)
+    array([-1.,  1.])
     """
     operators, shifts, _, eta = checked_potentials(A, B)
     theta, path = real("theta", theta, 0, 1), np.asarray(states)
@@ -50,7 +73,7 @@ def descend(
 
     def advance(w: Floats, first: int, stop: int) -> None:
         part = np.ascontiguousarray(path[first:stop], np.int64)
-        _descent.along_states(operators, shifts, part, w, first + 1, theta, eta)
+        hilbert_steps.along_states(operators, shifts, part, w, first + 1, theta, eta)
 
     return _run(advance, _start(w1, shifts.shape[1]), t, 1, len(path), operators[0].size)
 
@@ -66,18 +89,45 @@ def least_squares(
     t: ArrayLike | None = None,
     first_t: int = 1,
 ) -> Floats:
-    """The descent on (w . x - y)^2 / 2 + lam |w|^2 / 2, one row of X at a time. kappa is lam.
+    """Run online ridge regression, one row of `X` at a time.
 
-    To learn a stream in parts, give each call the same `eta`, the last result as `w1`, and one
-    more than the rows so far as `first_t`.
+    The potential of a row is ``(w @ x - y)**2 / 2 + lam * |w|**2 / 2``, so kappa is `lam`.
 
-    Args:
-        X: (rows, n).
-        y: (rows,).
-        lam: The regularisation, above 0.
-        theta, w1, t: As for `descend`.
-        eta: At least lam + |x|^2 for every row. None is the least such number.
-        first_t: The time of `w1`.
+    To learn a stream in parts, give every call the same `eta`. Pass the previous result as `w1`,
+    and the number of rows learned so far plus one as `first_t`.
+
+    Parameters
+    ----------
+    X : array_like of shape (n_samples, n)
+        The feature vectors.
+    y : array_like of shape (n_samples,)
+        The targets.
+    lam : float
+        The regularisation parameter, above 0.
+    theta : float, default 0.75
+        The exponent of the step size, in [0, 1].
+    eta : float, optional
+        The step size is ``t^-theta / eta``. It must be at least ``lam + |x|**2`` for every row,
+        and the default is the least such number.
+    w1 : array_like of shape (n,), optional
+        The starting point. The default is zero.
+    t : int or array_like of int, optional
+        The times to report, from `first_t` to ``first_t + n_samples``.
+    first_t : int, default 1
+        The time of `w1`.
+
+    Returns
+    -------
+    ndarray of shape (n,) or ``t.shape + (n,)``
+        The last iterate, or the iterate at each time in `t`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mixfast import hilbert
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (10_000, 2))
+    >>> hilbert.least_squares(X, X @ [2, -1], lam=1e-4, theta=0.6).round(2)
+    array([ 2., -1.])
     """
     rows, targets = points("X", X, None), floats("y", y)
     if targets.shape != (len(rows),):
@@ -97,7 +147,7 @@ def least_squares(
 
     def advance(w: Floats, first: int, stop: int) -> None:
         part = slice(first, stop)
-        _descent.along_rows(rows[part], targets[part], lam, w, first + first_t, theta, top)
+        hilbert_steps.along_rows(rows[part], targets[part], lam, w, first + first_t, theta, top)
 
     return _run(advance, _start(w1, rows.shape[1]), t, first_t, len(rows), 2 * rows.shape[1])
 
@@ -111,15 +161,37 @@ def descend_with(
     theta: float = 0.75,
     t: ArrayLike | None = None,
 ) -> Any:
-    """w_{t+1} = w_t - t^-theta / eta * gradient(w_t, z_t), in Python, for any kind of vector.
+    """Run gradient descent with your own gradient, on vectors of any type.
 
-    Args:
-        gradient: Takes a vector and a sample. Its result need only support `w - number * result`.
-        samples: z_1, z_2, ... With `t` given, it may be endless.
-        w1: The start. It is not changed.
-        eta: A bound on the potentials' curvature.
-        theta: The decay of the step size, in [0, 1].
-        t: One time, or a sequence of them for a list of vectors. None gives the last w.
+    The step is ``w_{t+1} = w_t - t^-theta / eta * gradient(w_t, z_t)``. The loop runs in Python.
+
+    Parameters
+    ----------
+    gradient : callable
+        Takes a vector and a sample. Its result need only support ``w - number * result``.
+    samples : iterable
+        The samples z_1, z_2, ... It may be endless if `t` is given.
+    w1 : object
+        The starting vector. It is not changed.
+    eta : float
+        A bound on the curvature of the potentials.
+    theta : float, default 0.75
+        The exponent of the step size, in [0, 1].
+    t : int or sequence of int, optional
+        The times to report. The iterate w_t has seen t - 1 samples.
+
+    Returns
+    -------
+    object or list
+        The last iterate, the iterate at the time `t`, or a list if `t` is a sequence.
+
+    Examples
+    --------
+    With these steps the iterate is the running mean of the samples.
+
+    >>> from mixfast import hilbert
+    >>> hilbert.descend_with(lambda w, z: w - z, [1, 2, 6], 0.0, eta=1, theta=1, t=[2, 3, 4])
+    [1.0, 1.5, 3.0]
     """
     eta, theta = real("eta", eta, 0, open_low=True), real("theta", theta, 0, 1)
     times = None if t is None else whole_numbers("each t", t)
@@ -165,6 +237,7 @@ def _run(
     n_samples: int,
     step_cost: int,
 ) -> Floats:
+    """The iterates at the times `t`. `advance(w, first, stop)` learns those samples in place."""
     times = whole_numbers("each t", first_t + n_samples if t is None else t)
     if (outside := (times < first_t) | (times > first_t + n_samples)).any():
         raise ValueError(

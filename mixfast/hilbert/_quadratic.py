@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from mixfast._chains.finite_chain import FiniteChain
 from mixfast._lib.checks import SUM_TOLERANCE, Floats, floats, require_moderate
+from mixfast._pickle import PickledByPublicName
 from mixfast.bounds import Hilbert
 
 
@@ -45,13 +46,28 @@ def checked_potentials(A: ArrayLike, B: ArrayLike) -> Potentials:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Constants:
-    """What the bounds need to know about potentials along a chain.
+class Constants(PickledByPublicName, home="mixfast.hilbert"):
+    """The minimiser of quadratic potentials along a chain, and the constants of its error bounds.
 
-    Attributes:
-        w_star: The minimiser of the mean potential.
-        kappa, eta: The least and the largest eigenvalue of any A.
-        sigma, sigma_rms: The largest and the root mean square of |A w* + B|.
+    `constants` returns one.
+
+    Attributes
+    ----------
+    w_star : ndarray of shape (n,)
+        The minimiser of the mean potential.
+    kappa, eta : float
+        The least and the largest eigenvalue of any matrix in A.
+    sigma, sigma_rms : float
+        The maximum and the root mean square over the states of ``|A[z] @ w_star + B[z]|``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mixfast as mf
+    >>> A, B = [np.diag([1, 2]), np.diag([2, 1])], [[3, 0], [0, -3]]
+    >>> setting = mf.hilbert.constants(A, B, [0.5, 0.5]).setting
+    >>> setting.alpha, round(setting.sigma, 3)
+    (0.5, 2.828)
     """
 
     w_star: Floats
@@ -62,11 +78,36 @@ class Constants:
 
     @property
     def setting(self) -> Hilbert:
+        """These constants as a `mixfast.bounds.Hilbert`, which evaluates the bounds."""
         return Hilbert(self.kappa, self.eta, self.sigma, sigma_rms=self.sigma_rms)
 
 
 def constants(A: ArrayLike, B: ArrayLike, chain: FiniteChain | ArrayLike) -> Constants:
-    """For `descend(A, B, states)`, with states from a FiniteChain or with these probabilities."""
+    """Compute the limit of `descend`, and the constants that its error bounds need.
+
+    Parameters
+    ----------
+    A : array_like of shape (S, n, n)
+        A symmetric positive definite matrix for each of the S states.
+    B : array_like of shape (S, n)
+        A vector for each state.
+    chain : FiniteChain or array_like of shape (S,)
+        The chain of the states, or its stationary probabilities.
+
+    Returns
+    -------
+    Constants
+        The minimiser, and the bounds on the curvature and on the gradient's norm.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mixfast as mf
+    >>> A, B = [np.diag([1, 2]), np.diag([2, 1])], [[3, 0], [0, -3]]
+    >>> known = mf.hilbert.constants(A, B, mf.FiniteChain([[0.9, 0.1], [0.2, 0.8]]))
+    >>> known.w_star.round(3), known.kappa, known.eta
+    (array([-1.5,  0.6]), 1.0, 2.0)
+    """
     operators, shifts, kappa, eta = checked_potentials(A, B)
     law = chain.stationary if isinstance(chain, FiniteChain) else floats("chain", chain)
     if law.shape != (len(shifts),) or not (law.min() >= 0 and abs(law.sum() - 1) <= SUM_TOLERANCE):
