@@ -2,11 +2,13 @@
 
 import itertools
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.polynomial import Polynomial
 from oracle import assert_close
+from scipy.sparse import csr_array
 
 import mixfast as mf
 from mixfast import hilbert, mixing
@@ -91,3 +93,42 @@ def test_the_constants_feed_the_bounds():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+X3, Y3 = B[:, :2], [1.0, 2.0, 3.0]
+ARRAY_ARGUMENTS = [
+    (hilbert.descend, {"A": A, "B": B, "states": [0, 1, 2], "w1": np.ones(6), "t": [1, 2]}),
+    (partial(hilbert.least_squares, lam=1), {"X": X3, "y": Y3, "w1": [1, 1], "t": [1, 2]}),
+    (hilbert.constants, {"A": A, "B": B, "chain": [1, 0, 0]}),
+    (partial(hilbert.descend_with, np.subtract, Y3, 0.0, eta=1), {"t": [1, 2]}),
+]
+
+
+def masked(values):
+    return np.ma.array(values, mask=np.arange(np.size(values)).reshape(np.shape(values)) == 1)
+
+
+@pytest.mark.parametrize("spoil", [masked, "datetime64[ns]", "timedelta64[ns]"])
+@pytest.mark.parametrize(("function", "arguments"), ARRAY_ARGUMENTS)
+def test_masked_entries_and_dates_are_refused(function, arguments, spoil):
+    function(**arguments)
+    for name, values in arguments.items():
+        bad = spoil(values) if callable(spoil) else np.array(values, np.int64).astype(spoil)
+        with pytest.raises(ValueError, match=rf"\b{name}\b.*(masked|date|time)"):
+            function(**arguments | {name: bad})
+
+
+def test_masked_samples_and_starts_of_any_gradient_are_refused():
+    with pytest.raises(ValueError, match="samples has masked"):
+        hilbert.descend_with(np.subtract, masked(Y3), 0.0, eta=1)
+    with pytest.raises(ValueError, match="w1 has masked"):
+        hilbert.descend_with(np.subtract, Y3, masked(Y3), eta=1)
+
+
+def test_a_sparse_matrix_is_honoured_or_refused_by_name():
+    try:
+        found = hilbert.least_squares(csr_array(X3), Y3, lam=1)
+    except ValueError as error:
+        assert str(error).startswith("X ")
+    else:
+        assert_close(found, hilbert.least_squares(X3, Y3, lam=1), 0)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mixfast._core import hilbert_steps
 from mixfast._lib.checks import Floats, count, floats, points, real, require_moderate, whole_numbers
@@ -62,13 +62,14 @@ def descend(
     array([-1.,  1.])
     """
     operators, shifts, _, eta = checked_potentials(A, B)
-    theta, path = real("theta", theta, 0, 1), np.asarray(states)
-    if path.ndim != 1 or path.dtype.kind not in "iuf":
+    theta, path = real("theta", theta, 0, 1), floats("states", states)
+    if path.ndim != 1:
         raise ValueError(f"states must be a flat array of whole numbers, not of shape {path.shape}")
     if not (valid := (path >= 0) & (path < len(shifts)) & (np.floor(path) == path)).all():
         row = np.argmin(valid)
         raise ValueError(
-            f"row {row} of states holds {path[row]}, but A has the states 0 to {len(shifts) - 1}"
+            f"row {row} of states holds {path[row]:.15g}, but A has the states 0 to "
+            f"{len(shifts) - 1}"
         )
 
     def advance(w: Floats, first: int, stop: int) -> None:
@@ -194,7 +195,10 @@ def descend_with(
     [1.0, 1.5, 3.0]
     """
     eta, theta = real("eta", eta, 0, open_low=True), real("theta", theta, 0, 1)
-    times = None if t is None else whole_numbers("each t", t)
+    for name, values in [("samples", samples), ("w1", w1)]:
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            raise ValueError(f"{name} has masked entries; drop or fill them first")
+    times = None if t is None else _checked_times(t)
     wanted = set() if times is None else set(times.ravel().tolist())
     last = np.inf if times is None else max(wanted, default=1)
     w: Any = copy.deepcopy(w1)
@@ -211,6 +215,12 @@ def descend_with(
     if now < last:
         raise ValueError(f"t={last} needs {last - 1} samples, but there were only {now - 1}")
     return kept[int(times)] if times.ndim == 0 else [kept[each] for each in times.ravel().tolist()]
+
+
+def _checked_times(t: ArrayLike) -> NDArray[np.int64]:
+    if isinstance(t, np.ndarray | np.generic):
+        floats("t", t)  # Refuses masked entries and dates.
+    return whole_numbers("each t", t)
 
 
 def _require_finite(w: Any, t: int) -> None:
@@ -238,7 +248,7 @@ def _run(
     step_cost: int,
 ) -> Floats:
     """The iterates at the times `t`. `advance(w, first, stop)` learns those samples in place."""
-    times = whole_numbers("each t", first_t + n_samples if t is None else t)
+    times = _checked_times(first_t + n_samples if t is None else t)
     if (outside := (times < first_t) | (times > first_t + n_samples)).any():
         raise ValueError(
             f"with {n_samples} samples, t must be from {first_t} to {first_t + n_samples}, not "
