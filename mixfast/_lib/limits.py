@@ -1,19 +1,31 @@
 """Limits past which a request is refused at once, before it exhausts the machine."""
 
-import contextlib
 import os
 import resource
 from dataclasses import dataclass
-from pathlib import Path
+
+from mixfast._lib import cgroups
 
 
 @dataclass(slots=True)
 class Limits:
-    """Set a field of `mixfast.limits` to change the limit for the whole process.
+    """The limits on one call. Set an attribute of `mixfast.limits` to change it for the process.
 
-    Attributes:
-        memory_bytes: The most memory that one call may need. At first, all it may have.
-        direct_hours: The most core time that one call may need on the direct engine.
+    Attributes
+    ----------
+    memory_bytes : float
+        A call that would need more memory raises a MemoryError. The default is all the memory that
+        the process may use.
+    direct_hours : float
+        A call that would need more hours of one core on the direct engine raises a ValueError. The
+        default is 12.
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> before = mf.limits.direct_hours
+    >>> mf.limits.direct_hours = 48
+    >>> mf.limits.direct_hours = before
     """
 
     memory_bytes: float
@@ -21,13 +33,11 @@ class Limits:
 
 
 def _usable_memory() -> float:
-    """The machine's, or less under a container's or the process's cap."""
+    """The least of the physical memory, the address-space limit and the cgroup's limit."""
     caps = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     if (own := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         caps.append(own)
-    with contextlib.suppress(OSError, ValueError):
-        caps.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(caps)
+    return min(*caps, cgroups.memory_limit())
 
 
 limits = Limits(memory_bytes=_usable_memory(), direct_hours=12.0)

@@ -1,17 +1,18 @@
 """Threads for work that releases the GIL.
 
-A pool lives for one call: one that outlives it, like OpenMP's, hangs in a forked child.
+A pool is created and closed within one call. A longer-lived pool, such as OpenMP's, would hang in a
+forked child.
 """
 
-import contextlib
+import functools
 import itertools
 import math
 import os
 import threading
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
+from mixfast._lib import cgroups
 from mixfast._lib.checks import count
 
 if TYPE_CHECKING:
@@ -19,29 +20,29 @@ if TYPE_CHECKING:
 
 Task = TypeVar("Task")
 
+# Reading the quota takes longer than a small update, so it is read once.
+_cpu_quota = functools.cache(cgroups.cpu_quota)
+
 
 def check_threads(n_threads: int | None) -> int | None:
     return None if n_threads is None else count("n_threads", n_threads, 1, 1024)
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, within a container's quota."""
+    """The number of cores that this process may use, given its affinity and its CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        return min(cores or 1, math.ceil(quota / period))
-    return cores or 1
+    return math.ceil(min(cores or 1, _cpu_quota()))
 
 
 class Stopped(Exception):
-    pass
+    """Ends a task whose pool was stopped by another task's failure, or by Ctrl-C."""
 
 
 class Pool:
-    """Up to `n_threads` threads, the caller's included; None means one for each core.
+    """A pool of up to `n_threads` threads, including the caller's. None means one for each core.
 
     No thread starts until there are two tasks to share. A long task should call `check_running`
-    now and then, which ends it once another has failed or the caller is interrupted.
+    regularly, which raises `Stopped` once another task has failed or the caller is interrupted.
     """
 
     def __init__(self, n_threads: int | None) -> None:
@@ -70,13 +71,13 @@ class Pool:
         self._stop.set()
 
     def single(self) -> "Pool":
-        """A pool for use inside one task: it has only that thread, and stops with this one."""
+        """A one-thread pool for use inside a task. It stops when this pool does."""
         pool = Pool(1)
         pool._stop = self._stop
         return pool
 
     def spans(self, n: int, most: int) -> list[slice]:
-        """range(n) in at most `most` parts, which shrink so that the threads end together."""
+        """Cut range(n) into at most `most` slices. Later ones are shorter, to balance the load."""
         if self.n_threads == 1:
             return [slice(0, n)]
         shortest = math.ceil(n / min(most, 16 * self.n_threads))
