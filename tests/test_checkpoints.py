@@ -1,12 +1,14 @@
 """Simulations that are interrupted and resumed."""
 
 import errno
+import multiprocessing
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from oracle import assert_same_result
 
 import mixfast as mf
 from mixfast._study import data, run
+from mixfast._study.checkpoint import claimed
 from mixfast.copulas import Checkerboard, Frank, Gaussian
 from mixfast.kernels import RBF, Custom, Matern
 
@@ -193,3 +196,54 @@ def test_a_result_is_saved_whole(lam, tmp_path):
 
 def test_making_blocks_ahead_changes_no_bit():
     assert_same_result(*(simulate(t=400_000, n_runs=1, n_threads=n) for n in (1, 2)))
+
+
+def is_refused(folder):
+    try:
+        simulate(t=10, checkpoint=folder)
+    except ValueError as error:
+        assert "is using the checkpoint" in str(error)
+        return True
+    return False
+
+
+def test_a_second_thread_is_refused_under_any_name_of_the_folder(tmp_path):
+    folder, link, refusals = tmp_path / "work", tmp_path / "link", []
+    link.symlink_to(folder)
+
+    def target(x):
+        if not refusals:
+            with ThreadPoolExecutor(1) as other:
+                refusals.extend(other.map(is_refused, [folder, link, tmp_path / "elsewhere"]))
+        return np.sin(x)
+
+    simulate(target=target, t=10, checkpoint=folder)
+    assert refusals == [True, True, False]
+    assert not is_refused(link)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_is_refused_only_while_its_parents_call_lasts(tmp_path):
+    forking = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(1, forking) as child:
+        with claimed(tmp_path):
+            # The refusal of a second call in this process must not release the lock.
+            assert is_refused(tmp_path)
+            assert child.submit(is_refused, tmp_path).result()
+        assert not is_refused(tmp_path)
+        assert not child.submit(is_refused, tmp_path).result()
+
+
+def test_an_orphan_of_a_killed_process_does_not_hold_the_checkpoint(tmp_path):
+    code = (
+        "import os, sys\n"
+        "from mixfast._study.checkpoint import claimed\n"
+        "with claimed(sys.argv[1]):\n"
+        "    if os.fork() == 0:\n"
+        "        sys.stdin.read()\n"
+        "    os._exit(0)"
+    )
+    # The orphan lives until its input is closed, at the end of this block.
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path], stdin=subprocess.PIPE) as parent:
+        assert parent.wait() == 0
+        assert not is_refused(tmp_path)

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,10 +17,14 @@ from mixfast._study.run import Plan, Run
 
 SETTINGS = "settings.npz"
 
+# The folders in use, by (process id, device, inode). The process id keeps a forked child from
+# taking its parent's claims for its own.
+_CLAIMS: dict[tuple[int, int, int], object] = {}
+
 
 @contextlib.contextmanager
 def claimed(folder: _archive.PathLike | None) -> Iterator[Path | None]:
-    """The folder, made if need be, and for this process alone."""
+    """Create the folder if need be, and keep other threads and processes from using it."""
     if folder is None:
         yield None
         return
@@ -27,6 +32,27 @@ def claimed(folder: _archive.PathLike | None) -> Iterator[Path | None]:
     if path.exists() and not path.is_dir():
         raise ValueError(f"the checkpoint must be a folder, but {path} is a file")
     path.mkdir(parents=True, exist_ok=True)
+    # In this order, because closing any descriptor of a file drops the process's lock on it.
+    with _claimed_among_threads(path), _claimed_among_processes(path):
+        yield path
+
+
+@contextlib.contextmanager
+def _claimed_among_threads(path: Path) -> Iterator[None]:
+    status, claim = path.stat(), object()
+    key = os.getpid(), status.st_dev, status.st_ino
+    try:
+        if _CLAIMS.setdefault(key, claim) is not claim:
+            raise ValueError(f"another call in this process is using the checkpoint {path}")
+        yield
+    finally:
+        if _CLAIMS.get(key) is claim:
+            del _CLAIMS[key]
+
+
+@contextlib.contextmanager
+def _claimed_among_processes(path: Path) -> Iterator[None]:
+    # A forked child would inherit a lock from flock, and hold it after its parent was killed.
     with open(path / ".lock", "ab") as lock:
         try:
             fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -34,13 +60,14 @@ def claimed(folder: _archive.PathLike | None) -> Iterator[Path | None]:
             # Any other error means a file system without locks.
             if error.errno in (errno.EACCES, errno.EAGAIN):
                 raise ValueError(f"another process is using the checkpoint {path}") from None
-        yield path
+        yield
 
 
 class Store:
-    """Opens a folder that has these settings, or starts one.
+    """The files of one simulation's checkpoint. A folder with other settings is refused.
 
-    `seed` and `entropy` are the stored ones. They are compared only if `seeded`.
+    If the folder already has a seed, the attributes `seed` and `entropy` are the stored ones. A
+    different seed is refused only if `seeded`, that is, if the user chose it.
     """
 
     def __init__(
@@ -76,6 +103,7 @@ class Store:
             )
 
     def finished(self, plan: Plan, index: int) -> Floats | None:
+        """The errors of a run, or None if it has not finished."""
         with self._reading(index) as stored:
             if stored is None or "model" in stored:
                 return None
@@ -83,6 +111,7 @@ class Store:
             return stored["errors"]
 
     def resumed(self, plan: Plan, index: int) -> Run:
+        """A run at its last saved step, or at its start."""
         with self._reading(index) as stored:
             if stored is not None:
                 return Run(plan, index, stored)
