@@ -1,6 +1,7 @@
 """Runs on executors and on a real Dask cluster, and `mixfast sweep`."""
 
 import csv
+import itertools
 import json
 import multiprocessing
 import os
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 from matplotlib.image import imread
 from oracle import assert_same_result
 
@@ -37,9 +38,10 @@ lam = [0.1, 0]
 """
 
 
-def simulate(target=lambda x: np.sin(3 * x), kernel=None, t=20_000, **options):
+def simulate(target=lambda x: np.sin(3 * x), kernel=None, t=20_000, n_runs=4, **options):
     learner = mf.KernelLearner(kernel or RBF(0.1))
-    return mf.simulate(mf.Problem(CHAIN, target, noise=0.2), learner, t, n_runs=4, rng=0, **options)
+    problem = mf.Problem(CHAIN, target, noise=0.2)
+    return mf.simulate(problem, learner, t, n_runs=n_runs, rng=0, **options)
 
 
 def test_threads_and_processes_give_the_local_bits():
@@ -123,6 +125,39 @@ def test_bad_executors_and_targets_are_refused():
     lock = threading.Lock()
     with ThreadPoolExecutor(1) as executor, pytest.raises(ValueError, match="sent to workers"):
         simulate(lambda x: x + lock.locked(), executor=executor)
+
+
+@pytest.mark.parametrize("as_executor", [False, True])
+def test_dask_runs_under_way_are_kept_and_queued_ones_are_not_awaited(
+    as_executor, tmp_path, monkeypatch
+):
+    original, all_started, calls = Run.finish, threading.Barrier(3), itertools.count()
+
+    def finish(run, pool):
+        if next(calls) < 3 and all_started.wait(60) == 0:
+            raise ZeroDivisionError
+        time.sleep(0.5)
+        return original(run, pool)
+
+    # The worker is in this process, so it sees the patch.
+    local = LocalCluster(
+        n_workers=1,
+        threads_per_worker=3,
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        local_directory=tmp_path,
+    )
+    folder = tmp_path / "work"
+    with monkeypatch.context() as patch, local, Client(local, set_as_default=False) as client:
+        patch.setattr(Run, "finish", finish)
+        executor = client.get_executor() if as_executor else client
+        with pytest.raises(ZeroDivisionError):
+            simulate(t=100, n_runs=40, executor=executor, checkpoint=folder)
+        assert 2 <= len(list(folder.glob("run-*"))) < 20
+    assert_same_result(simulate(t=100, n_runs=40, checkpoint=folder), simulate(t=100, n_runs=40))
 
 
 @pytest.fixture

@@ -1,29 +1,37 @@
-"""Doing the pending runs of studies, on this process's threads or on an executor."""
+"""Executing the pending runs of studies, on this process's threads or on an executor."""
 
 import contextlib
 import functools
 import pickle
 import secrets
+import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, as_completed
 from typing import Any
 
 from mixfast._lib.checks import Floats
 from mixfast._lib.progress import progress_bar
 from mixfast._lib.threads import Pool
 from mixfast._lib.version import __version__
+from mixfast._study.dask_executor import DaskExecutor
 from mixfast._study.run import Plan, Run
 from mixfast._study.study import Study
 
 Task = tuple[Study, int]
 
-# The pool of each call that has tasks out. Those that run in this very process stop with it.
+# A pool for each call that has submitted tasks. A task that runs in the caller's own process looks
+# its pool up here, so that it stops when the call fails or is interrupted.
 _CALLERS: dict[str, Pool] = {}
 
 
 def checked_executor(executor: Any) -> Any:
-    """A Dask client has an executor of the standard kind."""
+    """An object with `submit` for the user's executor or Dask client, or None for local runs."""
     if hasattr(executor, "get_executor"):
-        return executor.get_executor(pure=False)
+        return DaskExecutor(executor.get_executor(pure=False))
+    # If Dask has not been imported, this cannot be one of its executors.
+    dask = sys.modules.get("distributed.cfexecutor")
+    if dask and isinstance(executor, dask.ClientExecutor):
+        return DaskExecutor(executor)
     if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}"
@@ -52,8 +60,6 @@ def execute(studies: Sequence[Study], pool: Pool, executor: Any, progress: bool)
 
 
 def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None]) -> None:
-    from concurrent.futures import as_completed
-
     parcels = {study: _parcel(study.plan) for study in dict.fromkeys(study for study, _ in tasks)}
     caller, waiting = secrets.token_hex(8), {}
     _CALLERS[caller] = pool = Pool(1)
@@ -66,22 +72,30 @@ def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None
             study.record(index, future.result())
             advance(study.plan.n_steps)
     except Exception:
-        # Runs that are under way are work that a checkpoint can keep.
-        started = [future for future in waiting if not future.cancel()]
-        for future in as_completed(each for each in started if waiting[each][0].store):
-            with contextlib.suppress(Exception):
-                waiting[future][0].record(waiting[future][1], future.result())
+        if any(study.store for study, _ in tasks):
+            _save_started_runs(waiting, executor)
         raise
     finally:
         pool.stop()
         for future in waiting:
             future.cancel()
-    # After a failure the stopped pool stays, for any task that is just about to begin.
+    # After a failure the stopped pool stays registered, to stop a task that starts late.
     del _CALLERS[caller]
 
 
+def _save_started_runs(waiting: dict[Future[Floats], Task], executor: Any) -> None:
+    """After a failure, cancel the runs that have not started, and await and save the others."""
+    on_workers = executor.started() if isinstance(executor, DaskExecutor) else set()
+    started = [future for future in waiting if future in on_workers or not future.cancel()]
+    for future in as_completed(started):
+        study, index = waiting[future]
+        # The first failure is the one to report.
+        with contextlib.suppress(Exception):
+            study.record(index, future.result())
+
+
 def _parcel(plan: Plan) -> bytes:
-    # Unlike pickle, it can send a lambda, or a function of the main script.
+    # Unlike pickle, cloudpickle can send a lambda, or a function of the main script.
     import cloudpickle
 
     try:
@@ -91,7 +105,7 @@ def _parcel(plan: Plan) -> bytes:
 
 
 def work(version: str, parcel: bytes, index: int, caller: str) -> Floats:
-    """What a worker runs."""
+    """Do one run on a worker, and return its errors."""
     if version != __version__:
         raise ValueError(f"a worker has mixfast {__version__}, but the caller has {version}")
     return Run(pickle.loads(parcel), index).finish(_CALLERS.get(caller) or Pool(1))
