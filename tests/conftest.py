@@ -8,8 +8,8 @@ from hypothesis import settings
 
 import mixfast as mf
 from mixfast._cli import main
+from mixfast._copulas.scores import scores_for
 from mixfast._core import isa as _isa
-from mixfast.copulas._scores import scores_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

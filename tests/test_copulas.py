@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from mixfast import copulas
+from mixfast._copulas.copula import law_of
+from mixfast._copulas.law import Law
 from mixfast.copulas import Clayton, Frank, Frechet, Gaussian, Gumbel, Mixture, StudentT
 
 REFERENCE = json.loads((Path(__file__).parent / "reference/copula_reference.json").read_text())
@@ -185,7 +187,7 @@ def test_tau_is_that_of_a_sample(copula):
 )
 def test_numerical_tau_agrees_with_closed_forms(copula):
     with np.errstate(all="ignore"):
-        assert copulas.Copula._tau(copula) == pytest.approx(copula.tau, abs=1e-8)
+        assert Law.tau(law_of(copula)) == pytest.approx(copula.tau, abs=1e-8)
 
 
 def test_mixture_tau_has_its_cross_terms():
@@ -210,7 +212,7 @@ def test_copulas_are_values(copula):
     for other in (pickle.loads(pickle.dumps(copula)), copy.deepcopy(copula), rebuilt):
         assert other == copula
         assert hash(other) == hash(copula)
-    assert b"mixfast.copulas._" not in pickle.dumps(copula)
+    assert b"_copulas" not in pickle.dumps(copula)
 
 
 def test_arguments_broadcast_like_ufuncs():

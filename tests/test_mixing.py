@@ -14,6 +14,7 @@ from oracle import assert_close
 
 import mixfast as mf
 from mixfast import copulas, mixing
+from mixfast._copulas.copula import law_of
 from mixfast.copulas import (
     Checkerboard,
     Clayton,
@@ -108,14 +109,16 @@ def test_rotating_and_mixing_can_release_the_chain():
 def test_nodes_agree_with_closed_forms(copula):
     lags = [1, 2, 7, 100]
     with np.errstate(all="ignore"):
-        assert_allclose(numerical(copula, "beta", lags)[0], mixing.beta(copula, lags), rtol=2e-6)
+        assert_allclose(
+            numerical(law_of(copula), "beta", lags)[0], mixing.beta(copula, lags), rtol=2e-6
+        )
 
 
 @pytest.mark.parametrize("kind", ["beta", "phi"])
 def test_the_error_on_cells_is_within_its_estimate(kind):
     copula, lags = MarshallOlkin(0.9, 0.6), [1, 2, 5]
     with np.errstate(all="ignore"):
-        values, errors = numerical(copula, kind, lags)
+        values, errors = numerical(law_of(copula), kind, lags)
     assert (np.abs(values - getattr(mixing, kind)(copula, lags)) < np.maximum(errors, 1e-6)).all()
 
 

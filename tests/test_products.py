@@ -10,6 +10,7 @@ from scipy import integrate, stats
 
 import mixfast as mf
 from mixfast import mixing
+from mixfast._copulas.copula import Product
 from mixfast.copulas import (
     FGM,
     Checkerboard,
@@ -23,7 +24,6 @@ from mixfast.copulas import (
     MarshallOlkin,
     Mixture,
 )
-from mixfast.copulas._base import Product
 
 U, V = np.random.default_rng(0).random((2, 30))
 U[:2], V[:2] = (1e-9, 1 - 1e-9), (1e-5, 1 - 1e-5)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mixfast import embed
 from mixfast._chains.marginals import Marginal, marginal_of
 from mixfast._chains.sampling import checked_shape, in_slices, own_generator
+from mixfast._copulas.interface import depth_of, step_of
 from mixfast._core.handles import CopulaHandle
 from mixfast._lib.checks import Floats, floats, real
 from mixfast.copulas import Copula
@@ -52,7 +53,7 @@ class CopulaChain:
         """
         shape = checked_shape(n, n_chains)
         states, out = self._start_states(start, shape[0]), np.empty(shape)
-        step = self.copula._step
+        step = step_of(self.copula)
 
         def fill(chains: slice, times: slice, source: np.random.Generator) -> None:
             part = out[chains, times]
@@ -60,13 +61,13 @@ class CopulaChain:
             if self.marginal is not None:
                 part[:] = self._quantile(part)
 
-        in_slices(fill, shape, rng, n_threads, self.copula._depth)
+        in_slices(fill, shape, rng, n_threads, depth_of(self.copula))
         return out[0] if n_chains is None else out
 
     def handle(self, rng: Any = None) -> embed.Chain:
         """One endless stationary chain, for Cython code to draw from. See docs/embedding.md."""
         quantile = None if self.marginal is None else self._quantile
-        return CopulaHandle(own_generator(rng), self.copula._step, quantile)
+        return CopulaHandle(own_generator(rng), step_of(self.copula), quantile)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.copula, self.marginal)
@@ -121,7 +122,7 @@ class CopulaStream:
 
     def take(self, n: int) -> Floats:
         u = np.empty((1, n))
-        self.chain.copula._step.fill(self.state, u, self.rng)
+        step_of(self.chain.copula).fill(self.state, u, self.rng)
         return u[0] if self.chain.marginal is None else self.chain._quantile(u[0])
 
 

@@ -6,6 +6,10 @@ from numpy.typing import NDArray
 from mixfast._lib.checks import Floats
 
 
+class NotMixing(ValueError):
+    """A chain does not mix in the way that was asked for."""
+
+
 def closed_classes(matrix: Floats) -> list[NDArray[np.intp]]:
     """The sets of states that reach each other and that the chain never leaves."""
     if matrix.all():

@@ -1,11 +1,11 @@
 """What tells one simulation from another: plain settings, and code by its values."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
 
 from mixfast._chains.finite_chain import FiniteChain
+from mixfast._copulas.interface import name_of, user_values
 from mixfast._engines import driving as _engines
 from mixfast._engines.settings import Settings
 from mixfast._learner.model import Model
@@ -13,8 +13,6 @@ from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._problem.problem import Problem
 from mixfast._problem.quadrature import Chain
-from mixfast.copulas import Copula
-from mixfast.copulas._base import Builtin
 
 PROBES = 1024
 _LEARNER = ("lam", "theta", "step", "t0", "tol", "budget", "average")
@@ -68,23 +66,13 @@ def _agree(then: Any, now: Any) -> bool:
 
 
 def _name(value: Any) -> str:
-    match value:
-        case FiniteChain():
-            return f"FiniteChain({_name(value.P)})"
-        case Builtin():
-            return f"{type(value).__name__}({', '.join(map(_name, value._parameters))})"
-        case Copula():
-            return type(value).__name__
-        case np.ndarray():
-            return f"<matrix {hashlib.sha256(value.tobytes()).hexdigest()[:16]}>"
-        case tuple():
-            return f"[{', '.join(map(_name, value))}]"
-    return _name(value.copula) if hasattr(value, "copula") else repr(value)
+    if isinstance(value, FiniteChain):
+        return f"FiniteChain({name_of(value.P)})"
+    return name_of(value.copula)
 
 
 def _user_values(chain: Chain, levels: Floats) -> Floats:
     """What a name leaves out: a finite chain's values, and the law of any subclass."""
     if isinstance(chain, FiniteChain):
         return chain.values
-    own = [leaf for leaf in chain.copula._core._leaves() if not leaf._traits.known]
-    return np.ravel([leaf.h(levels, levels[::-1]) for leaf in own]).astype(np.float64)
+    return user_values(chain.copula, levels)

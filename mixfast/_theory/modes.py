@@ -6,6 +6,8 @@ import numpy as np
 
 from mixfast._chains.copula_chain import CopulaChain
 from mixfast._chains.finite_chain import FiniteChain
+from mixfast._copulas.cells import Cells
+from mixfast._copulas.interface import transition_on
 from mixfast._engines import driving as _engines
 from mixfast._engines.settings import Setup
 from mixfast._learner.model import Model
@@ -13,7 +15,6 @@ from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics import markov as _markov
 from mixfast._problem.problem import Problem
-from mixfast.copulas._mesh import Cells
 
 MOST_STATES = 512
 # Cells resolve a kernel if neighbours' kernel sections have at least this mean correlation.
@@ -122,8 +123,7 @@ def _cells(chain: CopulaChain, n: int) -> tuple[Floats, Floats, Floats, Floats]:
         # A marginal may stretch the ends, so cells there hold less.
         lower = np.append(np.sin(np.pi / 2 * lower[:-1]) ** 2, 0.5)
     cells = Cells(lower)
-    with np.errstate(all="ignore"):
-        P = cells.matrix(chain.copula._core._transition(cells))
+    P = transition_on(chain.copula, cells)
     P[P < 1e-12] = 0
     if len(_markov.closed_classes(P)) > 1:
         raise ValueError("the chain is reducible, so runs do not settle on one f_lambda")

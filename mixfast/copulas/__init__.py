@@ -1,13 +1,13 @@
-"""Copulas: immutable values that give the law of a chain's consecutive states."""
+"""Copulas: the joint distributions of consecutive states of a chain, on the scale of ranks."""
 
-from mixfast.copulas._algebraic import FGM, AliMikhailHaq, Plackett
-from mixfast.copulas._archimedean import Clayton, Frank, Gumbel, Joe
-from mixfast.copulas._base import Copula
-from mixfast.copulas._checkerboard import Checkerboard
-from mixfast.copulas._elliptical import Gaussian, StudentT
+from mixfast._copulas.copula import Copula
+from mixfast._copulas.families.algebraic import FGM, AliMikhailHaq, Plackett
+from mixfast._copulas.families.archimedean import Clayton, Frank, Gumbel, Joe
+from mixfast._copulas.families.checkerboard import Checkerboard
+from mixfast._copulas.families.elliptical import Gaussian, StudentT
+from mixfast._copulas.families.mixture import Mixture
+from mixfast._copulas.families.singular import Frechet, Independence, MarshallOlkin
 from mixfast.copulas._fit import fit
-from mixfast.copulas._mixture import Mixture
-from mixfast.copulas._singular import Frechet, Independence, MarshallOlkin
 
 __all__ = [
     "FGM",
@@ -27,8 +27,3 @@ __all__ = [
     "StudentT",
     "fit",
 ]
-
-# Pickles then name this module, whatever becomes of the private ones.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
-Copula.rotate.__module__ = Copula.power.__module__ = __name__

@@ -1,168 +1,43 @@
-"""Choosing a copula for consecutive values by rank likelihood and Schwarz's criterion (BIC)."""
+"""Fitting a copula to the consecutive values of a series."""
 
-import functools
-import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._lib.checks import Floats
-from mixfast.copulas import _ranks
-from mixfast.copulas._algebraic import FGM, AliMikhailHaq, Plackett
-from mixfast.copulas._archimedean import Clayton, Frank, Gumbel, Joe
-from mixfast.copulas._base import Copula
-from mixfast.copulas._elliptical import Gaussian, StudentT
-from mixfast.copulas._prob import Prob
-from mixfast.copulas._singular import Independence
-
-# Every candidate is tried on at most this many pairs, and on all if its BIC is near the best.
-SCREENING_PAIRS, SCREENING_MARGIN = 20_000, 40
-
-
-class Scale(NamedTuple):
-    """A family on coordinates where 0 is independence and a fit's error is roughly even."""
-
-    member: Callable[..., Copula]
-    ranges: tuple[tuple[float, float], ...]
-    rotations: tuple[int, ...] = (0,)
-
-
-_ALL_WAYS = (0, 90, 180, 270)
-# The ranges end at a Kendall's tau of about 0.99.
-SCALES: dict[type[Copula], Scale] = {
-    Independence: Scale(Independence, ()),
-    Gaussian: Scale(lambda x: Gaussian(math.tanh(x)), ((-5, 5),)),
-    StudentT: Scale(lambda x, y: StudentT(math.tanh(x), 1 / y), ((-5, 5), (0.01, 1))),
-    Clayton: Scale(lambda x: Clayton(math.expm1(x)), ((0, 5.3),), _ALL_WAYS),
-    Gumbel: Scale(lambda x: Gumbel(math.exp(x)), ((0, 4.6),), _ALL_WAYS),
-    Frank: Scale(lambda x: Frank(4 * math.sinh(x)), ((-5.3, 5.3),)),
-    Joe: Scale(lambda x: Joe(math.exp(x)), ((0, 5.3),), _ALL_WAYS),
-    AliMikhailHaq: Scale(AliMikhailHaq, ((-1, 1),), _ALL_WAYS),
-    FGM: Scale(FGM, ((-1, 1),)),
-    Plackett: Scale(lambda x: Plackett(math.exp(2 * x)), ((-5.5, 5.5),)),
-}
-
-
-class Fit(NamedTuple):
-    scale: Scale
-    degrees: int
-    place: tuple[float, ...] = ()
-    bic: float = math.inf
-
-    @property
-    def copula(self) -> Copula:
-        return self.at(self.place)
-
-    def at(self, place: Iterable[float]) -> Copula:
-        return self.scale.member(*map(float, place)).rotate(self.degrees)
-
-    def to(self, pairs: tuple[Prob, Prob]) -> "Fit":
-        """The best member of this family and rotation, searched for near `place` if it is set."""
-
-        deviance = functools.partial(self._deviance, pairs)
-        place, least = _minimum(deviance, self.scale.ranges, self.place)
-        return self._replace(place=place, bic=least + len(place) * math.log(len(pairs[0].p)))
-
-    def place_for_replica(self, pairs: tuple[Prob, Prob]) -> tuple[float, ...]:
-        """As `to`, but from a parabola through three fixed df: each new df needs new tables."""
-        if len(self.place) < 2:
-            return self.to(pairs).place
-        first_range, (low, high) = self.scale.ranges
-        width = min(2 / math.sqrt(len(pairs[0].p)), 0.3)
-        stencil = np.clip(self.place[1], low + width, high - width) + width * np.arange(-1, 2)
-        found = [
-            _minimum(lambda x, y=y: self._deviance(pairs, x, y), [first_range], self.place[:1])
-            for y in stencil
-        ]
-        bend, slope, _ = np.polyfit(stencil, [least for _, least in found], 2)
-        y = float(np.clip(-slope / (2 * max(bend, 1e-9)), low, high))
-        return float(np.interp(y, stencil, [place[0] for place, _ in found])), y
-
-    def _deviance(self, pairs: tuple[Prob, Prob], *place: float) -> float:
-        with np.errstate(all="ignore"):
-            return -2 * float(self.at(place)._core._log_pdf(*pairs).sum())
-
-    def doubts(self) -> list[str]:
-        ends = [end for end in self.scale.ranges[0] if end] if self.place else []
-        if not any(abs(self.place[0] - end) < 1e-3 for end in ends):
-            return []
-        return [
-            f"the fit, {self.copula!r}, is at the end of its family's range, so the series may be "
-            "more dependent than it can express"
-        ]
+from mixfast._copulas import ranks
+from mixfast._copulas.copula import Copula
+from mixfast._copulas.fitting import consecutive, ranked_fits
 
 
 def fit(series: ArrayLike, families: Sequence[type[Copula] | str] | None = None) -> Copula:
-    """The copula, among all rotations of `families`, that best fits consecutive values.
+    """The copula that best fits consecutive values of a series.
 
-    Only the ranks count. It warns of many ties, and of a parameter at the end of its range.
+    It maximises the likelihood of the ranks in each family and rotation, and chooses among them
+    by BIC. It warns of many ties, and of a parameter at the end of its range.
 
-    Args:
-        series: At least 20 finite values, in time order.
-        families: Classes or their names. None is Independence and every family with a density.
+    Parameters
+    ----------
+    series : array_like of shape (n,)
+        At least 20 finite values, in time order. Only their ranks matter.
+    families : sequence of classes or str, optional
+        The families to try, or their names. The default is Independence and every parametric
+        family with a density.
+
+    Returns
+    -------
+    Copula
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> series = mf.CopulaChain(mf.copulas.Frank(5)).sample(2000, rng=0)
+    >>> found = mf.copulas.fit(series, ["frank", "gaussian"])
+    >>> type(found).__name__, round(found.theta)
+    ('Frank', 5)
     """
-    values = _ranks.checked_series(series)
-    best = ranked_fits(consecutive(_ranks.pseudo_observations(values)), families)[0]
-    for doubt in _ranks.doubts_about_ties(values) + best.doubts():
+    values = ranks.checked_series(series)
+    best = ranked_fits(consecutive(ranks.pseudo_observations(values)), families)[0]
+    for doubt in ranks.doubts_about_ties(values) + best.doubts():
         warnings.warn(doubt, RuntimeWarning, stacklevel=2)
     return best.copula
-
-
-def consecutive(u: Floats) -> tuple[Prob, Prob]:
-    return Prob.of(u[:-1]), Prob.of(u[1:])
-
-
-def ranked_fits(pairs: tuple[Prob, Prob], families: Any) -> list[Fit]:
-    """The best fits, the very best first."""
-    candidates = [Fit(scale, way) for scale in _scales(families) for way in scale.rotations]
-    stride = -(-len(pairs[0].p) // SCREENING_PAIRS)
-    some = pairs[0].at(np.s_[::stride]), pairs[1].at(np.s_[::stride])
-    fits = sorted((each.to(some) for each in candidates), key=lambda each: each.bic)
-    if stride == 1:
-        return fits
-    near = [each for each in fits if each.place and each.bic < fits[0].bic + SCREENING_MARGIN]
-    finalists = near[:4] + [each for each in fits if not each.place]
-    return sorted((each.to(pairs) for each in finalists), key=lambda each: each.bic)
-
-
-def _scales(families: Any) -> list[Scale]:
-    if families is None:
-        return list(SCALES.values())
-    by_name = {family.__name__.lower(): scale for family, scale in SCALES.items()}
-    listed = [families] if isinstance(families, str | type | Copula) else list(families)
-    scales = []
-    for family in listed or [listed]:
-        name = family.__name__ if isinstance(family, type) else family
-        if not isinstance(name, str) or name.lower() not in by_name:
-            raise ValueError(
-                f"families cannot hold {name!r}: a likelihood needs a parametric density. Choose "
-                f"classes or names among {', '.join(each.__name__ for each in SCALES)}"
-            )
-        scales.append(by_name[name.lower()])
-    return list(dict.fromkeys(scales))
-
-
-def _minimum(
-    cost: Callable[..., float], ranges: Sequence[tuple[float, float]], near: Sequence[float]
-) -> tuple[tuple[float, ...], float]:
-    """Brent's search along the last coordinate, of the minimum over the others."""
-    if not ranges:
-        return (), cost()
-    from scipy.optimize import minimize_scalar
-
-    found = {}
-
-    def profile(last: float) -> float:
-        found[last] = _minimum(lambda *others: cost(*others, last), ranges[:-1], near[:-1])
-        return found[last][1]
-
-    whole = ranges[-1]
-    tolerance = 1e-4 if len(ranges) == 1 else 5e-3
-    span = (max(whole[0], near[-1] - 0.5), min(whole[1], near[-1] + 0.5)) if near else whole
-    last = minimize_scalar(profile, bounds=span, options={"xatol": tolerance}).x
-    if any(abs(last - end) < 0.01 for end in span if end not in whole):
-        last = minimize_scalar(profile, bounds=whole, options={"xatol": tolerance}).x
-    return (*found[last][0], float(last)), found[last][1]

@@ -6,40 +6,81 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixfast._copulas.law import Law
 from mixfast._lib.checks import Floats, whole_numbers
-from mixfast.copulas import Copula
 from mixfast.mixing import _exact
 from mixfast.mixing._numerical import ACCURACY, numerical
 from mixfast.mixing._subject import ChainLike, Matrix, subject_of
 
 
 def beta(chain: ChainLike, lags: ArrayLike) -> Floats:
-    """The mean, over a stationary start, of the total variation distance to the stationary law.
+    """The beta-mixing coefficients of a stationary Markov chain.
 
-    The result has the shape of `lags`, which are whole numbers from 1 up. It is accurate to 1e-6,
-    or else a warning gives the estimated error.
+    beta_t is the total variation distance between the distribution after t steps and the
+    stationary one, averaged over a stationary start. Each value is within 1e-6, or else a
+    RuntimeWarning gives the estimated error.
+
+    Parameters
+    ----------
+    chain : Copula, CopulaChain or FiniteChain
+        A copula stands for its chain. The marginal does not matter.
+    lags : array_like of int
+        Whole numbers from 1 up, in any shape and order.
+
+    Returns
+    -------
+    ndarray or float
+        In the shape of `lags`.
+
+    Examples
+    --------
+    >>> from mixfast import copulas, mixing
+    >>> print(mixing.beta(copulas.Frank(5), [1, 2, 10]).round(4))
+    [0.2882 0.1664 0.0048]
     """
     return _at_lags(chain, "beta", lags)
 
 
 def phi(chain: ChainLike, lags: ArrayLike) -> Floats:
-    """As `beta`, but from the worst start: the essential supremum in place of the mean.
+    """The phi-mixing coefficients of a stationary Markov chain.
 
-    It is exactly 1 at every lag for a chain that can be held at an end of its range, as under the
-    Gaussian, t, positive Clayton, Gumbel and Joe copulas.
+    phi_t is the same distance as in `beta`, but from the worst start: the essential supremum in
+    place of the mean. It is exactly 1 at every lag if a start far enough into a tail keeps the
+    chain in the tails, as under the Gaussian, t, positive Clayton, Gumbel and Joe copulas. Each
+    value is within 1e-6, or else a RuntimeWarning gives the estimated error.
+
+    Parameters
+    ----------
+    chain : Copula, CopulaChain or FiniteChain
+        A copula stands for its chain. The marginal does not matter.
+    lags : array_like of int
+        Whole numbers from 1 up, in any shape and order.
+
+    Returns
+    -------
+    ndarray or float
+        In the shape of `lags`.
+
+    Examples
+    --------
+    >>> from mixfast import copulas, mixing
+    >>> print(mixing.phi(copulas.Frank(5), [1, 2, 10]).round(4))
+    [0.4835 0.3012 0.0088]
+    >>> print(mixing.phi(copulas.Gaussian(0.5), 100))
+    1.0
     """
     return _at_lags(chain, "phi", lags)
 
 
-def coefficients(core: Copula | Matrix, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
-    """Values and errors at rising lags."""
+def coefficients(core: Law | Matrix, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
+    """The coefficients and their estimated errors, at increasing lags."""
     with np.errstate(all="ignore"):
         if isinstance(core, Matrix):
             return _exact.of_matrix(core, kind, lags), np.full(len(lags), 1e-14)
         if (values := _exact.closed_form(core, kind, np.array(lags, np.float64))) is not None:
             return values, 1e-12 * values
         values, errors = np.ones(len(lags)), np.zeros(len(lags))
-        n_held = sum(map(core._traits.holds_for, lags)) if kind == "phi" else 0
+        n_held = sum(map(core.traits.holds_for, lags)) if kind == "phi" else 0
         if n_held < len(lags):
             values[n_held:], errors[n_held:] = numerical(core, kind, lags[n_held:])
         return values, errors
@@ -60,7 +101,7 @@ def _at_lags(chain: ChainLike, kind: str, lags: ArrayLike) -> Floats:
             RuntimeWarning,
             stacklevel=3,
         )
-    if kind == "phi" and isinstance(subject.core, Copula) and not subject.core._traits.known:
+    if kind == "phi" and isinstance(subject.core, Law) and not subject.core.traits.known:
         warnings.warn(
             "phi depends on a copula's limits at u = 0 and 1, which for a subclass can only be "
             "guessed from its values 1e-14 away",

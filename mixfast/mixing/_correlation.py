@@ -10,23 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfast._copulas.families.archimedean import ClaytonLaw, GumbelLaw, JoeLaw
+from mixfast._copulas.families.checkerboard import CheckerboardLaw
+from mixfast._copulas.families.elliptical import GaussianLaw, StudentTLaw
+from mixfast._copulas.families.mixture import MixtureLaw
+from mixfast._copulas.families.singular import FrechetLaw, IndependenceLaw
+from mixfast._copulas.law import Law
+from mixfast._copulas.nodes import Nodes
+from mixfast._copulas.prob import Prob
+from mixfast._copulas.product import ProductLaw
+from mixfast._copulas.rotation import RotatedLaw
 from mixfast._lib.checks import Floats
 from mixfast._numerics.integrate import integrate
-from mixfast.copulas import (
-    Checkerboard,
-    Clayton,
-    Copula,
-    Frechet,
-    Gaussian,
-    Gumbel,
-    Independence,
-    Joe,
-    Mixture,
-    StudentT,
-)
-from mixfast.copulas._base import Product, Rotated
-from mixfast.copulas._mesh import Nodes
-from mixfast.copulas._prob import Prob
 
 # Covers the error of the quadratures.
 _ROUNDING_UP = 1 + 1e-5
@@ -45,19 +40,19 @@ class Contraction(NamedTuple):
         return max(self.H / (self.R - self.atoms), float(self.atoms > 0)) if self.H else 1.0
 
 
-def contraction(copula: Copula) -> Contraction | None:
+def contraction(copula: Law) -> Contraction | None:
     match copula:
-        case Independence():
+        case IndependenceLaw():
             return Contraction(0.0, 0.0)
-        case Frechet(a=a, b=b):
-            return Contraction(a + b, 0.0, a + b) if copula._rest else Contraction(1.0, 0.0, 1.0)
-        case Rotated():
+        case FrechetLaw(a=a, b=b):
+            return Contraction(a + b, 0.0, a + b) if copula.rest else Contraction(1.0, 0.0, 1.0)
+        case RotatedLaw():
             return contraction(copula.base)
-        case Mixture():
+        case MixtureLaw():
             return _of_mixture(copula)
-        case Product():
+        case ProductLaw():
             return _of_product(copula)
-        case Checkerboard():
+        case CheckerboardLaw():
             centred = copula.matrix - 1 / len(copula.matrix)
             row_norms = np.sqrt(len(centred) * np.square(centred).sum(axis=1))
             return Contraction(float(np.linalg.norm(centred, 2)), row_norms.mean() / 2)
@@ -66,16 +61,16 @@ def contraction(copula: Copula) -> Contraction | None:
     return Contraction(known[0], _half_mean_norm(copula), proven=known[1])
 
 
-def _of_mixture(mixture: Mixture) -> Contraction | None:
-    found = [each for _, core in mixture._parts if (each := contraction(core))]
-    if len(found) < len(mixture._parts):
+def _of_mixture(mixture: MixtureLaw) -> Contraction | None:
+    found = [each for _, core in mixture.parts if (each := contraction(core))]
+    if len(found) < len(mixture.parts):
         return None
-    weights = [weight for weight, _ in mixture._parts]
+    weights = [weight for weight, _ in mixture.parts]
     R, H, atoms = np.dot(weights, [each[:3] for each in found]).tolist()
     return Contraction(R, H, atoms, all(each.proven for each in found))
 
 
-def _of_product(product: Product) -> Contraction | None:
+def _of_product(product: ProductLaw) -> Contraction | None:
     found = [(each, times) for core, times in product.factors if (each := contraction(core))]
     if len(found) < len(product.factors) or found[0][0].atoms:
         return None
@@ -83,19 +78,19 @@ def _of_product(product: Product) -> Contraction | None:
     return Contraction(R, R and found[0][0].D * R, proven=all(each.proven for each, _ in found))
 
 
-def _known_correlation(copula: Copula) -> tuple[float, bool] | None:
+def _known_correlation(copula: Law) -> tuple[float, bool] | None:
     """R, and whether it is proven."""
     match copula:
-        case Gaussian(rho=rho):
+        case GaussianLaw(rho=rho):
             return abs(rho), True
-        case Clayton(theta=theta) if theta > 0:
+        case ClaytonLaw(theta=theta) if theta > 0:
             return theta if theta <= 0.5 else _gamma_ratio(1 / theta), True
-        case Gumbel(theta=theta) | Joe(theta=theta):
+        case GumbelLaw(theta=theta) | JoeLaw(theta=theta):
             # The rate of the random walk in the tail. No eigenvalue has been seen above it.
             return _gamma_ratio(-1 / theta), False
-        case StudentT(rho=rho, df=df):
+        case StudentTLaw(rho=rho, df=df):
             return max(_student_growth(rho, df), abs(rho) * (df > 2)), False
-    traits = copula._traits
+    traits = copula.traits
     if any(traits.sticky) or not traits.smooth:
         return None
     # The density is bounded, so the step is a compact operator and a mesh finds its norm.
@@ -103,7 +98,7 @@ def _known_correlation(copula: Copula) -> tuple[float, bool] | None:
     if mesh is None:
         return None
     root = np.sqrt(mesh.shares)
-    centred = copula._transition(mesh).weights[1:-1, 1:-1] * root[:, None] / root
+    centred = copula.transition(mesh).weights[1:-1, 1:-1] * root[:, None] / root
     R = float(np.linalg.norm(centred, 2))
     return R + 1e-6 * min(R, 0.1), True
 
@@ -127,14 +122,14 @@ def _student_growth(rho: float, df: float) -> float:
     return float(integrate(integrand, edges)[0] / beta(0.5, (df + 1) / 2))
 
 
-def _half_mean_norm(copula: Copula) -> float:
+def _half_mean_norm(copula: Law) -> float:
     """With c^2 dv = c dp along a row's quantiles, no density is too sharp to integrate."""
     levels = Prob.from_logit(np.arange(-30, 30.1, 0.25))
     weights = levels.p * levels.q / (levels.p * levels.q).sum()
 
     def integrand(_: NDArray[np.intp], logit: Floats) -> Floats:
         u = Prob.from_logit(logit[..., None])
-        excess = np.expm1(copula._log_pdf(u, copula._hinv(u, levels).inside())) @ weights
+        excess = np.expm1(copula.log_pdf(u, copula.hinv(u, levels).inside())) @ weights
         return np.sqrt(np.abs(excess)) * (u.p * u.q)[..., 0]
 
     edges = np.array([[-60.0, -20, -5, 0, 5, 20, 60]])

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixfast._chains.copula_chain import CopulaChain
+from mixfast._copulas.copula import Copula, law_of
+from mixfast._copulas.prob import Prob
+from mixfast._copulas.ranks import pseudo_observations
+from mixfast._copulas.scores import scores_for
 from mixfast._lib.checks import Floats
-from mixfast.copulas import Copula
-from mixfast.copulas._prob import Prob
-from mixfast.copulas._ranks import pseudo_observations
-from mixfast.copulas._scores import scores_for
 from mixfast.mixing._exact import of_matrix
 from mixfast.mixing._subject import Matrix
 
@@ -39,7 +39,7 @@ def checkerboard_beta(u: Floats, rising_lags: Sequence[int]) -> Floats:
 
 
 def doubts(u: Floats, copula: Copula, rng: np.random.Generator) -> list[str]:
-    """Statistics of the ranks u are judged against those of series from the fitted chain."""
+    """Warnings, from comparing statistics of the ranks u with those of simulated series."""
     chain, n = CopulaChain(copula), len(u)
     replicas = np.array(
         [
@@ -79,14 +79,15 @@ def _statistics(u: Floats) -> Floats:
 
 
 def _lag_of_memory(u: Floats, copula: Copula) -> int:
-    """The lag whose value best predicts the next one's surprise, given the last; 0 if none does.
+    """The lag beyond 1 that best predicts the one-step residual, or 0 if none is significant.
 
-    Both are centred within bins of the last value, so the wrong family raises no alarm.
+    Residual and predictor are centred within bins of the last value, so that fitting the wrong
+    family raises no alarm.
     """
     normal, ranks = scores_for(math.inf), Prob.of(u)
     with np.errstate(all="ignore"):
-        levels = copula._core._h(ranks.at(np.s_[:-1]), ranks.at(np.s_[1:]))
-    surprises, scores = np.clip(normal.score(levels.inside()), -4, 4), normal.score(ranks)
+        levels = law_of(copula).simplified.h(ranks.at(np.s_[:-1]), ranks.at(np.s_[1:]))
+    residuals, scores = np.clip(normal.score(levels.inside()), -4, 4), normal.score(ranks)
     bins = (u[:-1] * n_bins(len(u))).astype(np.intp)
     best_lag, strongest = 0, ALARM
 
@@ -97,7 +98,7 @@ def _lag_of_memory(u: Floats, copula: Copula) -> int:
         last, earlier = scores[back:-1], scores[: -1 - back]
         news = earlier - last * (earlier * last).sum() / (last * last).sum()
         for shape in (np.positive, np.abs):
-            a, b = (centred(shape(x), bins[back:]) for x in (surprises[back:], news))
+            a, b = (centred(shape(x), bins[back:]) for x in (residuals[back:], news))
             total = abs((a * b).sum())
             z = total / math.sqrt((a * a * b * b).sum() or 1)
             if z > strongest and total > 0.05 * math.sqrt((a * a).sum() * (b * b).sum()):

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mixfast._chains.copula_chain import CopulaChain
+from mixfast._copulas import ranks
+from mixfast._copulas.fitting import Fit, consecutive, ranked_fits
 from mixfast._lib.checks import Floats, count, real, whole_numbers
-from mixfast.copulas import Copula, _ranks
-from mixfast.copulas._fit import Fit, consecutive, ranked_fits
+from mixfast._pickle import PickledByPublicName
+from mixfast.copulas import Copula
 from mixfast.mixing import _diagnostics
 from mixfast.mixing._coefficients import coefficients
 from mixfast.mixing._subject import subject_of
@@ -24,17 +26,34 @@ RIVAL_MARGIN, MOST_RIVALS = 6.0, 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Estimate:
-    """What `estimate` found. The arrays have the shape of `lags`.
+class Estimate(PickledByPublicName, home="mixfast.mixing"):
+    """The result of `estimate`. The arrays have the shape of `lags`.
 
-    Attributes:
-        lags: As given.
-        beta: The coefficients of `copula`.
-        interval: (low, high) for each, from a parametric bootstrap.
-        copula: The best fit to consecutive values.
-        checkerboard: beta from the binned transitions, which assumes no family.
-        noise_floor: What `checkerboard` shows at lag 1 for an i.i.d. series of this length.
-        warnings: The text of each warning that was given.
+    Attributes
+    ----------
+    lags : ndarray of int
+        The lags that were asked for.
+    beta : ndarray
+        The beta-mixing coefficients of `copula`.
+    interval : tuple of two ndarrays
+        The lower and the upper confidence limits of `beta`.
+    copula : Copula
+        The best fit to consecutive values.
+    checkerboard : ndarray
+        beta from the counts of transitions between bins, which assumes no family.
+    noise_floor : float
+        The typical value of `checkerboard` at lag 1 for an i.i.d. series of this length.
+    warnings : tuple of str
+        The text of each warning that was given.
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> series = mf.CopulaChain(mf.copulas.Frank(5)).sample(2000, rng=0)
+    >>> found = mf.mixing.estimate(series, 1, families=["frank"], n_boot=40, rng=0)
+    >>> low, high = found.interval
+    >>> print(low < found.beta < high, found.warnings)
+    True ()
     """
 
     lags: NDArray[np.int64]
@@ -55,30 +74,50 @@ def estimate(
     n_boot: int = 200,
     rng: Any = None,
 ) -> Estimate:
-    """beta of the stationary Markov chain that best explains a series.
+    """Estimate the beta-mixing coefficients from one observed series.
 
-    It warns of ties, of a series that looks non-stationary or not first-order Markov, and where
-    the checkerboard disagrees with the fit.
+    It fits a copula to consecutive values, and returns the coefficients of that copula's Markov
+    chain. It warns of ties, of a series that looks non-stationary or not first-order Markov, and
+    of a fit that disagrees with the binned transitions.
 
-    Args:
-        series: At least 20 finite values, in time order.
-        lags: Whole numbers from 1 up.
-        families: As for `copulas.fit`.
-        confidence: The level of the interval.
-        n_boot: The number of bootstrap replicas.
-        rng: Seeds the replicas. `beta` and `copula` do not depend on it.
+    Parameters
+    ----------
+    series : array_like of shape (n,)
+        At least 20 finite values, in time order.
+    lags : array_like of int
+        Whole numbers from 1 up.
+    families : sequence of classes or str, optional
+        As for `copulas.fit`.
+    confidence : float, default 0.95
+        The level of the interval.
+    n_boot : int, default 200
+        The number of simulated series behind each confidence limit. At least 20.
+    rng : optional
+        Whatever `numpy.random.default_rng` takes. `beta` and `copula` do not depend on it.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> series = mf.CopulaChain(mf.copulas.Frank(5)).sample(2000, rng=0)
+    >>> found = mf.mixing.estimate(series, [1, 5], families=["frank"], n_boot=40, rng=0)
+    >>> print(found.beta.round(2))
+    [0.28 0.04]
     """
-    values, wanted = _ranks.checked_series(series), whole_numbers("each lag", lags)
+    values, wanted = ranks.checked_series(series), whole_numbers("each lag", lags)
     if wanted.size == 0:
         raise ValueError("lags must hold at least one lag")
     confidence = real("confidence", confidence, 0, 1, open_low=True, open_high=True)
     n_boot, generator = count("n_boot", n_boot, 20, 10**6), np.random.default_rng(rng)
     rising, order = np.unique(wanted, return_inverse=True)
 
-    u = _ranks.pseudo_observations(values)
+    u = ranks.pseudo_observations(values)
     fits = ranked_fits(consecutive(u), families)
     best = fits[0]
-    doubts = _ranks.doubts_about_ties(values) + best.doubts()
+    doubts = ranks.doubts_about_ties(values) + best.doubts()
     doubts += _diagnostics.doubts(u, best.copula, generator)
 
     def beta_of(copula: Copula) -> tuple[Floats, Floats]:
@@ -122,7 +161,7 @@ def _extremes(
 ) -> list[Copula]:
     """The weakest and the strongest member of a family within the bootstrap's interval."""
     length, chain = min(n, LONGEST_REPLICA), CopulaChain(fit.copula)
-    replicas = (_ranks.pseudo_observations(chain.sample(length, rng=rng)) for _ in range(n_boot))
+    replicas = (ranks.pseudo_observations(chain.sample(length, rng=rng)) for _ in range(n_boot))
     slips = np.array([fit.place_for_replica(consecutive(u)) for u in replicas]) - fit.place
     slips = np.quantile(
         slips * math.sqrt(length / n), [(1 + confidence) / 2, (1 - confidence) / 2], 0

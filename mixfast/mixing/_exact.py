@@ -6,27 +6,30 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfast._copulas.families.algebraic import FGMLaw
+from mixfast._copulas.families.elliptical import GaussianLaw
+from mixfast._copulas.families.singular import FrechetLaw, IndependenceLaw, MarshallOlkinLaw
+from mixfast._copulas.law import Law
+from mixfast._copulas.prob import log_one_minus_exp
 from mixfast._lib.checks import Floats
-from mixfast._numerics import markov as _markov
+from mixfast._numerics import markov
 from mixfast._numerics.integrate import integrate
-from mixfast.copulas import FGM, Copula, Frechet, Gaussian, Independence, MarshallOlkin
-from mixfast.copulas._prob import log_one_minus_exp
 from mixfast.mixing._subject import Matrix
 
 
-def closed_form(copula: Copula, kind: str, t: Floats) -> Floats | None:
+def closed_form(copula: Law, kind: str, t: Floats) -> Floats | None:
     match copula:
-        case Independence():
+        case IndependenceLaw():
             return np.zeros(len(t))
-        case FGM(theta=theta):
+        case FGMLaw(theta=theta):
             return 3 * (abs(theta) / 3) ** t / (8 if kind == "beta" else 4)
-        case Frechet(a=a, b=b):
-            return (a + b if copula._rest else 1.0) ** t
-        case Gaussian(rho=rho) if kind == "beta":
+        case FrechetLaw(a=a, b=b):
+            return (a + b if copula.rest else 1.0) ** t
+        case GaussianLaw(rho=rho) if kind == "beta":
             return _gaussian_beta(t * math.log(abs(rho)))
-        case MarshallOlkin(a=a, b=b) if kind == "beta":
+        case MarshallOlkinLaw(a=a, b=b) if kind == "beta":
             return _marshall_olkin_half(a, b, t) + _marshall_olkin_half(b, a, t)
-        case MarshallOlkin(a=a, b=b):
+        case MarshallOlkinLaw(a=a, b=b):
             return np.maximum(a**t, b**t * np.exp(-np.exp(_log_slope(-_log_k(b, a, t)))))
     return None
 
@@ -75,7 +78,7 @@ def _marshall_olkin_half(a: float, b: float, t: Floats) -> Floats:
 
 def of_matrix(chain: Matrix, kind: str, rising_lags: Sequence[int]) -> Floats:
     """From P^t less its limit, which keeps its digits as it decays."""
-    mixes = not _markov.obstacle_to_mixing(chain.P)
+    mixes = not markov.obstacle_to_mixing(chain.P)
     square = chain.P / chain.P.sum(axis=1, keepdims=True)
     deviations = [square - chain.law]
     for _ in range(max(rising_lags).bit_length() - 1):

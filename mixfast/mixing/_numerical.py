@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfast._copulas.cells import Cells
+from mixfast._copulas.law import Law
+from mixfast._copulas.mesh import Mesh
+from mixfast._copulas.nodes import Nodes
+from mixfast._copulas.prob import Prob
+from mixfast._copulas.transition import Powers
 from mixfast._lib.checks import Floats
 from mixfast._numerics.integrate import integrate
-from mixfast.copulas import Copula
-from mixfast.copulas._mesh import Cells, Mesh, Nodes
-from mixfast.copulas._prob import Prob
-from mixfast.copulas._transition import Powers
 
 ACCURACY = 1e-6
 # Refinement aims lower, since an error is only estimated.
@@ -25,10 +27,10 @@ class _Level:
     It adds to `unsure` each lag whose worst start may lie between the mesh and a limit.
     """
 
-    def __init__(self, copula: Copula, kind: str, mesh: Mesh, unsure: set[int]) -> None:
-        self._kind, self._mesh, self._powers = kind, mesh, Powers(copula._transition(mesh))
+    def __init__(self, copula: Law, kind: str, mesh: Mesh, unsure: set[int]) -> None:
+        self._kind, self._mesh, self._powers = kind, mesh, Powers(copula.transition(mesh))
         self._found: dict[int, float] = {}
-        self._unsure, self._can_hide = unsure, kind == "phi" and any(copula._traits.sticky)
+        self._unsure, self._can_hide = unsure, kind == "phi" and any(copula.traits.sticky)
 
     def __call__(self, lags: Sequence[int]) -> Floats:
         new = sorted(set(lags) - set(self._found))
@@ -39,15 +41,15 @@ class _Level:
         return np.array([self._found[lag] for lag in lags])
 
 
-def numerical(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
+def numerical(copula: Law, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
     """Values and errors at rising lags."""
-    traits, unsure = copula._traits, set[int]()
+    traits, unsure = copula.traits, set[int]()
     level = functools.partial(_Level, copula, kind, unsure=unsure)
     found = _on_nodes(copula, level, lags) if traits.smooth else None
     values, errors = found or _on_cells(copula, level, lags)
     # Parts whose effects cancel in the limit need not cancel on the way there.
     errors = np.maximum(errors, np.minimum(4 * values, 1 - values) * [t in unsure for t in lags])
-    has_formula = traits.known and not traits.boards and copula._depth == 1
+    has_formula = traits.known and not traits.boards and copula.depth == 1
     if kind == "beta" and lags[0] == 1 and errors[0] > AIM and has_formula:
         values[0], errors[0] = _first_beta(copula), 1e-7
     falling = np.minimum.accumulate(np.clip(np.nan_to_num(values, nan=1), 0, 1))
@@ -55,10 +57,10 @@ def numerical(copula: Copula, kind: str, lags: Sequence[int]) -> tuple[Floats, F
 
 
 def _on_nodes(
-    copula: Copula, level: Callable[[Mesh], _Level], lags: Sequence[int]
+    copula: Law, level: Callable[[Mesh], _Level], lags: Sequence[int]
 ) -> tuple[Floats, Floats] | None:
     """Each lag takes the first mesh that the next confirms at the powers of two around it."""
-    meshes = Nodes.resolving(list(copula._leaves()), copula._traits, MOST_NODES)
+    meshes = Nodes.resolving(list(copula.leaves()), copula.traits, MOST_NODES)
     levels = map(level, meshes)
     coarse, fine = next(levels, None), next(levels, None)
     if coarse is None or fine is None:
@@ -83,10 +85,10 @@ def _on_nodes(
 
 
 def _on_cells(
-    copula: Copula, level: Callable[[Mesh], _Level], lags: Sequence[int]
+    copula: Law, level: Callable[[Mesh], _Level], lags: Sequence[int]
 ) -> tuple[Floats, Floats]:
     """Richardson's extrapolation from three sizes, the largest of about 600, 1200 or 2400."""
-    levels = [level(Cells.by_score(halvings, copula._traits)) for halvings in range(3)]
+    levels = [level(Cells.by_score(halvings, copula.traits)) for halvings in range(3)]
     values, errors = _extrapolated(*(each(lags) for each in levels))
     # Cells that are wider than a step mix too soon, and then all agree on nearly 0.
     earlier = [1 << bit for bit in range(lags[-1].bit_length())]
@@ -96,7 +98,7 @@ def _on_cells(
         pending = np.flatnonzero((errors > AIM) & (errors < hopeless))
         if len(pending) == 0:
             break
-        levels = [*levels[1:], level(Cells.by_score(halvings, copula._traits))]
+        levels = [*levels[1:], level(Cells.by_score(halvings, copula.traits))]
         again = [lags[k] for k in pending.tolist()]
         values[pending], errors[pending] = _extrapolated(*(each(again) for each in levels))
     unresolved = np.where(values > 0.05, blur, 1) * (blur > 0.03)
@@ -117,7 +119,7 @@ def _extrapolated(coarse: Floats, middle: Floats, fine: Floats) -> tuple[Floats,
     return fine + second / np.where(quadratic, 3, 1), errors
 
 
-def _first_beta(copula: Copula) -> float:
+def _first_beta(copula: Law) -> float:
     """The integral of max(1 - density, 0), with panels that end at each row's quantiles."""
     levels = Prob.from_logit(np.array([-20.0, -10, -3, 0, 3, 10, 20]))
 
@@ -125,9 +127,9 @@ def _first_beta(copula: Copula) -> float:
         u = Prob.from_logit(logit.ravel())
 
         def inner(rows: NDArray[np.intp], v: Floats) -> Floats:
-            return np.maximum(1 - copula._pdf(u.at(rows), Prob.of(v).inside()), 0)
+            return np.maximum(1 - copula.pdf(u.at(rows), Prob.of(v).inside()), 0)
 
-        marks = [part._hinv(u.at(np.s_[:, None]), levels).p for _, part in copula._parts]
+        marks = [part.hinv(u.at(np.s_[:, None]), levels).p for _, part in copula.parts]
         edges = np.hstack([*marks, np.tile([0, 0.5, 1], (logit.size, 1))])
         return (integrate(inner, edges, absolute=1e-10) * u.p * u.q).reshape(logit.shape)
 

@@ -1,4 +1,4 @@
-"""The simplest chain that has a given one's mixing coefficients."""
+"""Reduces a chain to the simplest one from which its mixing coefficients follow."""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +8,15 @@ import numpy as np
 
 from mixfast._chains.copula_chain import CopulaChain
 from mixfast._chains.finite_chain import FiniteChain
+from mixfast._copulas.copula import Copula, law_of
+from mixfast._copulas.families.algebraic import FGMLaw
+from mixfast._copulas.families.checkerboard import LARGEST_COMMON, CheckerboardLaw
+from mixfast._copulas.families.mixture import MixtureLaw
+from mixfast._copulas.families.singular import FrechetLaw, IndependenceLaw
+from mixfast._copulas.law import Law
+from mixfast._copulas.product import ProductLaw
+from mixfast._copulas.rotation import RotatedLaw
 from mixfast._lib.checks import Floats
-from mixfast.copulas import FGM, Checkerboard, Copula, Frechet, Independence, Mixture
-from mixfast.copulas._base import Product, Rotated
-from mixfast.copulas._checkerboard import LARGEST_COMMON
 
 ChainLike: TypeAlias = Copula | CopulaChain | FiniteChain
 
@@ -24,9 +29,9 @@ class Matrix(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """Its coefficient at lag t is factor^t times that of `core` at lag stride * t."""
+    """The chain's coefficient at lag t is factor^t times that of `core` at lag stride * t."""
 
-    core: Copula | Matrix
+    core: Law | Matrix
     factor: float = 1.0
     stride: int = 1
 
@@ -41,40 +46,40 @@ def subject_of(chain: Any) -> Subject:
             f"chain must be a copula, a CopulaChain or a FiniteChain, not {type(chain).__name__}. "
             "For a transition matrix use FiniteChain(P), and for a series mixing.estimate"
         )
-    return _reduced(copula._core)
+    return _reduced(law_of(copula).simplified)
 
 
-def _reduced(copula: Copula) -> Subject:
+def _reduced(copula: Law) -> Subject:
     match copula:
-        case Rotated(flip_u=True, flip_v=True):
+        case RotatedLaw(flip_u=True, flip_v=True):
             return _reduced(copula.base)
-        case Product(factors=((base, times),)):
+        case ProductLaw(factors=((base, times),)):
             inner = _reduced(base)
             return Subject(inner.core, inner.factor**times, inner.stride * times)
-        case Checkerboard():
+        case CheckerboardLaw():
             return Subject(Matrix(copula.matrix, np.full(m := len(copula.matrix), 1 / m)))
-        case Mixture():
-            parts = [part for part in copula._parts if not isinstance(part[1], Independence)]
-            if len(parts) == len(copula._parts):
+        case MixtureLaw():
+            parts = [part for part in copula.parts if not isinstance(part[1], IndependenceLaw)]
+            if len(parts) == len(copula.parts):
                 return _reduced(merged) if (merged := _merged(parts)) else Subject(copula)
             # One independent step makes the chain forget everything.
             weights, cores = zip(*parts, strict=True)
-            inner = _reduced(Mixture(cores, [w / sum(weights) for w in weights])._core)
+            inner = _reduced(MixtureLaw(cores, [w / sum(weights) for w in weights]).simplified)
             return inner._replace(factor=inner.factor * sum(weights))
     return Subject(copula)
 
 
-def _merged(parts: Sequence[tuple[float, Any]]) -> Copula | None:
+def _merged(parts: Sequence[tuple[float, Any]]) -> Law | None:
     """A mixture within a family that is closed under mixing, as one member."""
     families = {type(core) for _, core in parts}
-    if families == {FGM}:
-        return FGM(np.clip(sum(w * core.theta for w, core in parts), -1, 1))._core
-    if families == {Frechet}:
+    if families == {FGMLaw}:
+        return FGMLaw(float(np.clip(sum(w * core.theta for w, core in parts), -1, 1))).simplified
+    if families == {FrechetLaw}:
         same = min(sum(w * core.a for w, core in parts), 1)
         opposite = min(sum(w * core.b for w, core in parts), 1 - same)
-        return Frechet(same, opposite if any(core._rest for _, core in parts) else 1 - same)
-    if families == {Checkerboard}:
+        return FrechetLaw(same, opposite if any(core.rest for _, core in parts) else 1 - same)
+    if families == {CheckerboardLaw}:
         sizes = [len(core.matrix) for _, core in parts]
         if (m := math.lcm(*sizes)) <= max(LARGEST_COMMON, *sizes):
-            return Checkerboard(sum(w * core._refined(m) for w, core in parts))
+            return CheckerboardLaw(np.asarray(sum(w * core.refined(m) for w, core in parts)))
     return None

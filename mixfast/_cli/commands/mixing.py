@@ -13,9 +13,10 @@ from mixfast._cli import options, output, report
 from mixfast._cli.data.series import longest_stretch
 from mixfast._cli.data.table import add_file_flags
 from mixfast._cli.specs import parse_copula
+from mixfast._numerics.markov import NotMixing
 from mixfast.copulas import Copula
-from mixfast.mixing._envelope import KINDS, NotMixing
 
+KINDS = ("beta", "phi")
 DEFAULT_LAGS = [1, 2, 3, 5, 10, 20, 50, 100]
 MOST_LAGS = 10_000
 

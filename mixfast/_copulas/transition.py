@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 
 
 class Transition(NamedTuple):
-    """An outcome, with its remaining mass also as `weights` on the states, centred alike."""
+    """An outcome, and its remaining mass as a matrix of `weights`, less as much uniform mass."""
 
     outcome: Outcome
     weights: Floats
@@ -66,7 +66,7 @@ class Powers:
         self._squares = [step]
 
     def transition(self, t: int) -> Transition:
-        return functools.reduce(Transition.then, self._factors(t))
+        return functools.reduce(Transition.then, self.factors(t))
 
     def outcomes(self, rising_lags: Sequence[int]) -> Iterator[Outcome]:
         outcome, reached = None, 0
@@ -74,13 +74,13 @@ class Powers:
             # Reaching this lag would take the square that already holds it.
             if lag.bit_count() == 1 and lag >= 2 * reached:
                 outcome, reached = None, 0
-            for square in self._factors(lag - reached):
+            for square in self.factors(lag - reached):
                 outcome = square.outcome if outcome is None else square.before(outcome)
             reached = lag
             assert outcome is not None
             yield outcome
 
-    def _factors(self, t: int) -> Iterator[Transition]:
+    def factors(self, t: int) -> Iterator[Transition]:
         for bit in range(t.bit_length()):
             if bit == len(self._squares):
                 last = self._squares[-1]
@@ -93,6 +93,6 @@ class Powers:
 
 
 def _flushed(values: Floats) -> Floats:
-    """Subnormal numbers are slow."""
+    """Set tiny values to 0, as products of them are subnormal and slow."""
     values[np.abs(values) < 1e-150] = 0
     return values

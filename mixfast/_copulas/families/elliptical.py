@@ -1,4 +1,4 @@
-"""The Gaussian and Student t copulas, in the scores of mixfast.copulas._scores."""
+"""The Gaussian and Student t copulas, in the scores of mixfast._copulas.scores."""
 
 import dataclasses
 import functools
@@ -8,20 +8,22 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._core import step as _step
-from mixfast._core import step_elliptical as _step_elliptical
+from mixfast._copulas import evaluate
+from mixfast._copulas.cells import mean_h
+from mixfast._copulas.copula import Builtin, check_parameter
+from mixfast._copulas.families.singular import FrechetLaw, IndependenceLaw
+from mixfast._copulas.law import FamilyLaw, Law
+from mixfast._copulas.prob import Prob, flattened, log_cosh
+from mixfast._copulas.scores import scores_for
+from mixfast._copulas.traits import TO_ONE, TO_ZERO, Traits
+from mixfast._core import step as steps
+from mixfast._core import step_elliptical
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._numerics.integrate import integrate
-from mixfast.copulas._base import Copula, Family
-from mixfast.copulas._mesh import mean_h
-from mixfast.copulas._prob import Prob, flattened, log_cosh
-from mixfast.copulas._scores import scores_for
-from mixfast.copulas._singular import Frechet, Independence
-from mixfast.copulas._traits import TO_ONE, TO_ZERO, Traits
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class Elliptical(Family):
+@dataclasses.dataclass(frozen=True)
+class EllipticalLaw(FamilyLaw):
     rho: float
 
     @property
@@ -29,23 +31,23 @@ class Elliptical(Family):
         return math.sqrt((1 - self.rho) * (1 + self.rho))
 
     @property
-    def _core(self) -> Copula:
-        return self if abs(self.rho) < 1 else Frechet(max(self.rho, 0), max(-self.rho, 0))
+    def simplified(self) -> Law:
+        return self if abs(self.rho) < 1 else FrechetLaw(max(self.rho, 0), max(-self.rho, 0))
 
-    def _tau(self) -> float:
+    def tau(self) -> float:
         return 2 / math.pi * math.asin(self.rho)
 
-    def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
+    def closed_reflection(self, flip_u: bool, flip_v: bool) -> Law:
         return self if flip_u == flip_v else dataclasses.replace(self, rho=-self.rho)
 
-    def _h_on_cells(self, edges: Prob) -> Floats:
-        """The cdf is an integral of its own, so use it only where h turns within a cell."""
+    def h_on_cells(self, edges: Prob) -> Floats:
+        """The cdf is a costly integral, so it is used only where h changes fast within a cell."""
         levels = edges.at(np.s_[1:-1])
         means = mean_h(self, edges, levels)
         turns = np.abs(np.diff(means, axis=0)) > 0.02
         near = np.pad(turns, [(1, 0), (0, 0)]) | np.pad(turns, [(0, 1), (0, 0)])
         i, j = np.nonzero(near)
-        low, high = (self.cdf(edges.p[k], levels.p[j]) for k in (i, i + 1))
+        low, high = (evaluate.cdf(self, edges.p[k], levels.p[j]) for k in (i, i + 1))
         means[i, j] = (high - low) / np.diff(edges.p)[i]
         return means
 
@@ -70,24 +72,19 @@ class Elliptical(Family):
         return integrate(integrand, np.minimum(np.hstack(marks), top)) / math.pi
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class Gaussian(Elliptical):
-    """The copula of a normal pair with correlation rho in [-1, 1]."""
-
+@dataclasses.dataclass(frozen=True)
+class GaussianLaw(EllipticalLaw):
     rho: float
 
-    def __post_init__(self) -> None:
-        self._check("rho", -1, 1)
-
     @property
-    def _core(self) -> Copula:
-        return super()._core if self.rho else Independence()
+    def simplified(self) -> Law:
+        return super().simplified if self.rho else IndependenceLaw()
 
     def _shock(self, u: Prob, v: Prob) -> Floats:
         normal = scores_for(math.inf)
         return (normal.score(v) - self.rho * normal.score(u)) / self._spread
 
-    def _cdf(self, u: Prob, v: Prob) -> Floats:
+    def cdf(self, u: Prob, v: Prob) -> Floats:
         u, v, shape = flattened(u, v)
         normal = scores_for(math.inf)
         rise = self._above_lower_bound(
@@ -95,34 +92,50 @@ class Gaussian(Elliptical):
         )
         return (np.maximum(u.minus(v.flipped()), 0) + rise).reshape(shape)
 
-    def _h(self, u: Prob, v: Prob) -> Prob:
+    def h(self, u: Prob, v: Prob) -> Prob:
         return scores_for(math.inf).probability(self._shock(u, v))
 
-    def _log_pdf(self, u: Prob, v: Prob) -> Floats:
+    def log_pdf(self, u: Prob, v: Prob) -> Floats:
         y, shock = scores_for(math.inf).score(v), self._shock(u, v)
         return (y - shock) * (y + shock) / 2 - math.log(self._spread)
 
-    def _times(self, other: Copula) -> Copula | None:
-        return Gaussian(self.rho * other.rho) if isinstance(other, Gaussian) else None
+    def closed_product_before(self, other: Law) -> Law | None:
+        return GaussianLaw(self.rho * other.rho) if isinstance(other, GaussianLaw) else None
 
     @functools.cached_property
-    def _traits(self) -> Traits:
+    def traits(self) -> Traits:
         return Traits.of(TO_ZERO, TO_ONE) if self.rho > 0 else Traits.of(TO_ONE, TO_ZERO)
 
-    def _compile(self) -> _step.Step:
-        return _step_elliptical.Gaussian(self.rho, scores_for(math.inf), scores_for(math.inf))
+    def compile(self) -> steps.Step:
+        return step_elliptical.Gaussian(self.rho, scores_for(math.inf), scores_for(math.inf))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class StudentT(Elliptical):
-    """The copula of a t pair with correlation rho in [-1, 1] and df > 0 degrees of freedom."""
+class Gaussian(Builtin, law=GaussianLaw):
+    """The copula of a bivariate normal distribution.
+
+    Parameters
+    ----------
+    rho : float
+        The correlation, in [-1, 1].
+
+    Examples
+    --------
+    >>> from mixfast.copulas import Gaussian
+    >>> print(f"{Gaussian(0.5).tau:.4f}")
+    0.3333
+    """
 
     rho: float
-    df: float
 
     def __post_init__(self) -> None:
-        self._check("rho", -1, 1)
-        self._check("df", 1e-6, LARGEST)
+        check_parameter(self, "rho", -1, 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class StudentTLaw(EllipticalLaw):
+    rho: float
+    df: float
 
     def _angle(self, u: Prob) -> Floats:
         return scores_for(self.df).score(u) / math.sqrt(self.df)
@@ -134,7 +147,7 @@ class StudentT(Elliptical):
         sine = (np.tanh(b) * np.exp(log_ratio - aside) - self.rho * np.tanh(a)) / self._spread
         return np.arcsinh(sine) + np.sign(b) * aside
 
-    def _cdf(self, u: Prob, v: Prob) -> Floats:
+    def cdf(self, u: Prob, v: Prob) -> Floats:
         u, v, shape = flattened(u, v)
         a, b = self._angle(u), self._angle(v)
         aside = np.maximum(np.maximum(np.abs(a), np.abs(b)) - 50, 0)
@@ -146,11 +159,11 @@ class StudentT(Elliptical):
         rise = self._above_lower_bound(x, y, beyond)
         return (np.maximum(u.minus(v.flipped()), 0) + rise).reshape(shape)
 
-    def _h(self, u: Prob, v: Prob) -> Prob:
+    def h(self, u: Prob, v: Prob) -> Prob:
         shock = self._shock_angle(self._angle(u), self._angle(v))
         return scores_for(self.df + 1).probability(shock * math.sqrt(self.df + 1))
 
-    def _log_pdf(self, u: Prob, v: Prob) -> Floats:
+    def log_pdf(self, u: Prob, v: Prob) -> Floats:
         a, b = self._angle(u), self._angle(v)
         shock, root, next_root = self._shock_angle(a, b), self.df**0.5, (self.df + 1) ** 0.5
         slope = log_cosh(b) - log_cosh(a) - log_cosh(shock) - math.log(self._spread)
@@ -159,11 +172,37 @@ class StudentT(Elliptical):
         return of_shock - of_v + slope + math.log(next_root / root)
 
     @functools.cached_property
-    def _traits(self) -> Traits:
+    def traits(self) -> Traits:
         # Far out, the next t score is this one times a random factor, which may be negative.
         score = math.atanh(self.rho) * math.sqrt(self.df + 1)
         same, opposite = map(float, scores_for(self.df + 1).probability(np.array(score)))
         return Traits.of((same, opposite, 0), (opposite, same, 0))
 
-    def _compile(self) -> _step.Step:
-        return _step_elliptical.StudentT(self.rho, scores_for(self.df), scores_for(self.df + 1))
+    def compile(self) -> steps.Step:
+        return step_elliptical.StudentT(self.rho, scores_for(self.df), scores_for(self.df + 1))
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class StudentT(Builtin, law=StudentTLaw):
+    """The copula of a bivariate Student t distribution. It has dependence in both tails.
+
+    Parameters
+    ----------
+    rho : float
+        The correlation parameter, in [-1, 1].
+    df : float
+        The degrees of freedom, at least 1e-6.
+
+    Examples
+    --------
+    >>> from mixfast.copulas import StudentT
+    >>> print(f"{StudentT(0.5, 4).h(0.1, 0.1):.4f}")
+    0.2339
+    """
+
+    rho: float
+    df: float
+
+    def __post_init__(self) -> None:
+        check_parameter(self, "rho", -1, 1)
+        check_parameter(self, "df", 1e-6, LARGEST)

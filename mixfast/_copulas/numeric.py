@@ -1,4 +1,4 @@
-"""What any copula can do, slowly, from its h and cdf alone."""
+"""Numerical methods for a copula of which only h and cdf are known."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -6,26 +6,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfast._copulas.prob import Prob, flattened
 from mixfast._lib.checks import Floats
 from mixfast._numerics.integrate import integrate
-from mixfast.copulas._prob import Prob, flattened
 
 Conditional: TypeAlias = Callable[[Prob, Prob], Prob]
-
-
-def require_consistent(
-    cdf: Callable[[Prob, Prob], Floats], h: Callable[[Prob, Prob], Floats], name: str
-) -> None:
-    """Between two values of u, cdf rises by the integral of h."""
-    levels, ends = Prob.of(np.array([0.23, 0.52, 0.81])), np.array([1e-9, 0.37, 0.64, 1 - 1e-9])
-    middles = np.linspace(ends[:-1], ends[1:], 401)[1::2, :, None]
-    integrals = h(Prob.of(middles), levels).mean(axis=0) * np.diff(ends)[:, None]
-    if np.abs(integrals - np.diff(cdf(Prob.of(ends[:, None]), levels), axis=0)).max() > 0.01:
-        raise ValueError(
-            f"{name}.h(u, v) must be P(V <= v | U = u), the derivative of {name}.cdf(u, v) in u"
-        )
-    if np.abs(integrals.sum(axis=0) - levels.p).max() > 0.01:
-        raise ValueError(f"{name} is not a copula: its margins are not uniform")
 
 
 def invert(h: Conditional, u: Prob, p: Prob, probes: int = 256) -> Prob:

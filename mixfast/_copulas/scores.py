@@ -11,9 +11,9 @@ import math
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
+from mixfast._copulas.prob import Prob, log_cosh
 from mixfast._core.step_elliptical import PANELS_PER_OCTAVE, TERMS_PER_PANEL, Table
 from mixfast._lib.checks import Floats
-from mixfast.copulas._prob import Prob, log_cosh
 
 # A tail this deep is 0 in double precision.
 _DEEPEST = 750.0

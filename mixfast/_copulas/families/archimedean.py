@@ -6,14 +6,15 @@ import math
 
 import numpy as np
 
-from mixfast._core import step as _step
-from mixfast._core import step_archimedean as _step_archimedean
+from mixfast._copulas.copula import Builtin, check_parameter
+from mixfast._copulas.families.singular import FrechetLaw, IndependenceLaw
+from mixfast._copulas.law import FamilyLaw, Law
+from mixfast._copulas.prob import Prob, log_one_minus_exp, softplus
+from mixfast._copulas.traits import RELEASED, TO_ONE, TO_ZERO, Traits
+from mixfast._core import step as steps
+from mixfast._core import step_archimedean
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._numerics.integrate import integrate
-from mixfast.copulas._base import Copula, Family
-from mixfast.copulas._prob import Prob, log_one_minus_exp, softplus
-from mixfast.copulas._singular import Frechet, Independence
-from mixfast.copulas._traits import RELEASED, TO_ONE, TO_ZERO, Traits
 
 # A theta below this changes no digit of any result but tau.
 _NEGLIGIBLE = 1e-25
@@ -25,24 +26,19 @@ def _log_ratio(u: Prob, v: Prob) -> Floats:
     return np.where(np.abs(change) < 0.5, np.log1p(change), v.minus_log() - u.minus_log())
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class Clayton(Family):
-    """C = max(u^-theta + v^-theta - 1, 0)^(-1/theta), for theta >= -1. 0 is independence."""
-
+@dataclasses.dataclass(frozen=True)
+class ClaytonLaw(FamilyLaw):
     theta: float
 
-    def __post_init__(self) -> None:
-        self._check("theta", -1, LARGEST)
-
     @property
-    def _full_support(self) -> bool:  # type: ignore[override]
+    def full_support(self) -> bool:  # type: ignore[override]
         return self.theta > 0
 
     @property
-    def _core(self) -> Copula:
+    def simplified(self) -> Law:
         if self.theta == -1:
-            return Frechet(0, 1)
-        return self if abs(self.theta) > _NEGLIGIBLE else Independence()
+            return FrechetLaw(0, 1)
+        return self if abs(self.theta) > _NEGLIGIBLE else IndependenceLaw()
 
     def _excess(self, u: Prob, v: Prob) -> Floats:
         """log(1 + u^theta (v^-theta - 1)), or -inf where there is no mass."""
@@ -53,40 +49,59 @@ class Clayton(Family):
         total = np.maximum(np.exp(np.minimum(a, b)) + np.expm1(np.maximum(a, b)), 0)
         return np.where(r > -0.5, np.log1p(r), np.log(total) - a)
 
-    def _cdf(self, u: Prob, v: Prob) -> Floats:
+    def cdf(self, u: Prob, v: Prob) -> Floats:
         return u.p * np.exp(-self._excess(u, v) / self.theta)
 
-    def _h(self, u: Prob, v: Prob) -> Prob:
+    def h(self, u: Prob, v: Prob) -> Prob:
         return Prob.exp_minus((1 + self.theta) / self.theta * self._excess(u, v))
 
-    def _log_pdf(self, u: Prob, v: Prob) -> Floats:
+    def log_pdf(self, u: Prob, v: Prob) -> Floats:
         theta, excess = self.theta, self._excess(u, v)
         rest = v.minus_log() + theta * _log_ratio(u, v) - (2 + 1 / theta) * excess
         return np.where(excess > -np.inf, math.log1p(theta) + rest, -np.inf)
 
-    def _tau(self) -> float:
+    def tau(self) -> float:
         return self.theta / (self.theta + 2)
 
     @functools.cached_property
-    def _traits(self) -> Traits:
+    def traits(self) -> Traits:
         return Traits.of(TO_ZERO) if self.theta > 0 else Traits.of(TO_ONE)._replace(smooth=False)
 
-    def _compile(self) -> _step.Step:
-        return _step_archimedean.Clayton(self.theta)
+    def compile(self) -> steps.Step:
+        return step_archimedean.Clayton(self.theta)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Frank(Family):
-    """C = -log(1 + expm1(-theta u) expm1(-theta v) / expm1(-theta)) / theta. 0 is independence."""
+class Clayton(Builtin, law=ClaytonLaw):
+    """The Clayton copula, C = max(u^-theta + v^-theta - 1, 0)^(-1/theta).
+
+    For theta > 0 it has lower tail dependence.
+
+    Parameters
+    ----------
+    theta : float
+        At least -1. 0 is independence.
+
+    Examples
+    --------
+    >>> from mixfast.copulas import Clayton
+    >>> print(f"{Clayton(2).tau:.4f}")
+    0.5000
+    """
 
     theta: float
 
     def __post_init__(self) -> None:
-        self._check("theta", -LARGEST, LARGEST)
+        check_parameter(self, "theta", -1, LARGEST)
+
+
+@dataclasses.dataclass(frozen=True)
+class FrankLaw(FamilyLaw):
+    theta: float
 
     @property
-    def _core(self) -> Copula:
-        return self if abs(self.theta) > _NEGLIGIBLE else Independence()
+    def simplified(self) -> Law:
+        return self if abs(self.theta) > _NEGLIGIBLE else IndependenceLaw()
 
     def _log_rise(self, x: Floats | float) -> Floats:
         size = abs(self.theta)
@@ -96,7 +111,7 @@ class Frank(Family):
         gap = v.minus(u.flipped(self.theta < 0))
         return abs(self.theta) * gap + self._log_rise(v.p) - self._log_rise(v.q)
 
-    def _cdf(self, u: Prob, v: Prob) -> Floats:
+    def cdf(self, u: Prob, v: Prob) -> Floats:
         size = abs(self.theta)
         if self.theta > 0:
             # By symmetry, condition on the smaller argument, where nothing cancels.
@@ -107,15 +122,15 @@ class Frank(Family):
         exponent = self._log_rise(u.p) + rest
         return np.where(exponent < -40, np.exp(exponent - np.log(size)), softplus(exponent) / size)
 
-    def _h(self, u: Prob, v: Prob) -> Prob:
+    def h(self, u: Prob, v: Prob) -> Prob:
         return Prob.from_logit(self._logit_h(u, v))
 
-    def _log_pdf(self, u: Prob, v: Prob) -> Floats:
+    def log_pdf(self, u: Prob, v: Prob) -> Floats:
         logit = self._logit_h(u, v)
         slope = self._log_rise(1.0) - self._log_rise(v.p) - self._log_rise(v.q)
         return math.log(abs(self.theta)) + slope - softplus(logit) - softplus(-logit)
 
-    def _tau(self) -> float:
+    def tau(self) -> float:
         theta, size = self.theta, abs(self.theta)
         if size < 0.1:
             return theta / 9 - theta**3 / 900 + theta**5 / 52920 - theta**7 / 2721600
@@ -123,30 +138,49 @@ class Frank(Family):
         debye = integrate(lambda _, x: x / np.expm1(x), edges, relative=1e-15)[0] / size
         return math.copysign(1 - 4 * (1 - debye) / size, theta)
 
-    def _reflected(self, flip_u: bool, flip_v: bool) -> Copula:
-        return self if flip_u == flip_v else Frank(-self.theta)
+    def closed_reflection(self, flip_u: bool, flip_v: bool) -> Law:
+        return self if flip_u == flip_v else FrankLaw(-self.theta)
 
     @functools.cached_property
-    def _traits(self) -> Traits:
+    def traits(self) -> Traits:
         size = abs(self.theta)
         return Traits.bounded(size * math.exp(-size) / -math.expm1(-size))
 
-    def _compile(self) -> _step.Step:
-        return _step_archimedean.Frank(self.theta)
+    def compile(self) -> steps.Step:
+        return step_archimedean.Frank(self.theta)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Gumbel(Family):
-    """C = exp(-((-log u)^theta + (-log v)^theta)^(1/theta)), for theta >= 1."""
+class Frank(Builtin, law=FrankLaw):
+    """The Frank copula, which has a bounded density and no tail dependence.
+
+    C = -log(1 + expm1(-theta u) expm1(-theta v) / expm1(-theta)) / theta.
+
+    Parameters
+    ----------
+    theta : float
+        Its sign is that of the dependence. 0 is independence.
+
+    Examples
+    --------
+    >>> from mixfast.copulas import Frank
+    >>> print(f"{Frank(5).tau:.4f}")
+    0.4567
+    """
 
     theta: float
 
     def __post_init__(self) -> None:
-        self._check("theta", 1, LARGEST)
+        check_parameter(self, "theta", -LARGEST, LARGEST)
+
+
+@dataclasses.dataclass(frozen=True)
+class GumbelLaw(FamilyLaw):
+    theta: float
 
     @property
-    def _core(self) -> Copula:
-        return self if self.theta > 1 else Independence()
+    def simplified(self) -> Law:
+        return self if self.theta > 1 else IndependenceLaw()
 
     def _growth(self, u: Prob, v: Prob) -> Floats:
         """log(log C / log u)."""
@@ -155,41 +189,60 @@ class Gumbel(Family):
         log_ratio = np.where(np.abs(change) < 0.5, np.log1p(change), np.log(v.minus_log() / x))
         return softplus(self.theta * log_ratio) / self.theta
 
-    def _cdf(self, u: Prob, v: Prob) -> Floats:
+    def cdf(self, u: Prob, v: Prob) -> Floats:
         return np.exp(-u.minus_log() * np.exp(self._growth(u, v)))
 
-    def _h(self, u: Prob, v: Prob) -> Prob:
+    def h(self, u: Prob, v: Prob) -> Prob:
         z = self._growth(u, v)
         return Prob.exp_minus(u.minus_log() * np.expm1(z) + (self.theta - 1) * z)
 
-    def _log_pdf(self, u: Prob, v: Prob) -> Floats:
+    def log_pdf(self, u: Prob, v: Prob) -> Floats:
         x, z, excess = u.minus_log(), self._growth(u, v), self.theta - 1
         powers = v.minus_log() - x * np.expm1(z) - excess * (z + self._growth(v, u))
         return powers + softplus(math.log(excess) - np.log(x) - z)
 
-    def _tau(self) -> float:
+    def tau(self) -> float:
         return (self.theta - 1) / self.theta
 
     @functools.cached_property
-    def _traits(self) -> Traits:
+    def traits(self) -> Traits:
         return Traits.of(TO_ZERO, TO_ONE)
 
-    def _compile(self) -> _step.Step:
-        return _step_archimedean.Gumbel(self.theta)
+    def compile(self) -> steps.Step:
+        return step_archimedean.Gumbel(self.theta)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Joe(Family):
-    """C = 1 - (1 - (1 - (1-u)^theta) (1 - (1-v)^theta))^(1/theta), for theta >= 1."""
+class Gumbel(Builtin, law=GumbelLaw):
+    """The Gumbel copula, C = exp(-((-log u)^theta + (-log v)^theta)^(1/theta)).
+
+    It has upper tail dependence.
+
+    Parameters
+    ----------
+    theta : float
+        At least 1, which is independence.
+
+    Examples
+    --------
+    >>> from mixfast.copulas import Gumbel
+    >>> print(f"{Gumbel(4).tau:.4f}")
+    0.7500
+    """
 
     theta: float
 
     def __post_init__(self) -> None:
-        self._check("theta", 1, LARGEST)
+        check_parameter(self, "theta", 1, LARGEST)
+
+
+@dataclasses.dataclass(frozen=True)
+class JoeLaw(FamilyLaw):
+    theta: float
 
     @property
-    def _core(self) -> Copula:
-        return self if self.theta > 1 else Independence()
+    def simplified(self) -> Law:
+        return self if self.theta > 1 else IndependenceLaw()
 
     def _decay(self, u: Prob) -> Floats:
         return self.theta * u.flipped().minus_log()
@@ -205,19 +258,19 @@ class Joe(Family):
         log_ratio = self.theta * _log_ratio(v.flipped(), u.flipped())
         return softplus(log_ratio + log_one_minus_exp(self._decay(u)))
 
-    def _cdf(self, u: Prob, v: Prob) -> Floats:
+    def cdf(self, u: Prob, v: Prob) -> Floats:
         return -np.expm1(self._log_inner(u, v) / self.theta)
 
-    def _h(self, u: Prob, v: Prob) -> Prob:
+    def h(self, u: Prob, v: Prob) -> Prob:
         share = (self.theta - 1) / self.theta
         return Prob.exp_minus(share * self._excess(u, v) - log_one_minus_exp(self._decay(v)))
 
-    def _log_pdf(self, u: Prob, v: Prob) -> Floats:
+    def log_pdf(self, u: Prob, v: Prob) -> Floats:
         theta, inner = self.theta, self._log_inner(u, v)
         powers = (1 - theta) / theta * (self._excess(u, v) + self._excess(v, u)) - inner / theta
         return powers + np.log(theta - 1 + np.exp(inner))
 
-    def _tau(self) -> float:
+    def tau(self) -> float:
         from scipy.special import digamma, zeta
 
         d = 2 / self.theta - 1
@@ -228,8 +281,32 @@ class Joe(Family):
         return float(1 - 2 / self.theta * slope)
 
     @functools.cached_property
-    def _traits(self) -> Traits:
+    def traits(self) -> Traits:
         return Traits.of(RELEASED, TO_ONE)
 
-    def _compile(self) -> _step.Step:
-        return _step_archimedean.Joe(self.theta)
+    def compile(self) -> steps.Step:
+        return step_archimedean.Joe(self.theta)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Joe(Builtin, law=JoeLaw):
+    """The Joe copula, C = 1 - (1 - (1 - (1-u)^theta) (1 - (1-v)^theta))^(1/theta).
+
+    It has upper tail dependence.
+
+    Parameters
+    ----------
+    theta : float
+        At least 1, which is independence.
+
+    Examples
+    --------
+    >>> from mixfast.copulas import Joe
+    >>> print(f"{Joe(2).tau:.4f}")
+    0.3551
+    """
+
+    theta: float
+
+    def __post_init__(self) -> None:
+        check_parameter(self, "theta", 1, LARGEST)

@@ -1,12 +1,12 @@
-"""What must be known about a copula, beyond its values, to discretise it and to bound its chain."""
+"""Properties of a copula that meshes and envelopes rely on: its tail limits and smoothness."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from mixfast._copulas.prob import Prob
 from mixfast._lib.checks import Floats
-from mixfast.copulas._prob import Prob
 
 # Where a state at an end of the interval goes: the chances of 0, of 1 and of the inside.
 TO_ZERO, TO_ONE, RELEASED = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
@@ -21,6 +21,7 @@ class Traits(NamedTuple):
     floor: float = 0.0
     # Whether the density is free of jumps and kinks. Mass on the diagonals does not count.
     smooth: bool = True
+    # Whether some mass lies on a curve.
     atoms: bool = False
     # The sizes of the checkerboards in it.
     boards: frozenset[int] = frozenset()
@@ -42,7 +43,7 @@ class Traits(NamedTuple):
 
     @classmethod
     def probed(cls, h: Callable[[Prob, Prob], Prob]) -> "Traits":
-        """A row that still moves as u nears an end is taken to follow u there."""
+        """Guessed from h near the ends. Mass that still moves there is taken to reach an end."""
         levels = Prob.from_logit(np.linspace(-14.0, 14, 29))
         rows = []
         for sign in (-1, 1):

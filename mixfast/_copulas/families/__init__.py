@@ -1,0 +1,1 @@
+"""The built-in families. Each has a law with its formulas, and a public class that names it."""

@@ -1,0 +1,120 @@
+"""A mesh of quadrature nodes, for smooth densities."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from mixfast._copulas.law import Law
+from mixfast._copulas.mesh import Mesh
+from mixfast._copulas.prob import Prob
+from mixfast._copulas.traits import Traits
+from mixfast._copulas.transition import Outcome
+from mixfast._core import variation
+from mixfast._lib.checks import Floats
+from mixfast._numerics.integrate import integrate
+
+# The logit up to which nodes reach. A chain spends 1e-9 of its time beyond.
+REACH = 21.0
+# The logit up to which the worst start is searched for.
+SEARCHED = 10.0
+# Each set of nodes has this spacing relative to the one before.
+REFINEMENT = 0.8
+
+
+class Nodes(Mesh):
+    """The trapezoid rule in logit u, which converges exponentially for a smooth density.
+
+    Under tail dependence a row has the same width at any depth. At an end without it there is
+    less and less to see, so the nodes thin out.
+    """
+
+    smooth = True
+
+    def __init__(self, spacing: float, traits: Traits, reach: float = REACH) -> None:
+        sticky = (any(traits.sticky),) * 2 if traits.atoms else traits.sticky
+        self.spacing, self._thinning = spacing, [0.25 * (not each) for each in sticky]
+        below, above = (
+            math.ceil((reach if each else math.log(4 * reach - 16)) / spacing) + variation.PADDING
+            for each in sticky
+        )
+        self._centre = below
+        self.logits, self.shares = self._at(np.arange(below + 1.0 + above))
+        self.levels = Prob.from_logit(self.logits)
+
+    @classmethod
+    def resolving(
+        cls, laws: list[Law], traits: Traits, most: int, reach: float = REACH
+    ) -> Iterator["Nodes"]:
+        """Ever finer meshes of at most `most` nodes, from the first that resolves every law."""
+        # A nearly tail-dependent copula releases the chain far out.
+        while reach < 60 and any(_released_beyond(law, reach) > 1e-8 for law in laws):
+            reach += 3
+        spacing, resolved = 0.5 if all(traits.sticky) else 0.2, False
+        while len((mesh := cls(spacing, traits, reach)).shares) <= most:
+            if resolved := resolved or all(map(mesh._resolves, laws)):
+                yield mesh
+            spacing *= REFINEMENT
+
+    def masses_from(self, law: Law, u: Prob) -> Floats:
+        return law.pdf(u, self.levels) * self.shares
+
+    def h_towards(self, law: Law, v: Prob) -> Floats:
+        return law.h(self.levels.at(np.s_[:, None]), v).p
+
+    def conditional(self, outcome: Outcome) -> Floats:
+        return outcome.cdf[1:-1] + self.levels.p
+
+    def _at(self, places: Floats) -> tuple[Floats, Floats]:
+        """The logit at fractional node numbers, and du over d(number)."""
+        x, (low, high) = (places - self._centre) * self.spacing, self._thinning
+        down, up = low * np.exp(-x * bool(low)), high * np.exp(x * bool(high))
+        logits = x + up - down
+        u = Prob.from_logit(logits)
+        return logits, self.spacing * (1 + up + down) * u.p * u.q
+
+    def _resolves(self, law: Law) -> bool:
+        starts = Prob.from_logit(np.sinh(np.linspace(-3.5, 3.6, 47))[:, None])
+        outer = law.h(starts, self.levels.at([variation.PADDING, -1 - variation.PADDING]))
+        error = np.abs(self.masses_from(law, starts).sum(axis=1) - 1)
+        # Doubles cannot come as near to 1 as a subclass's formulas would need.
+        noise = 0 if law.traits.known else 1e-10 / starts.q[:, 0]
+        return bool((error <= 1e-8 + noise + 2 * (outer.p[:, 0] + outer.q[:, 1])).all())
+
+    def _inner(self, law: Law) -> tuple[Floats, Floats]:
+        starts = self.levels.at(np.s_[:, None])
+        return law.h(starts, self.levels).minus(self.levels), self.masses_from(law, starts)
+
+    def _released(self, law: Law, at_ends: Floats) -> Floats:
+        return np.where(law.traits.ends[:2, 2:] > 0, self.masses_from(law, law.traits.limits), 0)
+
+    def _mean(self, rows: Floats, missing: float) -> float:
+        def integrand(_: object, places: Floats) -> Floats:
+            found = variation.distances_between(rows, missing, places.ravel())
+            return found.reshape(places.shape) * self._at(places)[1]
+
+        # The distance has a kink wherever a row's density starts to cross 1 anew.
+        edges = self._places([-REACH, -9, -4, -1.5, 0.1, 1.5, 4, 9, REACH])
+        return float(integrate(integrand, edges[None], relative=1e-7)[0])
+
+    def _largest(self, rows: Floats, missing: float) -> float:
+        # Starts further out lose mass off the mesh, and the limits stand for them.
+        low, high = self._places([-SEARCHED, SEARCHED])
+        places, best = np.linspace(low, high, 200), 0.0
+        for _ in range(3):
+            found = variation.distances_between(rows[1:-1], missing, places)
+            k, best = int(np.argmax(found)), max(best, found.max())
+            places = np.linspace(places[max(k - 1, 0)], places[min(k + 1, len(found) - 1)], 21)
+        return max(best, variation.distances(rows[[0, -1]], missing, True).max())
+
+    def _outermost(self, rows: Floats, missing: float) -> Floats:
+        return variation.distances_between(rows, missing, self._places([-SEARCHED, SEARCHED]))
+
+    def _places(self, logits: list[float]) -> Floats:
+        return np.interp(logits, self.logits, np.arange(len(self.logits)))
+
+
+def _released_beyond(law: Law, reach: float) -> float:
+    ends = law.traits.ends[:2]
+    low, high = law.h_at_ends(Prob.from_logit(np.array([-reach, reach]))).T
+    return float((low - ends[:, 0] + 1 - high - ends[:, 1]).max()) if law.traits.known else 0.0
