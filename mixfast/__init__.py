@@ -27,25 +27,30 @@ if _typing.TYPE_CHECKING:
     from mixfast._lib.limits import limits
     from mixfast._load import load
     from mixfast._problem.problem import Problem
+    from mixfast._problem.solution import Solution
     from mixfast._study.result import SimulationResult
     from mixfast._study.simulate import simulate
     from mixfast._theory.certify import certify
-    from mixfast._theory.expected_error import Forecast, forecast
+    from mixfast._theory.expected_error import Forecast, expected_error
+
+    forecast = expected_error
 
 # Each name is imported at its first use, so a package that embeds the learner pays for that alone.
 _SUBMODULES = ("bounds", "copulas", "embed", "hilbert", "kernels", "mixing")
 _HOMES = {
-    "CopulaChain": "_chains.copula_chain",
-    "FiniteChain": "_chains.finite_chain",
-    "Forecast": "_theory.expected_error",
-    "KernelLearner": "_learner.learner",
-    "Problem": "_problem.problem",
-    "SimulationResult": "_study.result",
-    "certify": "_theory.certify",
-    "forecast": "_theory.expected_error",
-    "limits": "_lib.limits",
-    "load": "_load",
-    "simulate": "_study.simulate",
+    "CopulaChain": "_chains.copula_chain:CopulaChain",
+    "FiniteChain": "_chains.finite_chain:FiniteChain",
+    "Forecast": "_theory.expected_error:Forecast",
+    "KernelLearner": "_learner.learner:KernelLearner",
+    "Problem": "_problem.problem:Problem",
+    "SimulationResult": "_study.result:SimulationResult",
+    "Solution": "_problem.solution:Solution",
+    "certify": "_theory.certify:certify",
+    "expected_error": "_theory.expected_error:expected_error",
+    "forecast": "_theory.expected_error:expected_error",
+    "limits": "_lib.limits:limits",
+    "load": "_load:load",
+    "simulate": "_study.simulate:simulate",
 }
 
 __all__ = [
@@ -55,9 +60,11 @@ __all__ = [
     "KernelLearner",
     "Problem",
     "SimulationResult",
+    "Solution",
     "bounds",
     "certify",
     "copulas",
+    "expected_error",
     "forecast",
     "hilbert",
     "kernels",
@@ -80,7 +87,7 @@ if not _typing.TYPE_CHECKING:
             return _importlib.import_module(f"mixfast.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'mixfast' has no attribute {name!r}")
-        globals()[name] = getattr(_importlib.import_module(f"mixfast.{_HOMES[name]}"), name)
+        globals()[name] = _pkgutil.resolve_name(f"mixfast.{_HOMES[name]}")
         return globals()[name]
 
 

@@ -3,22 +3,46 @@
 from collections.abc import Callable
 from typing import Any
 
-from mixfast._learner.learner import KernelLearner
-from mixfast._lib import archive as _archive
-from mixfast._study.result import SimulationResult
+from mixfast._learner.learner import learner_from_document
+from mixfast._lib import archive
+from mixfast._study.result import result_from_document
 
 _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
-    "learner": KernelLearner._from_document,
-    "simulation": SimulationResult._from_document,
+    "learner": learner_from_document,
+    "simulation": result_from_document,
 }
 
 
-def load(path: _archive.PathLike) -> Any:
-    """The KernelLearner or SimulationResult that was saved at `path`.
+def load(path: archive.PathLike) -> Any:
+    """Open a file that `KernelLearner.save` or `SimulationResult.save` wrote.
 
-    No code in the file is run. One that is truncated, foreign, inconsistent or from a newer mixfast
-    raises a ValueError that says so.
+    No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    KernelLearner or SimulationResult
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, foreign, inconsistent or from a newer mixfast.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import mixfast as mf
+    >>> f = mf.KernelLearner(mf.kernels.RBF(0.3))
+    >>> before = f.update([0.1, 0.5], [1.0, 2.0])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     f.save(f"{folder}/model.npz")
+    ...     g = mf.load(f"{folder}/model.npz")
+    >>> g.n_seen, bool(g.predict(0.3) == f.predict(0.3))
+    (2, True)
     """
-    with _archive.reading(path) as document:
-        _archive.require(document["kind"] in _READERS, f"a {' or a '.join(_READERS)} in it")
+    with archive.reading(path) as document:
+        archive.require(document["kind"] in _READERS, f"a {' or a '.join(_READERS)} in it")
         return _READERS[document["kind"]](document)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from mixfast import kernels
 from mixfast._learner import defaults as _defaults
 from mixfast._learner.learner import KernelLearner
+from mixfast._learner.options import OPTION_NAMES as _OPTION_NAMES
 from mixfast._lib.checks import Floats
 from mixfast._lib.extras import require_extra
 
@@ -18,8 +19,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["OnlineKernelRegressor"]
 
-_PASSED_ON = ("lam", "theta", "step", "t0", "domain", "method", "tol", "budget", "average")
-
 
 class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """One pass of kernel gradient descent over the rows, in order.
@@ -27,15 +26,36 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
     The defaults suit standardised features and a centred target: there is no intercept. They are
     not the paper's schedule, which is lam=0.01, theta=0.75, step=1 and t0=1.
 
-    Args:
-        kernel: "rbf", "matern", "polynomial" or "sobolev"; or whatever KernelLearner takes.
-        length_scale: For "rbf" and "matern". "auto" is the square root of the number of features.
-        nu: For "matern".
-        degree, coef0: For "polynomial".
-        lam, theta, step, t0, domain, method, tol, budget, average, n_threads: As for KernelLearner.
+    Parameters
+    ----------
+    kernel : {"rbf", "matern", "polynomial", "sobolev"}, Kernel or callable, default "rbf"
+        A name takes its parameters from the next four arguments.
+    length_scale : float, sequence of float or "auto", default "auto"
+        For "rbf" and "matern". "auto" is the square root of the number of features.
+    nu : {0.5, 1.5, 2.5}, default 1.5
+        For "matern".
+    degree : int, default 2
+        For "polynomial".
+    coef0 : float, default 1.0
+        For "polynomial".
+    lam, theta, step, t0 : float, default 0, 0.5, 0.5 and 500
+        The regularisation and the step sizes, as for `mixfast.KernelLearner`.
+    domain, method, tol, budget, average, n_threads
+        As for `mixfast.KernelLearner`.
 
-    Attributes:
-        learner_: The fitted KernelLearner.
+    Attributes
+    ----------
+    learner_ : KernelLearner
+        The fitted learner.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mixfast.sklearn import OnlineKernelRegressor
+    >>> X = np.random.default_rng(0).normal(size=(1000, 2))
+    >>> y = np.sin(X[:, 0]) + X[:, 1]
+    >>> OnlineKernelRegressor().fit(X, y).score(X, y) > 0.95
+    True
     """
 
     def __init__(
@@ -74,12 +94,32 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         self.n_threads = n_threads
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Start afresh and learn the rows."""
+        """Start afresh and learn the rows in order.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, d)
+        y : array_like of shape (n,)
+
+        Returns
+        -------
+        self
+        """
         self.__dict__.pop("learner_", None)
         return self.partial_fit(X, y)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Go on learning. Any split of the rows into calls gives the model that `fit` does."""
+        """Go on learning. Any split of the rows into calls gives the model that `fit` does.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, d)
+        y : array_like of shape (n,)
+
+        Returns
+        -------
+        self
+        """
         fitted = self.__sklearn_is_fitted__()
         rows, targets = validate_data(
             self, X, y, reset=not fitted, dtype=np.float64, y_numeric=True
@@ -90,6 +130,16 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
+        """Evaluate the learnt function.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         check_is_fitted(self)
         return self.learner_.predict(validate_data(self, X, reset=False, dtype=np.float64))
 
@@ -97,7 +147,7 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         return hasattr(self, "learner_")
 
     def _new_learner(self, dim: int) -> KernelLearner:
-        options = {name: getattr(self, name) for name in _PASSED_ON}
+        options = {name: getattr(self, name) for name in _OPTION_NAMES}
         return KernelLearner(self._kernel_for(dim), n_threads=self.n_threads, **options)
 
     def _kernel_for(self, dim: int) -> Any:

@@ -97,7 +97,7 @@ def test_a_killed_command_resumes(signal_number, tmp_path, command):
     line = f"simulate -t 4e6 --runs 2 --noise 0.3 --checkpoint {tmp_path}/work --save result"
     code = (
         "import sys, signal, time, mixfast._cli, mixfast._study.run as run\n"
-        "import mixfast._engines.driving as e\n"
+        "from mixfast._learner.model import Model as e\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "run.SAVE_SECONDS, learn = 0.05, e.learn_some\n"
         "e.learn_some = lambda *a: (time.sleep(0.2), learn(*a))[1]\n"

@@ -1,6 +1,7 @@
 """Whatever a release stored still loads, and does what it did then."""
 
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -68,3 +69,9 @@ def test_a_checkpoint_resumes_in_mid_run(name, tmp_path):
 def test_a_fitted_model_predicts_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(mf.limits, "direct_hours", mf.limits.direct_hours)
     assert_agree(released.uses_of_fitted(FOLDER / "fitted.npz", tmp_path), EXPECTED["fitted"])
+
+
+@pytest.mark.parametrize("name", OBJECTS)
+def test_a_new_pickle_names_no_private_module(name):
+    stored = pickle.dumps(pickle.loads(OBJECTS[name]), protocol=0)
+    assert set(re.findall(rb"mixfast[\w.]*\._\w+", stored)) <= {b"mixfast._pickle"}

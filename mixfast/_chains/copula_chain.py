@@ -8,21 +8,39 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import embed
+from mixfast._chains.base import Chain, Coordinate, Discretised
 from mixfast._chains.marginals import Marginal, marginal_of
 from mixfast._chains.sampling import checked_shape, in_slices, own_generator
-from mixfast._copulas.interface import depth_of, step_of
+from mixfast._copulas.cells import Cells
+from mixfast._copulas.interface import depth_of, name_of, step_of, transition_on, user_values
 from mixfast._core.handles import CopulaHandle
 from mixfast._lib.checks import Floats, floats, real
+from mixfast._numerics.markov import closed_classes
 from mixfast.copulas import Copula
 
 
 @dataclasses.dataclass(frozen=True)
-class CopulaChain:
-    """X_t = F^-1(U_t), where (U_t, U_t+1) has the copula and F is the marginal's cdf.
+class CopulaChain(Chain):
+    """A stationary Markov chain with a given copula of consecutive states and a given marginal.
 
-    Attributes:
-        copula: From `mixfast.copulas`.
-        marginal: A continuous `scipy.stats` law, or None for uniform on (0, 1).
+    X_t = F^-1(U_t), where the pair (U_t, U_t+1) has the copula and F is the marginal's cdf.
+
+    Parameters
+    ----------
+    copula : Copula
+        From `mixfast.copulas`.
+    marginal : continuous scipy.stats distribution, optional
+        The stationary law. By default it is uniform on (0, 1).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import scipy.stats
+    >>> import mixfast as mf
+    >>> chain = mf.CopulaChain(mf.copulas.Gaussian(0.8), scipy.stats.norm())
+    >>> x = chain.sample(100_000, rng=0)
+    >>> print(np.corrcoef(x[:-1], x[1:])[0, 1].round(1))
+    0.8
     """
 
     copula: Copula
@@ -31,7 +49,7 @@ class CopulaChain:
     def __post_init__(self) -> None:
         if not isinstance(self.copula, Copula):
             raise TypeError(f"copula must be a copula such as Frank(5), not {self.copula!r}")
-        self._support()  # A bad marginal should fail here.
+        _ = self._law  # A bad marginal should fail here.
 
     def sample(
         self,
@@ -42,14 +60,24 @@ class CopulaChain:
         rng: Any = None,
         n_threads: int | None = None,
     ) -> Floats:
-        """n states, as (n,), or as (n_chains, n) for independent chains.
+        """Draw consecutive states.
 
-        Args:
-            n: The length of each chain.
-            n_chains: The number of chains.
-            start: The state before the first, or one for each chain. Else it is stationary.
-            rng: Whatever `numpy.random.default_rng` takes.
-            n_threads: Threads to share the chains; None is one for each core. It changes no bit.
+        Parameters
+        ----------
+        n : int
+            The length of each path.
+        n_chains : int, optional
+            The number of independent paths.
+        start : float or array_like of shape (n_chains,), optional
+            The state just before the first. By default it is drawn from the marginal.
+        rng : optional
+            A seed, or whatever else `numpy.random.default_rng` takes.
+        n_threads : int, optional
+            Threads to share the paths; by default one for each core. Draws do not depend on it.
+
+        Returns
+        -------
+        ndarray of shape (n,), or (n_chains, n) if `n_chains` is given
         """
         shape = checked_shape(n, n_chains)
         states, out = self._start_states(start, shape[0]), np.empty(shape)
@@ -65,7 +93,17 @@ class CopulaChain:
         return out[0] if n_chains is None else out
 
     def handle(self, rng: Any = None) -> embed.Chain:
-        """One endless stationary chain, for Cython code to draw from. See docs/embedding.md."""
+        """One endless stationary path, for Cython code to draw from. See docs/embedding.md.
+
+        Parameters
+        ----------
+        rng : optional
+            A seed, or whatever else `numpy.random.default_rng` takes.
+
+        Returns
+        -------
+        mixfast.embed.Chain
+        """
         quantile = None if self.marginal is None else self._quantile
         return CopulaHandle(own_generator(rng), step_of(self.copula), quantile)
 
@@ -83,7 +121,7 @@ class CopulaChain:
         x = floats("start", start)
         if x.shape not in ((), (rows,)):
             raise ValueError(f"start must be a number or have shape ({rows},), not {x.shape}")
-        low, high = self._support()
+        low, high = self._law.support
         if not (valid := np.isfinite(x) & (x >= low) & (x <= high)).all():
             raise ValueError(
                 f"start is {x.flat[np.argmin(valid)]}, but must be finite and in the chain's "
@@ -99,17 +137,52 @@ class CopulaChain:
             raise ValueError(f"the marginal's quantile at {u.flat[at]} is {x.flat[at]}")
         return x
 
-    def _support(self) -> tuple[float, float]:
-        return self._law.support
+    def _as_coordinate(self) -> Coordinate:
+        return CopulaCoordinate(self)
 
-    def _stream(self, rng: np.random.Generator) -> "CopulaStream":
-        return CopulaStream(self, rng, np.full((1, 2), np.nan))
+
+@dataclasses.dataclass(frozen=True)
+class CopulaCoordinate(Coordinate):
+    chain: CopulaChain
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.chain._law.support
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.chain.marginal is None
+
+    def quantile(self, u: Floats) -> Floats:
+        return self.chain._quantile(u)
+
+    def stream(self, rng: np.random.Generator) -> "CopulaStream":
+        return CopulaStream(self.chain, rng, np.full((1, 2), np.nan))
+
+    def discretised(self, n_cells: int) -> Discretised:
+        lower = np.linspace(0, 0.5, n_cells // 2 + 1)[1:]
+        if not self.is_uniform:
+            # A marginal may stretch the ends, so cells there hold less.
+            lower = np.append(np.sin(np.pi / 2 * lower[:-1]) ** 2, 0.5)
+        cells = Cells(lower)
+        P = transition_on(self.chain.copula, cells)
+        P[P < 1e-12] = 0
+        if len(closed_classes(P)) > 1:
+            raise ValueError("the chain is reducible, so runs do not settle on one f_lambda")
+        middles = (cells.edges.p[1:] + cells.edges.p[:-1]) / 2
+        within = self.quantile(middles[:, None] + cells.shares[:, None] * np.arange(-15, 16) / 31)
+        return Discretised(within[:, 15:16], P / P.sum(axis=1, keepdims=True), cells.shares, within)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.chain.copula)
+
+    def identifying_values(self, levels: Floats) -> Floats:
+        return user_values(self.chain.copula, levels)
 
 
 @dataclasses.dataclass
 class CopulaStream:
-    """One endless chain."""
-
     chain: CopulaChain
     rng: np.random.Generator
     state: Floats
@@ -124,6 +197,3 @@ class CopulaStream:
         u = np.empty((1, n))
         step_of(self.chain.copula).fill(self.state, u, self.rng)
         return u[0] if self.chain.marginal is None else self.chain._quantile(u[0])
-
-
-CopulaChain.__module__ = "mixfast"

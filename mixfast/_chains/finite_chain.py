@@ -8,19 +8,36 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mixfast import embed
+from mixfast._chains.base import Chain, Coordinate, Discretised
 from mixfast._chains.sampling import checked_shape, in_slices, own_generator
+from mixfast._copulas.interface import name_of
 from mixfast._core.handles import FiniteHandle
 from mixfast._core.step_finite import FiniteStep
 from mixfast._lib.checks import Floats, count, floats, require_moderate, stochastic_matrix
-from mixfast._numerics import markov as _markov
+from mixfast._numerics import markov
+
+# The most states whose moments `expected_error` follows.
+MOST_STATES = 512
 
 
-class FiniteChain:
-    """A chain on the states 0, ..., S - 1 that moves from i to j with probability P[i, j].
+class FiniteChain(Chain):
+    """A Markov chain on the states 0, ..., S - 1.
 
-    Args:
-        P: An S by S matrix whose rows each sum to 1.
-        values: The input x that each state stands for in a `Problem`. Else its own number.
+    Parameters
+    ----------
+    P : array_like of shape (S, S)
+        P[i, j] is the probability of a step from i to j. Each row sums to 1.
+    values : array_like of shape (S,), optional
+        The input x that each state stands for in a `Problem`. By default, its own number.
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> chain = mf.FiniteChain([[0.9, 0.1], [0.3, 0.7]], values=[0.2, 0.8])
+    >>> chain.stationary
+    array([0.75, 0.25])
+    >>> chain.sample(1000, n_chains=4, rng=0).shape
+    (4, 1000)
     """
 
     def __init__(self, P: ArrayLike, values: ArrayLike | None = None) -> None:
@@ -37,17 +54,19 @@ class FiniteChain:
 
     @property
     def P(self) -> Floats:
+        """The (S, S) transition matrix. Read-only."""
         return self._matrix
 
     @property
     def values(self) -> Floats:
+        """The (S,) inputs that the states stand for. Read-only."""
         return self._values
 
     @functools.cached_property
     def stationary(self) -> Floats:
         """The stationary law. A chain that has more than one raises a ValueError."""
         states, law = self._recurrent, np.zeros(len(self.P))
-        law[states] = _markov.stationary_law(self.P[np.ix_(states, states)])
+        law[states] = markov.stationary_law(self.P[np.ix_(states, states)])
         law.flags.writeable = False
         return law
 
@@ -60,7 +79,25 @@ class FiniteChain:
         rng: Any = None,
         n_threads: int | None = None,
     ) -> NDArray[np.int64]:
-        """n integer states, as (n,) or (n_chains, n). The arguments are those of CopulaChain's."""
+        """Draw consecutive states, as their numbers and not their `values`.
+
+        Parameters
+        ----------
+        n : int
+            The length of each path.
+        n_chains : int, optional
+            The number of independent paths.
+        start : int or array_like of shape (n_chains,), optional
+            The state just before the first. By default it is drawn from the stationary law.
+        rng : optional
+            A seed, or whatever else `numpy.random.default_rng` takes.
+        n_threads : int, optional
+            Threads to share the paths; by default one for each core. Draws do not depend on it.
+
+        Returns
+        -------
+        ndarray of int, of shape (n,), or (n_chains, n) if `n_chains` is given
+        """
         shape = checked_shape(n, n_chains)
         generator = np.random.default_rng(rng)
         states, out = self._start_states(start, shape[0], generator), np.empty(shape, np.int64)
@@ -73,7 +110,17 @@ class FiniteChain:
         return out[0] if n_chains is None else out
 
     def handle(self, rng: Any = None) -> embed.Chain:
-        """One endless stationary chain, for Cython code to draw from. See docs/embedding.md."""
+        """One endless stationary path of `values`, for Cython code. See docs/embedding.md.
+
+        Parameters
+        ----------
+        rng : optional
+            A seed, or whatever else `numpy.random.default_rng` takes.
+
+        Returns
+        -------
+        mixfast.embed.Chain
+        """
         generator = own_generator(rng)
         start = int(self._start_states(None, 1, generator)[0])
         return FiniteHandle(generator, self._step, start, self.values)
@@ -95,12 +142,13 @@ class FiniteChain:
         n = len(self.P)
         if n > 12:
             return f"FiniteChain(<{n} by {n}>)"
-        given = not np.array_equal(self.values, np.arange(n))
-        return f"FiniteChain({self.P.tolist()}{f', values={self.values.tolist()}' * given})"
+        if np.array_equal(self.values, np.arange(n)):
+            return f"FiniteChain({self.P.tolist()})"
+        return f"FiniteChain({self.P.tolist()}, values={self.values.tolist()})"
 
     @functools.cached_property
     def _recurrent(self) -> NDArray[np.intp]:
-        first, *others = _markov.closed_classes(self.P)
+        first, *others = markov.closed_classes(self.P)
         if others:
             raise ValueError(
                 f"the chain is reducible: states {first[0]} and {others[0][0]} never reach each "
@@ -128,28 +176,56 @@ class FiniteChain:
             )
         return np.full(rows, given).astype(np.int64)
 
-    def _atoms(self) -> tuple[Floats, Floats]:
-        """The distinct values that the stationary chain takes, rising, and their probabilities."""
-        states = np.flatnonzero(self.stationary)
-        values, which = np.unique(self.values[states], return_inverse=True)
-        return values, np.bincount(which, self.stationary[states]).astype(np.float64)
+    def _as_coordinate(self) -> Coordinate:
+        return FiniteCoordinate(self)
 
-    def _quantile(self, u: Floats) -> Floats:
-        values, masses = self._atoms()
+
+def recurrent_states(chain: FiniteChain) -> NDArray[np.intp]:
+    """The one closed set of states. A chain with several raises a ValueError."""
+    return chain._recurrent
+
+
+@dataclasses.dataclass(frozen=True)
+class FiniteCoordinate(Coordinate):
+    chain: FiniteChain
+
+    @functools.cached_property
+    def atoms(self) -> tuple[Floats, Floats]:
+        law = self.chain.stationary
+        states = np.flatnonzero(law)
+        values, which = np.unique(self.chain.values[states], return_inverse=True)
+        return values, np.bincount(which, law[states]).astype(np.float64)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.atoms[0][0], self.atoms[0][-1]
+
+    def quantile(self, u: Floats) -> Floats:
+        values, masses = self.atoms
         return values[np.searchsorted(np.cumsum(masses)[:-1], u)]
 
-    def _support(self) -> tuple[float, float]:
-        values = self._atoms()[0]
-        return values[0], values[-1]
+    def stream(self, rng: np.random.Generator) -> "FiniteStream":
+        return FiniteStream(self.chain, rng, self.chain._start_states(None, 1, rng))
 
-    def _stream(self, rng: np.random.Generator) -> "FiniteStream":
-        return FiniteStream(self, rng, self._start_states(None, 1, rng))
+    def discretised(self, n_cells: int) -> Discretised:
+        chain, states = self.chain, np.flatnonzero(self.chain.stationary)
+        if len(states) > MOST_STATES:
+            raise ValueError(
+                f"the expected error takes at most {MOST_STATES} states, not {len(states):,}"
+            )
+        P = chain.P[np.ix_(states, states)]
+        return Discretised(chain.values[states, None], P, chain.stationary[states])
+
+    @property
+    def name(self) -> str:
+        return f"FiniteChain({name_of(self.chain.P)})"
+
+    def identifying_values(self, levels: Floats) -> Floats:
+        return self.chain.values
 
 
 @dataclasses.dataclass
 class FiniteStream:
-    """The values of one endless chain."""
-
     chain: FiniteChain
     rng: np.random.Generator
     state: NDArray[np.int64]
@@ -164,6 +240,3 @@ class FiniteStream:
         states = np.empty((1, n), np.int64)
         self.chain._step.fill(self.state, states, self.rng)
         return self.chain.values[states[0]]
-
-
-FiniteChain.__module__ = "mixfast"

@@ -48,7 +48,7 @@ def in_slices(
 
 
 def own_generator(rng: Any) -> np.random.Generator:
-    """One that nobody else draws from, so that it needs no lock."""
+    """A generator that nobody else draws from, so that it needs no lock."""
     generator = np.random.default_rng(rng)
     shared = isinstance(rng, np.random.Generator | np.random.BitGenerator | np.random.RandomState)
     return np.random.default_rng(generator.integers(2**63, size=4)) if shared else generator

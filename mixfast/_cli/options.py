@@ -9,10 +9,10 @@ from typing import Any
 from mixfast import CopulaChain, KernelLearner, Problem, limits
 from mixfast._cli.specs import parse_copula, parse_kernel, parse_marginal
 from mixfast._cli.targets import BUILT_IN, find_target
-from mixfast._engines.settings import METHODS
+from mixfast._learner.learner import options_of
+from mixfast._learner.options import OPTION_NAMES, methods
 
 DEFAULT_COPULA = "frank(5)"
-LEARNER_OPTIONS = ("lam", "theta", "step", "t0", "domain", "method", "tol", "budget", "average")
 
 
 def whole(text: str) -> int:
@@ -58,7 +58,7 @@ def problem_from(arguments: argparse.Namespace) -> Problem:
 
 
 def settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("copula", "marginal", "target", "noise", "bound", "kernel", *LEARNER_OPTIONS)
+    names = ("copula", "marginal", "target", "noise", "bound", "kernel", *OPTION_NAMES)
     return {name: getattr(arguments, name) for name in names}
 
 
@@ -99,7 +99,7 @@ def add_learner_flags(
     add("step", "relative size of the first step", type=float)
     add("t0", "steps over which the decay sets in", type=float)
     add("domain", "range of every input", type=float, nargs=2, metavar=("LOW", "HIGH"))
-    add("method", "engine", choices=METHODS)
+    add("method", "engine", choices=methods())
     add("tol", "allowed deviation from the exact iterate", type=float)
     add("budget", "cap on the stored terms, which approximates; 0 is none", type=whole, metavar="N")
     add("average", "use the running mean of the iterates", action="store_true")
@@ -113,7 +113,7 @@ def add_hours_flag(add: Callable[..., Any]) -> None:
 
 
 def _given(arguments: argparse.Namespace) -> dict[str, Any]:
-    values = {name: getattr(arguments, name) for name in ("kernel", *LEARNER_OPTIONS)}
+    values = {name: getattr(arguments, name) for name in ("kernel", *OPTION_NAMES)}
     given = {name: value for name, value in values.items() if value is not None}
     if "kernel" in given:
         given["kernel"] = parse_kernel(given["kernel"])
@@ -134,5 +134,5 @@ def learner_from(
 def require_same_learner(arguments: argparse.Namespace, learner: KernelLearner, path: Path) -> None:
     limits.direct_hours = arguments.max_hours
     for name, value in _given(arguments).items():
-        if value != (own := getattr(learner._settings, name)):
+        if value != (own := getattr(options_of(learner), name)):
             raise ValueError(f"--{name} is {value!r}, but {path} has {own!r}; leave the flag out")

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixfast import KernelLearner, Problem, certify
+from mixfast import KernelLearner, Problem
+from mixfast._experiment.experiment import Experiment
 from mixfast._lib.checks import Floats
-from mixfast._theory.expected_error import forecast_with_doubts
+from mixfast._theory.certify import bound_for
+from mixfast._theory.expected_error import expected_with_doubts
 from mixfast.bounds import Bound
 
 DELTA = 0.1
@@ -34,13 +36,14 @@ def as_published(bound: Bound, theta: float) -> Bound:
 
 def theory_for(problem: Problem, learner: KernelLearner, t: Any) -> Theory:
     try:
-        expected, doubts = forecast_with_doubts(problem, learner, t)
+        experiment = Experiment(problem, learner)
+        expected, doubts = expected_with_doubts(experiment, t)
     except ValueError as reason:
         return Theory(None, None, None, [f"No forecast or bounds: {reason}."])
     curve = np.where(expected.reliable, np.sqrt(expected.mse_k), np.nan)
     notes = [f"The forecast has gaps: {doubt}." for doubt in doubts]
     try:
-        proven = certify(problem, learner, t, delta=DELTA)
+        proven = bound_for(experiment, t, DELTA)
     except ValueError as reason:
         return Theory(curve, None, None, [*notes, f"No bounds: {reason}."])
     return Theory(curve, proven, as_published(proven, learner.theta), notes)

@@ -1,4 +1,16 @@
-from mixfast._core.direct import Direct
+from typing_extensions import disjoint_base
 
-class Budgeted(Direct):
-    def is_full(self) -> bool: ...
+from mixfast._core.direct import DirectStore
+from mixfast._core.kernel import CompiledKernel
+
+@disjoint_base
+class BudgetStore(DirectStore):
+    def __init__(
+        self,
+        kernel: CompiledKernel,
+        average: bool,
+        c_k: float,
+        tol: float,
+        pair_cost: float,
+        budget: int,
+    ) -> None: ...

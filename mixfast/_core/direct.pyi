@@ -1,5 +1,14 @@
-from mixfast._core.engine import TermEngine
+from typing_extensions import disjoint_base
 
-class Direct(TermEngine):
+from mixfast._core.kernel import CompiledKernel
+from mixfast._core.store import TermStore
+from mixfast._lib.checks import Floats
+
+@disjoint_base
+class DirectStore(TermStore):
+    def __init__(
+        self, kernel: CompiledKernel, average: bool, c_k: float, tol: float, pair_cost: float
+    ) -> None: ...
     @property
     def n_terms(self) -> int: ...
+    def terms(self) -> tuple[Floats, Floats]: ...

@@ -4,13 +4,15 @@ import numpy as np
 
 from mixfast import embed
 from mixfast._core.lock import Lock
+from mixfast._core.rule import Descent
 from mixfast._core.step import Step
 from mixfast._core.step_finite import FiniteStep
-from mixfast._learner.model import Model
 from mixfast._lib.checks import Floats
 
 class LearnerHandle(embed.Learner):
-    def __init__(self, model: Model, lock: Lock) -> None: ...
+    def __init__(
+        self, descent: Descent, lock: Lock, check_points: Callable[[str, Floats], None]
+    ) -> None: ...
 
 class ChainHandle(embed.Chain):
     def __init__(self, generator: np.random.Generator) -> None: ...

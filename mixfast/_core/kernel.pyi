@@ -1,6 +1,8 @@
 from collections.abc import Sequence
+from typing import Any
 
-from mixfast._kernels.terms import Term
+from typing_extensions import disjoint_base
 
+@disjoint_base
 class CompiledKernel:
-    def __init__(self, terms: Sequence[Term], dim: int) -> None: ...
+    def __new__(cls, terms: Sequence[tuple[float, Any]], dim: int) -> CompiledKernel: ...

@@ -1,7 +1,19 @@
-from mixfast._core.engine import TermEngine
+from collections.abc import Sequence
+
+from typing_extensions import disjoint_base
+
+from mixfast._core.kernel import CompiledKernel
+from mixfast._core.store import TermStore
+from mixfast._lib.checks import Floats
 
 MOST_KERNEL_TERMS: int
+KINDS: dict[str, int]
+ORDERS: dict[str, int]
+ARRAYS: tuple[str, ...]
 
-class Tree(TermEngine):
+@disjoint_base
+class TreeStore(TermStore):
+    def __init__(self, kernel: CompiledKernel, average: bool, functions: Sequence[str]) -> None: ...
     def bytes_held(self) -> float: ...
     def bytes_per_sample(self) -> float: ...
+    def terms(self) -> tuple[Floats, Floats]: ...

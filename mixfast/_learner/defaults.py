@@ -1,4 +1,4 @@
-"""Settings that suit standardised data, for the edges that have to work without tuning.
+"""Options that suit standardised data, for the estimator and the command, which are not tuned.
 
 The paper's schedule shrinks its steps before a short series has been learnt, and any lam > 0
 pulls predictions towards 0.

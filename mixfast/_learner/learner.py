@@ -1,4 +1,4 @@
-"""The online learner: input checks and a lock around one of the compiled engines."""
+"""The public learner: input checks and a lock around a model."""
 
 import json
 from collections.abc import Callable
@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import embed
-from mixfast._core.engine import first_row_outside
+from mixfast._core.arrays import first_row_outside
 from mixfast._core.handles import LearnerHandle
 from mixfast._core.lock import Lock
-from mixfast._engines import driving as _engines
-from mixfast._engines.settings import Settings, as_kernel
-from mixfast._learner import initial as _initial
-from mixfast._learner.forewarn import require_feasible
-from mixfast._learner.kernel_records import kernel_from, record_of
+from mixfast._engines.base import Workload
+from mixfast._kernels.base import terms_of
+from mixfast._kernels.records import kernel_from, record_of
+from mixfast._learner import initial as starting
 from mixfast._learner.model import Model
-from mixfast._lib import archive as _archive
+from mixfast._learner.options import Options
+from mixfast._lib import archive
 from mixfast._lib.checks import LARGEST, Floats, count, floats, points, require_moderate
-from mixfast._lib.limits import require_time
 from mixfast._lib.threads import Pool
+from mixfast._pickle import PickledByPublicName
 from mixfast.kernels import Kernel
 
 STATE_FORMAT = 1
@@ -29,45 +29,75 @@ _LARGEST_Y = np.array([LARGEST])
 Initial: TypeAlias = "KernelLearner | tuple[ArrayLike, ArrayLike] | None"
 
 
-def _setting(name: str) -> Any:
-    return property(lambda self: getattr(self._settings, name), doc="As given. Read-only.")
+def _option(name: str) -> Any:
+    return property(lambda self: getattr(self._options, name), doc="As given. Read-only.")
 
 
-class KernelLearner:
+class KernelLearner(PickledByPublicName):
     """Regularised gradient descent in a reproducing kernel Hilbert space, one sample at a time.
+
+    After t - 1 samples the learner holds f_t, where::
 
         f_{t+1} = (1 - gamma_t lam) f_t + gamma_t (y_t - f_t(x_t)) K(x_t, .)
         gamma_t = step / ((lam + C_K^2) (1 + (t - 1) / t0)^theta),   C_K^2 = sup K(x, x)
 
-    Args:
-        kernel: From `mixfast.kernels`, or a function as for `kernels.Custom`.
-        lam: The regularisation, at least 0.
-        theta: The decay of the step size, in [0, 1]. 0 is a constant step.
-        step: The first step's relative size. Below 2 it is always stable.
-        t0: The number of steps over which the decay sets in.
-        domain: (low, high), each a number or one for each dimension. Inputs must lie inside.
-            The spectral engine and the Sobolev and polynomial kernels need it.
-        method: "direct", "spectral" or "tree", or "auto" for the fastest that can serve.
-        tol: How far from the exact iterate an engine may go to save work, relative to max|y|.
-        budget: A cap on the stored terms. This approximates: see `discarded`.
-        average: Predict with the mean of f_1, ..., f_t instead of f_t.
-        n_threads: For `update` and `predict`; None is one for each core. It changes no bit.
-        initial: f_1, as a learner with the same kernel or as (centres, coefficients). Else 0.
+    Parameters
+    ----------
+    kernel : Kernel or callable
+        From `mixfast.kernels`, or a function as for `kernels.Custom`.
+    lam : float, default 0.01
+        The regularisation, at least 0.
+    theta : float, default 0.75
+        The exponent by which the step size decays, in [0, 1]. 0 gives a constant step.
+    step : float, default 1.0
+        The relative size of the first step. Below 2 it is always stable.
+    t0 : float, default 1.0
+        The number of steps over which the decay sets in.
+    domain : (low, high), optional
+        The range of the inputs; each end is a number, or one for each dimension. The spectral
+        engine and the Sobolev and polynomial kernels need it.
+    method : {"auto", "spectral", "tree", "direct"}, default "auto"
+        The engine. "auto" takes the fastest that can serve.
+    tol : float, default 1e-12
+        How far from the exact iterate an engine may go to save work, relative to max|y|.
+    budget : int, optional
+        A cap on the number of stored terms. This approximates: see `discarded`.
+    average : bool, default False
+        Predict with the mean of f_1, ..., f_t instead of f_t.
+    n_threads : int, optional
+        Threads for `update` and `predict`; by default one for each core. Results do not depend
+        on it.
+    initial : KernelLearner or (centres, coefficients), optional
+        f_1, as a learner with the same kernel or as a sum of kernels. By default it is 0.
 
-    Attributes:
-        metadata: A dict for your own JSON values, which is saved with the learner.
+    Attributes
+    ----------
+    metadata : dict
+        For your own JSON values. It is saved with the learner.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mixfast as mf
+    >>> x = np.random.default_rng(0).random(100_000)
+    >>> f = mf.KernelLearner(mf.kernels.RBF(0.1), lam=0, theta=0.5, domain=(0, 1))
+    >>> before = f.update(x, np.sin(2 * np.pi * x))
+    >>> f.predict([0.25, 0.75]).round(2)
+    array([ 1., -1.])
+    >>> f.method, f.n_seen
+    ('spectral', 100000)
     """
 
-    kernel: Kernel = _setting("kernel")
-    lam: float = _setting("lam")
-    theta: float = _setting("theta")
-    step: float = _setting("step")
-    t0: float = _setting("t0")
-    domain: tuple[Any, Any] | None = _setting("domain")
-    tol: float = _setting("tol")
-    budget: int | None = _setting("budget")
-    average: bool = _setting("average")
-    n_threads: int | None = _setting("n_threads")
+    kernel: Kernel = _option("kernel")
+    lam: float = _option("lam")
+    theta: float = _option("theta")
+    step: float = _option("step")
+    t0: float = _option("t0")
+    domain: tuple[Any, Any] | None = _option("domain")
+    tol: float = _option("tol")
+    budget: int | None = _option("budget")
+    average: bool = _option("average")
+    n_threads: int | None = _option("n_threads")
 
     def __init__(
         self,
@@ -85,39 +115,29 @@ class KernelLearner:
         n_threads: int | None = None,
         initial: Initial = None,
     ) -> None:
-        kernel = as_kernel(kernel)
         self.metadata: dict[str, Any] = {}
-        self._settings = settings = Settings(
-            kernel, lam, theta, step, t0, domain, method, tol, budget, average, n_threads
+        given: Any = kernel
+        self._options = options = Options(
+            given, lam, theta, step, t0, domain, method, tol, budget, average, n_threads
         )
         self._lock = Lock()
-        self._model: Model | None = None
-        if isinstance(initial, KernelLearner):
-            if initial.kernel._terms != kernel._terms:
-                raise ValueError(
-                    f"initial has the kernel {initial.kernel!r}, but this learner has {kernel!r}"
-                )
-            with initial._lock:
-                self._model = initial._model and _initial.from_model(settings, initial._model)
-        elif initial is not None:
-            self._model = _initial.from_terms(
-                settings, *_initial.check_terms(initial, settings.dim)
-            )
+        self._model = None if initial is None else self._model_from(initial)
         # A function may need inputs of a dimension that is not known yet.
-        premature = settings.dim is None and any(term.kind == "custom" for term in kernel._terms)
-        if self._model is None and not settings.lacks_domain and not premature:
-            # Bad settings should fail here. Without a domain, simulate may yet supply one.
-            _engines.choose(settings.setup(settings.dim or 1), method)
+        premature = options.dim is None and not terms_of(self.kernel).vectorised
+        if self._model is None and not options.lacks_domain and not premature:
+            # Bad options should fail here. Without a domain, simulate may yet supply one.
+            options.engine(options.dim or 1)
 
     @property
     def n_seen(self) -> int:
-        """The samples learnt so far. The current iterate is f_t with t = n_seen + 1."""
-        return 0 if self._model is None else self._model.engine.n_seen
+        """The number of samples learnt so far. The iterate is f_t with t = n_seen + 1."""
+        return 0 if self._model is None else self._model.n_seen
 
     @property
     def method(self) -> str:
         """The engine in use. Until the input dimension is known, the engine for one dimension."""
-        return self._model_for(self._settings.dim or 1).choice.method
+        options = self._options
+        return (self._model.engine if self._model else options.engine(options.dim or 1)).name
 
     @property
     def discarded(self) -> float:
@@ -126,22 +146,41 @@ class KernelLearner:
         Predictions are within C_K times this of the exact ones.
         """
         with self._lock:
-            return 0.0 if self._model is None else self._model.engine.discarded()
+            return 0.0 if self._model is None else self._model.engine.store.discarded()
 
     def update(self, x: ArrayLike, y: ArrayLike) -> Floats:
-        """Learn n samples in order: x is (n,) or (n, d), and y is (n,).
+        """Learn n samples in order.
 
-        Returns each f_t(x_t), as predicted before learning y_t.
+        Parameters
+        ----------
+        x : array_like of shape (n,) or (n, d)
+        y : array_like of shape (n,)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The prediction for each sample, made just before it was learnt.
         """
         with self._lock:
             return self._update(x, y)
 
     def learn_one(self, x: ArrayLike, y: float) -> float:
-        """Learn one sample: x is a number or (d,). Returns the prediction made before learning."""
+        """Learn one sample.
+
+        Parameters
+        ----------
+        x : float or array_like of shape (d,)
+        y : float
+
+        Returns
+        -------
+        float
+            The prediction made before learning.
+        """
         with self._lock:
             model = self._model
-            if model is not None and model.engine.n_seen + 1 < model.notice.n_seen:
-                prediction = model.engine.learn_one(x, y)
+            if model is not None and model.descent.n_seen + 1 < model.notice.n_seen:
+                prediction = model.descent.learn_one(x, y)
                 if prediction is not None:
                     return prediction
             point, target = floats("x", x), floats("y", y)
@@ -153,45 +192,70 @@ class KernelLearner:
             return float(self._update(point.reshape(1, -1), target.reshape(1))[0])
 
     def predict(self, x: ArrayLike) -> Floats:
-        """The (n,) values at n points: x is (n,) or (n, d). A number gives a number."""
+        """Evaluate the learnt function.
+
+        Parameters
+        ----------
+        x : float or array_like of shape (n,) or (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,), or a number for a number
+        """
         array = floats("x", x)
         with self._lock, Pool(self.n_threads) as pool:
             rows, model = self._checked_points(array.reshape(1) if array.ndim == 0 else array)
-            if model.choice.method == "direct":
-                seconds = 1e-9 * len(rows) * model.engine.step_cost()
-                require_time(seconds, f"Predicting at {len(rows):,} points", "Use fewer points")
-            values = _engines.predict(model.engine, rows, pool)
+            model.engine.require_time_to_predict(len(rows))
+            values = model.engine.predict(rows, pool)
         return values[0] if array.ndim == 0 else values
 
     def norm(self) -> float:
-        """The norm of the predicting function in the kernel's Hilbert space."""
-        with self._lock, Pool(self.n_threads) as pool:
-            return 0.0 if self._model is None else _engines.norm(self._model.engine, pool)
+        """The norm of the learnt function in the kernel's Hilbert space.
 
-    def save(self, path: _archive.PathLike) -> None:
-        """Write a file from which `mixfast.load` continues bit for bit. The write is atomic."""
+        Returns
+        -------
+        float
+        """
+        with self._lock, Pool(self.n_threads) as pool:
+            return 0.0 if self._model is None else self._model.engine.norm(pool)
+
+    def save(self, path: archive.PathLike) -> None:
+        """Write a file from which `mixfast.load` continues bit for bit.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that is already there survives any failure.
+        """
         state = self.__getstate__()
         document = {
             "settings": state["settings"] | {"kernel": record_of(self.kernel)},
             "model": state["model"],
             "metadata": json.dumps(self.metadata),
         }
-        _archive.write(path, "learner", document)
+        archive.write(path, "learner", document)
 
     def handle(self, dim: int = 1) -> embed.Learner:
-        """This very learner, for Cython code to step on points of `dim` coordinates.
+        """This very learner, for Cython code to step without the GIL. See docs/embedding.md.
 
-        See docs/embedding.md.
+        Parameters
+        ----------
+        dim : int, default 1
+            The number of coordinates of a point.
+
+        Returns
+        -------
+        mixfast.embed.Learner
         """
         with self._lock:
-            self._model = self._checked_points(np.empty((0, count("dim", dim, 1))))[1]
-            return LearnerHandle(self._model, self._lock)
+            self._model = model = self._checked_points(np.empty((0, count("dim", dim, 1))))[1]
+            return LearnerHandle(model.descent, self._lock, model.check_points)
 
     def __repr__(self) -> str:
         defaults = KernelLearner.__init__.__kwdefaults__ or {}
         changed = [
             f", {name}={value!r}"
-            for name, value in vars(self._settings).items()
+            for name, value in vars(self._options).items()
             if name in defaults and value != defaults[name]
         ]
         return f"KernelLearner({self.kernel!r}{''.join(changed)})"
@@ -200,38 +264,32 @@ class KernelLearner:
         """Plain values and arrays only, so that a pickle does not depend on private classes."""
         with self._lock:
             model = self._model and self._model.get_state()
-        settings, metadata = dict(vars(self._settings)), dict(self.metadata)
-        return {"format": STATE_FORMAT, "settings": settings, "model": model, "metadata": metadata}
+        options, metadata = dict(vars(self._options)), dict(self.metadata)
+        return {"format": STATE_FORMAT, "settings": options, "model": model, "metadata": metadata}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > STATE_FORMAT:
             raise ValueError("this learner was stored by a newer mixfast; upgrade to load it")
-        self._settings = Settings(**state["settings"])
+        self._options = Options(**state["settings"])
         self._lock = Lock()
         stored = state["model"]
-        self._model = None if stored is None else Model.from_state(self._settings, stored)
+        self._model = None if stored is None else Model.from_state(self._options, stored)
         self.metadata = {**state["metadata"]}
 
-    @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> "KernelLearner":
-        settings = document["settings"] | {"kernel": kernel_from(document["settings"]["kernel"])}
-        learner = cls.__new__(cls)
-        learner.__setstate__(
-            {
-                "format": STATE_FORMAT,
-                "settings": settings,
-                "model": document["model"],
-                "metadata": json.loads(document["metadata"]),
-            }
-        )
-        return learner
-
-    def _model_for(self, dim: int) -> Model:
-        return self._model or Model.new(self._settings, dim)
+    def _model_from(self, initial: Initial) -> Model | None:
+        options = self._options
+        if not isinstance(initial, KernelLearner):
+            return starting.from_terms(options, *starting.check_terms(initial, options.dim))
+        if not terms_of(initial.kernel).is_same_function(terms_of(self.kernel)):
+            raise ValueError(
+                f"initial has the kernel {initial.kernel!r}, but this learner has {self.kernel!r}"
+            )
+        with initial._lock:
+            return initial._model and starting.from_model(options, initial._model)
 
     def _checked_points(self, x: ArrayLike) -> tuple[Floats, Model]:
-        rows = points("x", x, self._model.setup.dim if self._model else self._settings.dim)
-        model = self._model_for(rows.shape[1])
+        rows = points("x", x, self._model.space.dim if self._model else self._options.dim)
+        model = self._model or Model.new(self._options, rows.shape[1])
         model.check_points("x", rows)
         return rows, model
 
@@ -246,12 +304,27 @@ class KernelLearner:
             require_moderate("y", targets)
         if len(rows) == 0:
             return np.empty(0)
-        require_feasible(model.setup, model.engine, len(rows))
-        model.warn_if_due(model.engine.n_seen + len(rows), stacklevel=3)
-        model.engine.expect(len(rows))
+        model.foresee(Workload(len(rows), model.n_seen), stacklevel=3)
+        model.engine.store.expect(len(rows))
         self._model = model
         with Pool(self.n_threads) as pool:
-            return _engines.learn(model.engine, rows, targets, pool)
+            return model.learn(rows, targets, pool)
 
 
-KernelLearner.__module__ = "mixfast"
+def options_of(learner: KernelLearner) -> Options:
+    return learner._options
+
+
+def copy_of_model(learner: KernelLearner) -> Model | None:
+    """None until the learner knows the dimension of its inputs."""
+    with learner._lock:
+        return learner._model and learner._model.copy()
+
+
+def learner_from_document(document: dict[str, Any]) -> KernelLearner:
+    """The inverse of `KernelLearner.save`."""
+    options = document["settings"] | {"kernel": kernel_from(document["settings"]["kernel"])}
+    state = {"settings": options, "metadata": json.loads(document["metadata"])}
+    learner = KernelLearner.__new__(KernelLearner)
+    learner.__setstate__(document | state | {"format": STATE_FORMAT})
+    return learner

@@ -1,39 +1,62 @@
-"""An engine together with what it was built from."""
+"""A learner's options resolved for an input dimension: an engine, a schedule and the rule."""
 
-import dataclasses
 import warnings
 from typing import Any
 
 import numpy as np
 
-from mixfast._core.engine import Engine, first_row_outside
-from mixfast._engines import driving as _engines
-from mixfast._engines import state as _state
-from mixfast._engines.basis import Basis
-from mixfast._engines.settings import Settings, Setup
-from mixfast._learner.forewarn import Notice, notice_for
+from mixfast._core.arrays import first_row_outside
+from mixfast._core.rule import Descent
+from mixfast._engines.base import Engine, Notice, Workload
+from mixfast._engines.choice import engine_names, only_lacks_domain
+from mixfast._learner.options import Options
 from mixfast._lib.archive import require
-from mixfast._lib.checks import Floats, count, require_moderate
+from mixfast._lib.checks import LARGEST, Floats, count, require_moderate
+from mixfast._lib.threads import Pool
+
+LONG_DIRECT_RUN = 50_000
 
 
-@dataclasses.dataclass(slots=True)
 class Model:
-    """What a learner has once it knows the dimension of its inputs."""
+    """It checks no samples unless asked to, and has no lock."""
 
-    setup: Setup
-    choice: _engines.Choice
-    engine: Engine
-    notice: Notice
+    def __init__(self, options: Options, engine: Engine) -> None:
+        self.options, self.engine, self.space = options, engine, engine.space
+        self.schedule = options.schedule(self.space)
+        self.descent = Descent(
+            engine.store,
+            self.schedule.compiled(),
+            self.space.c_k_squared,
+            self.space.low,
+            self.space.high,
+            LARGEST,
+        )
+        self._lacks_domain = only_lacks_domain(engine)
+        self.notice = self._first_notice()
 
     @classmethod
-    def new(cls, settings: Settings, dim: int, choice: _engines.Choice | None = None) -> "Model":
-        setup = settings.setup(dim)
-        choice = choice or _engines.choose(setup, settings.method)
-        engine = _engines.build(setup, choice)
-        return cls(setup, choice, engine, notice_for(setup, engine, settings.method))
+    def new(cls, options: Options, dim: int) -> "Model":
+        return cls(options, options.engine(dim))
+
+    @property
+    def n_seen(self) -> int:
+        return self.descent.n_seen
+
+    def learn(self, x: Floats, y: Floats, pool: Pool) -> Floats:
+        """Learn all the samples, and return the predictions made before each."""
+        predictions = np.empty(len(y))
+        done = 0
+        while done < len(y):
+            pool.check_running()
+            done += self.descent.learn(x[done:], y[done:], predictions[done:], pool)
+        return predictions
+
+    def learn_some(self, x: Floats, y: Floats, pool: Pool) -> int:
+        """Learn for some hundredths of a second, and return the number of samples."""
+        return self.descent.learn(x, y, np.empty(len(y)), pool)
 
     def check_points(self, name: str, x: Floats) -> None:
-        low, high = self.setup.low, self.setup.high
+        low, high = self.space.low, self.space.high
         row = first_row_outside(x, low, high)
         if row < 0:
             return
@@ -45,44 +68,50 @@ class Model:
             f"[{low[axis]}, {high[axis]}]; widen the domain or clip the inputs"
         )
 
-    def warn_if_due(self, n_seen: int, stacklevel: int) -> None:
-        if n_seen >= self.notice.n_seen:
+    def foresee(self, work: Workload, stacklevel: int) -> None:
+        """Refuse work that cannot finish, and give any warning that it makes due."""
+        way_out = "Pass domain=(low, high) for the spectral engine" if self._lacks_domain else ""
+        self.engine.require_feasible(work, self.schedule, way_out)
+        if work.n_seen + work.n >= self.notice.n_seen:
             message, self.notice = self.notice.message, Notice()
             warnings.warn(message, RuntimeWarning, stacklevel=stacklevel + 1)
 
+    def _first_notice(self) -> Notice:
+        if self.options.method == "auto" and self._lacks_domain:
+            return Notice(
+                LONG_DIRECT_RUN,
+                "this long run is on the direct engine, whose time grows with the square of the "
+                "steps, only because the learner has no domain. Pass domain=(low, high) for the "
+                "spectral engine, or method='direct' to silence this.",
+            )
+        return self.engine.notice(self.schedule)
+
     def copy(self) -> "Model":
-        engine = _engines.build(self.setup, self.choice)
-        engine.set_state(self.engine.get_state())
-        return dataclasses.replace(self, engine=engine)
+        model = Model(self.options, self.engine.emptied())
+        model.descent.set_state(self.descent.get_state())
+        model.notice = self.notice
+        return model
 
     def get_state(self) -> dict[str, Any]:
         # The basis is stored, not derived again, so that a later release continues the same run.
         return {
-            "dim": self.setup.dim,
-            "method": self.choice.method,
-            "basis": self.choice.basis and self.choice.basis.describe(),
-            "engine": self.engine.get_state(),
+            "dim": self.space.dim,
+            "method": self.engine.name,
+            "basis": self.engine.basis_record(),
+            "engine": self.descent.get_state(),
         }
 
     @classmethod
-    def from_state(cls, settings: Settings, state: dict[str, Any]) -> "Model":
+    def from_state(cls, options: Options, state: dict[str, Any]) -> "Model":
         dim, method = count("dim", state["dim"], 1, 10**7), state["method"]
-        require(settings.dim in (None, dim), "the dimension of the kernel and the domain")
-        setup = settings.setup(dim)
-        fits = {
-            "direct": True,
-            "tree": not (setup.budget or _engines.obstacle_to_tree(setup)),
-            "spectral": not setup.budget
-            and setup.has_domain
-            and all(t.smooth for t in setup.terms),
-        }
-        require(fits.get(method) and settings.method in ("auto", method), "a fitting engine")
-        basis = Basis.from_description(state["basis"]) if method == "spectral" else None
-        if basis is not None:
-            _state.check_basis(basis, setup)
-        _state.check_engine(state["engine"], setup, method, basis)
-        model = cls.new(settings, dim, _engines.Choice(method, basis))
-        model.engine.set_state(state["engine"])
-        if model.engine.n_seen >= model.notice.n_seen:
+        require(options.dim in (None, dim), "the dimension of the kernel and the domain")
+        require(method in engine_names() and options.method in ("auto", method), "a fitting engine")
+        engine = options.stored_engine(dim, method, state["basis"])
+        require(type(state["engine"]["n_seen"]) is int, "n_seen to be a whole number")
+        count("n_seen", state["engine"]["n_seen"])
+        engine.check_state(state["engine"])
+        model = cls(options, engine)
+        model.descent.set_state(state["engine"])
+        if model.n_seen >= model.notice.n_seen:
             model.notice = Notice()
         return model

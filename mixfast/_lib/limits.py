@@ -3,7 +3,9 @@
 import os
 import resource
 from dataclasses import dataclass
+from typing import Any
 
+from mixfast import _pickle
 from mixfast._lib import cgroups
 
 
@@ -30,6 +32,10 @@ class Limits:
 
     memory_bytes: float
     direct_hours: float
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The class has no public name of its own.
+        return _pickle.call, ("mixfast", "limits.__class__", self.memory_bytes, self.direct_hours)
 
 
 def _usable_memory() -> float:

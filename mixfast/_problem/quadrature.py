@@ -11,26 +11,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.polynomial import legendre
 
-from mixfast._chains.copula_chain import CopulaChain
-from mixfast._chains.finite_chain import FiniteChain
-from mixfast._engines import driving as _engines
-from mixfast._engines.settings import Setup
+from mixfast._chains.base import Coordinate
+from mixfast._engines.choice import choose_engine
+from mixfast._engines.space import Space
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._lib.limits import require_memory
-from mixfast._numerics import integrate as _integrate
-from mixfast._problem.grid import Axis, Grid
+from mixfast._numerics import integrate
+from mixfast._numerics.grid import Axis, Grid
 
 # Nodes in a panel: for the coarse rule that steers and checks, and for the rule that is used.
-COARSE_ORDER, ORDER = _integrate.ORDER, 16
+COARSE_ORDER, ORDER = integrate.ORDER, 16
 # A kink in the kernel defeats high orders, so rough kernels get many small panels.
 ROUGH_ORDER = 4
-NODES_FOR_ROUGH = {
-    "matern12": 32768,
-    "sobolev": 32768,
-    "matern32": 8192,
-    "matern52": 4096,
-    "custom": 1024,
-}
 # The most nodes: where a product with the kernel's matrix takes linear time, and where quadratic.
 MOST_NODES, MOST_DIRECT_NODES = 2**19, 2**13
 # Normal scores beyond this hold a probability of 1e-15.
@@ -38,14 +30,13 @@ FARTHEST_SCORE = 8.0
 SCANNED = 2**16
 
 Function = Callable[[Floats], Floats]
-Chain = CopulaChain | FiniteChain
 
 
 @dataclasses.dataclass(frozen=True)
 class Panels:
     """Intervals of a parameter: the probability u, or its normal score, which tames tails."""
 
-    chain: CopulaChain
+    chain: Coordinate
     by_score: bool
     edges: Floats
 
@@ -56,7 +47,7 @@ class Panels:
             from scipy.special import ndtr
 
             u, density = ndtr(parameter), np.exp(-(parameter**2) / 2) / math.sqrt(2 * math.pi)
-        states = self.chain._quantile(np.clip(u, 2.0**-53, 1 - 2.0**-53).ravel())
+        states = self.chain.quantile(np.clip(u, 2.0**-53, 1 - 2.0**-53).ravel())
         return np.clip(states, -LARGEST, LARGEST).reshape(u.shape), density
 
     def place(self, nodes: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -75,37 +66,29 @@ class Panels:
         return dataclasses.replace(self, edges=np.interp(np.arange(ends[-1] + 1), ends, self.edges))
 
 
-def box_of(chains: Sequence[Chain]) -> tuple[Floats, Floats]:
-    """The supports. An infinite end is cut where a step passes it with probability 1e-16."""
-    supports = np.array([chain._support() for chain in chains])
-    cuts = np.array([chain._quantile(np.array([2.0**-53, 1 - 2.0**-53])) for chain in chains])
-    low, high = np.clip(np.where(np.isfinite(supports), supports, cuts), -LARGEST, LARGEST).T
-    # A chain with one value still needs a box around it.
-    high = np.where(high > low, high, low + 1e-9 * (1 + np.abs(low)))
-    return np.ascontiguousarray(low), np.ascontiguousarray(high)
-
-
-def grids_for(chains: Sequence[Chain], target: Function, setup: Setup) -> tuple[Grid, Grid]:
+def grids_for(
+    chains: Sequence[Coordinate], target: Function, space: Space, lam: float
+) -> tuple[Grid, Grid]:
     """A grid for integrating the target against kernel sections, and a coarser one to check it.
 
     `target` takes (n, d) points.
     """
     dim = len(chains)
-    direct = _engines.choose(setup).method == "direct"
+    direct = choose_engine(space).quadratic
     most = round((MOST_DIRECT_NODES if direct else MOST_NODES) ** (1 / dim))
     # An error in the integrals reaches f_lambda multiplied by up to C_K^2 / lam.
-    tolerance = 1e-10 * float(np.clip(setup.lam / setup.c_k_squared, 1e-3, 1))
-    wanted = max(NODES_FOR_ROUGH.get(term.kind, 0) for term in setup.terms)
+    tolerance = 1e-10 * float(np.clip(lam / space.c_k_squared, 1e-3, 1))
+    wanted = space.terms.rough_nodes
     most_panels = max(1, most // (8 * ROUGH_ORDER if wanted else ORDER))
 
     fine, coarse = [], []
     for axis, chain in enumerate(chains):
-        if isinstance(chain, FiniteChain):
-            fine.append(Axis(*chain._atoms()))
+        if chain.atoms is not None:
+            fine.append(Axis(*chain.atoms))
             coarse.append(fine[-1])
             continue
         sections = _sections(chains, target, axis)
-        disagreement = functools.partial(_disagreement, sections, setup, axis)
+        disagreement = functools.partial(_disagreement, sections, space, axis)
         panels = _adapt(chain, sections, disagreement, tolerance, most_panels)
         if wanted:
             n_nodes = min(most, max(wanted, 256 * len(panels.edges)))
@@ -120,10 +103,10 @@ def grids_for(chains: Sequence[Chain], target: Function, setup: Setup) -> tuple[
     return Grid(fine), Grid(coarse)
 
 
-def _sections(chains: Sequence[Chain], target: Function, axis: int) -> Function:
+def _sections(chains: Sequence[Coordinate], target: Function, axis: int) -> Function:
     """The target along one axis, for a few fixed values of the other coordinates."""
     levels = np.array([0.07, 0.31, 0.52, 0.77, 0.96][: 1 if len(chains) == 1 else None])
-    bases = np.column_stack([c._quantile(np.roll(levels, 2 * k)) for k, c in enumerate(chains)])
+    bases = np.column_stack([c.quantile(np.roll(levels, 2 * k)) for k, c in enumerate(chains)])
 
     def sections(states: Floats) -> Floats:
         points = np.repeat(bases, states.size, axis=0)
@@ -133,20 +116,14 @@ def _sections(chains: Sequence[Chain], target: Function, axis: int) -> Function:
     return sections
 
 
-def _disagreement(sections: Function, setup: Setup, axis: int, panels: Panels) -> Floats:
+def _disagreement(sections: Function, space: Space, axis: int, panels: Panels) -> Floats:
     """For each panel, the worst gap between the rules over products like those of the problem."""
-    states, weights = panels.place(*_integrate.gauss_minus_lobatto())
+    states, weights = panels.place(*integrate.gauss_minus_lobatto())
     values = sections(states)
     size = np.sqrt((np.abs(weights) * values**2).sum(axis=(1, 2)).max() / 2)
-    shapes = [np.ones_like(states)]
-    for term in setup.terms:
-        if term.kind == "polynomial":
-            shapes.append((states / np.abs(states).max()) ** term.degree)
-        elif term.bounded:
-            # Bumps at the panel's ends and middle, which are Lobatto nodes.
-            for node in (COARSE_ORDER, COARSE_ORDER * 3 // 2, -1):
-                z = np.abs(states - states[:, node, None]) / term.lengths(setup.dim)[axis]
-                shapes.append(np.exp(-(np.minimum(z, 30) ** 2) / 2))
+    # Kernel sections at the panel's ends and middle, which are Lobatto nodes.
+    centres = states.T[[COARSE_ORDER, COARSE_ORDER * 3 // 2, -1], :, None]
+    shapes = [np.ones_like(states), *space.terms.profiles(states, centres, axis, space.dim)]
     scaled = values / (size or 1)
     integrands = [scaled**2, *(s**2 for s in shapes), *(s * scaled for s in shapes)]
     gaps = [np.abs((weights * f).sum(axis=-1)).reshape(-1, len(states)) for f in integrands]
@@ -154,7 +131,7 @@ def _disagreement(sections: Function, setup: Setup, axis: int, panels: Panels) -
 
 
 def _adapt(
-    chain: CopulaChain,
+    chain: Coordinate,
     sections: Function,
     disagreement: Callable[[Panels], Floats],
     tolerance: float,
@@ -164,9 +141,9 @@ def _adapt(
     # Start fine where nodes are cheap, so that a narrow feature of the target is seen.
     n_edges = 1 + (16 if most >= 256 else 1)
     starts = []
-    if np.isfinite(chain._support()).all():
+    if np.isfinite(chain.support).all():
         starts.append(Panels(chain, False, np.linspace(0, 1, n_edges)))
-    if chain.marginal is not None:
+    if not chain.is_uniform:
         starts.append(Panels(chain, True, np.linspace(-FARTHEST_SCORE, FARTHEST_SCORE, n_edges)))
 
     outcomes = []
@@ -190,7 +167,7 @@ def _adapt(
 def _with_narrow_features(panels: Panels, sections: Function) -> Panels:
     """Edges where a fine scan of the target bends far more than usual. Nodes could miss those."""
     # A marginal's quantile can be a thousand times slower than the target.
-    n = SCANNED if panels.chain.marginal is None else SCANNED // 8
+    n = SCANNED if panels.chain.is_uniform else SCANNED // 8
     places = np.linspace(panels.edges[0], panels.edges[-1], n + 2)
     states, density = panels.locate(places)
     values = sections(states)

@@ -1,119 +1,113 @@
-"""f_lambda = (T + lam)^-1 T f_rho by Nystrom's method: a sum of kernels at quadrature nodes."""
+"""The public form of f_lambda."""
 
-import dataclasses
+import functools
+from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._core.engine import Engine
-from mixfast._engines import driving as _engines
-from mixfast._engines.settings import Setup
+from mixfast._engines.base import Engine
+from mixfast._engines.space import Space
+from mixfast._kernels.base import terms_of
 from mixfast._lib.checks import Floats, floats, points, require_moderate
-from mixfast._lib.limits import require_time
 from mixfast._lib.threads import Pool
-from mixfast._problem.grid import Grid
-from mixfast._problem.quadrature import Function
+from mixfast._numerics.grid import Axis, Grid
+from mixfast._pickle import PickledByPublicName
+from mixfast._problem.nystrom import Minimiser
+from mixfast.kernels import Kernel
 
-# Up to this many nodes a dense solve beats conjugate gradients.
-MOST_DENSE_NODES = 1200
-MOST_ITERATIONS = 2000
-
-
-@dataclasses.dataclass(frozen=True)
-class Nystrom:
-    """The solution on one grid."""
-
-    setup: Setup
-    grid: Grid
-    target_values: Floats
-    coefficients: Floats
-    values: Floats
-
-    @classmethod
-    def solve(cls, setup: Setup, grid: Grid, target: Function, pool: Pool) -> "Nystrom":
-        """With W the weights, solve the symmetric form of (K + lam / W) coefficients = target."""
-        target_values = target(grid.points)
-        root = np.sqrt(grid.weights)
-        choice = _engines.choose(setup)
-
-        def values_of(coefficients: Floats) -> Floats:
-            return grid.values(grid.expansion(setup, choice, coefficients), pool)
-
-        if len(root) <= MOST_DENSE_NODES:
-            gram = setup.gram(grid.points, grid.points)
-            matrix = root[:, None] * gram * root + setup.lam * np.eye(len(root))
-            scaled = np.linalg.solve(matrix, root * target_values)
-        else:
-            scaled = _conjugate_gradients(
-                lambda z: root * values_of(root * z) + setup.lam * z, root * target_values
-            )
-        return cls(setup, grid, target_values, root * scaled, values_of(root * scaled))
-
-    def engine(self, choice: _engines.Choice) -> Engine:
-        return self.grid.expansion(self.setup, choice, self.coefficients)
-
-    def distances(self, other: "Nystrom", pool: Pool) -> tuple[float, float]:
-        """From another solution: the largest at any node, and in the K-norm."""
-        choice = _engines.choose(self.setup)
-        here = self.values - self.grid.values(other.engine(choice), pool)
-        there = other.grid.values(self.engine(choice), pool) - other.values
-        squared = (self.coefficients * here).sum() - (other.coefficients * there).sum()
-        return max(np.abs(here).max(), np.abs(there).max()), float(np.sqrt(abs(squared)))
+_PLAIN_FIELDS = ("target_values", "coefficients", "values", "accuracy", "accuracy_k")
 
 
-def _conjugate_gradients(times: Function, right: Floats) -> Floats:
-    """SciPy's version sums with BLAS, whose idle threads spin against the engines' own."""
-    solution, residual, direction = np.zeros_like(right), right, right
-    squared = start = (right * right).sum()
-    for _ in range(MOST_ITERATIONS):
-        if squared <= 1e-28 * start:
-            return solution
-        image = times(direction)
-        step = squared / (direction * image).sum()
-        solution, residual = solution + step * direction, residual - step * image
-        squared, previous = (residual * residual).sum(), squared
-        direction = residual + squared / previous * direction
-    raise ValueError(
-        f"f_lambda did not converge in {MOST_ITERATIONS} iterations: lam is too small for this "
-        "kernel. Raise lam"
-    )
+class Solution(PickledByPublicName):
+    """f_lambda, the function that a learner with lam > 0 converges to.
 
+    `Problem.solve` makes it; do not call the class yourself.
 
-class Solution:
-    """f_lambda, the function that a learner with lam > 0 converges to. See `Problem.solve`.
+    Attributes
+    ----------
+    approximation_error : float
+        The distance of f_lambda from the target, in L2 of the stationary law.
+    accuracy : float
+        An estimate of the largest error in `predict`, from a coarser quadrature rule.
 
-    Attributes:
-        approximation_error: |f_lambda - f_rho| in the rho-norm.
-        accuracy: An estimate of the largest error in `predict`, from a coarser quadrature.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mixfast as mf
+    >>> problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), np.square)
+    >>> solution = problem.solve(mf.kernels.RBF(0.3), lam=1e-4)
+    >>> solution.predict([0.2, 0.5]).round(2)
+    array([0.04, 0.25])
+    >>> isinstance(solution, mf.Solution) and solution.accuracy < 1e-8
+    True
     """
 
-    def __init__(self, fine: Nystrom, coarse: Nystrom, pool: Pool) -> None:
-        self._nystrom = fine
-        self.approximation_error = fine.grid.norm(fine.values - fine.target_values)
-        accuracy, self._accuracy_k = fine.distances(coarse, pool)
-        self.accuracy = float(accuracy)
+    _kernel: Kernel
+    _minimiser: Minimiser
+    approximation_error: float
+    accuracy: float
 
     def predict(self, x: ArrayLike) -> Floats:
-        """The (n,) values at n points: x is (n,) or (n, d). A number gives a number."""
+        """Evaluate f_lambda, inside the chains' range or outside it.
+
+        Parameters
+        ----------
+        x : float or array_like of shape (n,) or (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,), or a number for a number
+        """
         array = floats("x", x)
-        setup = self._nystrom.setup
-        rows = points("x", array.reshape(1) if array.ndim == 0 else array, setup.dim)
+        rows = points("x", array.reshape(1) if array.ndim == 0 else array, self._engine.space.dim)
         require_moderate("x", rows)
-        # Unlike the spectral engine, the other two are right outside the chain's support too.
-        anywhere = _engines.choose(dataclasses.replace(setup, has_domain=False))
-        engine = self._nystrom.engine(anywhere)
-        seconds = 1e-9 * len(rows) * engine.step_cost()
-        require_time(seconds, f"Predicting at {len(rows):,} points", "Use fewer points")
+        self._engine.require_time_to_predict(len(rows))
         with Pool(None) as pool:
-            values = _engines.predict(engine, rows, pool)
+            values = self._engine.predict(rows, pool)
         return values[0] if array.ndim == 0 else values
 
     def norm(self) -> float:
-        """The norm in the kernel's Hilbert space."""
-        return float(np.sqrt(max((self._nystrom.coefficients * self._nystrom.values).sum(), 0)))
+        """The norm of f_lambda in the kernel's Hilbert space.
+
+        Returns
+        -------
+        float
+        """
+        return self._minimiser.norm
 
     def __repr__(self) -> str:
         return (
             f"Solution(norm={self.norm():.6g}, approximation_error={self.approximation_error:.6g}, "
             f"accuracy={self.accuracy:.1e})"
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Public classes and arrays only, so that a pickle does not depend on private ones."""
+        minimiser, space = self._minimiser, self._minimiser.space
+        return {
+            "kernel": self._kernel,
+            "box": (space.low, space.high),
+            "c_k_squared": space.c_k_squared,
+            "axes": [tuple(axis) for axis in minimiser.grid.axes],
+            **{name: getattr(minimiser, name) for name in _PLAIN_FIELDS},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        low, high = state["box"]
+        space = Space(terms_of(state["kernel"]), low, high, True, state["c_k_squared"])
+        grid = Grid([Axis(*axis) for axis in state["axes"]])
+        self._hold(state["kernel"], Minimiser(space, grid, *(state[n] for n in _PLAIN_FIELDS)))
+
+    def _hold(self, kernel: Kernel, minimiser: Minimiser) -> None:
+        self._kernel, self._minimiser = kernel, minimiser
+        self.approximation_error, self.accuracy = minimiser.approximation_error, minimiser.accuracy
+
+    @functools.cached_property
+    def _engine(self) -> Engine:
+        return self._minimiser.engine()
+
+
+def solution_from(kernel: Kernel, minimiser: Minimiser) -> Solution:
+    solution = Solution()
+    solution._hold(kernel, minimiser)
+    return solution

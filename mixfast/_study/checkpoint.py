@@ -13,7 +13,7 @@ from mixfast._lib import archive as _archive
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats, count
 from mixfast._study.fingerprint import difference
-from mixfast._study.run import Plan, Run
+from mixfast._study.run import Run, RunInputs
 
 SETTINGS = "settings.npz"
 
@@ -102,20 +102,20 @@ class Store:
                 "use another folder"
             )
 
-    def finished(self, plan: Plan, index: int) -> Floats | None:
+    def finished(self, inputs: RunInputs, index: int) -> Floats | None:
         """The errors of a run, or None if it has not finished."""
         with self._reading(index) as stored:
             if stored is None or "model" in stored:
                 return None
-            require_array(stored["errors"], "errors", (3, len(plan.rising_t)))
+            require_array(stored["errors"], "errors", (3, len(inputs.rising_t)))
             return stored["errors"]
 
-    def resumed(self, plan: Plan, index: int) -> Run:
+    def resumed(self, inputs: RunInputs, index: int) -> Run:
         """A run at its last saved step, or at its start."""
         with self._reading(index) as stored:
             if stored is not None:
-                return Run(plan, index, stored)
-        return Run(plan, index)
+                return Run(inputs, index, stored)
+        return Run(inputs, index)
 
     def save(self, index: int, state: dict[str, Any]) -> None:
         _archive.write(self._path(index), "run", {"token": self._token, "run": index, **state})

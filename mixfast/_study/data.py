@@ -1,4 +1,4 @@
-"""One run's samples, in blocks that can be made again from a few numbers."""
+"""One run's samples, in blocks. Each can be drawn again from the saved state of its generators."""
 
 import contextlib
 from collections.abc import Generator
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixfast._lib.checks import Floats
-from mixfast._problem.problem import Problem
+from mixfast._problem.regression import Regression
 
 # Blocks double from the first size to the last. They end at fixed steps, so a run's data do not
 # depend on t, on the checkpoints or on any interruption.
@@ -22,12 +22,14 @@ class Block(NamedTuple):
 
 
 class Source:
-    def __init__(self, problem: Problem, entropy: list[int], run: int, n_samples: int) -> None:
-        seeds = np.random.SeedSequence(entropy, spawn_key=(run,)).spawn(1 + len(problem._chains))
+    def __init__(
+        self, regression: Regression, entropy: list[int], run: int, n_samples: int
+    ) -> None:
+        seeds = np.random.SeedSequence(entropy, spawn_key=(run,)).spawn(1 + regression.dim)
         self._generators = [np.random.Generator(np.random.PCG64(seed)) for seed in seeds]
-        sources = zip(problem._chains, self._generators[1:], strict=True)
-        self._streams = [chain._stream(rng) for chain, rng in sources]
-        self._problem, self._run, self.position, self.n_samples = problem, run, 0, n_samples
+        sources = zip(regression.coordinates, self._generators[1:], strict=True)
+        self._streams = [coordinate.stream(rng) for coordinate, rng in sources]
+        self._regression, self._run, self.position, self.n_samples = regression, run, 0, n_samples
 
     def rewind_to(self, origin: dict[str, Any]) -> None:
         self.position = origin["position"]
@@ -42,13 +44,13 @@ class Source:
             "generators": [each.bit_generator.state for each in self._generators],
             "chains": [each.snapshot() for each in self._streams],
         }
-        size, noise = block_size(self.position), self._problem.noise
+        size, noise = block_size(self.position), self._regression.noise
         columns = [stream.take(size) for stream in self._streams]
         x = columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
         # The target need not work on inputs that are never learnt.
         x = x[: self.n_samples - self.position]
         try:
-            y = self._problem._target_at(x)
+            y = self._regression.target_at(x)
         except MemoryError:
             raise
         except Exception as error:
@@ -63,7 +65,7 @@ class Source:
     def _failing_step(self, x: Floats) -> str:
         def fails(rows: Floats) -> bool:
             with contextlib.suppress(Exception):
-                self._problem._target_at(rows)
+                self._regression.target_at(rows)
                 return False
             return True
 

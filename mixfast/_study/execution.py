@@ -14,7 +14,7 @@ from mixfast._lib.progress import progress_bar
 from mixfast._lib.threads import Pool
 from mixfast._lib.version import __version__
 from mixfast._study.dask_executor import DaskExecutor
-from mixfast._study.run import Plan, Run
+from mixfast._study.run import Run, RunInputs
 from mixfast._study.study import Study
 
 Task = tuple[Study, int]
@@ -41,7 +41,7 @@ def checked_executor(executor: Any) -> Any:
 
 def execute(studies: Sequence[Study], pool: Pool, executor: Any, progress: bool) -> None:
     tasks = [(study, index) for study in studies for index in study.pending]
-    with progress_bar(sum(study.plan.n_steps for study, _ in tasks), shown=progress) as advance:
+    with progress_bar(sum(study.inputs.n_steps for study, _ in tasks), shown=progress) as advance:
         if executor is not None:
             _on_executor(tasks, executor, advance)
             return
@@ -49,7 +49,7 @@ def execute(studies: Sequence[Study], pool: Pool, executor: Any, progress: bool)
         def run(task: Task) -> None:
             study, index = task
             store = study.store
-            started = store.resumed(study.plan, index) if store else Run(study.plan, index)
+            started = store.resumed(study.inputs, index) if store else Run(study.inputs, index)
             advance(started.n_seen)
             save = functools.partial(store.save, index) if store else None
             # A lone run has the threads to itself.
@@ -60,7 +60,7 @@ def execute(studies: Sequence[Study], pool: Pool, executor: Any, progress: bool)
 
 
 def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None]) -> None:
-    parcels = {study: _parcel(study.plan) for study in dict.fromkeys(study for study, _ in tasks)}
+    parcels = {study: _parcel(study.inputs) for study in dict.fromkeys(study for study, _ in tasks)}
     caller, waiting = secrets.token_hex(8), {}
     _CALLERS[caller] = pool = Pool(1)
     try:
@@ -70,7 +70,7 @@ def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None
         for future in as_completed(list(waiting)):
             study, index = waiting.pop(future)
             study.record(index, future.result())
-            advance(study.plan.n_steps)
+            advance(study.inputs.n_steps)
     except Exception:
         if any(study.store for study, _ in tasks):
             _save_started_runs(waiting, executor)
@@ -94,12 +94,12 @@ def _save_started_runs(waiting: dict[Future[Floats], Task], executor: Any) -> No
             study.record(index, future.result())
 
 
-def _parcel(plan: Plan) -> bytes:
+def _parcel(inputs: RunInputs) -> bytes:
     # Unlike pickle, cloudpickle can send a lambda, or a function of the main script.
     import cloudpickle
 
     try:
-        return cloudpickle.dumps(plan)
+        return cloudpickle.dumps(inputs)
     except Exception as error:
         raise ValueError(f"the problem or the kernel cannot be sent to workers: {error}") from error
 

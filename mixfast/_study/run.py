@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._engines import driving as _engines
-from mixfast._engines.settings import Settings
 from mixfast._experiment.yardstick import Yardstick
 from mixfast._learner.model import Model
+from mixfast._learner.options import Options
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats, count
 from mixfast._lib.threads import Pool
-from mixfast._problem.problem import Problem
+from mixfast._problem.regression import Regression
 from mixfast._study.data import Source, block_size, blocks
 
 # A run is saved this often, unless saving would then take more than a twentieth of the time.
@@ -24,11 +23,11 @@ SAVE_SECONDS = 2.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Plan:
-    """All that a run needs. f_lambda travels with it, as solving again could change its bits."""
+class RunInputs:
+    """All that a worker needs for a run. It has f_lambda, as solving again could change bits."""
 
-    problem: Problem
-    settings: Settings
+    regression: Regression
+    options: Options
     start: dict[str, Any]
     yardstick: Yardstick
     rising_t: NDArray[np.int64]
@@ -40,23 +39,26 @@ class Plan:
 
 
 class Run:
-    def __init__(self, plan: Plan, index: int, stored: dict[str, Any] | None = None) -> None:
-        self._plan, self._source = plan, Source(plan.problem, plan.entropy, index, plan.n_steps)
-        self._model = Model.from_state(plan.settings, stored["model"] if stored else plan.start)
+    def __init__(self, inputs: RunInputs, index: int, stored: dict[str, Any] | None = None) -> None:
+        self._inputs, self._source = (
+            inputs,
+            Source(inputs.regression, inputs.entropy, index, inputs.n_steps),
+        )
+        self._model = Model.from_state(inputs.options, stored["model"] if stored else inputs.start)
         # Rows of error_k, error_rho and error_total. Without f_lambda the first two stay 0.
-        self.errors = np.zeros((3, len(plan.rising_t)))
+        self.errors = np.zeros((3, len(inputs.rising_t)))
         self._origin: dict[str, Any] | None = None
         if stored:
             require_array(stored["errors"], "errors", self.errors.shape)
             self.errors, self._origin = stored["errors"].copy(), stored["origin"]
             position = count("position", stored["origin"]["position"])
-            reach = min(position + block_size(position), plan.n_steps)
+            reach = min(position + block_size(position), inputs.n_steps)
             require(position <= self.n_seen <= reach, "the model to be within its block of data")
             self._source.rewind_to(stored["origin"])
 
     @property
     def n_seen(self) -> int:
-        return self._model.engine.n_seen
+        return self._model.n_seen
 
     def finish(
         self,
@@ -64,7 +66,7 @@ class Run:
         advance: Callable[[int], None] = lambda steps: None,
         save: Callable[[dict[str, Any]], None] | None = None,
     ) -> Floats:
-        """Whatever stops it, it is first saved if it can be."""
+        """Run to the end. On an error or Ctrl-C, the run is saved before that is raised."""
         due = time.monotonic() + SAVE_SECONDS
         try:
             with contextlib.closing(self._slices(pool)) as slices:
@@ -85,15 +87,17 @@ class Run:
 
     def _slices(self, pool: Pool) -> Generator[int, None, None]:
         """Yields the steps of each short stretch. n_seen alone says how far the run has come."""
-        plan, engine = self._plan, self._model.engine
-        engine.expect(int(min(plan.n_steps - self.n_seen, plan.problem._distinct_inputs)))
-        # The direct engine has its own use for spare threads.
-        ahead = pool.n_threads > 1 and self._model.choice.method != "direct"
+        inputs, engine = self._inputs, self._model.engine
+        engine.store.expect(
+            int(min(inputs.n_steps - self.n_seen, inputs.regression.distinct_inputs))
+        )
+        # A quadratic engine has its own use for spare threads.
+        ahead = pool.n_threads > 1 and not engine.quadratic
         x = y = np.empty(0)
         position = 0
         with contextlib.closing(blocks(self._source, ahead=ahead)) as data:
-            first = int(np.searchsorted(plan.rising_t, self.n_seen + 1))
-            for column, t in enumerate(plan.rising_t[first:].tolist(), first):
+            first = int(np.searchsorted(inputs.rising_t, self.n_seen + 1))
+            for column, t in enumerate(inputs.rising_t[first:].tolist(), first):
                 while self.n_seen < t - 1:
                     pool.check_running()
                     while self.n_seen >= position + len(y):
@@ -101,5 +105,5 @@ class Run:
                         self._model.check_points("a block of the chain", x)
                         self._origin, position = origin, origin["position"]
                     part = slice(self.n_seen - position, t - 1 - position)
-                    yield _engines.learn_some(engine, x[part], y[part], pool)
-                self.errors[:, column] = plan.yardstick.errors(engine, pool)
+                    yield self._model.learn_some(x[part], y[part], pool)
+                self.errors[:, column] = inputs.yardstick.errors(engine, pool)

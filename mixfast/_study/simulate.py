@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from mixfast._experiment.experiment import Experiment
 from mixfast._learner.learner import KernelLearner
 from mixfast._lib.archive import PathLike
 from mixfast._lib.threads import Pool, check_threads
@@ -26,29 +27,52 @@ def simulate(
     checkpoint: PathLike | None = None,
     progress: bool = False,
 ) -> SimulationResult:
-    """Run copies of `learner` on independent streams of `problem`'s data.
+    """Run copies of a learner on independent streams of a problem's samples, and measure errors.
 
-    Threads, executors and interruptions change no bit of the result.
+    For a given seed the result has the same bits whatever the threads, executor or interruptions.
 
-    Args:
-        problem: The chain, the target and the noise. The target may be called from any thread.
-        learner: A template that has seen no samples. It is left untouched. Without a domain, the
-            runs take the chain's.
-        t: The last checkpoint, with log-spaced ones before it, or an array of checkpoints.
-        n_runs: The number of runs.
-        rng: Whatever `numpy.random.default_rng` takes.
-        n_threads: Threads to share the runs. None is the learner's setting.
-        executor: A `concurrent.futures.Executor` or a Dask `Client` to do the runs instead.
-        checkpoint: A folder for finished runs, and local runs in progress. The same call resumes
-            from it, even with rng=None. One with other settings is refused.
-        progress: Whether to show a progress bar.
+    Parameters
+    ----------
+    problem : Problem
+        Its target may be called from any thread.
+    learner : KernelLearner
+        One that has seen no samples. It is left untouched. If it has no domain, the runs take
+        the range of the chains.
+    t : int or array_like of int
+        The times at which to measure. One number is the last, with log-spaced ones before it.
+    n_runs : int, default 1
+        The number of runs.
+    rng : optional
+        A seed, or whatever else `numpy.random.default_rng` takes.
+    n_threads : int, optional
+        Threads to share the runs. By default, the learner's setting.
+    executor : concurrent.futures.Executor or dask.distributed.Client, optional
+        Does the runs instead of this process's threads.
+    checkpoint : str or path-like, optional
+        A folder for finished runs, and for local runs in progress. The same call resumes from
+        it, even with rng=None. A call with other settings is refused.
+    progress : bool, default False
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    SimulationResult
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mixfast as mf
+    >>> problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), np.square, noise=0.3)
+    >>> learner = mf.KernelLearner(mf.kernels.RBF(0.3), lam=0.1)
+    >>> result = mf.simulate(problem, learner, [1, 100, 100_000], n_runs=8, rng=0)
+    >>> result.error_k.mean(axis=0).round(1)
+    array([0.5, 0.1, 0. ])
     """
     executor = checked_executor(executor)
     n_threads = check_threads(n_threads) or getattr(learner, "n_threads", None)
     with claimed(checkpoint) as folder, Pool(n_threads) as pool:
         study = Study(
-            problem,
-            learner,
+            Experiment(problem, learner),
             t,
             n_runs=n_runs,
             rng=rng,

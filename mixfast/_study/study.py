@@ -10,18 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._experiment.template import prepare_template
-from mixfast._experiment.yardstick import Yardstick
-from mixfast._learner.forewarn import require_feasible
-from mixfast._learner.learner import KernelLearner
+from mixfast._engines.base import Workload
+from mixfast._experiment.experiment import Experiment
 from mixfast._lib.checks import Floats, count
 from mixfast._lib.limits import require_memory
 from mixfast._lib.threads import Pool
-from mixfast._problem.problem import Problem
 from mixfast._study.checkpoint import Store
 from mixfast._study.fingerprint import fingerprint
 from mixfast._study.result import SimulationResult
-from mixfast._study.run import Plan
+from mixfast._study.run import RunInputs
 
 CHECKPOINTS_PER_DECADE = 4
 
@@ -31,8 +28,7 @@ class Study:
 
     def __init__(
         self,
-        problem: Problem,
-        learner: KernelLearner,
+        experiment: Experiment,
         t: Any,
         *,
         n_runs: int,
@@ -42,36 +38,31 @@ class Study:
         at_once: int,
     ) -> None:
         self._t, n_runs = checkpoints(t), count("n_runs", n_runs, 1)
-        settings, template = prepare_template(problem, learner)
+        regression, start = experiment.regression, experiment.start
         rising, self._order = np.unique(self._t, return_inverse=True)
-        n_steps, self._method = int(rising[-1]) - 1, template.choice.method
+        n_steps, self._method = int(rising[-1]) - 1, start.engine.name
         require_memory(n_runs * (300 + 72 * len(self._t)), f"Holding {n_runs:,} runs", "Use fewer")
-        require_feasible(
-            template.setup,
-            template.engine,
-            n_steps,
-            n_runs=n_runs,
-            at_once=min(n_runs, at_once),
-            distinct=problem._distinct_inputs,
-        )
-        template.warn_if_due(n_steps, stacklevel=3)
+        work = Workload(n_steps, 0, n_runs, min(n_runs, at_once), regression.distinct_inputs)
+        start.foresee(work, stacklevel=3)
 
         # Any JSON reader can hold 53 bits.
         source = secrets.randbits(53) if rng is None else rng
         entropy = np.random.default_rng(source).integers(2**63, size=4).tolist()
         self.seed = int(source) if isinstance(source, numbers.Integral) else None
-        yardstick = Yardstick(problem, settings.kernel, template, pool)
+        yardstick = experiment.yardstick(pool)
         self.store = None
         if folder is not None:
-            marks = fingerprint(problem, settings, template)
+            marks = fingerprint(experiment)
             marks |= {"the last t": n_steps + 1, "t": rising, "n_runs": n_runs}
             self.store = Store(folder, marks, self.seed, entropy, seeded=rng is not None)
             self.seed, entropy = self.store.seed, self.store.entropy
-        self.plan = Plan(problem, settings, template.get_state(), yardstick, rising, entropy)
+        self.inputs = RunInputs(
+            regression, start.options, start.get_state(), yardstick, rising, entropy
+        )
 
         self._errors, self.pending = np.empty((3, n_runs, len(rising))), []
         for index in range(n_runs):
-            errors = self.store.finished(self.plan, index) if self.store else None
+            errors = self.store.finished(self.inputs, index) if self.store else None
             if errors is None:
                 self.pending.append(index)
             else:
@@ -84,11 +75,11 @@ class Study:
 
     def result(self) -> SimulationResult:
         error_k, error_rho, error_total = np.ascontiguousarray(self._errors[:, :, self._order])
-        solution = self.plan.yardstick.solution
+        solution = self.inputs.yardstick.minimiser
         smallest = np.median(error_k, axis=0).min()
-        if solution is not None and solution._accuracy_k > 0.3 * smallest:
+        if solution is not None and solution.accuracy_k > 0.3 * smallest:
             warnings.warn(
-                f"f_lambda is known only to about {solution._accuracy_k:.0e} in the K-norm, so "
+                f"f_lambda is known only to about {solution.accuracy_k:.0e} in the K-norm, so "
                 f"values of error_k near that (the smallest is {smallest:.0e}) reflect the "
                 "quadrature, not the learner",
                 RuntimeWarning,

@@ -12,11 +12,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixfast._engines.settings import Setup
-from mixfast._experiment.template import prepare_template, require_plain_iterate
+from mixfast._experiment.experiment import Experiment
 from mixfast._learner.learner import KernelLearner
+from mixfast._learner.schedule import Schedule
 from mixfast._lib.checks import Floats
 from mixfast._lib.times import checked_times
+from mixfast._pickle import PickledByPublicName
 from mixfast._problem.problem import Problem
 from mixfast._theory.modes import Modes, modes_of
 
@@ -29,14 +30,28 @@ BLOCK_GROWTH = 1.004
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Forecast:
-    """An approximation, not a bound. The arrays have the shape of t.
+class Forecast(PickledByPublicName):
+    """The mean squared errors that `expected_error` predicts: an approximation, not a bound.
 
-    Attributes:
-        t: As given.
-        mse_k: E |f_t - f_lambda|^2 in the K-norm.
-        mse_rho: The same in the rho-norm.
-        reliable: Where the approximation holds. A warning says why it does not.
+    Attributes
+    ----------
+    t : ndarray
+        As given. The other arrays have its shape.
+    mse_k : ndarray
+        E |f_t - f_lambda|^2 in the K-norm.
+    mse_rho : ndarray
+        The same in the rho-norm, which is L2 of the stationary law.
+    reliable : ndarray of bool
+        Where the approximation holds. A warning says why it does not.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mixfast as mf
+    >>> problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), np.square, noise=0.3)
+    >>> expected = mf.expected_error(problem, mf.KernelLearner(mf.kernels.RBF(0.3)), [10, 100])
+    >>> expected.mse_k.shape, expected.reliable.tolist()
+    ((2,), [True, True])
     """
 
     t: Floats
@@ -45,44 +60,64 @@ class Forecast:
     reliable: NDArray[np.bool_]
 
 
-def forecast(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Forecast:
-    """The mean squares of `simulate`'s error_k and error_rho at each t, typically within 15%.
+def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Forecast:
+    """Predict the mean squares of `simulate`'s error_k and error_rho, typically within 15%.
 
-    The problem has one chain. The learner is a template with lam > 0, and no budget or average.
+    `mixfast.forecast` is another name for this function.
+
+    Parameters
+    ----------
+    problem : Problem
+        With one chain.
+    learner : KernelLearner
+        One that has seen no samples, with lam > 0, and no budget or average.
+    t : int or array_like of int
+        From 1 to 1e18. f_t has seen t - 1 samples.
+
+    Returns
+    -------
+    Forecast
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mixfast as mf
+    >>> problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), np.square, noise=0.3)
+    >>> learner = mf.KernelLearner(mf.kernels.RBF(0.3), lam=0.1)
+    >>> print(f"{mf.expected_error(problem, learner, 10**6).mse_k:.0e}")
+    2e-06
     """
-    found, doubts = forecast_with_doubts(problem, learner, t)
+    found, doubts = expected_with_doubts(Experiment(problem, learner), t)
     for doubt in doubts:
         warnings.warn(f"the forecast may be far off: {doubt}", RuntimeWarning, stacklevel=2)
     return found
 
 
-def forecast_with_doubts(
-    problem: Problem, learner: KernelLearner, t: ArrayLike
-) -> tuple[Forecast, list[str]]:
+def expected_with_doubts(experiment: Experiment, t: ArrayLike) -> tuple[Forecast, list[str]]:
+    """The reasons why it may be far off are returned as text, and not given as warnings."""
     times = checked_times(t, 1e18)
-    settings, template = prepare_template(problem, learner)
-    require_plain_iterate(problem, settings, "forecast")
-    setup, modes = template.setup, modes_of(problem, template)
+    experiment.require_plain_iterate("expected_error")
+    schedule, modes = experiment.start.schedule, modes_of(experiment)
     coupled = min(MOST_COUPLED, int((modes.mu > 1e-7 * modes.mu[0]).sum()))
-    lag = modes.correlation_time() * (modes.mu[0] + setup.lam)
+    lag = modes.correlation_time() * (modes.mu[0] + schedule.lam)
     longest = int(np.clip(MOST_EXACT_WORK / (len(modes.P) * coupled**2), HANDOVER, 3000))
-    handover = HANDOVER + int((setup.gamma(np.arange(HANDOVER, longest)) * lag > SLOWNESS).sum())
+    handover = HANDOVER + int((schedule.gamma(np.arange(HANDOVER, longest)) * lag > SLOWNESS).sum())
     handover = int(min(handover, times.max(initial=1)))
 
     rising, order = np.unique(times, return_inverse=True)
-    early = list(_exact_phase(modes, setup, coupled, handover))
+    early = list(_exact_phase(modes, schedule, coupled, handover))
     moments = [early[int(each) - 1] for each in rising[rising <= handover]]
-    moments += _late_phase(modes, setup, early[-1], handover, rising[rising > handover])
+    moments += _late_phase(modes, schedule, early[-1], handover, rising[rising > handover])
     squares = np.reshape(
         [mean**2 + variance for mean, variance in moments], (-1, len(modes.mu) + 1)
     )
     squares = squares[order.reshape(times.shape)]
 
     # A premature handover does harm until the slowest modes have forgotten it.
-    premature = (setup.gamma(handover) * lag > 3 * SLOWNESS) & (
-        setup.lam * (setup.sum_of_steps(times) - setup.sum_of_steps(handover)) < 2
+    premature = (schedule.gamma(handover) * lag > 3 * SLOWNESS) & (
+        schedule.lam * (schedule.sum_of_steps(times) - schedule.sum_of_steps(handover)) < 2
     )
-    too_slow = (times > handover) & (premature | (setup.gamma(times) * lag > SLOWNESS))
+    too_slow = (times > handover) & (premature | (schedule.gamma(times) * lag > SLOWNESS))
     too_short = not modes.resolved or modes.mu[coupled:].sum() > 0.25 * modes.mu.sum()
     doubts = []
     if too_short:
@@ -101,15 +136,17 @@ def forecast_with_doubts(
     return found, doubts
 
 
-def _rates_and_noise(modes: Modes, setup: Setup) -> tuple[Floats, Floats]:
+def _rates_and_noise(modes: Modes, schedule: Schedule) -> tuple[Floats, Floats]:
     """For each mode, and last for the part of f_1 that only shrinks."""
     noise = modes.noise_variance * modes.mu + modes.long_run_variances(modes.gradients)
-    return np.append(modes.mu, 0) + setup.lam, np.append(noise, 0)
+    return np.append(modes.mu, 0) + schedule.lam, np.append(noise, 0)
 
 
-def _exact_phase(modes: Modes, setup: Setup, n: int, last: int) -> Iterator[tuple[Floats, Floats]]:
+def _exact_phase(
+    modes: Modes, schedule: Schedule, n: int, last: int
+) -> Iterator[tuple[Floats, Floats]]:
     """Each mode's mean and variance at t = 1, ..., last. The first n are followed jointly."""
-    rates, noise = _rates_and_noise(modes, setup)
+    rates, noise = _rates_and_noise(modes, schedule)
     mean = np.append(modes.start, np.sqrt(modes.unseen))
     variance, mu = np.zeros_like(mean), np.append(modes.mu, 0)
     p, h, law = modes.features[:, :n], modes.gradients[:, :n], modes.law
@@ -117,7 +154,7 @@ def _exact_phase(modes: Modes, setup: Setup, n: int, last: int) -> Iterator[tupl
     backwards = (modes.P * law[:, None] / law).T.copy()
     first = np.tile(mean[:n], (len(law), 1))
     second = first[:, :, None] * first[:, None, :]
-    for gamma in setup.gamma(np.arange(1, last + 1)):
+    for gamma in schedule.gamma(np.arange(1, last + 1)):
         yield mean, variance
         # The other modes feel the error of the rest as further noise.
         variance = (1 - gamma * rates) ** 2 * variance + gamma**2 * (
@@ -126,7 +163,7 @@ def _exact_phase(modes: Modes, setup: Setup, n: int, last: int) -> Iterator[tupl
         mean = (1 - gamma * rates) * mean
 
         # With G = kept - gamma p p', the new error is G e - gamma (h + noise p).
-        kept = 1 - gamma * setup.lam
+        kept = 1 - gamma * schedule.lam
         along = np.matmul(second, p[:, :, None])[:, :, 0]
         spread = (along * p).sum(axis=1, keepdims=True) + modes.noise_variance
         moved = kept * first - gamma * p * (first * p).sum(axis=1, keepdims=True)
@@ -143,13 +180,13 @@ def _exact_phase(modes: Modes, setup: Setup, n: int, last: int) -> Iterator[tupl
 
 
 def _late_phase(
-    modes: Modes, setup: Setup, moments: tuple[Floats, Floats], now: float, rising_t: Floats
+    modes: Modes, schedule: Schedule, moments: tuple[Floats, Floats], now: float, rising_t: Floats
 ) -> Iterator[tuple[Floats, Floats]]:
-    rates, noise = _rates_and_noise(modes, setup)
+    rates, noise = _rates_and_noise(modes, schedule)
 
     def after(n: float) -> tuple[Floats, Floats]:
         """n steps of one size, that of the middle one."""
-        gamma = setup.gamma(now + (n - 1) / 2)
+        gamma = schedule.gamma(now + (n - 1) / 2)
         size = gamma * rates
         decay = n * np.log1p(-np.minimum(np.minimum(size, np.abs(2 - size)), 1 - 1e-16))
         level = gamma * noise / (rates * np.abs(2 - size))
@@ -161,6 +198,3 @@ def _late_phase(
         while now + (n := np.ceil(now * (BLOCK_GROWTH - 1))) <= t:
             moments, now = after(n), now + n
         yield after(t - now)
-
-
-Forecast.__module__ = "mixfast"

@@ -4,19 +4,12 @@ import dataclasses
 
 import numpy as np
 
-from mixfast._chains.copula_chain import CopulaChain
-from mixfast._chains.finite_chain import FiniteChain
-from mixfast._copulas.cells import Cells
-from mixfast._copulas.interface import transition_on
-from mixfast._engines import driving as _engines
-from mixfast._engines.settings import Setup
-from mixfast._learner.model import Model
+from mixfast._chains.base import Discretised
+from mixfast._experiment.experiment import Experiment
+from mixfast._kernels.terms import Terms
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
-from mixfast._numerics import markov as _markov
-from mixfast._problem.problem import Problem
 
-MOST_STATES = 512
 # Cells resolve a kernel if neighbours' kernel sections have at least this mean correlation.
 RESOLVED = 0.9
 
@@ -57,76 +50,58 @@ class Modes:
         )
 
 
-def modes_of(problem: Problem, model: Model) -> Modes:
-    chain = problem._chains[0]
-    if isinstance(chain, FiniteChain):
-        return _modes_on(problem, model, *_states(chain), None)
-    modes = _modes_on(problem, model, *_cells(chain, 128))
-    return modes if modes.resolved else _modes_on(problem, model, *_cells(chain, 256))
+def modes_of(experiment: Experiment) -> Modes:
+    (coordinate,) = experiment.regression.coordinates
+    modes = _modes_on(experiment, coordinate.discretised(128))
+    return modes if modes.resolved else _modes_on(experiment, coordinate.discretised(256))
 
 
-def _modes_on(
-    problem: Problem, model: Model, x: Floats, P: Floats, law: Floats, within: Floats | None
-) -> Modes:
-    """`within` has a row of further points for each cell, to check it by."""
-    setup = model.setup
-    x = np.clip(x, setup.low, setup.high)
+def _modes_on(experiment: Experiment, cells: Discretised) -> Modes:
+    regression, model, lam = experiment.regression, experiment.start, experiment.options.lam
+    x, law, terms = (
+        np.clip(cells.x, model.space.low, model.space.high),
+        cells.law,
+        model.space.terms,
+    )
     root = np.sqrt(law)[:, None]
-    mu, vectors = np.linalg.eigh(root * setup.gram(x, x) * root.T)
+    mu, vectors = np.linalg.eigh(root * terms.gram(x, x) * root.T)
     kept = np.flatnonzero(mu > 1e-13 * mu[-1])[::-1]
     mu, features = mu[kept], vectors[:, kept] / root * np.sqrt(mu[kept])
 
-    target = problem._target_at(x)
-    solution = (law * target) @ features / (mu + setup.lam)
-    gradients = (features @ solution - target)[:, None] * features + setup.lam * solution
+    target = regression.target_at(x)
+    solution = (law * target) @ features / (mu + lam)
+    gradients = (features @ solution - target)[:, None] * features + lam * solution
     with Pool(1) as pool:
-        first = (law * _engines.predict(model.engine, x, pool)) @ features / mu
-        unseen = max(_engines.norm(model.engine, pool) ** 2 - first @ first, 0)
-    variance = problem.noise**2 / 3
-    resolved = within is None or (
-        _resolves_kernel(setup, x, law)
-        and _resolves_target(problem, setup, x, law, features @ solution, within)
+        first = (law * model.engine.predict(x, pool)) @ features / mu
+        unseen = max(model.engine.norm(pool) ** 2 - first @ first, 0)
+    resolved = cells.within is None or (
+        _resolves_kernel(terms, x, law)
+        and _resolves_target(experiment, x, law, features @ solution, cells.within)
     )
-    return Modes(P, law, mu, features, gradients, variance, first - solution, unseen, resolved)
+    start, variance = first - solution, regression.noise_variance
+    return Modes(cells.P, law, mu, features, gradients, variance, start, unseen, resolved)
 
 
-def _resolves_kernel(setup: Setup, x: Floats, law: Floats) -> bool:
-    gram = setup.gram(x, x)
+def _resolves_kernel(terms: Terms, x: Floats, law: Floats) -> bool:
+    gram = terms.gram(x, x)
     scales = np.sqrt(gram.diagonal()) + 1e-150
     return bool(law[1:] @ (1 - gram.diagonal(1) / scales[1:] / scales[:-1]) <= 1 - RESOLVED)
 
 
 def _resolves_target(
-    problem: Problem, setup: Setup, x: Floats, law: Floats, solution: Floats, within: Floats
+    experiment: Experiment, x: Floats, law: Floats, solution: Floats, within: Floats
 ) -> bool:
     """Whether the target's size, and that of its residual, are the same on a finer grid."""
-    target, points = problem._target_at(x), within.reshape(-1, 1)
-    fine = problem._target_at(points)
-    fitted = setup.gram(points, x) @ (law * (target - solution) / setup.lam)
+    regression, terms, lam = (
+        experiment.regression,
+        experiment.start.space.terms,
+        experiment.options.lam,
+    )
+    target, points = regression.target_at(x), within.reshape(-1, 1)
+    fine = regression.target_at(points)
+    fitted = terms.gram(points, x) @ (law * (target - solution) / lam)
     for coarse, finer in [(target, fine), (target - solution, fine - fitted)]:
         squares = [law @ coarse**2, law @ (finer**2).reshape(within.shape).mean(axis=1)]
-        if abs(squares[0] - squares[1]) > 0.1 * (max(squares) + problem.noise**2 / 3) + 1e-24:
+        if abs(squares[0] - squares[1]) > 0.1 * (max(squares) + regression.noise_variance) + 1e-24:
             return False
     return True
-
-
-def _states(chain: FiniteChain) -> tuple[Floats, Floats, Floats]:
-    states = np.flatnonzero(chain.stationary)
-    if len(states) > MOST_STATES:
-        raise ValueError(f"forecast takes at most {MOST_STATES} states, not {len(states):,}")
-    return chain.values[states, None], chain.P[np.ix_(states, states)], chain.stationary[states]
-
-
-def _cells(chain: CopulaChain, n: int) -> tuple[Floats, Floats, Floats, Floats]:
-    lower = np.linspace(0, 0.5, n // 2 + 1)[1:]
-    if chain.marginal is not None:
-        # A marginal may stretch the ends, so cells there hold less.
-        lower = np.append(np.sin(np.pi / 2 * lower[:-1]) ** 2, 0.5)
-    cells = Cells(lower)
-    P = transition_on(chain.copula, cells)
-    P[P < 1e-12] = 0
-    if len(_markov.closed_classes(P)) > 1:
-        raise ValueError("the chain is reducible, so runs do not settle on one f_lambda")
-    middles = (cells.edges.p[1:] + cells.edges.p[:-1]) / 2
-    within = chain._quantile(middles[:, None] + cells.shares[:, None] * np.arange(-15, 16) / 31)
-    return within[:, 15:16], P / P.sum(axis=1, keepdims=True), cells.shares, within

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mixfast._chains.copula_chain import CopulaChain
-from mixfast._chains.finite_chain import FiniteChain
+from mixfast._chains.finite_chain import FiniteChain, recurrent_states
 from mixfast._copulas.copula import Copula, law_of
 from mixfast._copulas.families.algebraic import FGMLaw
 from mixfast._copulas.families.checkerboard import LARGEST_COMMON, CheckerboardLaw
@@ -38,7 +38,7 @@ class Subject(NamedTuple):
 
 def subject_of(chain: Any) -> Subject:
     if isinstance(chain, FiniteChain):
-        states = chain._recurrent
+        states = recurrent_states(chain)
         return Subject(Matrix(chain.P[np.ix_(states, states)], chain.stationary[states]))
     copula = chain.copula if isinstance(chain, CopulaChain) else chain
     if not isinstance(copula, Copula):

@@ -186,11 +186,11 @@ static void evaluate_products(const batch *b, ptrdiff_t i) {
 
 /* Sample i has been evaluated, and so will the next one be. */
 INLINE void learn_products(const batch *b, ptrdiff_t i) {
-    const double gain = b->steps.gain[i] * (b->y[i] - b->steps.scale[i] * b->sums[2 * i]);
+    const double for_iterate = MF_AMOUNT(b->steps, i, b->y[i], b->sums[2 * i]);
     const int has_next = i + 1 < b->n;
     if (has_next) grow_products(b, i + 1);
     for (int c = 0; c < b->basis->channels; c++) {
-        const double amount = c ? -b->steps.weight[i] * gain : gain;
+        const double amount = c ? MF_MEAN_AMOUNT(b->steps, i, for_iterate) : for_iterate;
         double sum = 0, *weights = b->weights + c * b->basis->size;
         EACH_PRODUCT(b->basis) {
             if (has_next && place_of(p, i, b->scratch) == place_of(p, i + 1, b->scratch)) {
@@ -291,7 +291,7 @@ INLINE void learn_line(int n_vectors, int averaging, const batch *shared, const 
         double *w = b.weights + from->place[i];
         const vec whole = sum + links[i] * amount;
         b.sums[2 * i] = whole[0];
-        amount = splat(b.steps.gain[i]) * (splat(b.y[i]) - splat(b.steps.scale[i]) * whole);
+        amount = MF_AMOUNT(b.steps, i, b.y[i], whole);
         __builtin_prefetch(b.x + i + MF_BATCH);
         __builtin_prefetch(b.y + i + MF_BATCH);
         grow_line(n_vectors, from, next, constants, upcoming);
@@ -299,7 +299,7 @@ INLINE void learn_line(int n_vectors, int averaging, const batch *shared, const 
         add_line(n_vectors, w, amount, features);
         if (averaging) {
             b.sums[2 * i + 1] = dot(n_vectors, w + second, features)[0];
-            add_line(n_vectors, w + second, -b.steps.weight[i] * amount, features);
+            add_line(n_vectors, w + second, MF_MEAN_AMOUNT(b.steps, i, amount), features);
         }
         UNROLL for (int j = 0; j < n_vectors; j++) features[j] = upcoming[j];
     }
@@ -313,7 +313,7 @@ INLINE void sweep_line(int job, int n_vectors, const batch *b, const double *lin
 
 INLINE void sweep(int job, const mf_basis *basis, double *weights, const double *x, const double *y,
                   const mf_steps *steps, ptrdiff_t n, double *sums, double *scratch) {
-    const mf_product *first = basis->products, *stop = first + basis->n_products;
+    const mf_product *first = basis->products;
     const int line = job != ADD && basis->n_products == 1 && basis->dim == 1 &&
                      first->factors->kind != MF_MONOMIALS;
     for (ptrdiff_t at = 0; at < n; at += MF_BATCH) {
@@ -324,7 +324,7 @@ INLINE void sweep(int job, const mf_basis *basis, double *weights, const double 
         if (job == LEARN)
             b.steps = (mf_steps){steps->scale + at, steps->weight + at, steps->gain + at};
         double column[1 + MF_BATCH], links[MF_BATCH];
-        for (const mf_product *p = first; p < stop; p++)
+        EACH_PRODUCT(basis)
             for (const mf_factor *f = p->factors; f < p->factors + p->n_factors; f++) {
                 gather(b.x + f->axis, basis->dim, b.n, column);
                 sow(f, column + 1, b.n, seeds_of(f, scratch));

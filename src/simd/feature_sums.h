@@ -1,4 +1,4 @@
-/* Finite feature maps p with K(x, x') = p(x) . p(x'); mixfast/_basis.py derives them.
+/* Finite feature maps p with K(x, x') = p(x) . p(x'); mixfast/_numerics derives them.
  *
  * A kernel term's features are the tensor product of up to three factors. A factor yields a short
  * vector at each x, and where that is a window into a longer axis, the window's place. */
@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "isa.h"
+#include "rule.h"
 
 /* With z = (x - origin) / length, entry j of a factor is constants[j] times:
  *   MF_TAYLOR     exp(-z^2 / 2) z^j
@@ -57,11 +58,6 @@ typedef struct {
     ptrdiff_t size;
     int channels;
 } mf_basis;
-
-/* A run of steps in the terms of src/mixfast/_engine.pyx. */
-typedef struct {
-    const double *scale, *weight, *gain;
-} mf_steps;
 
 /* Channel c's value at x[i], before learning it, goes to sums[2 i + c]. */
 typedef struct {

@@ -1,12 +1,11 @@
-/* A kernel as the compiled code sees it: a sum of terms. */
+/* A kernel as the compiled code sees it: a sum of terms. kernel_values.h has their functions. */
 #ifndef MF_KERNEL_H
 #define MF_KERNEL_H
 
 #include <stddef.h>
 
-enum { MF_RBF, MF_MATERN12, MF_MATERN32, MF_MATERN52, MF_SOBOLEV, MF_POLYNOMIAL };
-
 typedef struct {
+    /* The function's place in MF_KERNELS. The other fields are its parameters. */
     int kind;
     int degree;
     double coef0;

@@ -1,66 +1,22 @@
-/* Vectors run across centres, so one point at a time is as fast as a block of them.
- * Differences are taken before any scaling, so points far from the origin lose no digits. */
+/* Vectors run across centres, so one point at a time is as fast as a block of them. */
 #include "kernel_sums.h"
 
 #include <string.h>
 
-#include "vec.h"
+#include "kernel_values.h"
 
-/* Vectors in flight: enough to fill the pipelines, few enough to stay in 16 registers. */
-#define GROUP 4
-#define EACH UNROLL for (int g = 0; g < GROUP; g++)
-
-enum { LINE, ISOTROPIC, STRETCHED };
 enum { ROW, ONE_CHANNEL, TWO_CHANNELS };
 
-INLINE void squared_distances(int metric, const mf_term *term, ptrdiff_t dim,
-                              const double *centres, const double *x, vec *out) {
-    EACH {
-        vec difference = load(centres + g * LANES) - x[0];
-        if (metric == STRETCHED) difference *= term->stretch[0];
-        out[g] = difference * difference;
-    }
-    if (metric == LINE) return;
-    for (ptrdiff_t j = 1; j < dim; j++) EACH {
-        vec difference = x[j] - load(centres + j * MF_TILE + g * LANES);
-        if (metric == STRETCHED) difference *= term->stretch[j];
-        out[g] += difference * difference;
-    }
-}
+#define KIND(name, ...) KIND_##name,
+enum { MF_KERNELS(KIND) };
+
+#define NAME(name, ...) #name,
+static const char *const names[] = {MF_KERNELS(NAME) NULL};
 
 INLINE void kernel_values(int kind, int metric, const mf_term *term, ptrdiff_t dim,
                           const double *centres, const double *x, vec *out) {
-    vec r[GROUP];
-    if (kind == MF_SOBOLEV) {
-        EACH out[g] = splat(1);
-        for (ptrdiff_t j = 0; j < dim; j++)
-            EACH out[g] *= 1 + vmin(load(centres + j * MF_TILE + g * LANES), splat(x[j]));
-        return;
-    }
-    if (kind == MF_POLYNOMIAL) {
-        EACH r[g] = splat(term->coef0), out[g] = splat(1);
-        for (ptrdiff_t j = 0; j < dim; j++)
-            EACH r[g] += load(centres + j * MF_TILE + g * LANES) * x[j];
-        for (int power = term->degree; power; power >>= 1) {
-            if (power & 1) EACH out[g] *= r[g];
-            EACH r[g] *= r[g];
-        }
-        return;
-    }
-
-    if (kind != MF_RBF && metric == LINE) {
-        EACH r[g] = vabs(load(centres + g * LANES) - x[0]);
-    } else {
-        squared_distances(metric, term, dim, centres, x, r);
-        if (kind != MF_RBF) EACH r[g] = vsqrt(r[g]);
-    }
-    const double rate = term->rate;
-    exp2_scaled(GROUP, -LOG2_E * rate, r, out);
-    EACH {
-        if (kind == MF_MATERN32) out[g] *= 1 + r[g] * rate;
-        if (kind == MF_MATERN52) out[g] *= 1 + r[g] * (rate + r[g] * (rate * rate / 3));
-        out[g] = keep((mask)(r[g] < MF_FAR / rate), out[g]);
-    }
+#define VALUES(name, ...) if (kind == KIND_##name) name##_values(metric, term, dim, centres, x, out);
+    MF_KERNELS(VALUES)
 }
 
 INLINE void add_term(int job, int kind, int metric, const mf_layout *layout, const mf_term *shared,
@@ -97,22 +53,15 @@ INLINE void add_term(int job, int kind, int metric, const mf_layout *layout, con
 INLINE void add_terms(int job, const mf_layout *layout, const double *tiles, ptrdiff_t n_centres,
                       const double *x, ptrdiff_t n, double *out) {
 #define ADD(kind, metric) add_term(job, kind, metric, layout, term, tiles, n_centres, x, n, out)
+#define PLAIN(kind) ADD(kind, ISOTROPIC)
 #define RADIAL(kind)                                                                               \
-    case kind:                                                                                     \
-        if (term->stretch) ADD(kind, STRETCHED);                                                   \
-        else if (layout->kernel.dim == 1) ADD(kind, LINE);                                         \
-        else ADD(kind, ISOTROPIC);                                                                 \
-        break
+    if (term->stretch) ADD(kind, STRETCHED);                                                       \
+    else if (layout->kernel.dim == 1) ADD(kind, LINE);                                             \
+    else ADD(kind, ISOTROPIC)
+#define CASE(name, BY_METRIC, diagonal) case KIND_##name: BY_METRIC(KIND_##name); break;
     for (ptrdiff_t t = 0; t < layout->kernel.n_terms; t++) {
         const mf_term *term = layout->kernel.terms + t;
-        switch (term->kind) {
-            RADIAL(MF_RBF);
-            RADIAL(MF_MATERN12);
-            RADIAL(MF_MATERN32);
-            RADIAL(MF_MATERN52);
-            case MF_SOBOLEV: ADD(MF_SOBOLEV, ISOTROPIC); break;
-            case MF_POLYNOMIAL: ADD(MF_POLYNOMIAL, ISOTROPIC); break;
-        }
+        switch (term->kind) { MF_KERNELS(CASE) }
     }
 }
 
@@ -132,4 +81,14 @@ static void fill_row(const mf_layout *layout, const double *tiles, ptrdiff_t n_c
     add_terms(ROW, layout, tiles, n_centres, x, 1, row);
 }
 
-const mf_sum_ops MF_VARIANT(mf_sums) = {add_sums, fill_row};
+static double diagonal(const mf_kernel *kernel, const double *x) {
+#define DIAGONAL(name, by_metric, function)                                                        \
+    if (term->kind == KIND_##name) total += term->amplitude * function(term, kernel->dim, x);
+    double total = 0;
+    for (const mf_term *term = kernel->terms; term < kernel->terms + kernel->n_terms; term++) {
+        MF_KERNELS(DIAGONAL)
+    }
+    return total;
+}
+
+const mf_sum_ops MF_VARIANT(mf_sums) = {add_sums, fill_row, diagonal, names};

@@ -25,6 +25,10 @@ typedef struct {
     /* K(centre, x) for each centre. `row` has room for whole tiles. */
     void (*fill_row)(const mf_layout *, const double *tiles, ptrdiff_t n_centres, const double *x,
                      double *row);
+    /* K(x, x). */
+    double (*diagonal)(const mf_kernel *, const double *x);
+    /* The name of each kind of term, and then NULL. */
+    const char *const *names;
 } mf_sum_ops;
 
 MF_DISPATCH(mf_sum_ops, mf_sums)

@@ -25,17 +25,18 @@ static void series(const double *restrict coefficients, double first, double spa
     }
 }
 
-static void shrink(const double *restrict gammas, double lam, ptrdiff_t n, double *restrict scales,
-                   double *restrict gains) {
+static void shrink(const double *restrict gammas, const double *restrict lams, ptrdiff_t n,
+                   double *restrict scales, double *restrict gains) {
     /* The divisions trail the products, which hide them. */
     enum { LAG = 16 };
     double scale = scales[0];
     ptrdiff_t i = 0;
     for (; i + LANES <= n; i += LANES) {
-        UNROLL for (int l = 0; l < LANES; l++) scales[i + l + 1] = scale *= 1 - gammas[i + l] * lam;
+        UNROLL for (int l = 0; l < LANES; l++)
+            scales[i + l + 1] = scale *= 1 - gammas[i + l] * lams[i + l];
         if (i >= LAG) store(gains + i - LAG, load(gammas + i - LAG) / load(scales + i - LAG + 1));
     }
-    for (ptrdiff_t j = i; j < n; j++) scales[j + 1] = scale *= 1 - gammas[j] * lam;
+    for (ptrdiff_t j = i; j < n; j++) scales[j + 1] = scale *= 1 - gammas[j] * lams[j];
     for (i = i > LAG ? i - LAG : 0; i < n; i++) gains[i] = gammas[i] / scales[i + 1];
 }
 

@@ -15,8 +15,9 @@ typedef struct {
     /* out[i] is the power series at (first + i) spacing. */
     void (*series)(const double *coefficients, double first, double spacing, ptrdiff_t n,
                    double *out);
-    /* scales[i + 1] = scales[i] (1 - gammas[i] lam), and gains[i] = gammas[i] / scales[i + 1]. */
-    void (*shrink)(const double *gammas, double lam, ptrdiff_t n, double *scales, double *gains);
+    /* scales[i + 1] = scales[i] (1 - gammas[i] lams[i]); gains[i] = gammas[i] / scales[i + 1]. */
+    void (*shrink)(const double *gammas, const double *lams, ptrdiff_t n, double *scales,
+                   double *gains);
 } mf_per_step_ops;
 
 MF_DISPATCH(mf_per_step_ops, mf_per_step)

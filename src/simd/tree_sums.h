@@ -1,4 +1,4 @@
-/* The vector work on the tree that src/mixfast/_tree.pyx describes and maintains. */
+/* The vector work on the tree that src/mixfast/_core/tree.pyx describes and maintains. */
 #ifndef MF_TREE_SUMS_H
 #define MF_TREE_SUMS_H
 
@@ -13,6 +13,9 @@
 #define MF_TREE_TERMS 8
 #define MF_TREE_HEIGHT 12
 #define MF_TREE_GROUP 32
+
+/* The tree has its own function for each of these, and its terms have them as their `kind`. */
+enum { MF_MATERN12, MF_MATERN32, MF_MATERN52, MF_SOBOLEV };
 
 /* The coefficients in a term's polynomial. */
 static inline int mf_order(int kind) {

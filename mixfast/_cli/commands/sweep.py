@@ -10,6 +10,7 @@ import numpy as np
 from mixfast import SimulationResult, __version__, limits
 from mixfast._cli import options, output, report, running
 from mixfast._cli.study_file import Grid, Point, parse_grid
+from mixfast._experiment.experiment import Experiment
 from mixfast._lib.archive import replacing
 from mixfast._lib.threads import Pool, check_threads
 from mixfast._study.checkpoint import claimed
@@ -71,8 +72,7 @@ def _simulate(grid: Grid, arguments: argparse.Namespace) -> list[SimulationResul
         for number, point in enumerate(grid.points):
             try:
                 study = Study(
-                    point.problem,
-                    point.learner,
+                    Experiment(point.problem, point.learner),
                     grid.t,
                     n_runs=grid.runs,
                     rng=studies[0].seed if studies else grid.seed,

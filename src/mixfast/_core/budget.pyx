@@ -1,4 +1,4 @@
-"""The direct engine with a cap on its terms.
+"""The direct engine's store with a cap on its terms.
 
 Over the cap, one term is projected onto the span of its nearest centres and removed: the new term,
 or the old one whose loss looks smallest if that is truly smaller. So the centres follow the inputs
@@ -6,13 +6,15 @@ when they drift. What a projection misses is known exactly, and is added to the 
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
+from libc.string cimport memset
 
-from mixfast._core.direct cimport MF_TILE, Direct, mf_sum_ops, mf_sums, term_at
+from mixfast._core.direct cimport DirectStore, term_at
 from mixfast._core.isa cimport active_isa
+from mixfast._core.kernel cimport MF_TILE, mf_sum_ops, mf_sums
 
 import numpy as np
 
-from mixfast._core.engine import aligned_zeros, enlarged
+from mixfast._core.arrays import aligned_zeros, enlarged
 
 # Added to the neighbours' Gram matrix. It keeps coefficients moderate among nearly equal centres,
 # and makes the computed residual an upper bound despite rounding.
@@ -28,41 +30,45 @@ cdef struct Projection:
     double residual_squared
 
 
-cdef class Budgeted(Direct):
+cdef class BudgetStore(DirectStore):
     cdef Py_ssize_t budget
     # For each term: K(centre, centre), and the squared residual when it was last projected.
     cdef double[::1] diagonals, novelties
     cdef double[::1] row, centre, neighbours
 
-    def __init__(self, setup):
-        super().__init__(setup)
-        self.budget = setup.budget
+    def __init__(self, kernel, average, c_k, tol, pair_cost, Py_ssize_t budget):
+        super().__init__(kernel, average, c_k, tol, pair_cost)
+        self.budget = budget
         self.diagonals = self.novelties = self.row = np.zeros(0)
         self.centre = np.zeros(self.dim)
         self.neighbours = aligned_zeros(self.dim * MF_TILE)
 
     cdef double cost(self) noexcept nogil:
-        return 3 * Direct.cost(self) + 2 * self.n_terms + MF_TILE * MF_TILE * self.pair_cost
+        return 3 * DirectStore.cost(self) + 2 * self.n_terms + MF_TILE * MF_TILE * self.pair_cost
 
-    cdef Py_ssize_t plan(self, Py_ssize_t n) noexcept nogil:
-        """A projection changes old coefficients, so sums cannot be taken ahead of their step."""
-        return Direct.plan(self, min(n, self.budget - self.n_terms))
+    cdef int look_ahead(self, const double* x, Py_ssize_t n, double* sums) except -1 nogil:
+        if self.n_terms + n <= self.budget:
+            return DirectStore.look_ahead(self, x, n, sums)
+        # A projection changes old coefficients, so no sum can be taken ahead of its step.
+        self.settled = 0
+        memset(sums, 0, 2 * n * sizeof(double))
+        return 0
 
     cdef int grow(self, Py_ssize_t n_terms) except -1:
         size = max(n_terms + MF_TILE, 2 * self.capacity)
         self.diagonals = enlarged(np.asarray(self.diagonals), self.n_terms, size)
         self.novelties = enlarged(np.asarray(self.novelties), self.n_terms, size)
         self.row = enlarged(np.asarray(self.row), 0, size)
-        return Direct.grow(self, n_terms)
+        return DirectStore.grow(self, n_terms)
 
     cdef void end_block(self) noexcept nogil:
         pass  # Forgotten terms are the first to be replaced.
 
-    cdef void add_term(self, const double* x, double a, double b) noexcept nogil:
+    cdef void add(self, const double* x, double a, double b) noexcept nogil:
         cdef Projection new, old
         cdef Py_ssize_t newest = self.n_terms, weakest
         cdef double loss
-        Direct.add_term(self, x, a, b)
+        DirectStore.add(self, x, a, b)
         self.diagonals[newest] = self.kernel.diagonal(x)
         self.novelties[newest] = 0
         if self.n_terms <= self.budget:
@@ -86,7 +92,7 @@ cdef class Budgeted(Direct):
         """The squared norm that removing a term would take from the iterate and from the mean."""
         cdef const double* a = term_at(self, index) + self.dim * MF_TILE
         cdef double in_iterate = self.scale * a[0]
-        cdef double in_mean = self.share_of_sum(a) * (1.0 / (self.n_seen + 1))
+        cdef double in_mean = self.share_of_sum(a) * (1.0 / self.n_iterates)
         return (in_iterate * in_iterate + in_mean * in_mean) * self.novelties[index]
 
     cdef inline Py_ssize_t weakest(self, Py_ssize_t n) noexcept nogil:
@@ -204,8 +210,9 @@ cdef class Budgeted(Direct):
         self.novelties[projection.term] = self.novelties[last]
         self.n_terms = last
 
-    def is_full(self):
-        return self.n_terms == self.budget
+    def running_norm(self):
+        # Projections put the running inner products out of date.
+        return None if self.n_terms == self.budget else super().running_norm()
 
     def get_state(self):
         return super().get_state() | {"novelties": np.array(self.novelties)[:self.n_terms]}

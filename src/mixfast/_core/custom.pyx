@@ -1,4 +1,6 @@
-"""The direct engine for a user's kernel: a compiled one, or else any function of two arrays.
+"""The direct engine's store for a kernel without a vector function.
+
+Its values come from an `embed.Kernel`, or else from any function that gives Gram matrices.
 
 The kernel may fail or misbehave, so a block gets all its values before it changes anything.
 """
@@ -8,9 +10,9 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from mixfast cimport embed
-from mixfast._core.direct cimport MF_TILE, Direct, term_at
-from mixfast._core.engine cimport BLOCK
-from mixfast._core.kernel cimport CompiledKernel
+from mixfast._core.direct cimport DirectStore, term_at
+from mixfast._core.kernel cimport MF_TILE, CompiledKernel
+from mixfast._core.store cimport BLOCK, Addition
 
 import numpy as np
 
@@ -23,26 +25,26 @@ cdef double LENIENCE = 1.01
 
 
 cdef class StatedDiagonal(CompiledKernel):
+    """Stands in for the kernel in the running norm, with a K(x, x) that is already known."""
+
     cdef double value
 
     cdef double diagonal(self, const double* x) noexcept nogil:
         return self.value
 
 
-cdef class Custom(Direct):
+cdef class CustomStore(DirectStore):
     cdef embed.Kernel compiled
     cdef object gram
     cdef double amplitude
+    # The Gram matrix of the block in hand, and its number of points.
     cdef double[::1] triangle
+    cdef Py_ssize_t block_size
 
-    def __init__(self, setup):
-        super().__init__(setup)
-        self.gram, self.triangle = setup.gram, np.empty(BLOCK * BLOCK)
-        if len(setup.terms) == 1 and isinstance(setup.terms[0].function, embed.Kernel):
-            self.compiled, self.amplitude = setup.terms[0].function, setup.terms[0].amplitude
-
-    def _compile(self, terms):
-        return StatedDiagonal((), self.dim)
+    def __init__(self, dim, average, c_k, tol, pair_cost, gram, compiled, double amplitude):
+        super().__init__(StatedDiagonal((), dim), average, c_k, tol, pair_cost)
+        self.gram, self.compiled, self.amplitude = gram, compiled, amplitude
+        self.triangle = np.empty(BLOCK * BLOCK)
 
     cdef int fill(self, const double* left, Py_ssize_t n, const double* right, Py_ssize_t m,
                   double* out) except -1 nogil:
@@ -95,24 +97,19 @@ cdef class Custom(Direct):
                 raise ValueError("the learner has diverged: its kernel is not positive definite")
         return 0
 
-    cdef int run(self, const double* x, const double* y, Py_ssize_t n) except -1 nogil:
-        cdef const double* row
-        cdef Py_ssize_t i, j
-        cdef double a, b
-        self.evaluate(x, n, self.sums)
-        self.fill(x, n, x, n, &self.triangle[0])
-        for i in range(n):
-            row = &self.triangle[i * n]
-            a = self.gains[i] * (y[i] - self.scales[i] * self.sums[2 * i])
-            b = -self.weights[i] * a
-            (<StatedDiagonal> self.kernel).value = row[i]
-            self.note_step(x + i * self.dim, y[i], self.gammas[i], self.sums + 2 * i, a, b)
-            self.add_term(x + i * self.dim, a, b)
-            for j in range(i + 1, n):
-                self.sums[2 * j] += a * row[j]
-                self.sums[2 * j + 1] += b * row[j]
-        return 0
+    cdef int look_ahead(self, const double* x, Py_ssize_t n, double* sums) except -1 nogil:
+        self.block_sums, self.block_size = sums, n
+        self.evaluate(x, n, sums)
+        return self.fill(x, n, x, n, &self.triangle[0])
 
-    cdef double single_step(self, const double* x, double y) except? -1 nogil:
-        self.fill(x, 1, x, 1, &(<StatedDiagonal> self.kernel).value)
-        return Direct.single_step(self, x, y)
+    cdef void visit(self, Py_ssize_t i, const double* x, double* sums) noexcept nogil:
+        pass  # Each step brings the later sums of its block up to date.
+
+    cdef void add_visited(self, const Addition* step) noexcept nogil:
+        cdef const double* row = &self.triangle[step.i * self.block_size]
+        cdef Py_ssize_t j
+        (<StatedDiagonal> self.kernel).value = row[step.i]
+        DirectStore.add_visited(self, step)
+        for j in range(step.i + 1, self.block_size):
+            self.block_sums[2 * j] += step.a * row[j]
+            self.block_sums[2 * j + 1] += step.b * row[j]

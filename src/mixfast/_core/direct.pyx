@@ -1,18 +1,19 @@
-"""The direct engine: the growing expansion itself, for any kernel and dimension.
+"""The direct engine's store: the kernel expansion itself, for any kernel and dimension.
 
 For a block of samples, the sums over the whole panels of stored centres do not depend on each
 other, so threads share the samples. The last panel and the block's own triangle follow in order.
 """
 
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs
 from libc.string cimport memmove, memset
 
-from mixfast._core.engine cimport BLOCK, TermEngine
 from mixfast._core.isa cimport active_isa
+from mixfast._core.kernel cimport mf_sums
+from mixfast._core.store cimport BLOCK, Addition, TermStore
 
 import numpy as np
 
-from mixfast._core.engine import aligned_zeros, enlarged
+from mixfast._core.arrays import aligned_zeros, enlarged
 
 # Nanoseconds of work that repay handing a task to another thread.
 cdef double TASK = 2e5
@@ -20,16 +21,14 @@ cdef double TASK = 2e5
 cdef Py_ssize_t PANEL_DOUBLES = 3072
 
 
-cdef class Direct(TermEngine):
-    def __init__(self, setup):
-        super().__init__(setup)
+cdef class DirectStore(TermStore):
+    def __init__(self, kernel, bint average, double c_k, double tol, double pair_cost):
+        super().__init__(kernel, average)
         self.rows = self.dim + self.channels
         self.layout = mf_layout(self.kernel.spec, self.channels,
                                 MF_TILE * min(16, max(2, PANEL_DOUBLES // (MF_TILE * self.rows))))
         self.storage = aligned_zeros((0, self.rows, MF_TILE))
-        self.pair_cost = setup.pair_cost
-        self.c_k = sqrt(setup.c_k_squared)
-        self.tol = setup.tol
+        self.c_k, self.tol, self.pair_cost = c_k, tol, pair_cost
 
     cdef double cost(self) noexcept nogil:
         return (self.n_terms + BLOCK) * self.pair_cost
@@ -51,38 +50,40 @@ cdef class Direct(TermEngine):
         mf_sums(active_isa()).add_sums(&self.layout, self.tiles, self.n_terms, x, n, sums)
         return 0
 
-    cdef int run(self, const double* x, const double* y, Py_ssize_t n) except -1 nogil:
-        cdef const mf_sum_ops* ops = mf_sums(active_isa())
-        cdef Py_ssize_t i, settled = self.n_terms - self.n_terms % self.layout.panel
+    cdef int look_ahead(self, const double* x, Py_ssize_t n, double* sums) except -1 nogil:
+        cdef Py_ssize_t settled = self.n_terms - self.n_terms % self.layout.panel
         cdef Py_ssize_t n_tasks = min(n, <Py_ssize_t> (n * settled * self.pair_cost / TASK))
-        cdef double a, b
-        memset(self.sums, 0, 2 * n * sizeof(double))
+        self.block_x, self.block_sums, self.settled = x, sums, settled
+        memset(sums, 0, 2 * n * sizeof(double))
         if n_tasks > 1 and self.pool is not None:
-            self.shared_x, self.shared_centres = x, settled
             with gil:
                 self.pool.each(self._sum_settled, self.pool.spans(n, n_tasks))
         else:
-            ops.add_sums(&self.layout, self.tiles, settled, x, n, self.sums)
-
-        for i in range(n):
-            ops.add_sums(&self.layout, term_at(self, settled), self.n_terms - settled, x, 1,
-                         self.sums + 2 * i)
-            a = self.gains[i] * (y[i] - self.scales[i] * self.sums[2 * i])
-            b = -self.weights[i] * a
-            self.note_step(x, y[i], self.gammas[i], self.sums + 2 * i, a, b)
-            self.add_term(x, a, b)
-            x += self.dim
+            mf_sums(active_isa()).add_sums(&self.layout, self.tiles, settled, x, n, sums)
         return 0
 
     def _sum_settled(self, span):
         cdef Py_ssize_t start = span.start, stop = span.stop
         with nogil:
             mf_sums(active_isa()).add_sums(
-                &self.layout, self.tiles, self.shared_centres, self.shared_x + start * self.dim,
-                stop - start, self.sums + 2 * start,
+                &self.layout, self.tiles, self.settled, self.block_x + start * self.dim,
+                stop - start, self.block_sums + 2 * start,
             )
 
-    cdef void add_term(self, const double* x, double a, double b) noexcept nogil:
+    cdef void visit(self, Py_ssize_t i, const double* x, double* sums) noexcept nogil:
+        mf_sums(active_isa()).add_sums(&self.layout, term_at(self, self.settled),
+                                       self.n_terms - self.settled, x, 1, sums)
+
+    cdef void add_visited(self, const Addition* step) noexcept nogil:
+        self.update_norm(step)
+        self.largest_value = max(self.largest_value, fabs(step.y))
+        self.lost *= step.stretch
+        if self.lost < 1e-300:
+            self.lost = 0
+        self.lost_from_sum += self.lost
+        self.add(step.x, step.a, step.b)
+
+    cdef void add(self, const double* x, double a, double b) noexcept nogil:
         cdef double* term = term_at(self, self.n_terms)
         cdef Py_ssize_t j
         for j in range(self.dim):
@@ -95,7 +96,7 @@ cdef class Direct(TermEngine):
     cdef void fold(self, double scale, double weight) noexcept nogil:
         cdef double* a
         cdef Py_ssize_t tile, k
-        TermEngine.fold(self, scale, weight)
+        TermStore.fold(self, scale, weight)
         for tile in range((self.n_terms + MF_TILE - 1) // MF_TILE):
             a = self.tiles + (tile * self.rows + self.dim) * MF_TILE
             if self.channels == 2:
@@ -103,16 +104,6 @@ cdef class Direct(TermEngine):
                     a[MF_TILE + k] += weight * a[k]
             for k in range(MF_TILE):
                 a[k] *= scale
-
-    cdef void note_step(self, const double* x, double y, double gamma, const double* sums,
-                        double a, double b) noexcept nogil:
-        TermEngine.note_step(self, x, y, gamma, sums, a, b)
-        self.largest_value = max(self.largest_value, fabs(y))
-        # The norm of the linear map that a step applies to the difference of two iterates.
-        self.lost *= max(fabs(1 - gamma * self.lam), fabs(1 - gamma * self.eta))
-        if self.lost < 1e-300:
-            self.lost = 0
-        self.lost_from_sum += self.lost
 
     cdef void end_block(self) noexcept nogil:
         """Drop the oldest tiles while all that was ever dropped stays well within tol."""
@@ -138,7 +129,7 @@ cdef class Direct(TermEngine):
             memset(term_at(self, k), 0, dropped * self.rows * sizeof(double))
 
     def discarded(self):
-        return self.lost if self.channels == 1 else self.lost_from_sum / (self.n_seen + 1)
+        return self.lost if self.channels == 1 else self.lost_from_sum / self.n_iterates
 
     def _table(self):
         """One row for each term: its centre, then its coefficients."""
@@ -166,4 +157,4 @@ cdef class Direct(TermEngine):
         self.lost, self.lost_from_sum = state["lost"], state["lost_from_sum"]
         self.grow(table.shape[0])
         for i in range(table.shape[0]):
-            Direct.add_term(self, &table[i, 0], table[i, self.dim], table[i, self.rows - 1])
+            DirectStore.add(self, &table[i, 0], table[i, self.dim], table[i, self.rows - 1])

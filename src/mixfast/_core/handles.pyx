@@ -6,11 +6,12 @@ from libc.string cimport memcpy
 from numpy.random cimport bitgen_t
 
 from mixfast cimport embed
-from mixfast._core.engine cimport BLOCK, Engine
 from mixfast._core.isa cimport active_isa
 from mixfast._core.lock cimport Lock
+from mixfast._core.rule cimport Descent
 from mixfast._core.step cimport STRIDE, Prob, Step, mf_elementary, of, uniform
 from mixfast._core.step_finite cimport FiniteStep
+from mixfast._core.store cimport BLOCK
 
 import numpy as np
 
@@ -18,26 +19,26 @@ from mixfast._lib.checks import require_moderate
 
 
 cdef class LearnerHandle(embed.Learner):
-    cdef object model
-    cdef Engine engine
+    cdef object check_points
+    cdef Descent descent
     cdef Lock lock
 
-    def __init__(self, model, Lock lock not None):
-        self.model, self.engine, self.lock = model, model.engine, lock
+    def __init__(self, Descent descent not None, Lock lock not None, check_points):
+        self.descent, self.lock, self.check_points = descent, lock, check_points
 
     cdef int check(self, const double* x, const double* y, Py_ssize_t n) except -1 nogil:
         """Only bad input takes the GIL, to have Python word the error."""
-        cdef Py_ssize_t i, j, dim = self.engine.dim
+        cdef Py_ssize_t i, j, dim = self.descent.store.dim
         cdef bint valid = True
         if n < 0:
             raise ValueError("n must be at least 0")
         for i in range(n):
-            valid &= y == NULL or fabs(y[i]) <= self.engine.largest_y
+            valid &= y == NULL or fabs(y[i]) <= self.descent.largest_y
             for j in range(dim):
-                valid &= self.engine.low[j] <= x[i * dim + j] <= self.engine.high[j]
+                valid &= self.descent.low[j] <= x[i * dim + j] <= self.descent.high[j]
         if not valid:
             with gil:
-                self.model.check_points("x", np.asarray(<double[:n, :dim]> <double*> x))
+                self.check_points("x", np.asarray(<double[:n, :dim]> <double*> x))
                 require_moderate("y", np.asarray(<double[:n]> <double*> y))
         return 0
 
@@ -49,8 +50,8 @@ cdef class LearnerHandle(embed.Learner):
         self.lock.acquire()
         try:
             while done < n:
-                done += self.engine.advance(x + done * self.engine.dim, y + done,
-                                            out + done if out else &unwanted[0], n - done)
+                done += self.descent.advance(x + done * self.descent.store.dim, y + done,
+                                             out + done if out else &unwanted[0], n - done)
         finally:
             self.lock.release()
         return 0
@@ -59,7 +60,7 @@ cdef class LearnerHandle(embed.Learner):
         self.check(x, NULL, n)
         self.lock.acquire()
         try:
-            self.engine.fill_predictions(x, n, out)
+            self.descent.store.fill_predictions(x, n, out)
         finally:
             self.lock.release()
         return 0

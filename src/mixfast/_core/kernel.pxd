@@ -1,11 +1,6 @@
-cdef extern from "kernel.h" nogil:
+cdef extern from "kernel_sums.h" nogil:
     enum:
-        MF_RBF
-        MF_MATERN12
-        MF_MATERN32
-        MF_MATERN52
-        MF_SOBOLEV
-        MF_POLYNOMIAL
+        MF_TILE
 
     ctypedef struct mf_term:
         int kind
@@ -19,6 +14,21 @@ cdef extern from "kernel.h" nogil:
         const mf_term* terms
         Py_ssize_t n_terms
         Py_ssize_t dim
+
+    ctypedef struct mf_layout:
+        mf_kernel kernel
+        int channels
+        Py_ssize_t panel
+
+    ctypedef struct mf_sum_ops:
+        void add_sums(const mf_layout*, const double* tiles, Py_ssize_t n_centres, const double* x,
+                      Py_ssize_t n, double* sums) noexcept nogil
+        void fill_row(const mf_layout*, const double* tiles, Py_ssize_t n_centres, const double* x,
+                      double* row) noexcept nogil
+        double diagonal(const mf_kernel*, const double* x) noexcept nogil
+        const char** names
+
+    const mf_sum_ops* mf_sums(int isa)
 
 
 cdef class CompiledKernel:

@@ -1,63 +1,41 @@
-"""A kernel's terms, laid out for the C code."""
+"""A kernel's terms, laid out for the vector functions of src/simd/kernel_values.h."""
 
-from libc.math cimport pow, sqrt
 from libc.stdlib cimport calloc, free
+
+from mixfast._core.isa cimport active_isa
 
 import numpy as np
 
-KINDS = {
-    "rbf": MF_RBF,
-    "matern12": MF_MATERN12,
-    "matern32": MF_MATERN32,
-    "matern52": MF_MATERN52,
-    "sobolev": MF_SOBOLEV,
-    "polynomial": MF_POLYNOMIAL,
-}
-TWICE_NU = {"matern12": 1, "matern32": 3, "matern52": 5}
+
+cdef int kind_of(str function) except -1:
+    cdef const mf_sum_ops* ops = mf_sums(active_isa())
+    cdef int kind = 0
+    while ops.names[kind] != NULL:
+        if ops.names[kind].decode("ascii") == function:
+            return kind
+        kind += 1
+    raise ValueError(f"there is no vector function named {function!r}")
 
 
 cdef class CompiledKernel:
     def __cinit__(self, terms, Py_ssize_t dim):
+        """Each term is a pair of an amplitude and a VectorForm."""
         cdef mf_term* specs = <mf_term*> calloc(max(len(terms), 1), sizeof(mf_term))
         cdef Py_ssize_t t
-        cdef double length
         if specs == NULL:
             raise MemoryError
         self.spec = mf_kernel(specs, len(terms), dim)
         stretches = np.ones((len(terms), dim))
         self.stretches = stretches
-        for t, term in enumerate(terms):
-            length = term.length_scale[0]
-            if len(set(term.length_scale)) > 1:
-                length = 1
-                stretches[t] /= term.length_scale
+        for t, (amplitude, form) in enumerate(terms):
+            specs[t] = mf_term(kind_of(form.function), form.degree, form.coef0, amplitude,
+                               form.rate, NULL)
+            if form.stretch is not None:
+                stretches[t] = form.stretch
                 specs[t].stretch = &self.stretches[t, 0]
-            specs[t].kind = KINDS[term.kind]
-            specs[t].degree = term.degree
-            specs[t].coef0 = term.coef0
-            specs[t].amplitude = term.amplitude
-            if specs[t].kind == MF_RBF:
-                specs[t].rate = 0.5 / (length * length)
-            else:
-                specs[t].rate = sqrt(TWICE_NU.get(term.kind, 1)) / length
 
     def __dealloc__(self):
         free(<void*> self.spec.terms)
 
     cdef double diagonal(self, const double* x) noexcept nogil:
-        cdef double value, total = 0
-        cdef const mf_term* term
-        cdef Py_ssize_t t, j
-        for t in range(self.spec.n_terms):
-            term = self.spec.terms + t
-            value = 1
-            if term.kind == MF_SOBOLEV:
-                for j in range(self.spec.dim):
-                    value *= 1 + x[j]
-            elif term.kind == MF_POLYNOMIAL:
-                value = term.coef0
-                for j in range(self.spec.dim):
-                    value += x[j] * x[j]
-                value = pow(value, term.degree)
-            total += term.amplitude * value
-        return total
+        return mf_sums(active_isa()).diagonal(&self.spec, x)

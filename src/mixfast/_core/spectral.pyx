@@ -1,14 +1,14 @@
-"""The spectral engine: f as a fixed vector of weights on the features of mixfast._engines.basis."""
+"""The spectral engine's store: a fixed vector of weights on a finite basis of features."""
 
 from libc.stdint cimport int32_t
 from libc.stdlib cimport calloc, free, malloc
 
-from mixfast._core.engine cimport Engine
 from mixfast._core.isa cimport active_isa
+from mixfast._core.store cimport Store, mf_steps
 
 import numpy as np
 
-from mixfast._core.engine import aligned_zeros
+from mixfast._core.arrays import aligned_zeros
 
 
 cdef extern from "feature_sums.h" nogil:
@@ -42,11 +42,6 @@ cdef extern from "feature_sums.h" nogil:
         Py_ssize_t size
         int channels
 
-    ctypedef struct mf_steps:
-        const double* scale
-        const double* weight
-        const double* gain
-
     ctypedef struct mf_feature_ops:
         void learn(const mf_basis*, double* weights, const double* x, const double* y,
                    const mf_steps*, Py_ssize_t n, double* sums, double* scratch) noexcept nogil
@@ -61,22 +56,22 @@ cdef extern from "feature_sums.h" nogil:
 KINDS = {"taylor": MF_TAYLOR, "window": MF_WINDOW, "monomials": MF_MONOMIALS}
 
 
-cdef class Spectral(Engine):
+cdef class SpectralStore(Store):
     # Owns the arrays that `spec` points into.
-    cdef readonly object basis
+    cdef object basis
     cdef mf_basis spec
     cdef double[:, ::1] vectors
     cdef double[::1] scratch
     cdef double step_nanoseconds
 
-    def __init__(self, setup, basis):
+    def __init__(self, basis, Py_ssize_t dim, bint average):
         cdef mf_product* products = <mf_product*> calloc(len(basis.products), sizeof(mf_product))
         cdef const int32_t[:, ::1] rows
         cdef Py_ssize_t p, f, start = 0, n_scratch = 0
         if products == NULL:
             raise MemoryError
         self.spec.products = products
-        super().__init__(setup)
+        super().__init__(dim, average)
         self.basis = basis
         self.spec = mf_basis(products, len(basis.products), self.dim, basis.size, self.channels)
         for p, product in enumerate(basis.products):
@@ -90,13 +85,13 @@ cdef class Spectral(Engine):
         self.vectors = aligned_zeros((self.channels, basis.size))
         self.scratch = aligned_zeros(n_scratch)
         self.step_nanoseconds = self.channels * (10 + 0.5 * basis.n_active)
+        self.fold_cost = basis.size
 
     def __dealloc__(self):
         free(<void*> self.spec.products)
 
     cdef double cost(self) noexcept nogil:
-        # A fold reads every weight, and comes once in log(1 / smallest_scale) / (gamma lam) steps.
-        return self.step_nanoseconds + self.spec.size * self.first_gamma * self.lam
+        return self.step_nanoseconds
 
     cdef int evaluate(self, const double* x, Py_ssize_t n, double* sums) except -1 nogil:
         cdef double* scratch = <double*> malloc(self.scratch.shape[0] * sizeof(double))
@@ -107,13 +102,18 @@ cdef class Spectral(Engine):
         free(scratch)
         return 0
 
-    cdef int run(self, const double* x, const double* y, Py_ssize_t n) except -1 nogil:
-        cdef mf_steps steps = mf_steps(&self.scales[0], &self.weights[0], &self.gains[0])
-        mf_features(active_isa()).learn(&self.spec, &self.vectors[0, 0], x, y, &steps, n,
-                                        self.sums, &self.scratch[0])
-        return 0
+    cdef bint run_fused(self, const double* x, const double* y, const mf_steps* steps,
+                        Py_ssize_t n, double* sums) noexcept nogil:
+        mf_features(active_isa()).learn(&self.spec, &self.vectors[0, 0], x, y, steps, n, sums,
+                                        &self.scratch[0])
+        return True
 
-    cdef void add_term(self, const double* x, double a, double b) noexcept nogil:
+    cdef void visit(self, Py_ssize_t i, const double* x, double* sums) noexcept nogil:
+        sums[1] = 0
+        mf_features(active_isa()).evaluate(&self.spec, &self.vectors[0, 0], x, 1, sums,
+                                           &self.scratch[0])
+
+    cdef void add(self, const double* x, double a, double b) noexcept nogil:
         cdef const mf_feature_ops* ops = mf_features(active_isa())
         ops.add(&self.spec, &self.vectors[0, 0], x, &a, 1, &self.scratch[0])
         if self.channels == 2:
@@ -145,10 +145,6 @@ cdef class Spectral(Engine):
 
     def set_initial_coordinates(self, coordinates):
         np.asarray(self.vectors)[0] = coordinates
-
-    def norm(self):
-        # Not BLAS, whose bits depend on its threads.
-        return float(np.sqrt(np.square(self.coordinates()).sum()))
 
     def get_state(self):
         return super().get_state() | {"vectors": np.array(self.vectors)}

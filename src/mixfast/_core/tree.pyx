@@ -1,4 +1,4 @@
-"""The tree engine: Matern and Sobolev kernels on a line, exactly, in O(log t) a step.
+"""The tree engine's store: Matern and Sobolev kernels on a line, exactly, in O(log t) a step.
 
 Seen from a distance d beyond an anchor, any set of terms is exp(-d) (m0 + m1 d + m2 d^2), with d
 in decay lengths; for the Sobolev kernel it is m0 + m1 d. The centres sit in a B+ tree. Each
@@ -14,13 +14,13 @@ from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy, memmove, memset
 
-from mixfast._core.engine cimport BLOCK, TermEngine
 from mixfast._core.isa cimport active_isa
-from mixfast._core.kernel cimport MF_SOBOLEV, mf_kernel, mf_term
+from mixfast._core.kernel cimport mf_kernel, mf_term
+from mixfast._core.store cimport BLOCK, Addition, TermStore
 
 import numpy as np
 
-from mixfast._core.engine import aligned_zeros, enlarged
+from mixfast._core.arrays import aligned_zeros, enlarged
 
 
 cdef extern from "tree_sums.h" nogil:
@@ -29,6 +29,10 @@ cdef extern from "tree_sums.h" nogil:
         MF_TREE_TERMS
         MF_TREE_HEIGHT
         MF_TREE_GROUP
+        MF_MATERN12
+        MF_MATERN32
+        MF_MATERN52
+        MF_SOBOLEV
     const double MF_VACANT
     const double MF_FAR
 
@@ -75,6 +79,14 @@ cdef enum:
     AHEAD = 2
 
 MOST_KERNEL_TERMS = MF_TREE_TERMS
+# The vector functions of the kernels that separate on a line, and the tree's own number for each.
+KINDS = {
+    "matern12": MF_MATERN12,
+    "matern32": MF_MATERN32,
+    "matern52": MF_MATERN52,
+    "sobolev": MF_SOBOLEV,
+}
+ORDERS = {function: mf_order(kind) for function, kind in KINDS.items()}
 ARRAYS = ("leaves", "leaf_epochs", "nodes", "children", "node_epochs", "folds")
 
 cdef struct Moments:
@@ -140,21 +152,27 @@ cdef void* address(array) except NULL:
     return &view[0]
 
 
-cdef class Tree(TermEngine):
+cdef class TreeStore(TermStore):
     cdef mf_tree tree
+    cdef mf_term kernel_terms[MF_TREE_TERMS]
     # Of the point that was just visited.
     cdef mf_path* path
     cdef mf_decays decays
     cdef mf_path paths[MF_TREE_GROUP]
+    # The block in hand; the first of its points with a path, and the nodes when that was found.
+    cdef Py_ssize_t block_size, first_path, nodes_at_descent
     cdef dict arrays
     cdef Py_ssize_t n_leaves, n_nodes, leaf_capacity, node_capacity, epoch_capacity
 
-    def __init__(self, setup):
+    def __init__(self, kernel, bint average, functions):
         cdef Py_ssize_t t
-        super().__init__(setup)
-        self.tree.kernel, self.tree.channels = self.kernel.spec, self.channels
-        for t in range(self.tree.kernel.n_terms):
-            self.tree.moments_size += POWER * mf_order(self.tree.kernel.terms[t].kind)
+        super().__init__(kernel, average)
+        self.tree.kernel = mf_kernel(&self.kernel_terms[0], len(functions), 1)
+        self.tree.channels = self.channels
+        for t, function in enumerate(functions):
+            self.kernel_terms[t] = self.kernel.spec.terms[t]
+            self.kernel_terms[t].kind = KINDS[function]
+            self.tree.moments_size += POWER * ORDERS[function]
         self.tree.leaf_size = MF_FAN * (1 + self.channels)
         self.tree.node_size = MF_FAN + self.channels * self.tree.moments_size
         self.arrays = {
@@ -232,25 +250,25 @@ cdef class Tree(TermEngine):
             ops.visit(&self.tree, x[i], &paths[i % MF_TREE_GROUP], &decays, sums + 2 * i)
         return 0
 
-    cdef int run(self, const double* x, const double* y, Py_ssize_t n) except -1 nogil:
-        cdef const mf_tree_ops* ops = mf_tree_sums(active_isa())
-        cdef Py_ssize_t i, first = 0, n_nodes = -1
-        cdef double a, b
-        for i in range(n):
-            if i == first + MF_TREE_GROUP or n_nodes != self.n_nodes:
-                first, n_nodes = i, self.n_nodes
-                ops.descend(&self.tree, x + i, min(n - i, MF_TREE_GROUP), self.paths)
-            self.path = &self.paths[i - first]
-            if i + AHEAD < min(n, first + MF_TREE_GROUP):
-                ops.prefetch_path(&self.tree, self.path + AHEAD)
-            ops.visit(&self.tree, x[i], self.path, &self.decays, self.sums + 2 * i)
-            a = self.gains[i] * (y[i] - self.scales[i] * self.sums[2 * i])
-            b = -self.weights[i] * a
-            TermEngine.note_step(self, x + i, y[i], self.gammas[i], self.sums + 2 * i, a, b)
-            self.insert(x[i], a, b)
+    cdef int look_ahead(self, const double* x, Py_ssize_t n, double* sums) except -1 nogil:
+        self.block_size, self.nodes_at_descent = n, -1
         return 0
 
-    cdef void add_term(self, const double* x, double a, double b) noexcept nogil:
+    cdef void visit(self, Py_ssize_t i, const double* x, double* sums) noexcept nogil:
+        cdef const mf_tree_ops* ops = mf_tree_sums(active_isa())
+        if i == self.first_path + MF_TREE_GROUP or self.nodes_at_descent != self.n_nodes:
+            self.first_path, self.nodes_at_descent = i, self.n_nodes
+            ops.descend(&self.tree, x, min(self.block_size - i, MF_TREE_GROUP), self.paths)
+        self.path = &self.paths[i - self.first_path]
+        if i + AHEAD < min(self.block_size, self.first_path + MF_TREE_GROUP):
+            ops.prefetch_path(&self.tree, self.path + AHEAD)
+        ops.visit(&self.tree, x[0], self.path, &self.decays, sums)
+
+    cdef void add_visited(self, const Addition* step) noexcept nogil:
+        self.update_norm(step)
+        self.insert(step.x[0], step.a, step.b)
+
+    cdef void add(self, const double* x, double a, double b) noexcept nogil:
         cdef const mf_tree_ops* ops = mf_tree_sums(active_isa())
         cdef double sums[2]
         self.path = &self.paths[0]
@@ -261,7 +279,7 @@ cdef class Tree(TermEngine):
     cdef void fold(self, double scale, double weight) noexcept nogil:
         cdef int64_t epoch = self.tree.epoch
         cdef double* since
-        TermEngine.fold(self, scale, weight)
+        TermStore.fold(self, scale, weight)
         # An epoch whose scale has died away is final, so this loop is short.
         while epoch >= 0 and self.tree.folds[2 * epoch] != 0:
             since = self.tree.folds + 2 * epoch

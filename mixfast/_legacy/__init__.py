@@ -1,22 +1,25 @@
 """The private names that pickles from earlier releases mention, and where each has gone."""
 
-import importlib
+import pkgutil
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 MOVED = {
-    "mixfast._certify": {"certify": "mixfast._theory.certify"},
-    "mixfast._forecast": {"forecast": "mixfast._theory.expected_error"},
-    "mixfast._grid": {"Axis": "mixfast._problem.grid", "Grid": "mixfast._problem.grid"},
-    "mixfast._limits": {"Limits": "mixfast._lib.limits"},
-    "mixfast._settings": {"Setup": "mixfast._engines.settings"},
-    "mixfast._solution": {
-        "Nystrom": "mixfast._problem.solution",
-        "Solution": "mixfast._problem.solution",
+    "mixfast._certify": {"certify": "mixfast:certify"},
+    "mixfast._forecast": {"forecast": "mixfast:forecast"},
+    "mixfast._grid": {
+        "Axis": "mixfast._legacy.solution:Row",
+        "Grid": "mixfast._legacy.solution:Fields",
     },
-    "mixfast._terms": {"Term": "mixfast._kernels.terms"},
+    "mixfast._limits": {"Limits": "mixfast._lib.limits:Limits"},
+    "mixfast._settings": {"Setup": "mixfast._legacy.solution:Fields"},
+    "mixfast._solution": {
+        "Nystrom": "mixfast._legacy.solution:Fields",
+        "Solution": "mixfast._legacy.solution:OldSolution",
+    },
+    "mixfast._terms": {"Term": "mixfast._legacy.solution:Row"},
 }
 
 
@@ -31,7 +34,7 @@ class _OldModules:
 
     def exec_module(self, module: ModuleType) -> None:
         for name, home in MOVED[module.__name__].items():
-            setattr(module, name, getattr(importlib.import_module(home), name))
+            setattr(module, name, pkgutil.resolve_name(home))
 
 
 def install() -> None:

@@ -1,0 +1,9 @@
+from typing import Any
+
+from numpy.typing import DTypeLike, NDArray
+
+from mixfast._lib.checks import Floats
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = ...) -> NDArray[Any]: ...
+def enlarged(array: NDArray[Any], used: int, needed: int) -> NDArray[Any]: ...
+def first_row_outside(rows: Floats, low: Floats, high: Floats) -> int: ...

@@ -1,0 +1,26 @@
+from typing import Any
+
+from typing_extensions import disjoint_base
+
+from mixfast._core.schedule import Schedule
+from mixfast._core.store import Store
+from mixfast._lib.checks import Floats
+from mixfast._lib.threads import Pool
+
+@disjoint_base
+class Descent:
+    def __init__(
+        self,
+        store: Store,
+        schedule: Schedule,
+        c_k_squared: float,
+        low: Floats,
+        high: Floats,
+        largest_y: float,
+    ) -> None: ...
+    @property
+    def n_seen(self) -> int: ...
+    def learn(self, x: Floats, y: Floats, out: Floats, pool: Pool | None = None) -> int: ...
+    def learn_one(self, x: object, y: object) -> float | None: ...
+    def get_state(self) -> dict[str, Any]: ...
+    def set_state(self, state: dict[str, Any]) -> None: ...

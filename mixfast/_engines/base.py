@@ -1,0 +1,212 @@
+"""What every engine answers, and what all of them share."""
+
+import dataclasses
+import functools
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from mixfast._core.store import Store
+from mixfast._engines.space import Space
+from mixfast._lib.archive import require, require_array
+from mixfast._lib.checks import Floats, real
+from mixfast._lib.threads import Pool
+from mixfast._numerics.grid import Grid
+
+# Nanoseconds of work in one task: long enough to repay a thread, short enough for Ctrl-C.
+_SHORTEST_TASK = 1e6
+_LONGEST_TASK = 3e7
+
+
+class Steps(Protocol):
+    """What an engine may ask of a schedule, to judge a run before it starts."""
+
+    @property
+    def lam(self) -> float: ...
+
+    def sum_of_steps(self, n: Any) -> Any: ...
+
+
+class Workload(NamedTuple):
+    """`n_runs` runs of `n` more samples each, after `n_seen`."""
+
+    n: int
+    n_seen: int = 0
+    n_runs: int = 1
+    # The runs that share this machine's memory, and the most distinct inputs in one.
+    at_once: int = 1
+    distinct: float = math.inf
+
+    def __str__(self) -> str:
+        times = f" {self.n_runs:,} times" if self.n_runs > 1 else ""
+        return f"Learning {self.n:,} samples{times}"
+
+
+class Notice(NamedTuple):
+    """A warning that is due once the learner has seen `n_seen` samples."""
+
+    n_seen: float = math.inf
+    message: str = ""
+
+
+class Expansion(NamedTuple):
+    """A fixed sum of coefficient * K(point, .) over a grid, to measure distances from."""
+
+    coefficients: Floats
+    values: Floats
+    # Its weights on the engine's own basis, if the engine has one.
+    coordinates: Floats | None = None
+
+
+@dataclasses.dataclass(eq=False)
+class Engine(ABC):
+    """One way to hold a function of a space. It wraps a compiled store, made at its first use.
+
+    The defaults suit an engine that only holds a fixed function.
+    """
+
+    # What `method` calls it.
+    name: ClassVar[str]
+    # Whether a value costs more the more terms there are. Such work is shared among threads.
+    quadratic: ClassVar[bool] = False
+    # Whether it holds the iterate to rounding, whatever `tol` is.
+    exact: ClassVar[bool] = False
+
+    space: Space
+    tol: float = 1e-15
+    budget: int | None = None
+    average: bool = False
+
+    @abstractmethod
+    def obstacle(self) -> str:
+        """Why it cannot serve this space with these options, or else ""."""
+
+    @abstractmethod
+    def _new_store(self) -> Store: ...
+
+    @abstractmethod
+    def _check_arrays(self, state: dict[str, Any]) -> None:
+        """Check what the store adds to a saved state. Compiled code trusts every size and index."""
+
+    @abstractmethod
+    def norm(self, pool: Pool) -> float:
+        """The K-norm of the function that predicts."""
+
+    @abstractmethod
+    def terms(self) -> tuple[Floats, Floats]:
+        """The function that predicts, as centres and coefficients."""
+
+    @functools.cached_property
+    def store(self) -> Any:
+        return self._new_store()
+
+    def emptied(self) -> Self:
+        """An engine like this one that holds 0."""
+        return dataclasses.replace(self)
+
+    def require_feasible(self, work: Workload, steps: Steps, way_out: str) -> None:  # noqa: B027
+        """Refuse work that cannot finish. `way_out` is how to get a faster engine, if known."""
+
+    def notice(self, steps: Steps) -> Notice:
+        return Notice()
+
+    def basis_record(self) -> Any:
+        """JSON values for whatever a later release might derive differently."""
+        return None
+
+    def restore_basis(self, record: Any) -> None:
+        require(not self.obstacle(), "a fitting engine")
+
+    def check_state(self, state: dict[str, Any]) -> None:
+        require(2.0**-64 <= abs(real("scale", state["scale"])) < 1e30, "a usable scale")
+        for name in ("weight", "weight_error"):
+            real(name, state[name], -1e30, 1e30)
+        self._check_arrays(state)
+
+    def predict(self, x: Floats, pool: Pool) -> Floats:
+        store, values = self.store, np.empty(len(x))
+        cost = store.step_cost()
+        size = max(1, int(np.clip(len(x) * cost / 16, _SHORTEST_TASK, _LONGEST_TASK) / cost))
+
+        def predict_from(start: int) -> None:
+            pool.check_running()
+            store.predict(x[start : start + size], values[start : start + size])
+
+        pool.each(predict_from, range(0, len(x), size))
+        return values
+
+    def require_time_to_predict(self, n: int) -> None:  # noqa: B027
+        """Refuse to predict at n points if that cannot finish."""
+
+    def add_terms(self, centres: Floats, coefficients: Floats) -> None:
+        self.store.expect(len(centres))
+        done = 0
+        while done < len(centres):
+            stop = done + int(np.clip(_LONGEST_TASK / self.store.step_cost(), 1, 4096))
+            self.store.add_terms(centres[done:stop], coefficients[done:stop])
+            done = stop
+
+    def start_from_terms(self, centres: Floats, coefficients: Floats, pool: Pool) -> None:
+        """Make an empty engine hold f_1."""
+        self.add_terms(centres, coefficients)
+
+    def start_as_copy(self, other: "Engine") -> bool:
+        """Take another engine's function as f_1 if that can be done without its terms."""
+        return False
+
+    def values_on(self, grid: Grid, pool: Pool) -> Floats:
+        return self.predict(grid.points, pool)
+
+    def holding(self, grid: Grid, coefficients: Floats) -> Self:
+        """A new engine like this one for the sum of coefficient * K(point, .) over the grid."""
+        engine = self._for_fixed_function()
+        engine.add_terms(grid.points, coefficients)
+        return engine
+
+    def expansion(self, grid: Grid, coefficients: Floats, values: Floats) -> Expansion:
+        return Expansion(coefficients, values)
+
+    def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
+        """In the K-norm, given this function's values on the other's grid."""
+        # By the reproducing property, <f, other> is the sum of coefficient * f(point).
+        cross = (other.coefficients * (other.values - 2 * own_values)).sum()
+        return float(np.sqrt(max(self.norm(pool) ** 2 + cross, 0)))
+
+    def _for_fixed_function(self) -> Self:
+        engine = self.emptied()
+        engine.budget, engine.average = None, False
+        return engine
+
+    @property
+    def _channels(self) -> int:
+        return 2 if self.average else 1
+
+
+class TermEngine(Engine):
+    """An engine whose store keeps the terms themselves."""
+
+    def terms(self) -> tuple[Floats, Floats]:
+        return self.store.terms()
+
+    def norm(self, pool: Pool) -> float:
+        running = self.store.running_norm()
+        return self._norm_of_terms(pool) if running is None else running
+
+    def start_from_terms(self, centres: Floats, coefficients: Floats, pool: Pool) -> None:
+        self.add_terms(centres, coefficients)
+        self.store.set_initial_norm(self._norm_of_terms(pool))
+
+    def check_state(self, state: dict[str, Any]) -> None:
+        require_array(state["inner_products"], "inner_products", (3,))
+        super().check_state(state)
+
+    def _norm_of_terms(self, pool: Pool) -> float:
+        """By the reproducing property, |f|^2 is the sum of coefficient * f(centre)."""
+        centres, coefficients = self.terms()
+        return float(np.sqrt(max((coefficients * self.predict(centres, pool)).sum(), 0)))
+
+
+def require_no_overflow(values: Floats) -> None:
+    require(np.abs(values).max(initial=0) < 1e200, "coefficients that cannot overflow")

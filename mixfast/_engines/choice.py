@@ -1,0 +1,44 @@
+"""The list of engines, and the fixed rule that chooses among them."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from mixfast._engines.base import Engine
+from mixfast._engines.direct import Direct
+from mixfast._engines.space import Space
+from mixfast._engines.spectral import Spectral
+from mixfast._engines.tree import Tree
+
+# Fastest first.
+ENGINES: list[type[Engine]] = [Spectral, Tree, Direct]
+
+
+def engine_names() -> list[str]:
+    return sorted(each.name for each in ENGINES)
+
+
+def engine_named(name: str) -> type[Engine]:
+    return next(each for each in ENGINES if each.name == name)
+
+
+def choose_engine(space: Space, method: str = "auto", **options: Any) -> Engine:
+    """The engine that is asked for, or for "auto" the first that can serve."""
+    for kind in ENGINES if method == "auto" else [engine_named(method)]:
+        engine = kind(space, **options)
+        if not (obstacle := engine.obstacle()):
+            return engine
+    if kind is ENGINES[-1]:
+        raise ValueError(obstacle)
+    raise ValueError(f"the {method} engine cannot serve: {obstacle}. method='auto' always can")
+
+
+def only_lacks_domain(engine: Engine) -> bool:
+    """Whether a small enough domain would allow the spectral engine."""
+    space = engine.space
+    if space.has_domain:
+        return False
+    low, high = np.zeros(space.dim), np.full(space.dim, 1e-100)
+    boxed = dataclasses.replace(space, low=low, high=high, has_domain=True)
+    return not Spectral(boxed, engine.tol, engine.budget).obstacle()

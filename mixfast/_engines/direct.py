@@ -1,0 +1,91 @@
+"""The direct engine: the kernel expansion itself. It serves any kernel, in quadratic time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mixfast._core.budget import BudgetStore
+from mixfast._core.custom import CustomStore
+from mixfast._core.direct import DirectStore
+from mixfast._engines.base import Steps, TermEngine, Workload, require_no_overflow
+from mixfast._lib.archive import require, require_array
+from mixfast._lib.checks import Floats, real
+from mixfast._lib.limits import require_memory, require_time
+from mixfast._lib.threads import Pool
+
+
+class Direct(TermEngine):
+    name = "direct"
+    quadratic = True
+
+    def obstacle(self) -> str:
+        if self.budget and not self.space.terms.vectorised:
+            return "a budget needs a kernel from mixfast.kernels, not a function"
+        return ""
+
+    def _new_store(self) -> DirectStore:
+        terms, dim = self.space.terms, self.space.dim
+        shared = self.average, math.sqrt(self.space.c_k_squared), self.tol, self._pair_cost
+        if not terms.vectorised:
+            first, *others = terms
+            compiled = None if others else first.scalar_function
+            return CustomStore(dim, *shared, terms.gram, compiled, first.amplitude)
+        if self.budget:
+            return BudgetStore(terms.compiled(dim), *shared, self.budget)
+        return DirectStore(terms.compiled(dim), *shared)
+
+    @property
+    def _pair_cost(self) -> float:
+        """Nominal nanoseconds for one kernel value."""
+        terms = self.space.terms
+        return len(terms) * (0.55 + 0.08 * self.space.dim) * (1 if terms.vectorised else 20)
+
+    def start_from_terms(self, centres: Floats, coefficients: Floats, pool: Pool) -> None:
+        pairs = len(centres) * min(len(centres), self.budget or len(centres))
+        require_time(1e-9 * pairs * self._pair_cost, "The norm of initial", "Set a budget")
+        super().start_from_terms(centres, coefficients, pool)
+
+    def require_time_to_predict(self, n: int) -> None:
+        seconds = 1e-9 * n * self.store.step_cost()
+        require_time(seconds, f"Predicting at {n:,} points", "Use fewer points")
+
+    def require_feasible(self, work: Workload, steps: Steps, way_out: str) -> None:
+        way_out = f"{way_out}, set a budget" if way_out else "Set a budget"
+        if self.budget:
+            way_out = "Lower the budget"
+        # A call that is nowhere near the limits should not pay for the estimate.
+        terms = np.array([self.store.n_terms + work.n], dtype=float)
+        if work.n_runs * work.n * terms[0] > 1e6:
+            terms = self._terms_kept(work, steps)
+        cost = self._pair_cost * (3 if self.budget else 1)
+        require_time(1e-9 * work.n_runs * work.n * terms.mean() * cost, str(work), way_out)
+        n_bytes = work.at_once * terms[-1] * 20 * (self.space.dim + self._channels)
+        require_memory(n_bytes, str(work), way_out)
+
+    def _terms_kept(self, work: Workload, steps: Steps) -> Floats:
+        """The number of stored terms at evenly spaced times over the work."""
+        done = np.linspace(0, work.n, 33)
+        terms = self.store.n_terms + done
+        if self.budget:
+            return np.minimum(terms, self.budget)
+        if self.average or steps.lam == 0 or self.tol == 0:
+            return terms
+        # A term is forgotten once lam times the sum of the later steps has passed `age`.
+        age = math.log(10 / self.tol) + math.log1p(self.space.c_k_squared / steps.lam)
+        now = work.n_seen + done
+        rate = steps.lam * (steps.sum_of_steps(now + 1) - steps.sum_of_steps(now))
+        return np.minimum(terms, 256 + age / np.maximum(rate, 1e-200))
+
+    def _check_arrays(self, state: dict[str, Any]) -> None:
+        terms, space = state["terms"], self.space
+        require_array(terms, "terms", (None, space.dim + self._channels))
+        centres = terms[:, : space.dim]
+        inside = (centres >= space.low) & (centres <= space.high)
+        require(inside.all(), "centres inside the domain")
+        require_no_overflow(terms)
+        for name in ("largest_value", "lost", "lost_from_sum"):
+            real(name, state[name], 0)
+        if self.budget:
+            require(len(terms) <= self.budget, "no more terms than the budget")
+            require_array(state["novelties"], "novelties", (len(terms),))

@@ -1,0 +1,32 @@
+"""The function space that an engine works in."""
+
+import dataclasses
+
+import numpy as np
+
+from mixfast._kernels.terms import Terms
+from mixfast._lib.checks import LARGEST, Floats
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Space:
+    """A kernel on a box of inputs. Without a domain, the box holds every allowed number."""
+
+    terms: Terms
+    low: Floats
+    high: Floats
+    has_domain: bool
+    c_k_squared: float
+
+    @classmethod
+    def on_box(cls, terms: Terms, low: Floats, high: Floats) -> "Space":
+        return cls(terms, low, high, True, terms.largest_diagonal(low, high))
+
+    @classmethod
+    def everywhere(cls, terms: Terms, dim: int) -> "Space":
+        low, high = np.full(dim, -LARGEST), np.full(dim, LARGEST)
+        return cls(terms, low, high, False, terms.largest_diagonal(low, high))
+
+    @property
+    def dim(self) -> int:
+        return len(self.low)

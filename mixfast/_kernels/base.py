@@ -1,0 +1,220 @@
+"""The base of all kernels, sums and multiples, and what an elementary kernel must answer."""
+
+import dataclasses
+import numbers
+import operator
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixfast._kernels.terms import Term, Terms, VectorForm
+from mixfast._lib.checks import Floats, points, real, require_moderate
+from mixfast._lib.limits import require_memory
+from mixfast._numerics.feature_maps import FeatureMap
+from mixfast._pickle import PickledByPublicName
+
+
+class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
+    """The base class of kernels: positive semi-definite functions K(x, x').
+
+    Kernels are immutable. `a * k` scales one by a positive number, `k1 + k2` adds two, and
+    `k(X, Y)` gives a Gram matrix. For a kernel of your own, see `Custom`.
+
+    Examples
+    --------
+    >>> from mixfast.kernels import RBF, Sobolev
+    >>> k = 2 * RBF(0.5) + Sobolev()
+    >>> k([0.0, 1.0]).round(3)
+    array([[3.   , 1.271],
+           [1.271, 4.   ]])
+    """
+
+    # Lets `np.float64(2) * kernel` reach __rmul__.
+    __array_ufunc__ = None
+
+    @property
+    @abstractmethod
+    def _terms(self) -> Terms: ...
+
+    @abstractmethod
+    def _record(self) -> dict[str, Any]:
+        """JSON values from which `records.kernel_from` makes this kernel again."""
+
+    def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> Floats:
+        """The Gram matrix of two sets of points.
+
+        Parameters
+        ----------
+        X : array_like of shape (n,) or (n, d)
+        Y : array_like of shape (m,) or (m, d), optional
+            By default, X.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+        """
+        terms = self._terms
+        left = points("X", X, terms.dim)
+        right = left if Y is None else points("Y", Y, left.shape[1])
+        for name, rows in (("X", left), ("Y", right)):
+            require_moderate(name, rows)
+            terms.check_points(name, rows)
+        require_memory(
+            32 * len(left) * len(right),
+            f"A {len(left):,} by {len(right):,} Gram matrix",
+            "Compute it in parts",
+        )
+        return terms.gram(left, right)
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __mul__(self, factor: float) -> "Kernel":
+        if not isinstance(factor, numbers.Real):
+            return NotImplemented
+        return Scaled(real("a kernel's factor", factor, 1e-50, 1e50), self)
+
+    __rmul__ = __mul__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(vars(self).values())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, vars(self).values()))})"
+
+
+def terms_of(kernel: Kernel) -> Terms:
+    """All that the rest of mixfast may ask of a kernel."""
+    return kernel._terms
+
+
+# The kernels that a saved file may name.
+STORABLE: dict[str, type["Elementary"]] = {}
+
+
+class Elementary(Kernel):
+    """A kernel that is not a sum or a multiple, as a frozen dataclass of its parameters.
+
+    Only `_gram` is required. It then runs on the direct engine, and is taken to have K(x, x) = 1.
+    The other members make it faster, or say how it differs. Points are arrays of shape (n, d).
+    """
+
+    # Whether K(x, x) is bounded over all x. If not, the learner needs a domain.
+    _bounded: ClassVar[bool] = True
+
+    def __init_subclass__(cls, storable: bool = False, **options: Any) -> None:
+        """`storable` says that the fields are JSON values. It is not inherited."""
+        super().__init_subclass__(**options)
+        if storable:
+            STORABLE[cls.__name__] = cls
+
+    @abstractmethod
+    def _gram(self, left: Floats, right: Floats) -> Floats: ...
+
+    def _diagonal(self, x: Floats) -> Floats:
+        return np.ones(len(x))
+
+    def _largest_diagonal(self, low: Floats, high: Floats) -> float:
+        """sup K(x, x) over a box: by default, at the corner farthest from the origin.
+
+        A box that the kernel cannot be used on raises a ValueError.
+        """
+        corner = np.maximum(np.abs(low), np.abs(high))[None]
+        with np.errstate(over="ignore"):
+            return float(self._diagonal(corner)[0])
+
+    @property
+    def _largest_diagonal_is_estimated(self) -> bool:
+        return False
+
+    def _check_points(self, name: str, x: Floats) -> None:
+        """Raise a ValueError for points where the kernel is not defined."""
+
+    @property
+    def _length_scales(self) -> tuple[float, ...]:
+        """The distance over which it changes: one for all coordinates, or one for each."""
+        return (1.0,)
+
+    @property
+    def _vector_form(self) -> VectorForm | None:
+        """Its C function, if it has one. The tree engine and budgets need one."""
+        return None
+
+    @property
+    def _feature_map(self) -> FeatureMap | None:
+        """Its finite features, for the spectral engine."""
+        return None
+
+    @property
+    def _scalar_function(self) -> Any:
+        """An `embed.Kernel` that gives its values without the GIL, if there is one."""
+        return None
+
+    @property
+    def _rough_nodes(self) -> int:
+        """The quadrature nodes that it needs on a line because of a kink; 0 if it is smooth."""
+        return 1024
+
+    def _profiles(self, states: Floats, centres: Floats, axis: int, dim: int) -> list[Floats]:
+        """Functions like K(centre, .) along one axis, which a quadrature rule must resolve."""
+        length = np.broadcast_to(self._length_scales, dim)[axis]
+        distances = (np.abs(states - centre) / length for centre in centres)
+        return [np.exp(-(np.minimum(z, 30) ** 2) / 2) for z in distances]
+
+    @property
+    def _terms(self) -> Terms:
+        return Terms((Term(1.0, self),))
+
+    def _record(self) -> dict[str, Any]:
+        if STORABLE.get(type(self).__name__) is not type(self):
+            raise ValueError(
+                f"{self!r} is code, which a saved model never holds; store this learner with pickle"
+            )
+        return {"kind": type(self).__name__, **vars(self)}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Scaled(Kernel):
+    factor: float
+    kernel: Kernel
+
+    @property
+    def _terms(self) -> Terms:
+        return self.kernel._terms.scaled(self.factor)
+
+    def _record(self) -> dict[str, Any]:
+        return {"kind": "scaled", "factor": self.factor, "kernel": self.kernel._record()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.mul, (self.kernel, self.factor)
+
+    def __repr__(self) -> str:
+        inner = f"({self.kernel!r})" if isinstance(self.kernel, Sum) else repr(self.kernel)
+        return f"{self.factor!r} * {inner}"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Sum(Kernel):
+    left: Kernel
+    right: Kernel
+
+    def __post_init__(self) -> None:
+        first, second = self.left._terms.dim, self.right._terms.dim
+        if first and second and first != second:
+            fewer, more = sorted([first, second])
+            raise ValueError(f"cannot add kernels with {fewer} and {more} length scales")
+
+    @property
+    def _terms(self) -> Terms:
+        return Terms((*self.left._terms, *self.right._terms))
+
+    def _record(self) -> dict[str, Any]:
+        return {"kind": "sum", "left": self.left._record(), "right": self.right._record()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.add, (self.left, self.right)
+
+    def __repr__(self) -> str:
+        return f"{self.left!r} + {self.right!r}"

@@ -1,0 +1,155 @@
+"""Features p with K(x, x') = p(x) . p(x') on a box, to within a stated error."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from mixfast._lib.archive import require
+from mixfast._lib.checks import Floats, real
+from mixfast._numerics.basis import Product
+from mixfast._numerics.factors import ALIGN, AxisFactor, Factor, Monomials, Taylor, Window, poisson
+
+MOST_DIMENSIONS = 3
+_MOST_ENTRIES = 64
+
+
+def kernel_error(tol: float) -> float:
+    """The error in K / C_K^2 that each axis, and the omitted corners, may add."""
+    return max(tol / 20, 1e-16)
+
+
+class FeatureMap(ABC):
+    """How one kernel term, of the given amplitude, gets its features on the box [low, high]."""
+
+    # Whether the features give the kernel to rounding, whatever `tol` is.
+    exact: ClassVar[bool] = False
+
+    def obstacle(self, dim: int) -> str:
+        """Why there are no features in this dimension, or else ""."""
+        return ""
+
+    @abstractmethod
+    def product(self, amplitude: float, low: Floats, high: Floats, tol: float) -> Product: ...
+
+    @abstractmethod
+    def check(self, product: Product, amplitude: float, low: Floats, high: Floats) -> None:
+        """Refuse loaded features that are not this term's. Compiled code trusts their sizes."""
+
+
+@dataclasses.dataclass(frozen=True)
+class PolynomialFeatures(FeatureMap):
+    degree: int
+    coef0: float
+
+    exact = True
+
+    def product(self, amplitude: float, low: Floats, high: Floats, tol: float) -> Product:
+        size = _round_up(math.comb(len(low) + self.degree, self.degree), ALIGN)
+        length = float(np.abs([low, high]).max())
+        factor = Monomials(
+            size, 0.0, length, amplitude, dim=len(low), degree=self.degree, coef0=self.coef0
+        )
+        return Product((factor,), 0.0)
+
+    def check(self, product: Product, amplitude: float, low: Floats, high: Floats) -> None:
+        require(product == self.product(amplitude, low, high, 0), "the kernel's own monomials")
+
+
+@dataclasses.dataclass(frozen=True)
+class GaussianFeatures(FeatureMap):
+    """The RBF kernel is a product over the axes. Each takes a Taylor series or a window."""
+
+    length_scale: tuple[float, ...]
+
+    def obstacle(self, dim: int) -> str:
+        if dim > MOST_DIMENSIONS:
+            return f"it takes RBF in at most {MOST_DIMENSIONS} dimensions, not {dim}"
+        return ""
+
+    def product(self, amplitude: float, low: Floats, high: Floats, tol: float) -> Product:
+        error = kernel_error(tol)
+        factors = self._axes(low, high, error, 1)
+        # Without a window a step passes over the weights once, not twice. In a plane that is
+        # worth a somewhat longer series.
+        if len(low) == 2 and not _has_window(longer := self._axes(low, high, error, 1.25)):
+            factors = longer
+        factors[0] = dataclasses.replace(factors[0], amplitude=amplitude)
+        # A feature outside one point's window may be large at another, so it counts unsquared.
+        return Product(tuple(factors), (error / 2) ** 2 if _has_window(factors) else error)
+
+    def check(self, product: Product, amplitude: float, low: Floats, high: Floats) -> None:
+        dim = len(low)
+        real("omitted", product.omitted, 0, 0.1)
+        require(len(product.factors) == dim <= MOST_DIMENSIONS, "a factor for each dimension")
+        for axis, factor in enumerate(product.factors):
+            align = ALIGN if axis == dim - 1 else 1
+            sizes = factor.size, factor.nodes_per_cell, factor.first_cell, factor.n_cells
+            require(all(type(each) is int for each in sizes), "whole numbers in the basis")
+            require(0 < factor.size <= _MOST_ENTRIES and factor.size % align == 0, "whole vectors")
+            own = self._lengths(dim)[axis], amplitude if axis == 0 else 1, 1, 0
+            given = factor.length, factor.amplitude, factor.dim, factor.degree
+            require(given == own and isinstance(factor, AxisFactor), "the basis to be the kernel's")
+            assert isinstance(factor, AxisFactor)
+            ends = np.array([low[axis], high[axis]])
+            factor.check_covers(ends - real("origin", factor.origin), align)
+
+    def _lengths(self, dim: int) -> list[float]:
+        return np.broadcast_to(self.length_scale, dim).tolist()
+
+    def _axes(self, low: Floats, high: Floats, error: float, allowance: float) -> list[Factor]:
+        """For each axis, the series if it is at most `allowance` times as long as the window."""
+        factors: list[Factor] = []
+        for axis, length in enumerate(self._lengths(len(low))):
+            ends = float(low[axis]), float(high[axis])
+            align = ALIGN if axis == len(low) - 1 else 1
+            window = _window(*ends, length, error, align)
+            longest = int(allowance * window.size)
+            factors.append(_taylor(*ends, length, error, align, longest) or window)
+        return factors
+
+
+def _has_window(factors: list[Factor]) -> bool:
+    return any(isinstance(factor, Window) for factor in factors)
+
+
+def _window(low: float, high: float, length: float, error: float, align: int) -> Window:
+    # With `margin` nodes from any point to the first node outside its window, this spacing
+    # makes the trapezoid and truncation errors alike: together 3 exp(-pi margin / sqrt(2)).
+    margin = math.sqrt(2) / math.pi * math.log(3 / error)
+    size = _round_up(math.ceil(2 * margin) + align - 1, align)
+    margin = (size + 1 - align) / 2
+    mantissa, exponent = math.frexp(length * math.sqrt(math.pi / (math.sqrt(2) * margin)))
+    # A short mantissa and this origin make a point's offset from its cell exact.
+    node_distance = math.ldexp(round(mantissa * 4096), exponent - 12)
+    origin = (low + high) / 2 if min(abs(low), abs(high)) > high - low else 0.0
+    # The slack covers a point at the edge that rounds to the other cell.
+    first = math.ceil((low - origin) / (align * node_distance) - 0.501)
+    last = math.floor((high - origin) / (align * node_distance) + 0.501)
+    return Window(
+        size,
+        origin,
+        length,
+        node_distance=node_distance,
+        nodes_per_cell=align,
+        first_cell=first,
+        n_cells=last - first + 1,
+    )
+
+
+def _taylor(
+    low: float, high: float, length: float, error: float, align: int, longest: int
+) -> Taylor | None:
+    reach = (high - low) / 2 / length
+    if reach > math.sqrt(longest):
+        return None
+    for size in range(align, longest + 1, align):
+        if sum(poisson(reach**2, j) for j in range(size, size + 100)) <= error:
+            return Taylor(size, (low + high) / 2, length, reach=reach)
+    return None
+
+
+def _round_up(n: int, multiple: int) -> int:
+    return -(-n // multiple) * multiple

@@ -1,0 +1,40 @@
+"""A quadrature rule on a tensor grid."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mixfast._lib.checks import Floats
+
+
+class Axis(NamedTuple):
+    nodes: Floats
+    weights: Floats
+
+
+class Grid:
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self.axes = tuple(axes)
+        mesh = np.meshgrid(*(axis.nodes for axis in axes), indexing="ij")
+        self.points: Floats = np.column_stack([coordinate.ravel() for coordinate in mesh])
+        self.weights: Floats = functools.reduce(
+            np.multiply.outer, [a.weights for a in axes]
+        ).ravel()
+
+    def clipped(self, low: Floats, high: Floats) -> "Grid":
+        sides = zip(self.axes, low, high, strict=True)
+        return Grid([Axis(np.clip(axis.nodes, a, b), axis.weights) for axis, a, b in sides])
+
+    def norm(self, values: Floats) -> float:
+        """The L2 norm of a function with these values at the points."""
+        return float(np.sqrt((self.weights * values * values).sum()))
+
+
+def along_axes(matrices: list[Floats], tensor: Floats) -> Floats:
+    """The Kronecker product of the matrices times a flattened tensor."""
+    for matrix in matrices:
+        # einsum and not BLAS, whose bits depend on its threads.
+        tensor = np.einsum("ij,jk->ik", matrix, tensor.reshape(matrix.shape[1], -1)).T.ravel()
+    return tensor

@@ -1,0 +1,12 @@
+cdef extern from "per_step.h" nogil:
+    enum:
+        MF_SERIES_TERMS
+
+    ctypedef struct mf_per_step_ops:
+        bint within(const double* x, Py_ssize_t n, double low, double high) noexcept nogil
+        void series(const double* coefficients, double first, double spacing, Py_ssize_t n,
+                    double* out) noexcept nogil
+        void shrink(const double* gammas, const double* lams, Py_ssize_t n, double* scales,
+                    double* gains) noexcept nogil
+
+    const mf_per_step_ops* mf_per_step(int isa)
