@@ -1,26 +1,39 @@
 # Every target sets up what it needs in .venv. Only Python 3.11+, make and a C compiler are assumed.
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
-# The editable install rebuilds on import, and looks for meson, ninja and cython on the PATH.
+# The editable install rebuilds on import, and looks for meson and ninja on the PATH.
 export PATH := $(VENV)/bin:$(PATH)
+# pip compiles no bytecode, so Python caches it for just the modules that get imported.
+unexport PYTHONDONTWRITEBYTECODE
 PIP := .venv/bin/python -m pip install --quiet --no-compile
 # Idle BLAS threads would spin against the other test processes.
 PYTEST := OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
+SELECT := -m "not slow"
 BASE ?= main
 
-.PHONY: setup demo test lint bench bench-check sanitize check-installs clean
+.PHONY: setup tools wheel demo test test-all lint bench bench-check sanitize check-installs clean
 .PRECIOUS: .venv/.group-%
 
 setup: .venv/.installed
+
+# In turn, even under make -j.
+tools: .venv/.group-test
+	$(MAKE) .venv/.group-lint
 
 demo: .venv/.installed
 	.venv/bin/mixfast demo
 
 # The wheel shares the editable install's build folder, so nothing is compiled twice.
-test: .venv/.installed .venv/.group-test
+wheel: .venv/.group-build
 	rm -rf build/wheel
 	.venv/bin/python -m pip wheel --quiet --no-deps --no-build-isolation -Cbuild-dir=build/editable -w build/wheel .
-	MIXFAST_WHEEL=$$(echo "$(CURDIR)"/build/wheel/*.whl) $(PYTEST) $(ARGS)
+
+test: .venv/.installed .venv/.group-test wheel
+	MIXFAST_WHEEL=$$(echo "$(CURDIR)"/build/wheel/*.whl) $(PYTEST) $(SELECT) $(ARGS)
+
+# Also the sweeps that are marked slow.
+test-all: SELECT :=
+test-all: test
 
 # Also the sdist and a git URL, both of the last commit. Each is compiled afresh.
 check-installs: .venv/.installed .venv/.group-test
@@ -34,7 +47,7 @@ sanitize: .venv/.installed .venv/.group-test
 	MESONPY_EDITABLE_SKIP="$(CURDIR)/build/editable" PYTHONPATH="$(CURDIR)/build/sanitize/site" PYTHONMALLOC=malloc \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
-		MIXFAST_SANITIZED=1 $(PYTEST) --capture=sys $(ARGS)
+		MIXFAST_SANITIZED=1 $(PYTEST) --capture=sys $(SELECT) $(ARGS)
 
 lint: .venv/.installed .venv/.group-test .venv/.group-lint
 	.venv/bin/ruff check .
@@ -55,7 +68,9 @@ clean:
 
 .venv/.created:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mixfast needs Python 3.11 or later: make PYTHON=/path/to/python3.11")'
-	$(PYTHON) -m venv .venv
+	@# An existing pip installs a new one several times faster than venv installs its own.
+	$(PYTHON) -m venv --without-pip .venv
+	$(PYTHON) -m pip --python .venv/bin/python install --quiet --no-compile pip 2>/dev/null || $(PYTHON) -m venv .venv
 	$(PIP) "pip>=25.1"
 	@touch $@
 

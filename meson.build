@@ -1,5 +1,5 @@
 project(
-  'mixfast', 'c', 'cython',
+  'mixfast', 'c',
   meson_version: '>=1.4',
   default_options: ['buildtype=release', 'c_std=gnu11'],
 )
@@ -14,11 +14,11 @@ libm = cc.find_library('m', required: false)
 numpy = dependency('numpy')
 
 checks = get_option('checked') ? 'True' : 'False'
-add_project_arguments(
-  '-Xlanguage_level=3', '-Xcdivision=True', '-Xwraparound=False', '-Xauto_pickle=False',
-  '-Xboundscheck=' + checks, '-Xinitializedcheck=' + checks,
-  language: 'cython',
-)
+cython_flags = [
+  '--fast-fail', '-Xlanguage_level=3', '-Xcdivision=True', '-Xwraparound=False',
+  '-Xauto_pickle=False', '-Xboundscheck=' + checks, '-Xinitializedcheck=' + checks,
+]
+translate = files('src/translate.py')
 # errno is never read, and setting it keeps sqrt from being one instruction.
 add_project_arguments('-fno-math-errno', language: 'c')
 

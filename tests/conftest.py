@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -17,9 +18,14 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)  # Before -m selects by the marks.
 def pytest_collection_modifyitems(items):
-    # The longest test goes first, so that no process is left waiting for it at the end.
-    items.sort(key=lambda item: item.name != "test_the_wheel")
+    for item in items:
+        for mark in item.iter_markers("slow_cases"):
+            if re.search(mark.args[0], item.callspec.id):
+                item.add_marker("slow")
+    # The longest tests go first, so that no process is left waiting for one at the end.
+    items.sort(key=lambda item: item.path.name != "test_packaging.py")
 
 
 @pytest.fixture(params=_isa.available())

@@ -197,6 +197,7 @@ def exact_mean_squares(chain, A, Y, theta, last):
 
 
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.slow_cases(r"[2-5]\d")
 def test_proven_is_above_the_exact_second_moment(seed):
     rng = np.random.default_rng(seed)
     S, n, theta = rng.integers(2, 7), rng.integers(1, 4), rng.choice([0.51, 0.7, 0.9, 1])
@@ -242,6 +243,7 @@ def test_an_envelope_that_says_nothing_leaves_the_sure_bound():
 
 
 @pytest.mark.parametrize("error", [2, 0.5, 1e-3])
+@pytest.mark.slow_cases("^(2|0.5)$")
 def test_steps_needed_inverts_the_bound(error):
     setting = RKHS(0.1, 1, 1)
     t = setting.steps_needed(error, **OPTIONS)

@@ -34,6 +34,7 @@ def problem_on(copula, marginal=None, **options):
         (mf.Problem(FINITE, target, noise=0.1), 3 * Sobolev(), {"lam": 0.5}),
     ],
 )
+@pytest.mark.slow_cases("problem[23]")
 def test_forecast_and_bound_against_simulation(problem, kernel, options):
     learner, t = mf.KernelLearner(kernel, **options), [1, 30, 5000]
     result = mf.simulate(problem, learner, t, n_runs=300, rng=0)

@@ -93,6 +93,7 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow_cases("^2$|SIGINT")
 def test_a_killed_command_resumes(signal_number, tmp_path, command):
     line = f"simulate -t 4e6 --runs 2 --noise 0.3 --checkpoint {tmp_path}/work --save result"
     code = (

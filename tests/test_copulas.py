@@ -61,6 +61,7 @@ TEXTBOOK = [
 
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
 @pytest.mark.parametrize(("name", "parameters"), TEXTBOOK, ids=str)
+@pytest.mark.slow_cases("^(?!Joe).*-(90|180|270)$")
 def test_tails_of_every_rotation_match_the_textbook_formula(name, parameters, degrees):
     row, copula = FAMILIES[name], getattr(copulas, name)(*parameters).rotate(degrees)
 
@@ -94,6 +95,7 @@ def test_tails_of_every_rotation_match_the_textbook_formula(name, parameters, de
 
 
 @pytest.mark.parametrize("df", [1e-3, 0.05, 1, 4, 75.5, 1e4])
+@pytest.mark.slow_cases("10000")
 def test_t_tails_match_the_incomplete_beta_function(df):
     def tail(x, freedom):
         return mp.betainc(freedom / 2, 0.5, 0, freedom / (freedom + x * x), regularized=True) / 2

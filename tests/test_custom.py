@@ -77,6 +77,7 @@ def test_bad_functions_are_refused(kernel, options, message):
 
 
 @pytest.mark.parametrize("model", [Clayton(2), Frechet(0.5, 0.2)], ids=repr)
+@pytest.mark.slow_cases("Frechet")
 def test_a_subclass_needs_only_cdf_and_h(model):
     own, (u, v) = Subclass(model), np.random.default_rng(0).random((2, 20))
     assert_close(own.hinv(u, v), model.hinv(u, v), 1e-12)

@@ -1,5 +1,7 @@
 """Every engine against the textbook loop."""
 
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -30,20 +32,31 @@ CASES = [
 ONE_OF_EACH = [("direct", RBF(0.1)), ("spectral", RBF(0.1)), ("tree", Matern(0.1, 2.5))]
 
 
-def check(method, kernel, x, y, *, within=1e-12, domain=(0, 1), **options):
-    expected = textbook(kernel, x, y, domain=domain, **options)
+def by_the_textbook(kernel, x, y, **options):
+    f = textbook(kernel, x, y, **options)
+    return f.predictions, f.predict(x[::7]), f.norm()
+
+
+@functools.cache  # Every instruction set has the same reference.
+def reference(kernel, dim, average):
+    return by_the_textbook(kernel, *sample(600, dim), average=average)
+
+
+def check(method, kernel, x, y, *, within=1e-12, domain=(0, 1), expected=None, **options):
+    predictions, values, norm = expected or by_the_textbook(kernel, x, y, domain=domain, **options)
     learner = mf.KernelLearner(kernel, method=method, domain=domain, **options)
     scale = np.abs(y).max()
-    assert_close(learner.update(x, y), expected.predictions, within * scale)
-    assert_close(learner.predict(x[::7]), expected.predict(x[::7]), within * scale)
-    assert learner.norm() == pytest.approx(expected.norm(), rel=1e-9)
+    assert_close(learner.update(x, y), predictions, within * scale)
+    assert_close(learner.predict(x[::7]), values, within * scale)
+    assert learner.norm() == pytest.approx(norm, rel=1e-9)
     assert (learner.method, learner.n_seen) == (method, len(y))
 
 
 @pytest.mark.parametrize("average", [False, True])
 @pytest.mark.parametrize(("method", "kernel", "dim"), CASES, ids=str)
 def test_every_kernel(isa, method, kernel, dim, average):
-    check(method, kernel, *sample(600, dim), average=average)
+    expected = reference(kernel, dim, average)
+    check(method, kernel, *sample(600, dim), expected=expected, average=average)
 
 
 @pytest.mark.parametrize("average", [False, True])
@@ -63,6 +76,7 @@ def test_every_kernel(isa, method, kernel, dim, average):
     ],
     ids=str,
 )
+@pytest.mark.slow_cases(r"^\{.*True$")
 def test_every_schedule(method, kernel, schedule, average):
     check(method, kernel, *sample(1200), average=average, **schedule)
 

@@ -52,6 +52,7 @@ def test_a_family_reaches_the_other_sign_by_rotation():
 
 
 @pytest.mark.parametrize("copula", [Gaussian(0.7), Clayton(2), Frank(5)], ids=repr)
+@pytest.mark.slow_cases("Clayton|Frank")
 def test_the_bias_is_small(copula):
     lags, rivals = [1, 2, 5], [Gaussian, Clayton, Frank]
     fits = [copulas.fit(series(copula, seed=seed), rivals) for seed in range(30)]
@@ -60,6 +61,7 @@ def test_the_bias_is_small(copula):
 
 
 @pytest.mark.parametrize("copula", [Independence(), Frank(5), StudentT(0.5, 4)], ids=repr)
+@pytest.mark.slow_cases("StudentT")
 def test_a_sound_series_gets_an_interval_and_no_warning(copula):
     found = mixing.estimate(series(copula, seed=3), [5, 1], n_boot=60, rng=0)
     (low, high), truth = found.interval, mixing.beta(copula, [5, 1])

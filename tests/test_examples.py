@@ -24,6 +24,13 @@ def test_progressive_validation(capsys):
     assert float(error) < float(baseline)
 
 
+def test_the_script_on_the_claims_of_the_paper_runs(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["", "200", "2"])
+    runpy.run_path(str(ROOT / "examples" / "paper_claims.py"))
+    assert [part[:2] for part in capsys.readouterr().out.split("\n\n")] == ["1.", "2.", "3.", "4."]
+
+
+@pytest.mark.slow
 def test_the_claims_of_the_paper(capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["", "30000", "48"])
     runpy.run_path(str(ROOT / "examples" / "paper_claims.py"))
@@ -62,7 +69,15 @@ def test_importing_loads_no_heavy_module(run_python):
     assert run_python(code) == "set()"
 
 
-@pytest.mark.parametrize("name", mf.__all__)
-def test_any_public_name_can_be_the_first_one_used(name, run_python):
-    code = f"import mixfast as mf; print({name!r} in dir(mf), type(mf.{name}), hasattr(mf, 'typo'))"
-    assert run_python(code) == f"True {type(getattr(mf, name))} False"
+def test_any_public_name_can_be_the_first_one_used(run_python):
+    # A fork for each name is as fresh as a new interpreter, and saves importing NumPy again.
+    code = """
+import os, numpy, mixfast as mf
+for name in mf.__all__:
+    if os.fork() == 0:
+        print(name in dir(mf), type(getattr(mf, name)), hasattr(mf, "typo"), flush=True)
+        os._exit(0)
+    assert os.wait()[1] == 0
+"""
+    expected = [f"True {type(getattr(mf, name))} False" for name in mf.__all__]
+    assert run_python(code).splitlines() == expected

@@ -63,6 +63,7 @@ def test_reference_values(row):
     ],
     ids=repr,
 )
+@pytest.mark.slow_cases("Checkerboard.*Frank")
 def test_against_a_grid(copula):
     beta, phi = on_a_grid(copula, [1, 2, 3, 6])
     assert_close(mixing.beta(copula, [1, 2, 3, 6]), beta, 3e-3)
@@ -198,6 +199,7 @@ ENVELOPED = [
 
 
 @pytest.mark.parametrize("chain", [c for c in ENVELOPED if c != Frank(98.11)], ids=repr)
+@pytest.mark.slow_cases(r"^(Clayton\((-0.3|25)|Mixture\(\[Clayton)")
 def test_envelopes_hold_and_are_not_far_off(chain):
     lags = np.array([1, 2, 3, 4, 7, 12, 33, 100])
     for kind in ("beta", "phi"):
@@ -247,6 +249,7 @@ def test_chains_that_do_not_mix(chain, reason, limit):
 
 
 @pytest.mark.parametrize("copula", members("extreme"), ids=repr)
+@pytest.mark.slow_cases(r"Frank\(-?(299|800)|StudentT\(0.5, 0.0")
 def test_extreme_parameters_give_probabilities(copula):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(beta|phi) is accurate only")

@@ -1,17 +1,22 @@
 """mixfast as users get it: installed in a clean environment, outside the checkout.
 
-`make test` supplies the wheel, and `make check-installs` asks for the other two ways.
+`make test` supplies the wheel. `make check-installs` also installs the sdist and a git URL, with
+their dependencies from the package index.
 """
 
+import importlib.metadata
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
+RELEASED_PXD = ROOT / "tests/stored/release-1/embed.pxd"
 EMBEDDING = """
 import numpy as np, scipy.stats, threading, mixfast as mf, seasons
 from mixfast.kernels import RBF
@@ -53,14 +58,17 @@ print(f.n_seen)
 
 @pytest.fixture
 def clean(tmp_path):
-    """Runs a program of a new virtual environment, and returns how it ended."""
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    """Runs a program of a new, empty virtual environment, and returns how it ended."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "MESON"))}
     others = [p for p in os.environ["PATH"].split(os.pathsep) if not p.startswith(sys.prefix + "/")]
-    environment["PATH"] = os.pathsep.join([str(tmp_path / "venv/bin"), *others])
+    programs = tmp_path / "venv/bin"
+    environment["PATH"] = os.pathsep.join([str(programs), *others])
 
     def run(program, *arguments, cwd=tmp_path, check=True):
-        command = [tmp_path / "venv/bin" / program, *arguments]
+        command = [programs / program, *arguments]
+        if program == "pip":
+            command = [sys.executable, "-m", "pip", "--python", programs / "python", *arguments]
         done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
         assert done.returncode == 0 or not check, done.stdout + done.stderr
         return done
@@ -68,33 +76,77 @@ def clean(tmp_path):
     return run
 
 
+def link_requirements(site, name, extra=""):
+    """Link what a package in `site` declares that it needs, and no more, from this environment."""
+    (package,) = importlib.metadata.distributions(name=name, path=[str(site)])
+    for needed in map(Requirement, package.requires or []):
+        if needed.marker and not needed.marker.evaluate({"extra": extra}):
+            continue
+        ours = importlib.metadata.distribution(needed.name)
+        assert needed.specifier.contains(ours.version, prereleases=True)
+        for top in {file.parts[0] for file in ours.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(ours.locate_file(top))
+        link_requirements(site, needed.name)
+
+
 def run_the_demo(clean, tmp_path):
     assert "spectral engine" in clean("mixfast", "demo").stdout
     assert (tmp_path / "mixfast-demo.png").stat().st_size > 10_000
 
 
+def check_the_embedding(output):
+    refusal, n_seen = output.splitlines()
+    assert "holds 1.5, outside the domain" in refusal
+    assert n_seen == "150000"
+
+
 @pytest.mark.skipif("MIXFAST_WHEEL" not in os.environ, reason="make test builds the wheel")
 def test_the_wheel(clean, tmp_path):
-    wheel = os.environ["MIXFAST_WHEEL"]
-    clean("pip", "install", "--no-compile", wheel)
+    clean("pip", "install", "--no-compile", "--no-deps", os.environ["MIXFAST_WHEEL"])
+    (site,) = tmp_path.glob("venv/lib/*/site-packages")
+    link_requirements(site, "mixfast")
     assert '".[cli]"' in clean("mixfast", "demo", check=False).stderr
     assert '".[dask]"' in clean("mixfast", "simulate", "--scheduler", "x", check=False).stderr
     assert '".[sklearn]"' in clean("python", "-c", "import mixfast.sklearn", check=False).stderr
     clean("python", "-c", "import mixfast; mixfast.KernelLearner(mixfast.kernels.RBF())", cwd=ROOT)
 
-    (package,) = tmp_path.glob("venv/lib/*/site-packages/mixfast")
+    package = site / "mixfast"
     assert (package / "py.typed").exists()
     assert {path.name for path in package.glob("*.pxd")} == {"__init__.pxd", "embed.pxd"}
     for module in package.rglob("*.so"):
         assert module.with_name(module.name.split(".")[0] + ".pyi").exists()
 
-    clean("pip", "install", "--no-compile", f"{wheel}[cli]", "meson-python", "ninja", "Cython")
+    link_requirements(site, "mixfast", "cli")
     run_the_demo(clean, tmp_path)
+
+
+def test_an_extension_built_against_the_first_release_still_runs(run_python, tmp_path):
+    headers = tmp_path / "headers/mixfast"
+    headers.mkdir(parents=True)
+    (headers / "__init__.pxd").touch()
+    shutil.copy(RELEASED_PXD, headers)
     example = shutil.copytree(ROOT / "examples/embedding", tmp_path / "example")
-    clean("pip", "install", "--no-build-isolation", "-Csetup-args=-Doptimization=0", example)
-    refusal, n_seen = clean("python", "-c", EMBEDDING).stdout.splitlines()
-    assert "holds 1.5, outside the domain" in refusal
-    assert n_seen == "150000"
+    options = ["--no-build-isolation", "--no-index", "-Csetup-args=-Doptimization=0"]
+    options.append(f"-Csetup-args=-Dcython_args=-I{headers.parent}")
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *options, "--target", tmp_path, example],
+        env=os.environ | {"LD_PRELOAD": ""},  # Under make sanitize, the compiler is not on trial.
+        check=True,
+    )
+    # Cython only warns if an imported class has grown.
+    check_the_embedding(run_python(EMBEDDING, PYTHONWARNINGS="error::RuntimeWarning"))
+
+
+def test_the_released_classes_keep_their_layout():
+    """A subclass in an old extension lacks any new method, even one that was added last."""
+
+    def classes(pxd):
+        words = re.sub("#.*", "", pxd.read_text()).split()
+        return {each.strip() for each in " ".join(words).split("cdef class")[1:]}
+
+    assert len(classes(RELEASED_PXD)) == 4
+    assert classes(RELEASED_PXD) <= classes(ROOT / "src/mixfast/embed.pxd")
 
 
 @pytest.mark.skipif("MIXFAST_ALL_INSTALLS" not in os.environ, reason="see make check-installs")
@@ -106,3 +158,7 @@ def test_from_source(way, clean, tmp_path):
         source = next(tmp_path.glob("*.tar.gz")).as_uri()
     clean("pip", "install", f"mixfast[cli] @ {source}")
     run_the_demo(clean, tmp_path)
+    example = shutil.copytree(ROOT / "examples/embedding", tmp_path / "example")
+    clean("pip", "install", "meson-python", "ninja", "Cython")
+    clean("pip", "install", "--no-build-isolation", example)
+    check_the_embedding(clean("python", "-c", EMBEDDING).stdout)

@@ -64,6 +64,7 @@ def test_closed_families_stay_closed():
     ],
     ids=repr,
 )
+@pytest.mark.slow_cases("Checkerboard")
 def test_numerical_products_match_closed_ones(product, same):
     for method in ("cdf", "h", "pdf", "hinv"):
         expected = getattr(same, method)(U, V)

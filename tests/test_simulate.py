@@ -51,6 +51,7 @@ def data(monkeypatch):
     ],
     ids=str,
 )
+@pytest.mark.slow_cases(r"Sobolev|-2-.*True|^RBF\(\(")
 def test_errors_are_those_of_the_textbook_loop(data, kernel, dim, method, ran, average):
     problem = mf.Problem([CHAIN] * dim, sine, noise=0.3)
     learner = mf.KernelLearner(kernel, method=method, average=average)

@@ -124,6 +124,7 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.slow_cases("custom|direct|budget")
 def test_any_sequence_of_calls(engine):
     options = settings(max_examples=25, stateful_step_count=15)
     run_state_machine_as_test(lambda: Machine(engine), settings=options)

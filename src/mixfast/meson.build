@@ -2,8 +2,7 @@ subdir('_core')
 
 py.extension_module(
   'embed',
-  'embed.pyx',
-  cython_args: share_runtime,
+  embed_c,
   dependencies: libm,
   install: true,
   subdir: 'mixfast',

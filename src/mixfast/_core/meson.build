@@ -25,16 +25,32 @@ modules = [
 # One copy of Cython's memoryview code for all modules, which halves the build.
 runtime = custom_target(
   output: 'runtime.c',
-  command: [meson.get_compiler('cython').cmd_array(), '-3', '--generate-shared=@OUTPUT@'],
+  command: [py, '-m', 'cython', '-3', '--generate-shared=@OUTPUT@'],
 )
 py.extension_module('runtime', runtime, install: true, subdir: 'mixfast/_core')
-share_runtime = '--shared=mixfast._core.runtime'
 
+sources = ['../embed.pyx']
+outputs = ['embed.c']
 foreach name : modules
+  sources += name + '.pyx'
+  outputs += name + '.c'
+endforeach
+translated = custom_target(
+  'translated',
+  input: sources,
+  output: outputs,
+  depfile: 'translated.d',
+  command: [
+    py, translate, cython_flags, '--shared=mixfast._core.runtime',
+    '--folder', '@OUTDIR@', '--depfile', '@DEPFILE@', '--sources', '@INPUT@',
+  ],
+)
+embed_c = translated[0]
+
+foreach i : range(modules.length())
   py.extension_module(
-    name,
-    name + '.pyx',
-    cython_args: share_runtime,
+    modules[i],
+    translated[i + 1],
     dependencies: [simd, numpy, libm],
     install: true,
     subdir: 'mixfast/_core',
