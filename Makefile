@@ -68,9 +68,7 @@ clean:
 
 .venv/.created:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mixfast needs Python 3.11 or later: make PYTHON=/path/to/python3.11")'
-	@# An existing pip installs a new one several times faster than venv installs its own.
-	$(PYTHON) -m venv --without-pip .venv
-	$(PYTHON) -m pip --python .venv/bin/python install --quiet --no-compile pip 2>/dev/null || $(PYTHON) -m venv .venv
+	$(PYTHON) -m venv .venv
 	$(PIP) "pip>=25.1"
 	@touch $@
 

@@ -23,8 +23,8 @@ def gram(kernel, x, centres):
             return (1 + np.minimum(x[:, None], centres)).prod(axis=2)
         case kernels.Polynomial():
             return (kernel.coef0 + x @ centres.T) ** kernel.degree
-        case kernels._Scaled():
-            return kernel.factor * gram(kernel.kernel, x, centres)
+        case kernels.Kernel(factor=factor):
+            return factor * gram(kernel.kernel, x, centres)
     return gram(kernel.left, x, centres) + gram(kernel.right, x, centres)
 
 

@@ -57,9 +57,13 @@ def defined_names(trees):
             yield node.name
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield node.id
-        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-            if isinstance(node.value, ast.Name) and node.value.id in ("self", "cls"):
-                yield node.attr
+        elif re.fullmatch(r"(self|cls)\.\w+", assigned_attribute(node)):
+            yield node.attr
+
+
+def assigned_attribute(node):
+    is_assigned = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    return ast.unparse(node) if is_assigned else ""
 
 
 def faults_in(layer, files):
@@ -73,9 +77,9 @@ def faults_in(layer, files):
             if other != layer and any(map(is_private, rest)):
                 yield f"{path} imports the private {'.'.join([first, *rest])}"
         for node in ast.walk(tree):
-            if isinstance(node, ast.Attribute) and is_private(node.attr) and node.attr not in own:
-                if ast.unparse(node.value) != "mixfast":
-                    yield f"{path} uses another folder's {node.attr}"
+            foreign = isinstance(node, ast.Attribute) and node.attr not in own
+            if foreign and is_private(node.attr) and ast.unparse(node.value) != "mixfast":
+                yield f"{path} uses another folder's {node.attr}"
 
 
 SOURCES = sources()

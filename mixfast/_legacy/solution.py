@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mixfast import kernels
+from mixfast._pickle import PickledByPublicName
 from mixfast._problem import solution
 
 
@@ -23,7 +24,7 @@ class Row(tuple[Any, ...]):
         return super().__new__(cls, values)
 
 
-class OldSolution:
+class OldSolution(PickledByPublicName):
     """Turns into today's Solution as it loads."""
 
     def __setstate__(self, old: dict[str, Any]) -> None:
