@@ -1,6 +1,6 @@
 """The docs' accuracy figures: python bench/accuracy.py STUDY
 
-STUDY is sweep, small-lam, drift, budget, solve, estimate or forecast.
+STUDY is sweep, small-lam, drift, budget, solve, estimate or expected-error.
 """
 
 import ctypes
@@ -126,8 +126,8 @@ def estimate(n=2000, n_series=200, lags=(1, 2, 5, 10)):
         print(copula, truth.round(3), bias.round(4), covered, warned, sep="\t", flush=True)
 
 
-def forecast(t=10**5, n_runs=2000):
-    """Forecast over simulation, and proven and published over simulated mean squares."""
+def expected_error(t=10**5, n_runs=2000):
+    """expected_error over the simulated mean square, and the bounds over the 95% quantile."""
     chains = [copulas.Frank(theta) for theta in (0, 5, 20, -10)] + [copulas.Gaussian(0.9)]
     for theta, lam in itertools.product([0.6, 0.75, 1], [0.1, 0.01]):
         learner, ratios = mf.KernelLearner(RBF(0.2), lam=lam, theta=theta), []
@@ -139,7 +139,8 @@ def forecast(t=10**5, n_runs=2000):
                 bound=0.7,
             )
             result = mf.simulate(problem, learner, [t], n_runs=n_runs, rng=seed)
-            expected, proven = mf.forecast(problem, learner, t), mf.certify(problem, learner, t)
+            expected = mf.expected_error(problem, learner, t)
+            proven = mf.certify(problem, learner, t)
             published = proven.setting.published(
                 t, theta=theta, mixing=proven.mixing, init_distance=proven.init_distance
             )
@@ -161,7 +162,7 @@ def forecast(t=10**5, n_runs=2000):
 if __name__ == "__main__":
     studies = {
         f.__name__.replace("_", "-"): f
-        for f in (sweep, small_lam, drift, budget, solve, estimate, forecast)
+        for f in (sweep, small_lam, drift, budget, solve, estimate, expected_error)
     }
     if len(sys.argv) != 2 or sys.argv[1] not in studies:
         sys.exit(__doc__)
