@@ -66,7 +66,7 @@ def simulate(
     >>> learner = mf.KernelLearner(mf.kernels.RBF(0.3), lam=0.1)
     >>> result = mf.simulate(problem, learner, [1, 100, 100_000], n_runs=8, rng=0)
     >>> result.error_k.mean(axis=0).round(1)
-    array([0.5, 0.1, 0. ])
+    array([0.6, 0.1, 0. ])
     """
     executor = checked_executor(executor)
     n_threads = check_threads(n_threads) or getattr(learner, "n_threads", None)

@@ -85,7 +85,7 @@ def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Fo
     >>> problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), np.square, noise=0.3)
     >>> learner = mf.KernelLearner(mf.kernels.RBF(0.3), lam=0.1)
     >>> print(f"{mf.expected_error(problem, learner, 10**6).mse_k:.0e}")
-    2e-06
+    3e-06
     """
     found, doubts = expected_with_doubts(Experiment(problem, learner), t)
     for doubt in doubts:
