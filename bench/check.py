@@ -1,8 +1,8 @@
 """Fail if the working tree is slower than a git revision: python bench/check.py [--base REVISION]
 
-Both are built alike, and then take turns on one core, in pairs of runs whose order alternates.
-The median ratio of a pair ignores bursts of noise. A process has a luck of its own, in where its
-memory lies, so each round starts new ones, and a workload that looks slow gets more rounds.
+Both are built in the same way, and then run on one core, in pairs of runs whose order alternates.
+The median of the pairs' ratios ignores bursts of noise. A process's speed also depends on its
+memory layout, so each round starts new processes. A workload that looks slow gets more rounds.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILDS = ROOT / "build" / "bench-check"
-# Between the noise, which is a few percent, and a slowdown that must never get through.
+# A time ratio above SLOWER fails, and one above SUSPECT gets more rounds. Noise is a few percent.
 SLOWER, SUSPECT = 1.15, 1.06
 PAIRS, ROUNDS, ROUNDS_IF_SUSPECT = 5, 3, 9
 
@@ -54,7 +54,7 @@ def install_revision(revision):
 @contextlib.contextmanager
 def timer(site):
     """Yields the names of the workloads, and a function that times one on this build."""
-    # -S keeps the editable install from taking the build's place.
+    # Without -S, Python would import the editable install instead of this build.
     path = os.pathsep.join([str(site), sysconfig.get_path("platlib")])
     with subprocess.Popen(
         [sys.executable, "-S", ROOT / "bench" / "workloads.py"],

@@ -1,7 +1,7 @@
-"""Times rivals in turns, and ends the run with a table of ratios beside their targets.
+"""Times mixfast and its baselines in alternation, and prints a table of ratios and their targets.
 
-A shared machine's speed drifts by the second, so rivals alternate within one pytest-benchmark
-round and each is judged by its fastest round. A missed target is reported, not failed.
+A shared machine's speed drifts by the second, so all the callables run within each
+pytest-benchmark round, and each is judged by its fastest round. A missed target is only reported.
 """
 
 import os
@@ -19,7 +19,7 @@ ROWS = []
 
 @pytest.fixture
 def race(benchmark):
-    """race(name=callable, ...) returns the best seconds of each callable."""
+    """race(name=callable, ...) returns each callable's fastest time, in seconds."""
 
     def run(rounds=5, **rivals):
         best = dict.fromkeys(rivals, float("inf"))
@@ -54,9 +54,9 @@ def report():
 
 
 def pytest_terminal_summary(terminalreporter):
-    from mixfast._core import isa as _isa
+    from mixfast._core import isa
 
-    terminalreporter.section(f"ratios within this run ({_isa.active()})")
+    terminalreporter.section(f"ratios within this run ({isa.active()})")
     rows = [("work", "measured", "target", "", ""), *ROWS]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

@@ -1,4 +1,4 @@
-"""The same recursion as other tools run it. Each returns the predictions made before learning."""
+"""The learner's recursion in other tools. Each loop returns the prediction before each step."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def numpy_loop(x, y, length):
 
 
 def make_numba_loop(dim):
-    """With a constant dimension and lazy shrinking, as a careful user would have it."""
+    """A tuned loop: the dimension is a compile-time constant, and shrinking changes one scalar."""
     import numba
 
     @numba.njit(fastmath=True)
@@ -51,7 +51,7 @@ def make_numba_loop(dim):
 
 
 def make_jax_scan(pieces=16):
-    """A scan needs fixed shapes, so it runs in pieces, each over the prefix that it can reach."""
+    """A scan needs fixed shapes, so it runs in pieces, each over only the centres up to its end."""
     import jax
 
     jax.config.update("jax_enable_x64", True)

@@ -37,7 +37,7 @@ def timings(run):
             run(n)
             best = min(best, time.perf_counter() - start)
         yield n, best
-        # Only the spectral engine goes past the data, which it then sees again.
+        # Only the spectral engine is fast enough to go past len(Y). It then repeats the data.
         if best > LONGEST_RUN or (n == len(Y) and best > 1):
             return
 

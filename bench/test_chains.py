@@ -18,7 +18,7 @@ CASES = {
 
 
 def peer_chains(family, parameters, n, n_chains):
-    """Only the calls of hinv1 are left to time: the uniforms are drawn beforehand."""
+    """The uniforms are drawn beforehand, so that only the calls of hinv1 are timed."""
     copula = pv.Bicop(family=getattr(pv.BicopFamily, family), parameters=np.c_[parameters])
     levels = np.random.default_rng(0).random((n + 1, n_chains))
     pair = np.empty((n_chains, 2), order="F")

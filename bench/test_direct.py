@@ -63,7 +63,7 @@ def test_learn_one(race, report, dim):
 
     best = race(5, mixfast=steps, numpy=additions)
     report(
-        f"learn_one, d = {dim}, in small NumPy calls",
+        f"learn_one, d = {dim}, time over a small NumPy call",
         best["mixfast"] / best["numpy"],
         at_most=3,
         detail=f"{1e9 * best['mixfast'] / (n_models * n_calls):.0f} ns",

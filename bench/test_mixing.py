@@ -1,4 +1,4 @@
-"""beta at lags 1 to 100, beside powers of the copula's matrix on 2000 equal cells."""
+"""beta at lags 1 to 100, against powers of the copula's transition matrix on 2000 equal cells."""
 
 import json
 from pathlib import Path

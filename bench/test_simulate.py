@@ -4,6 +4,7 @@ import sys
 import numpy as np
 
 import mixfast as mf
+from mixfast._chains.base import coordinate_of
 
 T, BLOCK = 10**8, 2**16
 CHAIN = mf.CopulaChain(mf.copulas.Frank(5))
@@ -22,11 +23,11 @@ def simulate(**options):
 
 
 def test_overhead(race, report):
-    """The parts run in blocks that stay in the cache, which is their fastest."""
+    """Each part is timed at its fastest, on one block of samples that stays in the cache."""
     rng, learner = np.random.default_rng(0), new_learner()
     x = CHAIN.sample(BLOCK, rng=rng)
     y = sine(x)
-    stream = CHAIN._stream(rng)
+    stream = coordinate_of(CHAIN).stream(rng)
     parts = {
         "sampler": lambda: stream.take(BLOCK),
         "target": lambda: sine(x),
@@ -61,7 +62,7 @@ def test_two_threads(race, report):
 
 
 def test_memory(benchmark, report):
-    # A child inherits its parent's peak, so a small shell stands between this process and Python.
+    # A child's peak memory starts at its parent's, so Python is started from a small shell.
     code = (
         "import resource, sys; from mixfast._cli import main; "
         f"main(['simulate', '-t', '{T}', '--noise', '0.3']); "

@@ -16,7 +16,7 @@ def learner(length, method="spectral"):
 
 
 def deviations(x, y, length, n_components):
-    """Of mixfast and of the peer from the direct engine's function, relative to max|y|."""
+    """How far the spectral engine and the peer are from the direct engine, relative to max|y|."""
     x, y, probes = x[:CHECKED_STEPS], y[:CHECKED_STEPS], x[-2000:]
     exact, ours = learner(length, "direct"), learner(length)
     exact.update(x, y)

@@ -1,7 +1,7 @@
 """What `make bench-check` times. Run as a script, it times each workload named on its input.
 
 Only the public API is used, so that any revision can be measured. A workload takes some tens of
-milliseconds: short enough for two builds to meet the same state of a busy machine.
+milliseconds: short enough that both builds see the same load on a busy machine.
 """
 
 import sys

@@ -11,7 +11,7 @@ LAGS, SCORED = 24, 366
 path = Path(__file__).parent / "data" / "elnino_monthly.csv"
 series = np.loadtxt(path, delimiter=",", skiprows=1, usecols=1)
 
-# Only months that are never scored may set the scale.
+# Standardise with early months only, so that the scored months do not leak into the inputs.
 first_quarter = series[: len(series) // 4]
 series = (series - first_quarter.mean()) / first_quarter.std()
 

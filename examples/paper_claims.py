@@ -22,7 +22,7 @@ def target(x: np.ndarray) -> np.ndarray:
 def mean_squares(
     copula: copulas.Copula, lam: float, theta: float, noise: float = 0.3
 ) -> np.ndarray:
-    """E |f_t - f_lambda|_K^2 at each of T."""
+    """The mean of |f_t - f_lambda|_K^2 over the runs, at each time in T."""
     problem = mf.Problem(mf.CopulaChain(copula), target, noise=noise, bound=0.7)
     learner = mf.KernelLearner(KERNEL, lam=lam, theta=theta)
     errors = mf.simulate(problem, learner, T, n_runs=RUNS, rng=0).error_k
@@ -30,6 +30,7 @@ def mean_squares(
 
 
 def decay(squares: np.ndarray) -> float:
+    """The exponent p in a least-squares fit of c t^-p, on log axes."""
     return -np.polyfit(np.log(T), np.log(squares), 1)[0]
 
 
@@ -59,7 +60,7 @@ for strength in (0.01, 1, 5, 20):
     growth = (mean_squares(copula, 0.3, 0.75, noise=0) / independent).mean()
     row(copula, growth, 1 + 4 * bound.D * bound.r / (1 - bound.r))
 
-print(f"\n4. As dependence vanishes, so does its share of both bounds (t = {LAST_T:,}).")
+print(f"\n4. As dependence vanishes, both bounds near their i.i.d. values (t = {LAST_T:,}).")
 row("copula", "simulated", "proven", "published")
 learner = mf.KernelLearner(KERNEL, lam=0.3)
 for copula in (copulas.Frank(1), copulas.Frank(0.01), copulas.Independence()):
