@@ -5,7 +5,7 @@ import os as _os
 import pkgutil as _pkgutil
 import typing as _typing
 
-# In a clone this folder hides the installed package, which alone has the compiled modules.
+# In a clone this folder shadows the installed package, so search there too for compiled modules.
 __path__ = _pkgutil.extend_path(__path__, __name__)
 
 try:
@@ -35,7 +35,7 @@ if _typing.TYPE_CHECKING:
 
     forecast = expected_error
 
-# Each name is imported at its first use, so a package that embeds the learner pays for that alone.
+# Each name is imported at its first use, which keeps `import mixfast` quick.
 _SUBMODULES = ("bounds", "copulas", "embed", "hilbert", "kernels", "mixing")
 _HOMES = {
     "CopulaChain": "_chains.copula_chain:CopulaChain",
@@ -79,7 +79,7 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-# A type checker that saw this would accept any misspelt name.
+# Hidden from type checkers, because a module's __getattr__ makes them accept any misspelt name.
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:

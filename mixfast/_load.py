@@ -1,4 +1,4 @@
-"""Opening whatever a `save` method wrote."""
+"""Loading a saved learner or simulation result."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,15 +21,17 @@ def load(path: archive.PathLike) -> Any:
     Parameters
     ----------
     path : str or path-like
+        The file to open.
 
     Returns
     -------
     KernelLearner or SimulationResult
+        The object that was saved.
 
     Raises
     ------
     ValueError
-        If the file is truncated, foreign, inconsistent or from a newer mixfast.
+        If the file is truncated or inconsistent, or was not written by this or an earlier mixfast.
 
     Examples
     --------

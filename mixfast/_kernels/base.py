@@ -1,4 +1,4 @@
-"""The base of all kernels, sums and multiples, and what an elementary kernel must answer."""
+"""The base classes of kernels, and the classes for sums and multiples."""
 
 import dataclasses
 import numbers
@@ -86,7 +86,7 @@ class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
 
 
 def terms_of(kernel: Kernel) -> Terms:
-    """All that the rest of mixfast may ask of a kernel."""
+    """The kernel as a sum of terms, which is the form that other folders work with."""
     return kernel._terms
 
 
@@ -98,14 +98,14 @@ class Elementary(Kernel):
     """A kernel that is not a sum or a multiple, as a frozen dataclass of its parameters.
 
     Only `_gram` is required. It then runs on the direct engine, and is taken to have K(x, x) = 1.
-    The other members make it faster, or say how it differs. Points are arrays of shape (n, d).
+    Override other members to add fast paths or change those defaults. Points have shape (n, d).
     """
 
     # Whether K(x, x) is bounded over all x. If not, the learner needs a domain.
     _bounded: ClassVar[bool] = True
 
     def __init_subclass__(cls, storable: bool = False, **options: Any) -> None:
-        """`storable` says that the fields are JSON values. It is not inherited."""
+        """`storable` lets `save` write the class, if its fields are JSON. It is not inherited."""
         super().__init_subclass__(**options)
         if storable:
             STORABLE[cls.__name__] = cls
@@ -134,7 +134,7 @@ class Elementary(Kernel):
 
     @property
     def _length_scales(self) -> tuple[float, ...]:
-        """The distance over which it changes: one for all coordinates, or one for each."""
+        """The kernel's length scales: one for all coordinates, or one for each."""
         return (1.0,)
 
     @property
@@ -154,7 +154,7 @@ class Elementary(Kernel):
 
     @property
     def _rough_nodes(self) -> int:
-        """The quadrature nodes that it needs on a line because of a kink; 0 if it is smooth."""
+        """How many quadrature nodes its kink at x = x' needs in one dimension; 0 if smooth."""
         return 1024
 
     def _profiles(self, states: Floats, centres: Floats, axis: int, dim: int) -> list[Floats]:

@@ -14,6 +14,8 @@ from mixfast._numerics.feature_maps import FeatureMap, GaussianFeatures
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Radial(Elementary):
+    """The base of kernels of r, the distance measured in length scales."""
+
     length_scale: Any = 1.0
 
     def __post_init__(self) -> None:
@@ -31,14 +33,14 @@ class Radial(Elementary):
         return scales if isinstance(scales, tuple) else (scales,)
 
     def _squared_distances(self, left: Floats, right: Floats) -> Floats:
-        """In length scales. The cap is far past where any of these kernels is 0."""
+        """The matrix of r^2. It is capped against overflow, far past where RBF and Matern are 0."""
         total = np.zeros((len(left), len(right)))
         for j, length in enumerate(np.broadcast_to(self._length_scales, left.shape[1])):
             total += np.minimum(np.abs(left[:, j, None] - right[:, j]) / length, 1e3) ** 2
         return total
 
     def _length_and_stretch(self) -> tuple[float, tuple[float, ...] | None]:
-        """One length scale goes into the rate of the C function, and several into its stretch."""
+        """For a VectorForm: (length, None) if isotropic, or else (1, each axis's 1 / length)."""
         scales = self._length_scales
         if len(set(scales)) == 1:
             return scales[0], None

@@ -10,7 +10,7 @@ def record_of(kernel: Kernel) -> dict[str, Any]:
 
 
 def kernel_from(record: dict[str, Any]) -> Kernel:
-    """A class is known once it is imported, which `mixfast.kernels` does for all."""
+    """The inverse of `record_of`. Importing `mixfast.kernels` registers every storable class."""
     fields = dict(record)
     match kind := fields.pop("kind"):
         case "scaled":

@@ -1,4 +1,4 @@
-"""A kernel as a sum of multiples of elementary kernels. Other folders see kernels only so."""
+"""A kernel as a weighted sum of elementary kernels: the interface that other folders use."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -25,6 +25,8 @@ class VectorForm(NamedTuple):
 
 
 class Term(NamedTuple):
+    """The kernel `amplitude * kernel`."""
+
     amplitude: float
     kernel: "Elementary"
 
@@ -43,6 +45,8 @@ class Term(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Terms:
+    """A sum of terms. Most members combine the `Elementary` members of the same name."""
+
     terms: tuple[Term, ...]
 
     def __iter__(self) -> Iterator[Term]:
@@ -55,7 +59,7 @@ class Terms:
         return Terms(tuple(Term(factor * amplitude, kernel) for amplitude, kernel in self))
 
     def is_same_function(self, other: "Terms") -> bool:
-        """Unlike ==, this takes RBF(0.1) and RBF([0.1]) for the same."""
+        """Whether the terms have the same values. Unlike ==, it equates RBF(0.1) and RBF([0.1])."""
         first, second = (
             [(term.amplitude, term.vector_form or term.kernel) for term in terms]
             for terms in (self, other)
@@ -74,6 +78,7 @@ class Terms:
 
     @property
     def vectorised(self) -> bool:
+        """Whether every term has a C function."""
         return all(term.vector_form is not None for term in self)
 
     @property
@@ -92,7 +97,7 @@ class Terms:
         return np.sum([amplitude * kernel._diagonal(x) for amplitude, kernel in self], axis=0)
 
     def largest_diagonal(self, low: Floats, high: Floats) -> float:
-        """C_K^2 on a box. One that the kernel cannot be used on raises a ValueError."""
+        """C_K^2 = sup K(x, x) on a box. Raises a ValueError if the kernel cannot be used there."""
         largest = sum(amplitude * kernel._largest_diagonal(low, high) for amplitude, kernel in self)
         if not 1e-50 <= largest <= 1e50:
             raise ValueError(
@@ -109,5 +114,5 @@ class Terms:
         return [each for _, k in self for each in k._profiles(states, centres, axis, dim)]
 
     def compiled(self, dim: int) -> CompiledKernel:
-        """Only for terms that are `vectorised`."""
+        """The kernel for compiled code. The terms must be `vectorised`."""
         return CompiledKernel([(term.amplitude, term.vector_form) for term in self], dim)

@@ -100,6 +100,7 @@ class Pool:
         lock = threading.Lock()
 
         def drain() -> None:
+            """Run waiting tasks until none is left or the pool stops."""
             try:
                 while True:
                     with lock:

@@ -1,4 +1,4 @@
-"""A finite basis of features for a kernel: a tensor product of factors for each of its terms."""
+"""The spectral engine's basis: for each term of the kernel, a tensor product of feature vectors."""
 
 import dataclasses
 import math
@@ -14,7 +14,7 @@ from mixfast._numerics.factors import ALIGN, AxisFactor, Factor, factor_from
 
 @dataclasses.dataclass(frozen=True)
 class Product:
-    """The tensor product of one term's factors, without the corners where features are tiny."""
+    """The features of one kernel term: the tensor product of its factors, less negligible ones."""
 
     factors: tuple[Factor, ...]
     # The squares of the features that are left out sum to at most this.
@@ -39,7 +39,10 @@ class Product:
 
     @cached_property
     def rows(self) -> NDArray[np.int32]:
-        """The table of mf_row in src/simd/feature_sums.h."""
+        """The ranges of features that a step uses, as mf_row structs (src/simd/feature_sums.h).
+
+        The smallest features are left out, until their squares would sum to `omitted`.
+        """
         if len(self.factors) == 1:
             return np.array([[0, 0, 0, 0, self.factors[0].size]], np.int32)
         *leading, last = (factor.largest_squares() for factor in self.axes)
@@ -56,6 +59,8 @@ class Product:
 
 @dataclasses.dataclass(frozen=True)
 class Basis:
+    """The features of a whole kernel: those of its terms, concatenated."""
+
     products: tuple[Product, ...]
 
     @property
@@ -64,11 +69,11 @@ class Basis:
 
     @property
     def n_active(self) -> int:
-        """The features that one step touches."""
+        """The number of features that one step uses."""
         return sum(int((p.rows[:, 4] - p.rows[:, 3]).sum()) for p in self.products)
 
     def record(self) -> list[dict[str, Any]]:
-        """Plain values from which `from_record` makes this very basis."""
+        """JSON values from which `from_record` rebuilds this basis exactly."""
         return [
             {"factors": [factor.record() for factor in product.factors], "omitted": product.omitted}
             for product in self.products

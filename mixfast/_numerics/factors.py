@@ -1,4 +1,4 @@
-"""Short vectors of features at a point. A basis is made of their tensor products.
+"""Factors: short feature vectors of a point, whose tensor products form a basis.
 
 src/simd/feature_sums.h gives the formula by which the compiled code evaluates each kind.
 """
@@ -23,7 +23,10 @@ ALIGN = 4
 
 @dataclasses.dataclass(frozen=True)
 class Factor(ABC):
-    """Every kind has all the fields, because the C struct and the saved record do."""
+    """A map from a point to `size` features.
+
+    Every subclass has all the fields, used or not, because the C struct and the saved record do.
+    """
 
     kind: ClassVar[str]
 
@@ -33,7 +36,7 @@ class Factor(ABC):
     amplitude: float = 1.0
     # Taylor: the largest distance from the origin, in length scales.
     reach: float = 0.0
-    # Window: the distance between nodes, and the cells whose points share a window.
+    # Window: the axis is cut into cells, and all points of a cell use the same window of nodes.
     node_distance: float = 1.0
     nodes_per_cell: int = 1
     first_cell: int = 0
@@ -57,7 +60,7 @@ class Factor(ABC):
 
     @cached_property
     def parents(self) -> NDArray[np.int32]:
-        """Only monomials are built from earlier entries."""
+        """A placeholder for the compiled code. Only `Monomials` has a real table."""
         return np.zeros((1, 2), np.int32)
 
     @cached_property
@@ -66,7 +69,7 @@ class Factor(ABC):
 
     @cached_property
     def padded_constants(self) -> Floats:
-        """The compiled code reads whole vectors."""
+        """The constants, padded with zeros because the compiled code reads whole SIMD vectors."""
         return np.pad(self.constants, (0, -self.size % ALIGN))
 
     def record(self) -> dict[str, Any]:
@@ -89,13 +92,14 @@ class AxisFactor(Factor):
 
     @abstractmethod
     def check_covers(self, offsets: Floats, align: int) -> None:
-        """Refuse a loaded factor unless it serves from one offset from its origin to the other."""
+        """Validate a loaded factor, given the domain's two ends as offsets from `origin`."""
 
 
 class Taylor(AxisFactor):
-    """exp(-(z - z')^2 / 2) = sum_j p_j(z) p_j(z'), with p_j = exp(-z^2 / 2) z^j / sqrt(j!).
+    """RBF features from a truncated Taylor series.
 
-    The error is a Poisson tail, so this suits a box of a few length scales.
+    exp(-(z - z')^2 / 2) = sum_j p_j(z) p_j(z'), with p_j = exp(-z^2 / 2) z^j / sqrt(j!).
+    The truncation error is a Poisson tail, so this suits a box of a few length scales.
     """
 
     kind = "taylor"
@@ -117,7 +121,9 @@ class Taylor(AxisFactor):
 
 
 class Window(AxisFactor):
-    """The kernel is proportional to the integral of exp(-(z - s)^2 - (z' - s)^2) over s.
+    """RBF features from Gaussian bumps at evenly spaced nodes.
+
+    The kernel is proportional to the integral of exp(-(z - s)^2 - (z' - s)^2) over s.
 
     The trapezoid rule with spacing h has the error 2 exp(-pi^2 / (2 h^2)), and only the few nodes
     around z matter. So a step costs the same however short the length scale.
@@ -161,7 +167,7 @@ class Monomials(Factor):
 
     @cached_property
     def _monomials(self) -> list[tuple[int, ...]]:
-        """Each as the axes that it multiplies, lowest degree first."""
+        """Each monomial as the tuple of the axes that it multiplies, lowest degree first."""
         choices = itertools.combinations_with_replacement
         return [axes for n in range(self.degree + 1) for axes in choices(range(self.dim), n)]
 

@@ -17,12 +17,12 @@ _MOST_ENTRIES = 64
 
 
 def kernel_error(tol: float) -> float:
-    """The error in K / C_K^2 that each axis, and the omitted corners, may add."""
+    """The error in K / C_K^2 that is allowed for each axis, and for the omitted features."""
     return max(tol / 20, 1e-16)
 
 
 class FeatureMap(ABC):
-    """How one kernel term, of the given amplitude, gets its features on the box [low, high]."""
+    """Builds the features of one kernel term, amplitude * K, on the box [low, high]."""
 
     # Whether the features give the kernel to rounding, whatever `tol` is.
     exact: ClassVar[bool] = False
@@ -36,11 +36,13 @@ class FeatureMap(ABC):
 
     @abstractmethod
     def check(self, product: Product, amplitude: float, low: Floats, high: Floats) -> None:
-        """Refuse loaded features that are not this term's. Compiled code trusts their sizes."""
+        """Validate loaded features against this term. Compiled code trusts their sizes."""
 
 
 @dataclasses.dataclass(frozen=True)
 class PolynomialFeatures(FeatureMap):
+    """The monomials of a polynomial kernel."""
+
     degree: int
     coef0: float
 
@@ -60,7 +62,7 @@ class PolynomialFeatures(FeatureMap):
 
 @dataclasses.dataclass(frozen=True)
 class GaussianFeatures(FeatureMap):
-    """The RBF kernel is a product over the axes. Each takes a Taylor series or a window."""
+    """The features of an RBF kernel: a `Taylor` or a `Window` factor for each axis."""
 
     length_scale: tuple[float, ...]
 
@@ -72,12 +74,13 @@ class GaussianFeatures(FeatureMap):
     def product(self, amplitude: float, low: Floats, high: Floats, tol: float) -> Product:
         error = kernel_error(tol)
         factors = self._axes(low, high, error, 1)
-        # Without a window a step passes over the weights once, not twice. In a plane that is
-        # worth a somewhat longer series.
+        # Without a window a step passes over the weights once, not twice. In two dimensions that
+        # is worth a somewhat longer series.
         if len(low) == 2 and not _has_window(longer := self._axes(low, high, error, 1.25)):
             factors = longer
         factors[0] = dataclasses.replace(factors[0], amplitude=amplitude)
-        # A feature outside one point's window may be large at another, so it counts unsquared.
+        # With a window, a feature omitted at x may be large at x'. The error in K(x, x') is then
+        # linear in the omitted features, not quadratic.
         return Product(tuple(factors), (error / 2) ** 2 if _has_window(factors) else error)
 
     def check(self, product: Product, amplitude: float, low: Floats, high: Floats) -> None:
@@ -100,7 +103,7 @@ class GaussianFeatures(FeatureMap):
         return np.broadcast_to(self.length_scale, dim).tolist()
 
     def _axes(self, low: Floats, high: Floats, error: float, allowance: float) -> list[Factor]:
-        """For each axis, the series if it is at most `allowance` times as long as the window."""
+        """Each axis's factor: Taylor, unless that is over `allowance` times as long as Window."""
         factors: list[Factor] = []
         for axis, length in enumerate(self._lengths(len(low))):
             ends = float(low[axis]), float(high[axis])

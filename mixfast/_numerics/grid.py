@@ -10,11 +10,15 @@ from mixfast._lib.checks import Floats
 
 
 class Axis(NamedTuple):
+    """A quadrature rule in one dimension."""
+
     nodes: Floats
     weights: Floats
 
 
 class Grid:
+    """The tensor product of one-dimensional rules, flattened to `points` and `weights`."""
+
     def __init__(self, axes: Sequence[Axis]) -> None:
         self.axes = tuple(axes)
         mesh = np.meshgrid(*(axis.nodes for axis in axes), indexing="ij")
@@ -35,6 +39,6 @@ class Grid:
 def along_axes(matrices: list[Floats], tensor: Floats) -> Floats:
     """The Kronecker product of the matrices times a flattened tensor."""
     for matrix in matrices:
-        # einsum and not BLAS, whose bits depend on its threads.
+        # einsum, because the rounding of BLAS depends on its number of threads.
         tensor = np.einsum("ij,jk->ik", matrix, tensor.reshape(matrix.shape[1], -1)).T.ravel()
     return tensor

@@ -1,4 +1,4 @@
-"""Facts about a stochastic matrix: its closed classes, period and stationary law."""
+"""The closed classes, period and stationary distribution of a stochastic matrix."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,7 @@ def period(irreducible: Floats) -> int:
 
 
 def obstacle_to_mixing(irreducible_or_doubly: Floats) -> str:
-    """Why a chain without transient states never forgets its start, or else ""."""
+    """Why the chain does not mix, or "" if it does. It must have no transient states."""
     if (n := len(closed_classes(irreducible_or_doubly))) > 1:
         return f"it is reducible, with {n} sets of states that never reach each other"
     if (d := period(irreducible_or_doubly)) > 1:
@@ -41,9 +41,9 @@ def obstacle_to_mixing(irreducible_or_doubly: Floats) -> str:
 
 
 def stationary_law(irreducible: Floats) -> Floats:
-    """By the elimination of Grassmann, Taksar and Heyman.
+    """The stationary distribution, by the elimination of Grassmann, Taksar and Heyman.
 
-    It never subtracts, so every entry keeps its digits however rarely parts of the chain meet.
+    It never subtracts, so every entry has a small relative error, even in a nearly reducible chain.
     """
     work, n = irreducible.copy(), len(irreducible)
     for k in range(n - 1):
