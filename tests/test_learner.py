@@ -248,10 +248,11 @@ def test_a_long_run_that_only_lacks_a_domain_warns_once(one_at_a_time):
 
 def test_a_spectral_run_that_remembers_too_long_warns():
     x, y = sample(100_000)
-    mf.KernelLearner(RBF(0.1), lam=1e-3, theta=0, domain=(0, 1)).update(x, y)
-    mf.KernelLearner(RBF(0.1), lam=0, domain=(0, 1)).update(x, y)
+    mf.KernelLearner(RBF(0.1), lam=1e-3, theta=0, domain=(0, 1), tol=1e-6).update(x, y)
+    mf.KernelLearner(RBF(0.1), lam=0, domain=(0, 1), tol=1e-6).update(x, y)
+    mf.KernelLearner(RBF(0.1), lam=0, theta=0, domain=(0, 1)).update(x, y)
     with pytest.warns(RuntimeWarning, match="lam=0 .* may add up"):
-        mf.KernelLearner(RBF(0.1), lam=0, theta=0, domain=(0, 1)).update(x, y)
+        mf.KernelLearner(RBF(0.1), lam=0, theta=0, domain=(0, 1), tol=1e-6).update(x, y)
 
 
 def test_a_run_of_days_is_refused_with_an_estimate_and_a_way_out():

@@ -34,11 +34,28 @@ def choose_engine(space: Space, method: str = "auto", **options: Any) -> Engine:
     raise ValueError(f"the {method} engine cannot serve: {obstacle}. method='auto' always can")
 
 
+def why_quadratic(engine: Engine) -> str:
+    """Why "auto" fell to a quadratic engine, and what would make a long run faster."""
+    if only_lacks_domain(engine):
+        return "The learner has no domain. Pass domain=(low, high) for the spectral engine"
+    faster = [kind(engine.space, engine.tol) for kind in ENGINES if not kind.quadratic]
+    reasons = [f"The {each.name} engine cannot serve: {each.obstacle()}." for each in faster]
+    if not engine.space.terms.vectorised:
+        way_out = "Use a kernel from mixfast.kernels that one of them takes"
+    elif _suits_a_small_box(engine):
+        way_out = "Use a narrower domain, a longer length scale or a larger tol, or set a budget"
+    else:
+        way_out = "Set a budget"
+    return " ".join([*reasons, way_out])
+
+
 def only_lacks_domain(engine: Engine) -> bool:
     """Whether a small enough domain would allow the spectral engine."""
+    return not engine.space.has_domain and _suits_a_small_box(engine)
+
+
+def _suits_a_small_box(engine: Engine) -> bool:
     space = engine.space
-    if space.has_domain:
-        return False
     low, high = np.zeros(space.dim), np.full(space.dim, 1e-100)
     boxed = dataclasses.replace(space, low=low, high=high, has_domain=True)
     return not Spectral(boxed, engine.tol, engine.budget).obstacle()

@@ -18,9 +18,8 @@ from mixfast._numerics.grid import Grid, along_axes
 # Features that one step touches, and features in all.
 MOST_ACTIVE = 2**16
 MOST_STORED = 2**22
-# It promises a deviation of PROMISED_TOLS * tol, for tol down to PROMISED_FROM.
-PROMISED_TOLS = 100
-PROMISED_FROM = 1e-12
+# A warning is due when the deviation may pass both this many times `tol` and this share of max|y|.
+NOTABLE_TOLS, NOTABLE_DEVIATION = 100, 1e-6
 # Rewriting weights as terms is a dense least-squares problem of about this size squared.
 MOST_FEATURES_TO_REWRITE = 2500
 _MOST_MATRIX_ENTRIES = 2**22
@@ -69,11 +68,9 @@ class Spectral(Engine):
 
     def notice(self, steps: Steps) -> Notice:
         """An error in K acts for as long as the iterate remembers: min(sum of steps, 1 / lam)."""
-        promised = PROMISED_TOLS * max(self.tol, PROMISED_FROM)
+        notable = max(NOTABLE_TOLS * self.tol, NOTABLE_DEVIATION)
         exact = all(each.exact for _, each in self._maps)
-        longest_memory = promised / (
-            self.space.c_k_squared * kernel_error(0 if exact else self.tol)
-        )
+        longest_memory = notable / (self.space.c_k_squared * kernel_error(0 if exact else self.tol))
         n = np.logspace(0, 18, 181)
         due = n[steps.sum_of_steps(n) > longest_memory]
         if steps.lam * longest_memory >= 1 or len(due) == 0:
@@ -81,7 +78,7 @@ class Spectral(Engine):
         return Notice(
             due[0],
             f"with lam={steps.lam:g} and this many steps, the spectral engine's error in the "
-            f"kernel may add up to more than {promised:g} of max|y|. A smaller tol or a larger lam "
+            f"kernel may add up to more than {notable:g} of max|y|. A smaller tol or a larger lam "
             "lessens it; the direct engine is free of it.",
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 from mixfast._core.arrays import first_row_outside
 from mixfast._core.rule import Descent
 from mixfast._engines.base import Engine, Notice, Workload
-from mixfast._engines.choice import engine_names, only_lacks_domain
+from mixfast._engines.choice import engine_names, only_lacks_domain, why_quadratic
 from mixfast._learner.options import Options
 from mixfast._lib.archive import require
 from mixfast._lib.checks import LARGEST, Floats, count, require_moderate
@@ -70,19 +70,24 @@ class Model:
 
     def foresee(self, work: Workload, stacklevel: int) -> None:
         """Refuse work that cannot finish, and give any warning that it makes due."""
+        self.require_feasible(work)
+        self.warn_if_due(work, stacklevel + 1)
+
+    def require_feasible(self, work: Workload) -> None:
         way_out = "Pass domain=(low, high) for the spectral engine" if self._lacks_domain else ""
         self.engine.require_feasible(work, self.schedule, way_out)
+
+    def warn_if_due(self, work: Workload, stacklevel: int) -> None:
         if work.n_seen + work.n >= self.notice.n_seen:
             message, self.notice = self.notice.message, Notice()
             warnings.warn(message, RuntimeWarning, stacklevel=stacklevel + 1)
 
     def _first_notice(self) -> Notice:
-        if self.options.method == "auto" and self._lacks_domain:
+        if self.options.method == "auto" and self.engine.quadratic and not self.engine.budget:
             return Notice(
                 LONG_DIRECT_RUN,
                 "this long run is on the direct engine, whose time grows with the square of the "
-                "steps, only because the learner has no domain. Pass domain=(low, high) for the "
-                "spectral engine, or method='direct' to silence this.",
+                f"steps. {why_quadratic(self.engine)}; or pass method='direct' to silence this.",
             )
         return self.engine.notice(self.schedule)
 
