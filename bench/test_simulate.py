@@ -29,7 +29,7 @@ def test_overhead(race, report):
     y = sine(x)
     stream = coordinate_of(CHAIN).stream(rng)
     parts = {
-        "sampler": lambda: stream.take(BLOCK),
+        "sampler": lambda: list(stream.pieces(BLOCK)),
         "target": lambda: sine(x),
         "noise": lambda: rng.uniform(-0.3, 0.3, BLOCK),
         "learner": lambda: learner.update(x, y),

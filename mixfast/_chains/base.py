@@ -2,18 +2,24 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mixfast._lib.checks import Floats
+from mixfast._lib.overrides import require_not_overridden
 from mixfast._pickle import PickledByPublicName
+
+# Nominal nanoseconds for one state of the fastest chains.
+FASTEST_DRAW = 10.0
 
 
 class Stream(Protocol):
     """One endless stationary path, whose place can be saved as JSON values."""
 
-    def take(self, n: int) -> Floats: ...
+    def pieces(self, n: int) -> Iterator[Floats]:
+        """The next n states, in pieces that each take a small part of a second to draw."""
 
     def snapshot(self) -> Any: ...
 
@@ -68,6 +74,11 @@ class Coordinate(ABC):
         return math.inf if self.atoms is None else len(self.atoms[0])
 
     @property
+    def draw_cost(self) -> float:
+        """Nominal nanoseconds for one state."""
+        return FASTEST_DRAW
+
+    @property
     def is_uniform(self) -> bool:
         return False
 
@@ -77,6 +88,15 @@ class Chain(PickledByPublicName, ABC):
 
     @abstractmethod
     def _as_coordinate(self) -> Coordinate: ...
+
+
+def require_own_draws(chain: Chain) -> None:
+    """Refuse a subclass whose `sample` may not follow its copula or its matrix."""
+    require_not_overridden(
+        chain,
+        ["sample"],
+        "For other dependence, subclass mixfast.copulas.Copula or use FiniteChain(P)",
+    )
 
 
 def coordinate_of(chain: Chain) -> Coordinate:

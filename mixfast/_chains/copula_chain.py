@@ -2,21 +2,28 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import embed
-from mixfast._chains.base import Chain, Coordinate, Discretised
-from mixfast._chains.marginals import Marginal, marginal_of
+from mixfast._chains.base import FASTEST_DRAW, Chain, Coordinate, Discretised
+from mixfast._chains.marginals import Marginal, marginal_of, picklable
 from mixfast._chains.sampling import checked_shape, in_slices, own_generator
 from mixfast._copulas.cells import Cells
+from mixfast._copulas.copula import law_of
 from mixfast._copulas.interface import depth_of, name_of, step_of, transition_on, user_values
 from mixfast._core.handles import CopulaHandle
+from mixfast._core.step import Interpreted
 from mixfast._lib.checks import Floats, floats, real
 from mixfast._numerics.markov import closed_classes
 from mixfast.copulas import Copula
+
+# Nominal nanoseconds: for one step within a product, for one by a Python function, and between
+# two chances to see Ctrl-C.
+STEP_IN_PRODUCT, STEP_IN_PYTHON, PIECE = 80.0, 1e5, 1e7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,8 +114,14 @@ class CopulaChain(Chain):
         quantile = None if self.marginal is None else self._quantile
         return CopulaHandle(own_generator(rng), step_of(self.copula), quantile)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.copula, self.marginal)
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_law"}
+        return state | {"marginal": picklable(self.marginal)}
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     @functools.cached_property
     def _law(self) -> Marginal:
@@ -153,11 +166,20 @@ class CopulaCoordinate(Coordinate):
     def is_uniform(self) -> bool:
         return self.chain.marginal is None
 
+    @functools.cached_property
+    def draw_cost(self) -> float:
+        law = law_of(self.chain.copula).simplified
+        if any(isinstance(leaf.step, Interpreted) for leaf in law.leaves()):
+            return STEP_IN_PYTHON * law.depth
+        return STEP_IN_PRODUCT * law.depth if law.depth > 1 else FASTEST_DRAW
+
     def quantile(self, u: Floats) -> Floats:
         return self.chain._quantile(u)
 
     def stream(self, rng: np.random.Generator) -> "CopulaStream":
-        return CopulaStream(self.chain, rng, np.full((1, 2), np.nan))
+        # The costly samplers go a step at a time, so cutting a block up keeps its draws.
+        longest = max(1, int(PIECE / self.draw_cost))
+        return CopulaStream(self.chain, rng, np.full((1, 2), np.nan), longest)
 
     def discretised(self, n_cells: int) -> Discretised:
         lower = np.linspace(0, 0.5, n_cells // 2 + 1)[1:]
@@ -186,6 +208,7 @@ class CopulaStream:
     chain: CopulaChain
     rng: np.random.Generator
     state: Floats
+    longest_piece: int
 
     def snapshot(self) -> list[float] | None:
         return None if np.isnan(self.state[0, 0]) else self.state[0].tolist()
@@ -193,7 +216,8 @@ class CopulaStream:
     def restore(self, snapshot: list[float] | None) -> None:
         self.state[0] = np.nan if snapshot is None else [real("a state", p, 0, 2) for p in snapshot]
 
-    def take(self, n: int) -> Floats:
-        u = np.empty((1, n))
-        step_of(self.chain.copula).fill(self.state, u, self.rng)
-        return u[0] if self.chain.marginal is None else self.chain._quantile(u[0])
+    def pieces(self, n: int) -> Iterator[Floats]:
+        for done in range(0, n, self.longest_piece):
+            u = np.empty((1, min(self.longest_piece, n - done)))
+            step_of(self.chain.copula).fill(self.state, u, self.rng)
+            yield u[0] if self.chain.marginal is None else self.chain._quantile(u[0])

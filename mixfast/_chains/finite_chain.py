@@ -1,7 +1,9 @@
 """Markov chains on finitely many states."""
 
+import copyreg
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -136,7 +138,11 @@ class FiniteChain(Chain):
         return hash((self.P + 0.0).tobytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.P, self.values)
+        if type(self) is FiniteChain:
+            return FiniteChain, (self.P, self.values)
+        # A subclass may take other arguments, and have attributes of its own.
+        state = {name: value for name, value in vars(self).items() if name != "_step"}
+        return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
     def __repr__(self) -> str:
         n = len(self.P)
@@ -236,7 +242,7 @@ class FiniteStream:
     def restore(self, snapshot: int) -> None:
         self.state[0] = count("a state", snapshot, 0, len(self.chain.P) - 1)
 
-    def take(self, n: int) -> Floats:
+    def pieces(self, n: int) -> Iterator[Floats]:
         states = np.empty((1, n), np.int64)
         self.chain._step.fill(self.state, states, self.rng)
-        return self.chain.values[states[0]]
+        yield self.chain.values[states[0]]

@@ -1,5 +1,7 @@
 """A chain's stationary law, from either of SciPy's two kinds of distribution."""
 
+import io
+import pickle
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,6 +37,8 @@ def marginal_of(law: Any) -> Marginal:
         )
     if getattr(law, "numargs", 0):
         raise TypeError(f"marginal lacks its parameters; write {law.name}({law.shapes})")
+    if not hasattr(law, "ppf"):
+        _restore_normals(law)
     quantile, cdf, survival = (getattr(law, name) for name in names)
     with np.errstate(all="ignore"):
         median = quantile(0.5)
@@ -44,3 +48,49 @@ def marginal_of(law: Any) -> Marginal:
         raise ValueError(f"marginal has invalid parameters: its median is {median}")
     low, high = law.support()
     return Marginal(quantile, cdf, survival, (float(low), float(high)))
+
+
+def picklable(law: Any) -> Any:
+    """What to pickle in place of a marginal, so that it loads as the same law."""
+    return _Packed(law) if _is_new_style(law) else law
+
+
+class _Packed:
+    """SciPy's newer distributions hold lambdas and local classes, which need cloudpickle."""
+
+    def __init__(self, law: Any) -> None:
+        self._law = law
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+            def reducer_override(self, value: Any) -> Any:
+                # Pickle calls Normal.__new__ without arguments, which makes a StandardNormal.
+                if _is_new_style(value):
+                    return object.__new__, (type(value),), vars(value)
+                return super().reducer_override(value)
+
+        Pickler(packed := io.BytesIO()).dump(self._law)
+        return pickle.loads, (packed.getvalue(),)
+
+
+def _is_new_style(value: Any) -> bool:
+    return any(kind.__name__ == "_ProbabilityDistribution" for kind in type(value).__mro__)
+
+
+def _restore_normals(law: Any) -> None:
+    """Mend each Normal in a law that plain pickle has turned into a StandardNormal.
+
+    Chains that release 0.1.0 pickled hold such laws. They still carry their parameters.
+    """
+    if isinstance(law, list | tuple):
+        for each in law:
+            _restore_normals(each)
+    elif _is_new_style(law):
+        _restore_normals(list(vars(law).values()))
+        if type(law).__name__ == "StandardNormal" and vars(law).get("_parameters"):
+            from scipy.stats import Normal
+
+            law.__class__ = Normal
+            law.reset_cache()

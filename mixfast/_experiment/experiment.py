@@ -9,6 +9,7 @@ from mixfast._learner import initial
 from mixfast._learner.learner import KernelLearner, copy_of_model, options_of
 from mixfast._learner.model import Model
 from mixfast._learner.options import Options
+from mixfast._lib.overrides import require_not_overridden
 from mixfast._lib.threads import Pool
 from mixfast._problem.problem import Problem, regression_of
 from mixfast._problem.regression import Regression
@@ -28,6 +29,9 @@ class Experiment:
             raise TypeError(f"problem must be a Problem, not {problem!r}")
         if not isinstance(learner, KernelLearner):
             raise TypeError(f"learner must be a KernelLearner, not {learner!r}")
+        require_not_overridden(problem, ["solve"], "Pass a plain Problem")
+        steps = ["update", "learn_one", "predict"]
+        require_not_overridden(learner, steps, "Pass a plain KernelLearner, or write your own loop")
         self.regression = regression_of(problem)
         self.start = _first_model(self.regression, options_of(learner), copy_of_model(learner))
         self.options = self.start.options

@@ -2,7 +2,7 @@
 
 import os
 import resource
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from mixfast import _pickle
@@ -21,6 +21,9 @@ class Limits:
     direct_hours : float
         A call that would need more hours of one core on the direct engine raises a ValueError. The
         default is 12.
+    simulation_hours : float
+        A simulation that would last longer than this, and longer than `direct_hours`, raises a
+        ValueError. The default is 168, a week.
 
     Examples
     --------
@@ -32,10 +35,15 @@ class Limits:
 
     memory_bytes: float
     direct_hours: float
+    simulation_hours: float = 168.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The class has no public name of its own.
-        return _pickle.call, ("mixfast", "limits.__class__", self.memory_bytes, self.direct_hours)
+        return _pickle.call, ("mixfast", "limits.__class__", *astuple(self))
+
+    def __setstate__(self, state: tuple[None, dict[str, float]]) -> None:
+        # Only release 0.1.0 pickled a state, and it had fewer limits.
+        Limits.__init__(self, **state[1])
 
 
 def _usable_memory() -> float:
@@ -58,11 +66,24 @@ def require_memory(n_bytes: float, request: str, way_out: str) -> None:
 
 
 def require_time(seconds: float, request: str, way_out: str) -> None:
-    hours = seconds / 3600
-    if hours > limits.direct_hours:
-        estimate = f"{hours / 24:,.0f} days" if hours >= 48 else f"{hours:.3g} hours"
+    if seconds / 3600 > limits.direct_hours:
         raise ValueError(
-            f"{request} would take about {estimate} of one core on the direct engine, over the "
-            f"limit of {limits.direct_hours:g} hours. {way_out}, or raise "
+            f"{request} would take about {_duration(seconds)} of one core on the direct engine, "
+            f"over the limit of {limits.direct_hours:g} hours. {way_out}, or raise "
             "mixfast.limits.direct_hours."
         )
+
+
+def require_time_to_simulate(seconds: float, request: str, way_out: str) -> None:
+    # Whoever allows the slowest engine a longer run means to wait that long.
+    most = max(limits.simulation_hours, limits.direct_hours)
+    if seconds / 3600 > most:
+        raise ValueError(
+            f"{request} would take about {_duration(seconds)} or more, over the limit of {most:g} "
+            f"hours. {way_out}, or raise mixfast.limits.simulation_hours (or --max-hours)."
+        )
+
+
+def _duration(seconds: float) -> str:
+    hours = seconds / 3600
+    return f"{hours / 24:,.0f} days" if hours >= 48 else f"{hours:.3g} hours"

@@ -1,22 +1,41 @@
-"""The check of the times t at which a bound or an expected error is evaluated."""
+"""Checks of the times t at which something is measured or bounded."""
 
 import numbers
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mixfast._lib.checks import Floats, floats
+from mixfast._lib.checks import Floats, count, floats
 
 LARGEST_T = 1e300
+# np.geomspace gives 7.999999999999999 for 8. A time this close to a whole number stands for it.
+ROUNDING = 1e-13
 
 
 def checked_times(t: Any, largest: float = LARGEST_T) -> Floats:
     """A copy of `t` in its own shape. Times are floats, because they may not fit in an int64."""
     if isinstance(t, bool | str) or (isinstance(t, numbers.Integral) and int(t) > largest):
         raise ValueError(f"t must be whole numbers from 1 to {largest:g}")
-    times = floats("t", t).reshape(np.shape(t))
+    times = _snapped(floats("t", t).reshape(np.shape(t)))
     if not (valid := (times >= 1) & (times <= largest) & (times == np.floor(times))).all():
         raise ValueError(
             f"t must be whole numbers from 1 to {largest:g}, not {times.flat[np.argmin(valid)]}"
         )
-    return times.copy()
+    return times
+
+
+def step_times(name: str, t: Any) -> NDArray[np.int64]:
+    """`t` in its own shape, for a run that takes every step up to it."""
+    if isinstance(t, np.ndarray | np.generic):
+        floats(name, t)  # Refuses masked entries and dates.
+    given = np.asarray(t, dtype=object)
+    checked = [
+        count(name, _snapped(each) if isinstance(each, float) else each, 1) for each in given.flat
+    ]
+    return np.array(checked, np.int64).reshape(given.shape)
+
+
+def _snapped(times: Floats | float) -> Floats:
+    nearest = np.rint(times)
+    return np.where(np.isclose(times, nearest, rtol=ROUNDING, atol=0), nearest, times)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from numpy.typing import ArrayLike
 
-from mixfast._chains.base import Chain, coordinate_of
+from mixfast._chains.base import Chain, coordinate_of, require_own_draws
 from mixfast._kernels.base import terms_of
 from mixfast._kernels.custom import as_kernel
 from mixfast._lib.checks import LARGEST, Floats, real
@@ -112,6 +112,8 @@ class Problem(PickledByPublicName):
 
 
 def regression_of(problem: Problem) -> Regression:
+    for chain in problem._chains:
+        require_own_draws(chain)
     coordinates = tuple(map(coordinate_of, problem._chains))
     takes_rows = isinstance(problem.chain, tuple)
     return Regression(coordinates, problem.target, takes_rows, problem.noise, problem.bound)

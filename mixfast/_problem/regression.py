@@ -39,6 +39,11 @@ class Regression:
     def distinct_inputs(self) -> float:
         return math.prod(each.n_values for each in self.coordinates)
 
+    @property
+    def sample_cost(self) -> float:
+        """Nominal nanoseconds to draw one input."""
+        return sum(each.draw_cost for each in self.coordinates)
+
     def box(self) -> tuple[Floats, Floats]:
         """The supports. An infinite end is cut where a step passes it with probability 1e-16."""
         ends = np.array([2.0**-53, 1 - 2.0**-53])

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixfast._chains.base import Stream
 from mixfast._lib.checks import Floats
+from mixfast._lib.threads import Pool
 from mixfast._problem.regression import Regression
 
 # Blocks double from the first size to the last. They end at fixed steps, so a run's data do not
@@ -30,6 +32,8 @@ class Source:
         sources = zip(regression.coordinates, self._generators[1:], strict=True)
         self._streams = [coordinate.stream(rng) for coordinate, rng in sources]
         self._regression, self._run, self.position, self.n_samples = regression, run, 0, n_samples
+        # Drawing is given up once this pool is stopped.
+        self.pool = Pool(1)
 
     def rewind_to(self, origin: dict[str, Any]) -> None:
         self.position = origin["position"]
@@ -45,10 +49,8 @@ class Source:
             "chains": [each.snapshot() for each in self._streams],
         }
         size, noise = block_size(self.position), self._regression.noise
-        columns = [stream.take(size) for stream in self._streams]
+        columns = [self._states(stream, size) for stream in self._streams]
         x = columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
-        # The target need not work on inputs that are never learnt.
-        x = x[: self.n_samples - self.position]
         try:
             y = self._regression.target_at(x)
         except MemoryError:
@@ -61,6 +63,16 @@ class Source:
             y = y + self._generators[0].uniform(-noise, noise, len(y))
         self.position += size
         return Block(x, y, origin)
+
+    def _states(self, stream: Stream, size: int) -> Floats:
+        """A block of a chain, cut off after the last sample of the run."""
+        pieces, wanted = [], self.n_samples - self.position
+        for piece in stream.pieces(size):
+            self.pool.check_running()
+            pieces.append(piece[:wanted])
+            if (wanted := wanted - len(piece)) <= 0:
+                break
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     def _failing_step(self, x: Floats) -> str:
         def fails(rows: Floats) -> bool:
@@ -82,19 +94,22 @@ def block_size(position: int) -> int:
     return min(position + FIRST_BLOCK, LAST_BLOCK)
 
 
-def blocks(source: Source, *, ahead: bool) -> Generator[Block, None, None]:
+def blocks(source: Source, pool: Pool, *, ahead: bool) -> Generator[Block, None, None]:
     """With `ahead`, another thread makes each block while the one before is in use."""
-    n_samples = source.n_samples
+    n_samples, source.pool = source.n_samples, pool
     while source.position < (min(n_samples, LAST_BLOCK) if ahead else n_samples):
         yield source.next_block()
     if source.position >= n_samples:
         return
     from concurrent.futures import ThreadPoolExecutor
 
+    block, source.pool = source.next_block(), Pool(1)
     with ThreadPoolExecutor(1) as helper:
-        block = source.next_block()
-        while source.position < n_samples:
-            coming = helper.submit(source.next_block)
+        try:
+            while source.position < n_samples:
+                coming = helper.submit(source.next_block)
+                yield block
+                block = coming.result()
             yield block
-            block = coming.result()
-        yield block
+        finally:
+            source.pool.stop()

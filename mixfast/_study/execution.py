@@ -15,7 +15,7 @@ from mixfast._lib.threads import Pool
 from mixfast._lib.version import __version__
 from mixfast._study.dask_executor import DaskExecutor
 from mixfast._study.run import Run, RunInputs
-from mixfast._study.study import Study
+from mixfast._study.study import Study, require_time_for
 
 Task = tuple[Study, int]
 
@@ -41,6 +41,8 @@ def checked_executor(executor: Any) -> Any:
 
 def execute(studies: Sequence[Study], pool: Pool, executor: Any, progress: bool) -> None:
     tasks = [(study, index) for study in studies for index in study.pending]
+    runs = [(study, len(study.pending)) for study in studies]
+    require_time_for(f"Doing {len(tasks):,} runs", runs, pool.n_threads if executor is None else 0)
     with progress_bar(sum(study.inputs.n_steps for study, _ in tasks), shown=progress) as advance:
         if executor is not None:
             _on_executor(tasks, executor, advance)

@@ -12,6 +12,7 @@ from mixfast._learner.options import OPTION_NAMES
 from mixfast._lib.threads import Pool
 
 PROBES = 1024
+_TAILS = 2.0 ** -np.arange(10, 31)
 # The other two are compared once they are resolved, as the domain and the engine.
 _COMPARED_AS_GIVEN = [name for name in OPTION_NAMES if name not in ("domain", "method")]
 
@@ -28,9 +29,11 @@ def fingerprint(experiment: Experiment) -> dict[str, Any]:
     with Pool(1) as pool:
         initial = engine.predict(inside, pool)
     few = inside[:16]
+    tails = np.concatenate([_TAILS, 1 - _TAILS])
     return {
         "the chain": " x ".join(each.name for each in coordinates),
         "the chain's marginal": x,
+        "the tail of the chain's marginal": np.array([c.quantile(tails) for c in coordinates]),
         "the copula": np.concatenate([c.identifying_values(levels[:64, 0]) for c in coordinates]),
         "the target": regression.target_at(x),
         "noise": regression.noise,
@@ -47,7 +50,8 @@ def fingerprint(experiment: Experiment) -> dict[str, Any]:
 
 def difference(stored: dict[str, Any], current: dict[str, Any]) -> str:
     for name, now in current.items():
-        then = stored[name]
+        # Release 0.1.0 stored no tails.
+        then = stored.get(name, now) if name.startswith("the tail") else stored[name]
         if not (isinstance(now, np.ndarray) or isinstance(then, np.ndarray)):
             if then != now:
                 return f"{name} was {then}, and is now {now}"

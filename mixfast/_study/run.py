@@ -95,7 +95,7 @@ class Run:
         ahead = pool.n_threads > 1 and not engine.quadratic
         x = y = np.empty(0)
         position = 0
-        with contextlib.closing(blocks(self._source, ahead=ahead)) as data:
+        with contextlib.closing(blocks(self._source, pool, ahead=ahead)) as data:
             first = int(np.searchsorted(inputs.rising_t, self.n_seen + 1))
             for column, t in enumerate(inputs.rising_t[first:].tolist(), first):
                 while self.n_seen < t - 1:

@@ -4,6 +4,7 @@ import math
 import numbers
 import secrets
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,17 @@ from numpy.typing import NDArray
 from mixfast._engines.base import Workload
 from mixfast._experiment.experiment import Experiment
 from mixfast._lib.checks import Floats, count
-from mixfast._lib.limits import require_memory
+from mixfast._lib.limits import require_memory, require_time_to_simulate
 from mixfast._lib.threads import Pool
+from mixfast._lib.times import step_times
 from mixfast._study.checkpoint import Store
 from mixfast._study.fingerprint import fingerprint
 from mixfast._study.result import SimulationResult
 from mixfast._study.run import RunInputs
 
 CHECKPOINTS_PER_DECADE = 4
+# An executor does not say how many workers it has, so time estimates grant it this many.
+MOST_WORKERS = 1024
 
 
 class Study:
@@ -43,7 +47,11 @@ class Study:
         n_steps, self._method = int(rising[-1]) - 1, start.engine.name
         require_memory(n_runs * (300 + 72 * len(self._t)), f"Holding {n_runs:,} runs", "Use fewer")
         work = Workload(n_steps, 0, n_runs, min(n_runs, at_once), regression.distinct_inputs)
-        start.foresee(work, stacklevel=3)
+        start.require_feasible(work)
+        step_cost = start.engine.store.step_cost() + regression.sample_cost
+        self.seconds_per_run = 1e-9 * n_steps * step_cost
+        require_time_for(str(work), [(self, n_runs)], at_once)
+        start.warn_if_due(work, stacklevel=3)
 
         # Any JSON reader can hold 53 bits.
         source = secrets.randbits(53) if rng is None else rng
@@ -95,12 +103,20 @@ class Study:
         )
 
 
+def require_time_for(request: str, runs: Sequence[tuple[Study, int]], at_once: int) -> None:
+    """Refuse so many runs of each study if they would last too long, `at_once` at a time."""
+    total = sum(study.seconds_per_run * n_runs for study, n_runs in runs)
+    longest = max((study.seconds_per_run for study, n_runs in runs if n_runs), default=0)
+    seconds = max(longest, total / (at_once or MOST_WORKERS))
+    require_time_to_simulate(seconds, request, "Use a smaller t or fewer runs")
+
+
 def checkpoints(t: Any) -> NDArray[np.int64]:
     if np.ndim(t) == 0:
-        last = count("t", t, 1)
+        last = int(step_times("t", t))
         exponents = np.arange(math.ceil(CHECKPOINTS_PER_DECADE * math.log10(last)))
         earlier = np.rint(10 ** (exponents / CHECKPOINTS_PER_DECADE)).astype(np.int64)
         return np.unique(np.append(earlier[earlier < last], last))
     if np.ndim(t) > 1 or len(t) == 0:
         raise ValueError("t must be a whole number, or a flat array of at least one")
-    return np.array([count("each t", each, 1) for each in t], np.int64)
+    return step_times("each t", t)

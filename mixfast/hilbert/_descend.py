@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from mixfast._core import hilbert_steps
-from mixfast._lib.checks import Floats, count, floats, points, real, require_moderate, whole_numbers
+from mixfast._lib.checks import Floats, count, floats, points, real, require_moderate
 from mixfast._lib.limits import require_memory
+from mixfast._lib.times import step_times
 from mixfast.hilbert._quadratic import checked_potentials
 
 Vector = TypeVar("Vector")
@@ -198,7 +199,7 @@ def descend_with(
     for name, values in [("samples", samples), ("w1", w1)]:
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
             raise ValueError(f"{name} has masked entries; drop or fill them first")
-    times = None if t is None else _checked_times(t)
+    times = None if t is None else step_times("each t", t)
     wanted = set() if times is None else set(times.ravel().tolist())
     last = np.inf if times is None else max(wanted, default=1)
     w: Any = copy.deepcopy(w1)
@@ -215,12 +216,6 @@ def descend_with(
     if now < last:
         raise ValueError(f"t={last} needs {last - 1} samples, but there were only {now - 1}")
     return kept[int(times)] if times.ndim == 0 else [kept[each] for each in times.ravel().tolist()]
-
-
-def _checked_times(t: ArrayLike) -> NDArray[np.int64]:
-    if isinstance(t, np.ndarray | np.generic):
-        floats("t", t)  # Refuses masked entries and dates.
-    return whole_numbers("each t", t)
 
 
 def _require_finite(w: Any, t: int) -> None:
@@ -248,7 +243,7 @@ def _run(
     step_cost: int,
 ) -> Floats:
     """The iterates at the times `t`. `advance(w, first, stop)` learns those samples in place."""
-    times = _checked_times(first_t + n_samples if t is None else t)
+    times = step_times("each t", first_t + n_samples if t is None else t)
     if (outside := (times < first_t) | (times > first_t + n_samples)).any():
         raise ValueError(
             f"with {n_samples} samples, t must be from {first_t} to {first_t + n_samples}, not "

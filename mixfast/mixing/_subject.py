@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from mixfast._chains.base import Chain, require_own_draws
 from mixfast._chains.copula_chain import CopulaChain
 from mixfast._chains.finite_chain import FiniteChain, recurrent_states
 from mixfast._copulas.copula import Copula, law_of
@@ -37,6 +38,8 @@ class Subject(NamedTuple):
 
 
 def subject_of(chain: Any) -> Subject:
+    if isinstance(chain, Chain):
+        require_own_draws(chain)
     if isinstance(chain, FiniteChain):
         states = recurrent_states(chain)
         return Subject(Matrix(chain.P[np.ix_(states, states)], chain.stationary[states]))
