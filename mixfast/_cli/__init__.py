@@ -1,7 +1,8 @@
 """The `mixfast` command. It picks a subcommand, and turns errors into one line of text."""
 
 import argparse
-import os
+import contextlib
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import NoReturn
 
 from mixfast import __version__
 from mixfast._cli.commands import bound, demo, fit, mixing, predict, simulate, sweep
+from mixfast._cli.exiting import clean_exit
 
 COMMANDS = {
     "demo": demo,
@@ -27,6 +29,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with clean_exit():
+        return _run(_parser().parse_args(argv))
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="mixfast", description="Online kernel learning on dependent data.")
     parser.add_argument("--version", action="version", version=f"mixfast {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -36,24 +43,29 @@ def main(argv: Sequence[str] | None = None) -> int:
                 name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
             )
         )
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    """The exit status."""
     with warnings.catch_warnings():
         warnings.simplefilter("default", RuntimeWarning)
-        warnings.showwarning = lambda message, *_: _say("warning", message)
+        warnings.showwarning = lambda message, *_: _say("warning:", message)
         try:
             COMMANDS[arguments.command].run(arguments)
         except BrokenPipeError:
             # The program that reads our output, such as `head`, has exited.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 141
+            return 128 + signal.SIGPIPE
         except (ValueError, TypeError, MemoryError, ImportError, OSError) as error:
-            _say("error", error)
+            _say("error:", error)
             return 1
         except KeyboardInterrupt:
-            print("mixfast: interrupted", file=sys.stderr)
-            return 130
+            _say("interrupted")
+            return 128 + signal.SIGINT
     return 0
 
 
-def _say(kind: str, message: object) -> None:
-    print(f"mixfast: {kind}:", *str(message).split(), file=sys.stderr)
+def _say(*parts: object) -> None:
+    """Print one line to standard error. If nobody reads it, the work goes on."""
+    with contextlib.suppress(BrokenPipeError):
+        print("mixfast:", *" ".join(map(str, parts)).split(), file=sys.stderr)

@@ -2,17 +2,23 @@
 
 import argparse
 import contextlib
+import functools
+import io
 import json
+import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixfast._lib.archive import replacing
 from mixfast._lib.extras import require_extra
+from mixfast._lib.writing import descriptor_named, require_writable, writing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 STANDARD_OUTPUT = Path("-")
 
@@ -48,65 +54,134 @@ def wants_progress(arguments: argparse.Namespace) -> bool:
     return sys.stderr.isatty() if arguments.progress is None else arguments.progress
 
 
+def json_file(arguments: argparse.Namespace) -> Path | None:
+    """The file of --json. Without one, the JSON is printed as the report."""
+    return None if arguments.json == STANDARD_OUTPUT else arguments.json
+
+
 def check_outputs(
     arguments: argparse.Namespace, *others: Path | None, inputs: Sequence[Path | None] = ()
 ) -> None:
-    check_paths([arguments.json, arguments.plot, *others], inputs)
+    """Check the paths of --json and --plot, and `others`."""
+    check_paths([json_file(arguments), arguments.plot, *others], inputs)
     if arguments.plot is not None:
         check_plot_path(arguments.plot)
 
 
 def check_paths(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path is not None}
+    """Require that each output is writable, and is neither an input nor another output."""
+    if sum(map(is_standard_output, outputs)) > 1:
+        raise ValueError("only one output can go to standard output; give the others a file")
+    taken = {os.path.realpath(path) for path in inputs if path is not None}
     for path in outputs:
         if path is not None and path != STANDARD_OUTPUT:
-            if path.resolve() in taken:
+            require_writable(path)
+            if (real := os.path.realpath(path)) in taken and not path.is_char_device():
                 raise ValueError(f"cannot write {path}: this command already reads or writes it")
-            taken.add(path.resolve())
-            check_writable(path)
+            taken.add(real)
 
 
-@contextlib.contextmanager
-def csv_writer(path: Path | None, header: Sequence[str]) -> Iterator[Callable[..., None]]:
-    """Yields a function that takes columns of numbers, with NaN for an empty cell."""
-    if path is None:
-        yield lambda *columns: None
-        return
-    with (
-        contextlib.nullcontext(sys.stdout.buffer)
-        if path == STANDARD_OUTPUT
-        else replacing(path) as file
-    ):
-
-        def write(*columns: np.ndarray) -> None:
-            rows = zip(*(map(repr, column.tolist()) for column in columns), strict=True)
-            file.write("".join(",".join(row) + "\n" for row in rows).replace("nan", "").encode())
-
-        file.write((",".join(header) + "\n").encode())
-        yield write
-        file.flush()
-
-
-def check_writable(path: Path) -> None:
-    if path.is_dir():
-        raise ValueError(f"cannot write {path}: it is a folder")
-    if not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise ValueError(f"cannot write {path}: permission denied")
+def check_save_path(path: Path | None) -> None:
+    if path == STANDARD_OUTPUT:
+        raise ValueError("--save needs the name of a file")
 
 
 def check_plot_path(path: Path) -> None:
     require_extra("matplotlib", "cli", "A plot")
-    check_writable(path)
+    require_writable(path)
     if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
         raise ValueError(f"cannot tell the format of {path}; end it in .png, .svg, .pdf or .jpg")
 
 
-def emit(arguments: argparse.Namespace, text: str, document: Mapping[str, Any]) -> None:
-    """Print the text, and write the document where --json says."""
+def is_standard_output(path: Path | None) -> bool:
+    return path is not None and (path == STANDARD_OUTPUT or descriptor_named(path) == 1)
+
+
+def opened(path: Path) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """Like `writing`, with "-" for standard output."""
+    return contextlib.nullcontext(sys.stdout.buffer) if path == STANDARD_OUTPUT else writing(path)
+
+
+@contextlib.contextmanager
+def csv_writer(
+    path: Path | None, header: Sequence[str], *, outlive_pipe: bool = False
+) -> Iterator[Callable[..., None]]:
+    """Yield a function that writes columns of numbers, with NaN for an empty cell.
+
+    With `outlive_pipe`, a closed pipe is no error, so that the command can finish its files.
+    """
+    if path is None:
+        yield lambda *columns: None
+        return
+    tolerated = [BrokenPipeError] if outlive_pipe else []
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(opened(path))
+
+        def write_rows(rows: Iterable[Sequence[str]]) -> None:
+            with contextlib.suppress(*tolerated):
+                file.write("".join(",".join(row) + "\n" for row in rows).encode())
+                file.flush()
+
+        write_rows([header])
+        yield lambda *columns: write_rows(zip(*map(_cells, columns), strict=True))
+        with contextlib.suppress(*tolerated):
+            stack.close()
+
+
+def _cells(column: np.ndarray) -> list[str]:
+    return ["" if math.isnan(number) else repr(number) for number in column.tolist()]
+
+
+def save_plot(path: Path, figure: "Figure") -> None:
+    # Drawn in memory first, since image libraries may write past Python's checks for a full disk.
+    image = io.BytesIO()
+    figure.savefig(image, format=path.suffix[1:].lower())
+    with writing(path) as file:
+        file.write(image.getbuffer())
+
+
+def deliver(
+    writers: Iterable[tuple[Path | None, Callable[[Path], None]]],
+    report: str,
+    written: Sequence[Path | None] = (),
+) -> None:
+    """Call each writer that has a path, and then print the report.
+
+    One output that fails does not cost the others: its error is raised at the end. The report
+    goes to standard error if standard output has data, from a writer or a path in `written`.
+    """
+    wanted = [(path, write) for path, write in writers if path is not None]
+    taken = any(map(is_standard_output, [*written, *(path for path, _ in wanted)]))
+    steps: list[Callable[[], None]] = [functools.partial(write, path) for path, write in wanted]
+    steps.append(lambda: print(report, file=sys.stderr if taken else sys.stdout, flush=True))
+    errors = []
+    for step in steps:
+        try:
+            step()
+        except (OSError, ValueError) as error:
+            errors.append(error)
+    if errors:
+        # A closed pipe is never reported, so it must not hide another error.
+        raise min(errors, key=lambda error: isinstance(error, BrokenPipeError))
+
+
+def emit(
+    arguments: argparse.Namespace,
+    text: str,
+    document: Mapping[str, Any],
+    draw: Callable[[], "Figure"],
+    *,
+    written: Sequence[Path | None] = (),
+) -> None:
+    """Deliver what --json and --plot ask for, and the report."""
     encoded = json.dumps(document, default=lambda array: array.tolist(), allow_nan=False)
-    print(encoded if arguments.json == STANDARD_OUTPUT else text)
-    if arguments.json not in (None, STANDARD_OUTPUT):
-        with replacing(arguments.json) as file:
+
+    def write_json(path: Path) -> None:
+        with writing(path) as file:
             file.write(f"{encoded}\n".encode())
+
+    writers = [
+        (json_file(arguments), write_json),
+        (arguments.plot, lambda path: save_plot(path, draw())),
+    ]
+    deliver(writers, encoded if arguments.json == STANDARD_OUTPUT else text, written)

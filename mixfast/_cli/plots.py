@@ -1,18 +1,22 @@
 """The command line's figures. They are made without pyplot, so no screen is needed."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from mixfast import SimulationResult
 from mixfast._cli.theory import Theory, fitted_rate
 from mixfast._lib.checks import Floats
 from mixfast.bounds import Bound
 from mixfast.mixing import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -35,6 +39,9 @@ class DemoRun(NamedTuple):
 
 
 def new_figure(width: float, height: float) -> Figure:
+    # Matplotlib is optional, and slow to import.
+    from matplotlib.figure import Figure
+
     return Figure(figsize=(width, height), dpi=120, layout="constrained")
 
 

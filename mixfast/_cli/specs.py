@@ -44,6 +44,12 @@ def parse_marginal(text: str) -> Any:
     return _parse(text, "marginal", "beta(2, 5)", lookup, stats.distributions.rv_frozen)
 
 
+def normal_form(text: str) -> str:
+    """A valid specification on one line, without comments, and never starting like a formula."""
+    form = ast.unparse(ast.parse(text.strip(), mode="eval"))
+    return f"({form})" if form.startswith("-") else form
+
+
 def _classes(module: ModuleType, base: type) -> Lookup:
     table: Mapping[str, type] = {
         name.lower(): value

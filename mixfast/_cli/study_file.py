@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 from mixfast import KernelLearner, Problem
 from mixfast._cli import options
+from mixfast._cli.specs import normal_form
 from mixfast._lib.checks import count, real
 from mixfast._study.study import checkpoints
 
 MOST_POINTS = 10_000
-TEXT = ("copula", "marginal", "target", "kernel", "method")
+SPECS = ("copula", "marginal", "kernel")
+TEXT = (*SPECS, "target", "method")
 NUMBERS = ("noise", "bound", "lam", "theta", "step", "t0", "tol", "budget")
 ALIASES = {"copulas": "copula", "kernels": "kernel", "n_runs": "runs"}
 # Keys with one value for the whole study. A list in any other key is an axis of the grid.
@@ -39,6 +41,7 @@ def parse_grid(text: str) -> Grid:
         if "t" not in given:
             raise ValueError("it needs t, the last step, like t = 1e6")
         checkpoints(given["t"])
+        _check_domain(given.get("domain"))
         axes = {name: _axis(name, value) for name, value in given.items() if name not in ONCE}
         if (n := math.prod(map(len, axes.values()))) > MOST_POINTS:
             raise ValueError(f"its grid has {n:,} points, over the limit of {MOST_POINTS:,}")
@@ -67,12 +70,19 @@ def _flattened(document: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def _check_domain(domain: Any) -> None:
+    if not (domain is None or isinstance(domain, list)):
+        raise ValueError("domain must be a list, like [0, 1]")
+
+
 def _axis(name: str, given: Any) -> list[Any]:
     values = given if isinstance(given, list) else [given]
     if not values:
         raise ValueError(f"{name} is an empty list")
     if name in TEXT and not all(isinstance(value, str) for value in values):
         raise ValueError(f"{name} must be text in quotes, or a list of such")
+    if name == "average" and not all(isinstance(value, int) for value in values):
+        raise ValueError("average must be true or false, without quotes, or a list of such")
     check: Callable[..., Any] = count if name == "budget" else real
     return [check(name, value) for value in values] if name in NUMBERS else values
 
@@ -84,4 +94,6 @@ def _point(given: dict[str, Any]) -> Point:
     flags = parser.parse_args([])
     vars(flags).update(given, copula=[given.get("copula", options.DEFAULT_COPULA)])
     problem, learner = options.problem_from(flags), options.learner_from(flags)
-    return Point(options.settings(flags) | {"copula": flags.copula[0]}, problem, learner)
+    settings = options.settings(flags) | {"copula": flags.copula[0]}
+    specs = {name: normal_form(settings[name]) for name in SPECS if settings[name] is not None}
+    return Point(settings | specs, problem, learner)

@@ -1,4 +1,4 @@
-"""Files that are written whole or not at all, and mixfast's .npz format.
+"""mixfast's .npz format, in which models, results and checkpoints are saved.
 
 An archive has a member `header`, which is UTF-8 JSON. Each array in the document that it holds is
 replaced by {"array": NAME}, and stored as the member NAME. Nothing is ever pickled.
@@ -7,15 +7,14 @@ replaced by {"array": NAME}, and stored as the member NAME. Nothing is ever pick
 import contextlib
 import json
 import os
-import secrets
 import zipfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 
 from mixfast._lib.limits import require_memory
+from mixfast._lib.writing import writing
 
 FORMAT_VERSION = 1
 
@@ -26,37 +25,8 @@ class Invalid(ValueError):
     """The contents of a file contradict its format or each other."""
 
 
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete and on disk."""
-    target = Path(path).resolve()
-    if target.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {Path(path).parent}")
-    if target.exists() and not target.is_file():
-        # A device or a pipe is to be written to, never replaced.
-        with target.open("wb") as device:
-            yield device
-        return
-    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
-    try:
-        with partial.open("xb") as file:
-            if target.exists():
-                os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        if error.strerror and error.filename in (None, str(partial)):
-            error.filename = os.fspath(path)
-        raise
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def write(path: PathLike, kind: str, document: Mapping[str, Any]) -> None:
+    """Save a document of JSON values, arrays and nested dictionaries."""
     arrays: dict[str, Any] = {}
 
     def detached(value: Any, name: str) -> Any:
@@ -69,13 +39,13 @@ def write(path: PathLike, kind: str, document: Mapping[str, Any]) -> None:
 
     header = {"format": "mixfast", "version": FORMAT_VERSION, "kind": kind, **document}
     text = json.dumps(detached(header, ""), allow_nan=False)
-    with replacing(path) as file:
+    with writing(path) as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[dict[str, Any]]:
-    """The document. Whatever goes wrong while it is in use is reported as a damaged file."""
+    """Yield the document in `path`. Any error in the block is reported as a damaged file."""
     with open(path, "rb") as file:
         try:
             yield _document(file, path)
@@ -135,7 +105,7 @@ def require(condition: object, expected: str) -> None:
 def require_array(
     array: Any, name: str, shape: tuple[int | None, ...], dtype: type = float
 ) -> None:
-    """None in `shape` is any length."""
+    """Require a finite array of this type and shape. None in `shape` allows any length."""
     require(
         isinstance(array, np.ndarray) and array.dtype == dtype, f"{name} to hold {np.dtype(dtype)}"
     )

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from mixfast import __version__, certify
-from mixfast._cli import options, output, report
+from mixfast._cli import options, output, plots, report
 from mixfast._cli.theory import as_published
 from mixfast.bounds import RKHS, Bound
 
@@ -77,11 +77,12 @@ def run(arguments: argparse.Namespace) -> None:
         )
         shown = f"{steps:,}" if steps < 1e15 else report.rounded_up(steps)
         lines.append(f"The proven bound stays within {arguments.error:g} from t = {shown} on.")
-    output.emit(arguments, "\n".join(lines), document)
-    if arguments.plot is not None:
-        from mixfast._cli import plots
-
-        plots.bounds(proven, published, options.summary(arguments)).savefig(arguments.plot)
+    output.emit(
+        arguments,
+        "\n".join(lines),
+        document,
+        lambda: plots.bounds(proven, published, options.summary(arguments)),
+    )
 
 
 def _as_json(bound: Bound) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """Learn one function from independent and from strongly dependent inputs, and draw both."""
 
 import argparse
+import contextlib
 import sys
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 import mixfast._core.isa as _isa
 from mixfast import CopulaChain, KernelLearner, Problem, copulas, kernels, simulate
-from mixfast._cli import output, report
+from mixfast._cli import output, plots, report
 from mixfast._cli.targets import sine
 from mixfast._cli.theory import theory_for
 
@@ -32,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output.check_plot_path(arguments.plot)
-    from mixfast._cli import plots
-
-    print(f"Learning sin(2 pi x) with {KERNEL!r}: {RUNS} runs to t = {LAST_T:,} for each chain.")
+    plan = f"Learning sin(2 pi x) with {KERNEL!r}: {RUNS} runs to t = {LAST_T:,} for each chain."
+    with contextlib.suppress(BrokenPipeError):
+        output.deliver([], plan, [arguments.plot])
     x = np.linspace(0, 1, 400)
     panels, seconds = {}, 0.0
     for name, copula in COPULAS.items():
@@ -60,11 +61,11 @@ def run(arguments: argparse.Namespace) -> None:
         name: [f"{error:.2e}" for error in np.median(panel.errors, axis=0)[decades]]
         for name, panel in panels.items()
     }
-    print("\nMedian |f_t - f_lambda|_K\n")
-    print(report.table({"t": [f"{t:,}" for t in result.t[decades]], **columns}))
-    print(
+    lines = [
+        "\nMedian |f_t - f_lambda|_K\n",
+        report.table({"t": [f"{t:,}" for t in result.t[decades]], **columns}),
         f"\n{len(COPULAS) * RUNS * LAST_T:,} steps in {seconds:.1f} s, sampling included, "
-        f"on the {result.method} engine with {_isa.active()} vectors."
-    )
-    plots.demo(x, sine(x), result.t, panels).savefig(arguments.plot)
-    print(f"The picture is in {arguments.plot}")
+        f"on the {result.method} engine with {_isa.active()} vectors.",
+    ]
+    output.save_plot(arguments.plot, plots.demo(x, sine(x), result.t, panels))
+    output.deliver([], "\n".join([*lines, f"The picture is in {arguments.plot}"]), [arguments.plot])

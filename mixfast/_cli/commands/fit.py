@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfast import __version__, kernels
-from mixfast._cli import options, output, report
+from mixfast._cli import options, output, plots, report
 from mixfast._cli.data.model_file import Fitted, fitted_from, load_learner
 from mixfast._cli.data.recipe import Recipe, Samples, Windows
 from mixfast._cli.data.scores import Baselines, Scores
@@ -63,17 +63,19 @@ def run(arguments: argparse.Namespace) -> None:
     resumed = arguments.resume is not None
     if isinstance(arguments.resume, Path):
         output.check_paths(
-            [arguments.json, arguments.plot, arguments.predictions], [arguments.resume]
+            [output.json_file(arguments), arguments.plot, arguments.predictions], [arguments.resume]
         )
-    if arguments.save == output.STANDARD_OUTPUT:
-        raise ValueError("--save needs the name of a file")
+    output.check_save_path(arguments.save)
     fitted = _resumed(arguments) if resumed else _new(arguments)
     table, scores = Table(arguments.data, fitted.recipe.columns, arguments), Scores()
     counts = dict.fromkeys(("rows", "empty", "no_window", "warmup"), 0)
+    has_files = any((arguments.save, arguments.plot, output.json_file(arguments)))
     shown = output.wants_progress(arguments)
     with (
         progress_bar(table.n_rows() if shown else 0, shown=shown, unit="row") as advance,
-        output.csv_writer(arguments.predictions, ("row", "actual", "prediction")) as write,
+        output.csv_writer(
+            arguments.predictions, ("row", "actual", "prediction"), outlive_pipe=has_files
+        ) as write,
     ):
         batches = _batches(table, fitted, counts, advance)
         if not resumed:
@@ -207,8 +209,10 @@ def _report(
         "method": learner.method,
         "mse": {name.replace(" ", "_"): value for name, value in errors.items()},
     }
-    output.emit(arguments, "\n".join(lines), document)
-    if arguments.plot is not None:
-        from mixfast._cli import plots
-
-        plots.predictions(scores.latest, fitted.recipe.target, errors).savefig(arguments.plot)
+    output.emit(
+        arguments,
+        "\n".join(lines),
+        document,
+        lambda: plots.predictions(scores.latest, fitted.recipe.target, errors),
+        written=[arguments.save, arguments.predictions],
+    )

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mixfast import __version__, mixing
-from mixfast._cli import options, output, report
+from mixfast._cli import options, output, plots, report
 from mixfast._cli.data.series import longest_stretch
 from mixfast._cli.data.table import add_file_flags
 from mixfast._cli.specs import parse_copula
@@ -81,12 +81,13 @@ def _compute(arguments: argparse.Namespace, lags: list[int]) -> None:
         "envelopes": {kind: each and dataclasses.asdict(each) for kind, each in envelopes.items()},
         "verdict": verdict,
     }
-    output.emit(arguments, "\n".join([*lines, verdict]), document)
-    if arguments.plot is not None:
-        from mixfast._cli import plots
-
-        bounds = {kind: each(lags) for kind, each in envelopes.items() if each}
-        plots.mixing(lags, curves, bounds, repr(copula)).savefig(arguments.plot)
+    bounds = {kind: each(lags) for kind, each in envelopes.items() if each}
+    output.emit(
+        arguments,
+        "\n".join([*lines, verdict]),
+        document,
+        lambda: plots.mixing(lags, curves, bounds, repr(copula)),
+    )
 
 
 def _estimate(arguments: argparse.Namespace, lags: list[int]) -> None:
@@ -126,11 +127,9 @@ def _estimate(arguments: argparse.Namespace, lags: list[int]) -> None:
         "warnings": found.warnings,
         "verdict": verdict,
     }
-    output.emit(arguments, "\n".join(lines), document)
-    if arguments.plot is not None:
-        from mixfast._cli import plots
-
-        plots.estimate(found, arguments.column).savefig(arguments.plot)
+    output.emit(
+        arguments, "\n".join(lines), document, lambda: plots.estimate(found, arguments.column)
+    )
 
 
 def _envelopes(copula: Copula) -> tuple[dict[str, mixing.Envelope | None], str]:

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from mixfast import __version__, simulate
-from mixfast._cli import options, output, report, running
-from mixfast._cli.theory import fitted_rate, theory_for
+from mixfast._cli import options, output, plots, report, running
+from mixfast._cli.theory import Theory, fitted_rate, theory_for
 from mixfast._lib.checks import Floats
 
 ERRORS = {
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output.check_outputs(arguments, arguments.save)
+    output.check_save_path(arguments.save)
     problem, learner = options.problem_from(arguments), options.learner_from(arguments)
     start = time.perf_counter()
     with running.cluster(arguments) as client:
@@ -52,7 +53,9 @@ def run(arguments: argparse.Namespace) -> None:
     errors = {name: getattr(result, name) for name in ERRORS}
     columns = {ERRORS[name]: _summaries(runs) for name, runs in errors.items() if runs is not None}
     # The theoretical curves take a second or two, and only the plot needs them.
-    theory = theory_for(problem, learner, result.t) if arguments.plot else None
+    theory = (
+        theory_for(problem, learner, result.t) if arguments.plot else Theory(None, None, None, [])
+    )
     rate = fitted_rate(result.t, result.error_total if result.error_k is None else result.error_k)
     runs = "1 run" if arguments.runs == 1 else f"Median (10% .. 90%) of {arguments.runs} runs"
     lines = [
@@ -70,11 +73,13 @@ def run(arguments: argparse.Namespace) -> None:
         "rate": rate,
         "t": result.t,
     }
-    output.emit(arguments, "\n".join(lines + (theory.notes if theory else [])), document | errors)
-    if theory is not None:
-        from mixfast._cli import plots
-
-        plots.simulation(result, theory, options.summary(arguments)).savefig(arguments.plot)
+    output.emit(
+        arguments,
+        "\n".join(lines + theory.notes),
+        document | errors,
+        lambda: plots.simulation(result, theory, options.summary(arguments)),
+        written=[arguments.save],
+    )
 
 
 def _summaries(runs: Floats) -> list[str]:

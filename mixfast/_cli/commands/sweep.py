@@ -1,18 +1,19 @@
 """Simulate a grid of copulas, kernels, lam and theta from a TOML file, into one table and plot."""
 
 import argparse
+import codecs
 import csv
-import io
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from mixfast import SimulationResult, __version__, limits
-from mixfast._cli import options, output, report, running
+from mixfast._cli import options, output, plots, report, running
 from mixfast._cli.study_file import Grid, Point, parse_grid
 from mixfast._experiment.experiment import Experiment
-from mixfast._lib.archive import replacing
 from mixfast._lib.threads import Pool, check_threads
+from mixfast._lib.writing import is_stream
 from mixfast._study.checkpoint import claimed
 from mixfast._study.execution import checked_executor, execute
 from mixfast._study.result import ERRORS
@@ -30,8 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    table = arguments.output or Path(f"{arguments.study.stem}-results.csv")
-    plot = arguments.plot or table.with_suffix(".png")
+    default = Path(f"{arguments.study.stem}-results.csv")
+    table = arguments.output or default
+    is_file = not (table == output.STANDARD_OUTPUT or is_stream(table))
+    plot = arguments.plot or (table if is_file else default).with_suffix(".png")
     output.check_paths([table, plot], inputs=[arguments.study])
     output.check_plot_path(plot)
     limits.direct_hours = arguments.max_hours
@@ -41,7 +44,6 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.study} is not UTF-8 text, which TOML must be") from None
     results = _simulate(grid, arguments)
 
-    _write_table(table, grid, results)
     varied = [
         name
         for name, first in grid.points[0].settings.items()
@@ -52,13 +54,17 @@ def run(arguments: argparse.Namespace) -> None:
     for name in ERRORS:
         found = [getattr(result, name) for result in results]
         columns[name] = ["-" if e is None else f"{np.median(e[:, last]):.3e}" for e in found]
-    print(f"Median of {grid.runs} at t = {results[0].t[last]:,}, seed {results[0].seed}\n")
-    print(report.table(columns))
-    from mixfast._cli import plots
-
+    lines = [
+        f"Median of {grid.runs} at t = {results[0].t[last]:,}, seed {results[0].seed}\n",
+        report.table(columns),
+        f"\nEvery run is in {table}, and the picture in {plot}",
+    ]
     labels = [{name: point.settings[name] for name in varied} for point in grid.points]
-    plots.sweep(labels, results).savefig(plot)
-    print(f"\nEvery run is in {table}, and the picture in {plot}")
+    writers: list[tuple[Path, Callable[[Path], None]]] = [
+        (table, lambda path: _write_table(path, grid, results)),
+        (plot, lambda path: output.save_plot(path, plots.sweep(labels, results))),
+    ]
+    output.deliver(writers, "\n".join(lines))
 
 
 def _simulate(grid: Grid, arguments: argparse.Namespace) -> list[SimulationResult]:
@@ -95,9 +101,8 @@ def _brief(point: Point) -> str:
 
 def _write_table(path: Path, grid: Grid, results: list[SimulationResult]) -> None:
     """One row for each point, run and t."""
-    with replacing(path) as file:
-        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-        writer = csv.writer(text, lineterminator="\n")
+    with output.opened(path) as file:
+        writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
         writer.writerow(
             [*grid.points[0].settings, "engine", "seed", "version", "run", "t", *ERRORS]
         )
@@ -107,4 +112,3 @@ def _write_table(path: Path, grid: Grid, results: list[SimulationResult]) -> Non
             for run, column in np.ndindex(result.error_total.shape):
                 values = [None if each is None else float(each[run, column]) for each in errors]
                 writer.writerow([*shared, run, result.t[column], *values])
-        text.detach()
