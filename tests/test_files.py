@@ -187,11 +187,7 @@ def test_parquet_and_awkward_names(command):
         (CLEAN + "Total:,9999\nSource: NOAA,\n", "", "is a total"),
         (CLEAN.replace("317.3", "1,317.3"), "--sep ,", "row 2 of data.csv has more cells"),
         ("value\n1\n2\nvalue\n3\n4\n", "", "holds 'value'"),
-        (
-            CLEAN.replace("date", "\u2019").encode("cp1252"),
-            "--encoding latin-1",
-            "save it as UTF-8",
-        ),
+        (CLEAN.replace("317.3", '"1,317.3"'), "", "separate thousands"),
         (CLEAN, "--domain -1 1", "widen --domain"),
         (CLEAN, "--resume p.csv", "already reads"),
         (BODY, "", "needs a header"),
@@ -236,10 +232,10 @@ def test_a_large_file_is_not_kept_in_memory(run_python, tmp_path):
             file.write("value,note\n")
             file.writelines(f'{k},"{note}"\n' for k in range(n))
         peak = run_python(f"""
-import argparse, pathlib, numpy as np
+import pathlib, numpy as np
 from mixfast._cli.data.table import Table
-flags = argparse.Namespace(sep=None, decimal=".", encoding="utf-8")
-chunks = Table(pathlib.Path("data.csv"), ["value"], flags).chunks()
+from mixfast._cli.data.text import TextFormat
+chunks = Table(pathlib.Path("data.csv"), ["value"], TextFormat()).chunks()
 assert np.array_equal(np.vstack(list(chunks))[:, 0], np.arange({n}))
 print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 """)
@@ -247,12 +243,10 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
     assert peaks[1] < peaks[0] + 50  # megabytes, for 98 more of text
 
 
-def test_quoted_lines_that_look_like_rows_are_never_read_as_rows(command, monkeypatch):
+def test_quoted_lines_that_look_like_rows_are_never_read_as_rows(command):
     note = "\n7,8" * 1000
-    Path("data.csv").write_text("value,note\n" + "".join(f'{k},"{note}"\n' for k in range(5000)))
-    stated = report(command, FIT)
-    assert stated["rows"] == 5000
-    monkeypatch.setattr(table, "LARGEST_KEPT_BYTES", 0)
-    assert report(command, FIT + " --sep ,") == stated
-    status, out, err = command(FIT)
-    assert "state --sep" in err if status else json.loads(out) == stated
+    Path("data.csv").write_text("value,note\n" + "".join(f'{k},"{note}"\n' for k in range(1200)))
+    found = report(command, FIT)
+    assert found["rows"] == 1200
+    assert "row 1 of data.csv has a quoted cell" in found["notes"][0]
+    assert report(command, FIT + " --sep ,") == found

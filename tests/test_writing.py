@@ -140,8 +140,8 @@ def test_writers_of_one_file_never_mix(path):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_killed_command_leaves_nothing_past_the_next_run(command, inputs, number):
     code = f"""
-import os, signal, sys, mixfast._cli.commands.fit as fit
-vars(os).pop("O_TMPFILE", None)
+import signal, mixfast._cli.commands.fit as fit, mixfast._lib.drafts as drafts
+drafts._create_unnamed = lambda *_: None
 fit.Scores.add = lambda *_: signal.raise_signal({number:d})
 import mixfast.__main__
 """
@@ -179,7 +179,9 @@ def test_pipes_and_deleted_files_are_written_to(tmp_path):
 
 
 @pytest.mark.parametrize("line", [f"{FIT} --plot p.jpg", "sweep study.toml --plot p.svg"])
-def test_a_failed_plot_keeps_the_old_one(command, inputs, line):
+def test_a_failed_plot_keeps_the_old_one(command, inputs, line, monkeypatch):
+    # Under the limit, Python would cut short the cached bytecode of any module that it imports.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     (plot := Path(line.split()[-1])).write_text("old")
     command(f"{FIT} --plot warm-caches.png")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)

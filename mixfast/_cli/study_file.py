@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from mixfast import KernelLearner, Problem
 from mixfast._cli import options
 from mixfast._cli.specs import normal_form
+from mixfast._cli.targets import BUILT_IN
 from mixfast._lib.checks import count, real
 from mixfast._study.study import checkpoints
 
@@ -96,4 +97,6 @@ def _point(given: dict[str, Any]) -> Point:
     problem, learner = options.problem_from(flags), options.learner_from(flags)
     settings = options.settings(flags) | {"copula": flags.copula[0]}
     specs = {name: normal_form(settings[name]) for name in SPECS if settings[name] is not None}
+    if settings["target"].lower() in BUILT_IN:
+        settings["target"] = settings["target"].lower()
     return Point(settings | specs, problem, learner)

@@ -13,9 +13,11 @@ from mixfast._cli import options, output, plots, report
 from mixfast._cli.data.model_file import Fitted, fitted_from, load_learner
 from mixfast._cli.data.recipe import Recipe, Samples, Windows
 from mixfast._cli.data.scores import Baselines, Scores
-from mixfast._cli.data.table import Table, add_file_flags
+from mixfast._cli.data.table import Table
+from mixfast._cli.data.text import TextFormat, add_file_flags
 from mixfast._learner import defaults as _defaults
 from mixfast._lib.checks import Floats
+from mixfast._lib.limits import require_memory
 from mixfast._lib.progress import progress_bar
 
 # With a budget, time per row and memory stay flat.
@@ -67,12 +69,13 @@ def run(arguments: argparse.Namespace) -> None:
         )
     output.check_save_path(arguments.save)
     fitted = _resumed(arguments) if resumed else _new(arguments)
-    table, scores = Table(arguments.data, fitted.recipe.columns, arguments), Scores()
+    table = Table(arguments.data, fitted.recipe.columns, TextFormat.from_flags(arguments))
+    scores = Scores()
     counts = dict.fromkeys(("rows", "empty", "no_window", "warmup"), 0)
     has_files = any((arguments.save, arguments.plot, output.json_file(arguments)))
     shown = output.wants_progress(arguments)
     with (
-        progress_bar(table.n_rows() if shown else 0, shown=shown, unit="row") as advance,
+        progress_bar(table.estimated_rows() if shown else 0, shown=shown, unit="row") as advance,
         output.csv_writer(
             arguments.predictions, ("row", "actual", "prediction"), outlive_pipe=has_files
         ) as write,
@@ -88,7 +91,7 @@ def run(arguments: argparse.Namespace) -> None:
             raise ValueError(f"{arguments.data} leaves nothing to score: {_tally(counts)}")
     if arguments.save is not None:
         fitted.save(arguments.save)
-    _report(arguments, fitted, counts, scores)
+    _report(arguments, fitted, counts, scores, table.notes)
 
 
 def _new(arguments: argparse.Namespace) -> Fitted:
@@ -132,7 +135,7 @@ def _resumed(arguments: argparse.Namespace) -> Fitted:
 def _batches(
     table: Table, fitted: Fitted, counts: dict[str, int], advance: Callable[[int], None]
 ) -> Iterator[_Batch]:
-    for chunk in table.chunks():
+    for chunk in table.chunks(fitted.recipe.dim):
         if counts["rows"] == 0:
             fitted.note_opening(chunk)
         samples = fitted.windows.cut(chunk)
@@ -153,11 +156,14 @@ def _after_warm_up(
     wanted, held = WARM_UP if arguments.warmup is None else arguments.warmup, []
     if wanted < 2:
         raise ValueError("--warmup must be at least 2")
+    n = 0
     for batch in batches:
         held.append(batch)
-        if sum(len(each.baselines) for each in held) >= 2 * wanted:
+        n += len(batch.baselines)
+        # Standardising holds about five copies of the samples.
+        require_memory(40 * n * (fitted.recipe.dim + 5), "The warm-up", "Lower --warmup")
+        if n >= 2 * wanted:
             break
-    n = sum(len(each.baselines) for each in held)
     if n < 4:
         raise ValueError(f"{arguments.data} has too few complete samples, {n}: {_tally(counts)}")
     samples = Samples(*map(np.concatenate, zip(*(each.samples for each in held), strict=True)))
@@ -184,7 +190,11 @@ def _tally(counts: dict[str, int]) -> str:
 
 
 def _report(
-    arguments: argparse.Namespace, fitted: Fitted, counts: dict[str, int], scores: Scores
+    arguments: argparse.Namespace,
+    fitted: Fitted,
+    counts: dict[str, int],
+    scores: Scores,
+    notes: list[str],
 ) -> None:
     errors, learner = scores.mean_squares(), fitted.learner
     columns = {
@@ -196,6 +206,7 @@ def _report(
     }
     lines = [
         f"{_tally(counts)}, {scores.n:,} scored.",
+        *(f"Note: {note}." for note in notes),
         f"{learner!r} on the {learner.method} engine has seen {learner.n_seen:,} samples.\n",
         report.table(columns),
     ]
@@ -208,6 +219,7 @@ def _report(
         "n_seen": learner.n_seen,
         "method": learner.method,
         "mse": {name.replace(" ", "_"): value for name, value in errors.items()},
+        **({"notes": notes} if notes else {}),
     }
     output.emit(
         arguments,

@@ -11,7 +11,7 @@ import numpy as np
 from mixfast import __version__, mixing
 from mixfast._cli import options, output, plots, report
 from mixfast._cli.data.series import longest_stretch
-from mixfast._cli.data.table import add_file_flags
+from mixfast._cli.data.text import TextFormat, add_file_flags
 from mixfast._cli.specs import parse_copula
 from mixfast._numerics.markov import NotMixing
 from mixfast.copulas import Copula
@@ -93,7 +93,9 @@ def _compute(arguments: argparse.Namespace, lags: list[int]) -> None:
 def _estimate(arguments: argparse.Namespace, lags: list[int]) -> None:
     if arguments.column is None:
         raise ValueError("--data needs --column")
-    series, lines = longest_stretch(arguments)
+    series, lines = longest_stretch(
+        arguments.data, arguments.column, TextFormat.from_flags(arguments)
+    )
     with warnings.catch_warnings():
         # The report lists them, from `found.warnings`.
         warnings.simplefilter("ignore", RuntimeWarning)

@@ -10,7 +10,8 @@ from mixfast import KernelLearner
 from mixfast._cli import options, output
 from mixfast._cli.data.model_file import KEY, fitted_from, load_learner
 from mixfast._cli.data.recipe import Recipe, Samples, Windows
-from mixfast._cli.data.table import Table, add_file_flags
+from mixfast._cli.data.table import Table
+from mixfast._cli.data.text import TextFormat, add_file_flags
 from mixfast._lib.progress import progress_bar
 
 
@@ -37,10 +38,11 @@ def run(arguments: argparse.Namespace) -> None:
     learner = load_learner(arguments.model)
     recipe = _recipe(learner, arguments.model, options.column_list(arguments.features))
     optional = [] if recipe.memory else [recipe.target]
-    table, windows = Table(arguments.data, recipe.columns, arguments, optional), Windows(recipe)
+    table = Table(arguments.data, recipe.columns, TextFormat.from_flags(arguments), optional)
+    windows = Windows(recipe)
     shown, n_predicted = output.wants_progress(arguments), 0
     with (
-        progress_bar(table.n_rows() if shown else 0, shown=shown, unit="row") as advance,
+        progress_bar(table.estimated_rows() if shown else 0, shown=shown, unit="row") as advance,
         output.csv_writer(arguments.output, ("row", "actual", "prediction")) as write,
     ):
 
@@ -52,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
             write(samples.rows, samples.actual, predictions)
             return int(known.sum())
 
-        for chunk in table.chunks():
+        for chunk in table.chunks(recipe.dim):
             n_predicted += predict(windows.cut(chunk))
             advance(len(chunk))
         n_rows, n_missed = windows.n_rows, windows.n_rows - n_predicted
@@ -61,6 +63,8 @@ def run(arguments: argparse.Namespace) -> None:
             n_predicted += predict(windows.cut(np.array([[np.nan]])))
         if n_predicted == 0:
             raise ValueError(f"none of the {n_rows:,} rows of {arguments.data} has all its inputs")
+    for note in table.notes:
+        print(f"mixfast: {note}", file=sys.stderr)
     if n_missed:
         print(
             f"mixfast: {n_missed:,} of {n_rows:,} rows lack an input or a whole window of earlier "

@@ -1,18 +1,19 @@
 """One column of a table, read whole as a time series."""
 
-import argparse
+from pathlib import Path
 
 import numpy as np
 
 from mixfast._cli.data.table import Table
+from mixfast._cli.data.text import TextFormat
 from mixfast._lib.checks import Floats
 from mixfast._lib.limits import require_memory
 
 
-def longest_stretch(arguments: argparse.Namespace) -> tuple[Floats, list[str]]:
+def longest_stretch(path: Path, column: str, stated: TextFormat) -> tuple[Floats, list[str]]:
     """The longest run of consecutive values without a gap, and lines that report the choice."""
-    table = Table(arguments.data, [arguments.column], arguments)
-    require_memory(300 * table.n_rows(), f"Estimating from {arguments.data}", "Use a part of it")
+    table = Table(path, [column], stated)
+    require_memory(300 * table.estimated_rows(), f"Estimating from {path}", "Use a part of it")
     values = np.concatenate([np.empty(0), *(chunk[:, 0] for chunk in table.chunks())])
     gaps = np.concatenate([[-1], np.flatnonzero(np.isnan(values)), [len(values)]])
     longest = int(np.argmax(np.diff(gaps)))
@@ -23,4 +24,4 @@ def longest_stretch(arguments: argparse.Namespace) -> tuple[Floats, list[str]]:
             f"{len(values):,} rows, {len(gaps) - 2:,} skipped for empty cells. The longest stretch "
             f"without one is used: rows {first + 1:,} to {stop:,}."
         )
-    return values[first:stop], [note]
+    return values[first:stop], [note, *(f"Note: {each}." for each in table.notes)]

@@ -1,0 +1,79 @@
+"""What a `Table` needs from a file format, and the DuckDB connection that the formats share."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from mixfast._lib.extras import require_extra
+
+# Some consecutive rows, as an array for each expression that was selected.
+Block: TypeAlias = dict[str, np.ndarray]
+
+
+class UnreadableRow(Exception):
+    """The row after those already yielded cannot be read. The message completes "row N ..."."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    """An SQL condition on a row, and what follows where it holds.
+
+    The message completes "row N of FILE ...". A note is part of the command's report.
+    """
+
+    condition: str
+    level: Literal["error", "warning", "note"]
+    message: str
+    # Whether the condition is only the file's layout if every row meets it.
+    harmless_if_uniform: bool = False
+
+
+class Source(Protocol):
+    """A file whose cells are the text columns c0, c1, ... of an SQL relation."""
+
+    header: list[str]
+    decimal: str
+    # Whether a row without content is a missing observation, or is no row at all.
+    blank_rows_are_gaps: bool
+    # SQL conditions for a row without content, and for one labelled as a total.
+    is_blank: str
+    is_total: str
+
+    def checks(self, places: Sequence[int]) -> list[Check]:
+        """What can be wrong with a row, given the columns that are used."""
+
+    def select(self, expressions: Mapping[str, str]) -> Iterator[Block]:
+        """Evaluate SQL expressions on every row below the header, in order."""
+
+    def estimated_rows(self) -> int: ...
+
+
+@contextlib.contextmanager
+def database(path: Path) -> Iterator[Any]:
+    """A connection for reading `path`. DuckDB's errors become one line without SQL."""
+    require_extra("duckdb", "cli", "Reading a table")
+    import duckdb
+
+    # One thread and no file cache keep the memory flat. No extension is ever fetched.
+    settings: dict[str, Any] = {
+        "threads": 1,
+        "enable_external_file_cache": False,
+        "autoinstall_known_extensions": False,
+    }
+    try:
+        with duckdb.connect(config=settings) as connection:
+            yield connection
+    except (duckdb.Error, RuntimeError) as error:
+        if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        cause = re.split(r"\n\s*LINE \d", str(error))[0].rpartition("Error: ")[2]
+        raise ValueError(f"cannot read {path}: {cause[:300]}") from None
+
+
+def select_list(expressions: Mapping[str, str]) -> str:
+    return ", ".join(f"{sql} AS {name}" for name, sql in expressions.items())
