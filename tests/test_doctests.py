@@ -16,7 +16,7 @@ def modules_with_examples():
             yield ".".join(parts).removesuffix(".__init__")
 
 
-@pytest.mark.parametrize("name", [*modules_with_examples()])
+@pytest.mark.parametrize("name", [*modules_with_examples(), "mixfast.embed"])
 def test_the_examples_in_a_module(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # With no globals, an example must import what it uses.
