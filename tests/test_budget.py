@@ -9,7 +9,7 @@ from mixfast.kernels import RBF, Matern, Polynomial
 
 
 def n_terms(learner):
-    return learner._model.engine.n_terms
+    return learner._model.engine.store.n_terms
 
 
 def distance(learner, exact):

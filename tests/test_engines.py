@@ -165,7 +165,7 @@ def test_the_spectral_deviation_follows_tol(tol, length, dim):
 
 def test_a_looser_tol_buys_a_smaller_basis():
     sizes = [
-        mf.KernelLearner(RBF(0.1), domain=(0, 1), tol=tol)._model_for(2).choice.basis.n_active
+        mf.KernelLearner(RBF(0.1), domain=(0, 1), tol=tol)._options.engine(2).basis.n_active
         for tol in (1e-3, 1e-6, 1e-9, 1e-12)
     ]
     assert np.all(np.diff(sizes) > 0)

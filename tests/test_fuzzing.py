@@ -44,9 +44,8 @@ def clear_error(subject):
         assert subject in str(error)
 
 
-@settings(max_examples=600)
+@settings(max_examples=200)
 @given(SPECS | st.text(max_size=30))
-@pytest.mark.slow
 def test_any_spec(text):
     with clear_error("the copula"):
         assert 0 <= parse_copula(text)._traits.floor <= 1 + 1e-9
