@@ -320,3 +320,33 @@ def test_memory_stays_flat_over_a_stream(options, n):
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[-1] - held[1] < 20_000
+
+
+FORK_DURING_AN_UPDATE = """
+import os, threading, warnings, numpy as np, mixfast as mf
+warnings.simplefilter("ignore", DeprecationWarning)
+inside, forked = threading.Event(), threading.Event()
+def kernel(X, Y):
+    if threading.current_thread() is not threading.main_thread():
+        inside.set()
+        forked.wait()
+    return np.exp(-abs(X - Y.T))
+busy, idle = mf.KernelLearner(kernel), mf.KernelLearner(kernel)
+busy.learn_one(0.5, 1.0), idle.learn_one(0.5, 1.0)
+threading.Thread(target=busy.update, args=([0.2], [1.0])).start()
+inside.wait()
+if os.fork() == 0:
+    for use in (busy.norm, lambda: busy.predict(0.5), lambda: busy.update([0.1], [1.0])):
+        try:
+            use()
+        except RuntimeError as error:
+            print("forked" in str(error))
+    print(round(idle.predict(0.5), 2), flush=True)
+    os._exit(0)
+os.wait()
+forked.set()
+"""
+
+
+def test_a_fork_during_an_update_is_an_error_in_the_child(run_python):
+    assert run_python(FORK_DURING_AN_UPDATE).split() == ["True", "True", "True", "0.99"]

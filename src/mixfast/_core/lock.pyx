@@ -10,14 +10,28 @@ from cpython.pythread cimport (
     PyThread_release_lock,
 )
 
+import os
+
 
 cdef extern from "Python.h" nogil:
     int PY_LOCK_ACQUIRED
     int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible)
 
 
+cdef Py_ssize_t n_forks = 0
+
+
+def _count_fork():
+    global n_forks
+    n_forks += 1
+
+
+os.register_at_fork(after_in_child=_count_fork)
+
+
 cdef class Lock:
     def __cinit__(self):
+        self.n_forks = n_forks
         self.lock = PyThread_allocate_lock()
         if self.lock == NULL:
             raise MemoryError
@@ -26,18 +40,37 @@ cdef class Lock:
         if self.lock != NULL:
             PyThread_free_lock(self.lock)
 
-    cdef void acquire(self) noexcept nogil:
+    cdef int check_fork(self) except -1:
+        """No thread of a child takes the lock before this has passed, so a holder is long gone."""
+        if self.n_forks == n_forks:
+            return 0
+        if not PyThread_acquire_lock(self.lock, NOWAIT_LOCK):
+            raise RuntimeError(
+                "this process was forked while another thread was using this object, so its copy "
+                "may be half updated. Fork when no call is under way, or use the 'spawn' start "
+                "method"
+            )
+        PyThread_release_lock(self.lock)
+        self.n_forks = n_forks
+        return 0
+
+    cdef int acquire(self) except -1 nogil:
+        if self.n_forks != n_forks:
+            with gil:
+                self.check_fork()
         if PyThread_acquire_lock(self.lock, NOWAIT_LOCK):
-            return
+            return 0
         # The holder may need the GIL to finish, and the caller may or may not have it.
         with gil:
             with nogil:
                 PyThread_acquire_lock(self.lock, WAIT_LOCK)
+        return 0
 
     cdef void release(self) noexcept nogil:
         PyThread_release_lock(self.lock)
 
     def __enter__(self):
+        self.check_fork()
         cdef bint acquired = PyThread_acquire_lock(self.lock, NOWAIT_LOCK)
         while not acquired:
             PyErr_CheckSignals()
