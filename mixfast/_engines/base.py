@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from mixfast._core.store import Store
+from mixfast._engines.norms import norm_of_expansion, unit_of
 from mixfast._engines.space import Space
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats, real
@@ -171,8 +172,10 @@ class Engine(ABC):
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
         """In the K-norm, given this function's values on the other's grid."""
         # By the reproducing property, <f, other> is the sum of coefficient * f(point).
-        cross = (other.coefficients * (other.values - 2 * own_values)).sum()
-        return float(np.sqrt(max(self.norm(pool) ** 2 + cross, 0)))
+        own_norm = self.norm(pool)
+        unit = unit_of(other.values, own_values)
+        cross = (other.coefficients / unit * ((other.values - 2 * own_values) / unit)).sum()
+        return unit * math.sqrt(max((own_norm / unit) ** 2 + cross, 0))
 
     def _for_fixed_function(self) -> Self:
         engine = self.emptied()
@@ -200,12 +203,12 @@ class TermEngine(Engine):
 
     def check_state(self, state: dict[str, Any]) -> None:
         require_array(state["inner_products"], "inner_products", (3,))
+        if "peaks" in state:
+            require_array(state["peaks"], "peaks", (2,))
         super().check_state(state)
 
     def _norm_of_terms(self, pool: Pool) -> float:
-        """By the reproducing property, |f|^2 is the sum of coefficient * f(centre)."""
-        centres, coefficients = self.terms()
-        return float(np.sqrt(max((coefficients * self.predict(centres, pool)).sum(), 0)))
+        return norm_of_expansion(self.space, *self.terms(), lambda x: self.predict(x, pool))
 
 
 def require_no_overflow(values: Floats) -> None:

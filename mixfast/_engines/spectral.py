@@ -8,6 +8,7 @@ import numpy as np
 from mixfast._core.spectral import SpectralStore
 from mixfast._engines.base import Engine, Expansion, Notice, Steps, require_no_overflow
 from mixfast._engines.direct import Direct
+from mixfast._engines.norms import euclidean_norm
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -98,14 +99,13 @@ class Spectral(Engine):
         require_no_overflow(state["vectors"])
 
     def norm(self, pool: Pool) -> float:
-        # Not BLAS, whose bits depend on its threads.
-        return float(np.sqrt(np.square(self.store.coordinates()).sum()))
+        return euclidean_norm(self.store.coordinates())
 
     def expansion(self, grid: Grid, coefficients: Floats, values: Floats) -> Expansion:
         return Expansion(coefficients, values, self.holding(grid, coefficients).store.coordinates())
 
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
-        return float(np.sqrt(np.square(self.store.coordinates() - other.coordinates).sum()))
+        return euclidean_norm(self.store.coordinates() - other.coordinates)
 
     def start_as_copy(self, other: Engine) -> bool:
         if not (isinstance(other, Spectral) and other.basis == self.basis):

@@ -2,6 +2,8 @@
  * exponentials, taken across a batch of samples, and then only multiplications. */
 #include "feature_sums.h"
 
+#include <float.h>
+
 /* A wider vector would straddle the stores of the previous sample's window, and stall. */
 #define MF_MAX_LANES MF_ALIGN
 #include "vec.h"
@@ -353,4 +355,35 @@ static void add(const mf_basis *basis, double *weights, const double *x, const d
     sweep(ADD, basis, weights, x, coefficients, NULL, n, NULL, scratch);
 }
 
-const mf_feature_ops MF_VARIANT(mf_features) = {learn, evaluate, add};
+static void locate(const mf_basis *basis, const mf_product *product, const double *x, ptrdiff_t n,
+                   ptrdiff_t *places, double *scratch) {
+    double column[1 + MF_BATCH];
+    for (const mf_factor *f = product->factors; f < product->factors + product->n_factors; f++) {
+        gather(x + f->axis, basis->dim, n, column);
+        sow(f, column + 1, n, seeds_of(f, scratch));
+    }
+    for (ptrdiff_t i = 0; i < n; i++) places[i] = place_of(product, i, scratch);
+}
+
+/* A weight whose share of the sum of iterates is below this can no longer change that sum. */
+#define NEGLIGIBLE 0x1p-60
+
+static int fold(double *a, double *b, ptrdiff_t n, double scale, double weight) {
+    mask left = {0};
+    for (ptrdiff_t j = 0; j < n; j += LANES) {
+        const vec scaled = scale * load(a + j);
+        mask kept = (mask)(vabs(scaled) >= DBL_MIN);
+        if (b) {
+            const vec share = weight * load(a + j), sum = load(b + j) + share;
+            store(b + j, sum);
+            kept &= (mask)(vabs(share) >= NEGLIGIBLE * vabs(sum));
+        }
+        store(a + j, keep(kept, scaled));
+        left |= kept;
+    }
+    int any = 0;
+    for (int l = 0; l < LANES; l++) any |= left[l] != 0;
+    return any;
+}
+
+const mf_feature_ops MF_VARIANT(mf_features) = {learn, evaluate, add, locate, fold};

@@ -68,6 +68,12 @@ typedef struct {
     /* Add coefficients[i] p(x[i]) to channel 0. */
     void (*add)(const mf_basis *, double *weights, const double *x, const double *coefficients,
                 ptrdiff_t n, double *scratch);
+    /* Where the rows of one product are counted from, for each of n <= MF_BATCH samples. */
+    void (*locate)(const mf_basis *, const mf_product *, const double *x, ptrdiff_t n,
+                   ptrdiff_t *places, double *scratch);
+    /* b += weight a, unless b is NULL, and then a *= scale, for a multiple of MF_ALIGN weights.
+     * Those of a that can no longer matter become 0. Returns whether any of a is left. */
+    int (*fold)(double *a, double *b, ptrdiff_t n, double scale, double weight);
 } mf_feature_ops;
 
 MF_DISPATCH(mf_feature_ops, mf_features)

@@ -5,7 +5,8 @@ or the old one whose loss looks smallest if that is truly smaller. So the centre
 when they drift. What a projection misses is known exactly, and is added to the bound `lost`.
 """
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, fabs, ilogb, ldexp, sqrt
 from libc.string cimport memset
 
 from mixfast._core.direct cimport DirectStore, term_at
@@ -32,6 +33,8 @@ cdef struct Projection:
 
 cdef class BudgetStore(DirectStore):
     cdef Py_ssize_t budget
+    # A power of two that scales coefficients to about 1, so that their squares do not underflow.
+    cdef double per_unit
     # For each term: K(centre, centre), and the squared residual when it was last projected.
     cdef double[::1] diagonals, novelties
     cdef double[::1] row, centre, neighbours
@@ -67,12 +70,14 @@ cdef class BudgetStore(DirectStore):
     cdef void add(self, const double* x, double a, double b) noexcept nogil:
         cdef Projection new, old
         cdef Py_ssize_t newest = self.n_terms, weakest
-        cdef double loss
+        cdef double loss, size
         DirectStore.add(self, x, a, b)
         self.diagonals[newest] = self.kernel.diagonal(x)
         self.novelties[newest] = 0
         if self.n_terms <= self.budget:
             return
+        size = max(self.largest_value / (self.c_k * self.c_k), fabs(self.scale * a), DBL_MIN)
+        self.per_unit = ldexp(1, -ilogb(size))
         self.project(newest, &new)
         loss = self.loss(newest)
         weakest = self.weakest(newest)
@@ -91,8 +96,8 @@ cdef class BudgetStore(DirectStore):
     cdef inline double loss(self, Py_ssize_t index) noexcept nogil:
         """The squared norm that removing a term would take from the iterate and from the mean."""
         cdef const double* a = term_at(self, index) + self.dim * MF_TILE
-        cdef double in_iterate = self.scale * a[0]
-        cdef double in_mean = self.share_of_sum(a) * (1.0 / self.n_iterates)
+        cdef double in_iterate = self.scale * self.per_unit * a[0]
+        cdef double in_mean = self.share_of_sum(a) * (self.per_unit / self.n_iterates)
         return (in_iterate * in_iterate + in_mean * in_mean) * self.novelties[index]
 
     cdef inline Py_ssize_t weakest(self, Py_ssize_t n) noexcept nogil:

@@ -4,6 +4,7 @@ For a block of samples, the sums over the whole panels of stored centres do not 
 other, so threads share the samples. The last panel and the block's own triangle follow in order.
 """
 
+from libc.float cimport DBL_MIN
 from libc.math cimport fabs
 from libc.string cimport memmove, memset
 
@@ -76,9 +77,11 @@ cdef class DirectStore(TermStore):
 
     cdef void add_visited(self, const Addition* step) noexcept nogil:
         self.update_norm(step)
+        # An outlier must not loosen tol for good, so it fades, at half the rate of its term.
+        self.largest_value *= min(0.5 + 0.5 * step.stretch, 1.0)
         self.largest_value = max(self.largest_value, fabs(step.y))
         self.lost *= step.stretch
-        if self.lost < 1e-300:
+        if self.lost < DBL_MIN:
             self.lost = 0
         self.lost_from_sum += self.lost
         self.add(step.x, step.a, step.b)
@@ -155,6 +158,10 @@ cdef class DirectStore(TermStore):
         super().set_state(state)
         self.largest_value = state["largest_value"]
         self.lost, self.lost_from_sum = state["lost"], state["lost_from_sum"]
+        if "peaks" not in state:
+            # The coefficients remember any outlier.
+            sizes = np.square(self.c_k * state["terms"][:, self.dim:]).sum(axis=0)
+            self.peak_aa, self.peak_bb = max(self.aa, sizes[0]), max(self.bb, sizes[len(sizes) - 1])
         self.grow(table.shape[0])
         for i in range(table.shape[0]):
             DirectStore.add(self, &table[i, 0], table[i, self.dim], table[i, self.rows - 1])

@@ -3,6 +3,7 @@ modules = [
   'budget',
   'custom',
   'direct',
+  'folding',
   'handles',
   'hilbert_steps',
   'isa',

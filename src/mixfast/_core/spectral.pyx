@@ -1,8 +1,10 @@
 """The spectral engine's store: a fixed vector of weights on a finite basis of features."""
 
+from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t
 from libc.stdlib cimport calloc, free, malloc
 
+from mixfast._core.folding cimport Folder
 from mixfast._core.isa cimport active_isa
 from mixfast._core.store cimport Store, mf_steps
 
@@ -27,7 +29,7 @@ cdef extern from "feature_sums.h" nogil:
         const int32_t* parents
 
     ctypedef struct mf_row:
-        pass
+        int32_t place, first, end
 
     ctypedef struct mf_product:
         mf_factor factors[3]
@@ -49,6 +51,8 @@ cdef extern from "feature_sums.h" nogil:
                       double* sums, double* scratch) noexcept nogil
         void add(const mf_basis*, double* weights, const double* x, const double* coefficients,
                  Py_ssize_t n, double* scratch) noexcept nogil
+        void locate(const mf_basis*, const mf_product*, const double* x, Py_ssize_t n,
+                    ptrdiff_t* places, double* scratch) noexcept nogil
 
     const mf_feature_ops* mf_features(int isa)
 
@@ -62,7 +66,8 @@ cdef class SpectralStore(Store):
     cdef mf_basis spec
     cdef double[:, ::1] vectors
     cdef double[::1] scratch
-    cdef double step_nanoseconds
+    cdef Folder folder
+    cdef double n_active
 
     def __init__(self, basis, Py_ssize_t dim, bint average):
         cdef mf_product* products = <mf_product*> calloc(len(basis.products), sizeof(mf_product))
@@ -84,14 +89,14 @@ cdef class SpectralStore(Store):
                 n_scratch += MF_BATCH * MF_SEED + 2 * len(factor.padded_constants)
         self.vectors = aligned_zeros((self.channels, basis.size))
         self.scratch = aligned_zeros(n_scratch)
-        self.step_nanoseconds = self.channels * (10 + 0.5 * basis.n_active)
+        self.folder, self.n_active = Folder(self.vectors), basis.n_active
         self.fold_cost = basis.size
 
     def __dealloc__(self):
         free(<void*> self.spec.products)
 
     cdef double cost(self) noexcept nogil:
-        return self.step_nanoseconds
+        return self.channels * (10 + 0.5 * self.n_active)
 
     cdef int evaluate(self, const double* x, Py_ssize_t n, double* sums) except -1 nogil:
         cdef double* scratch = <double*> malloc(self.scratch.shape[0] * sizeof(double))
@@ -106,6 +111,7 @@ cdef class SpectralStore(Store):
                         Py_ssize_t n, double* sums) noexcept nogil:
         mf_features(active_isa()).learn(&self.spec, &self.vectors[0, 0], x, y, steps, n, sums,
                                         &self.scratch[0])
+        self.report_writes(x, n)
         return True
 
     cdef void visit(self, Py_ssize_t i, const double* x, double* sums) noexcept nogil:
@@ -118,15 +124,30 @@ cdef class SpectralStore(Store):
         ops.add(&self.spec, &self.vectors[0, 0], x, &a, 1, &self.scratch[0])
         if self.channels == 2:
             ops.add(&self.spec, &self.vectors[1, 0], x, &b, 1, &self.scratch[0])
+        self.report_writes(x, 1)
 
     cdef void fold(self, double scale, double weight) noexcept nogil:
-        cdef double* a = &self.vectors[0, 0]
-        cdef Py_ssize_t j, size = self.spec.size
-        if self.channels == 2:
-            for j in range(size):
-                a[size + j] += weight * a[j]
-        for j in range(size):
-            a[j] *= scale
+        self.folder.fold(scale, weight)
+
+    cdef inline void report_writes(self, const double* x, Py_ssize_t n) noexcept nogil:
+        """Tell the folder which weights the samples x have changed, if it wants to know."""
+        cdef Py_ssize_t p, done = 0
+        if not self.folder.wants_marks(n * self.n_active):
+            return
+        while done < n:
+            for p in range(self.spec.n_products):
+                self.mark(self.spec.products + p, x + done * self.dim, min(MF_BATCH, n - done))
+            done += MF_BATCH
+
+    cdef void mark(self, const mf_product* product, const double* x, Py_ssize_t n) noexcept nogil:
+        cdef ptrdiff_t places[MF_BATCH]
+        cdef const mf_row* row
+        cdef Py_ssize_t i, r
+        mf_features(active_isa()).locate(&self.spec, product, x, n, places, &self.scratch[0])
+        for i in range(n):
+            for r in range(product.n_rows):
+                row = product.rows + r
+                self.folder.mark(places[i] + row.place + row.first, places[i] + row.place + row.end)
 
     def features(self, const double[:, ::1] x):
         """A dense row of features for each point."""
@@ -145,6 +166,7 @@ cdef class SpectralStore(Store):
 
     def set_initial_coordinates(self, coordinates):
         np.asarray(self.vectors)[0] = coordinates
+        self.folder.tracking = False
 
     def get_state(self):
         return super().get_state() | {"vectors": np.array(self.vectors)}
@@ -152,6 +174,7 @@ cdef class SpectralStore(Store):
     def set_state(self, state):
         super().set_state(state)
         np.asarray(self.vectors)[:] = state["vectors"]
+        self.folder.tracking = False
 
 
 cdef mf_factor compiled_factor(factor, Py_ssize_t axis, Py_ssize_t stride,

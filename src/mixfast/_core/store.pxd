@@ -53,5 +53,7 @@ cdef class Store:
 cdef class TermStore(Store):
     cdef CompiledKernel kernel
     cdef double aa, ab, bb
+    # The largest that aa and bb have been, which sets the size of their rounding errors.
+    cdef double peak_aa, peak_bb
 
     cdef void update_norm(self, const Addition* step) noexcept nogil

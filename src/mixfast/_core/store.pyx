@@ -12,6 +12,11 @@ from libc.math cimport fabs, sqrt
 
 import numpy as np
 
+# A running square is trusted down to this share of its peak, and while it is far from underflow.
+cdef double LEAST_SHARE = 1e-5, LEAST_SQUARE = 1e-250
+# Stands for a peak that was not recorded.
+cdef double UNKNOWN_PEAK = 1e290
+
 
 cdef class Store:
     """Callers check their input, and keep two threads from changing one store."""
@@ -134,29 +139,39 @@ cdef class TermStore(Store):
         cdef double a = step.a, b = step.b, diagonal = self.kernel.diagonal(step.x)
         cdef const double* sums = step.sums
         self.aa += a * (2 * sums[0] + a * diagonal)
+        self.peak_aa = max(self.peak_aa, self.aa)
         if self.channels == 2:
             self.ab += a * sums[1] + b * (sums[0] + a * diagonal)
             self.bb += b * (2 * sums[1] + b * diagonal)
+            self.peak_bb = max(self.peak_bb, self.bb)
 
     cdef void fold(self, double scale, double weight) noexcept nogil:
         if self.channels == 2:
             self.bb += weight * (2 * self.ab + weight * self.aa)
             self.ab = scale * (self.ab + weight * self.aa)
+            self.peak_bb = min(self.peak_bb + weight * weight * self.peak_aa, UNKNOWN_PEAK)
         self.aa *= scale * scale
+        self.peak_aa *= scale * scale
 
     def set_initial_norm(self, double norm):
-        self.aa = norm * norm
+        self.aa = self.peak_aa = norm * norm
 
     def running_norm(self):
         """The K-norm of the function that predicts, or None if it must come from the terms."""
-        if self.channels == 1:
-            return fabs(self.scale) * sqrt(max(self.aa, 0.0))
-        squared = self.weight * (self.weight * self.aa + 2 * self.ab) + self.bb
-        return sqrt(max(squared, 0.0)) / self.n_iterates
+        squared, peak, factor = self.aa, self.peak_aa, fabs(self.scale)
+        if self.channels == 2:
+            squared = self.weight * (self.weight * self.aa + 2 * self.ab) + self.bb
+            peak = self.weight * self.weight * self.peak_aa + self.peak_bb
+            factor = 1.0 / self.n_iterates
+        return factor * sqrt(squared) if squared > max(LEAST_SHARE * peak, LEAST_SQUARE) else None
 
     def get_state(self):
-        return super().get_state() | {"inner_products": np.array([self.aa, self.ab, self.bb])}
+        return super().get_state() | {
+            "inner_products": np.array([self.aa, self.ab, self.bb]),
+            "peaks": np.array([self.peak_aa, self.peak_bb]),
+        }
 
     def set_state(self, state):
         super().set_state(state)
         self.aa, self.ab, self.bb = state["inner_products"]
+        self.peak_aa, self.peak_bb = state.get("peaks", (UNKNOWN_PEAK, UNKNOWN_PEAK))
