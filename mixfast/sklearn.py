@@ -8,8 +8,12 @@ from numpy.typing import ArrayLike
 from mixfast import kernels
 from mixfast._learner import defaults as _defaults
 from mixfast._learner.learner import KernelLearner
+from mixfast._learner.learner import options_of as _options_of
+from mixfast._learner.learner import with_options as _with_options
 from mixfast._learner.options import OPTION_NAMES as _OPTION_NAMES
+from mixfast._learner.options import Options as _Options
 from mixfast._lib.checks import Floats
+from mixfast._lib.checks import require_unmasked_numbers as _require_unmasked_numbers
 from mixfast._lib.extras import require_extra
 
 require_extra("sklearn", "sklearn", "mixfast.sklearn")
@@ -105,11 +109,20 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         -------
         self
         """
+        before = dict(vars(self))
         self.__dict__.pop("learner_", None)
-        return self.partial_fit(X, y)
+        try:
+            return self.partial_fit(X, y)
+        except BaseException:
+            # A refused fit leaves the last one usable.
+            self.__dict__ = before
+            raise
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Go on learning. Any split of the rows into calls gives the model that `fit` does.
+
+        After `set_params`, new values of lam, theta, step, t0 and n_threads apply from the next
+        row on. A change to any other parameter raises a ValueError, because it needs a new `fit`.
 
         Parameters
         ----------
@@ -120,11 +133,14 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         -------
         self
         """
+        _require_unmasked_numbers("X", X)
+        _require_unmasked_numbers("y", y)
         fitted = self.__sklearn_is_fitted__()
         rows, targets = validate_data(
             self, X, y, reset=not fitted, dtype=np.float64, y_numeric=True
         )
-        learner = self.learner_ if fitted else self._new_learner(rows.shape[1])
+        options = self._options_for(rows.shape[1])
+        learner = self._learner_with(options) if fitted else KernelLearner(**vars(options))
         learner.update(rows, targets)
         self.learner_: KernelLearner = learner
         return self
@@ -141,14 +157,40 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         ndarray of shape (n,)
         """
         check_is_fitted(self)
+        _require_unmasked_numbers("X", X)
         return self.learner_.predict(validate_data(self, X, reset=False, dtype=np.float64))
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The coefficient of determination, R^2, of the predictions.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, d)
+        y : array_like of shape (n,)
+        sample_weight : array_like of shape (n,), optional
+
+        Returns
+        -------
+        float
+        """
+        _require_unmasked_numbers("y", y)
+        _require_unmasked_numbers("sample_weight", sample_weight)
+        return super().score(X, y, sample_weight)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "learner_")
 
-    def _new_learner(self, dim: int) -> KernelLearner:
+    def _options_for(self, dim: int) -> _Options:
         options = {name: getattr(self, name) for name in _OPTION_NAMES}
-        return KernelLearner(self._kernel_for(dim), n_threads=self.n_threads, **options)
+        return _Options(self._kernel_for(dim), n_threads=self.n_threads, **options)
+
+    def _learner_with(self, options: _Options) -> KernelLearner:
+        if options == _options_of(self.learner_):
+            return self.learner_
+        try:
+            return _with_options(self.learner_, options)
+        except ValueError as error:
+            raise ValueError(f"{error}; call fit to start afresh") from None
 
     def _kernel_for(self, dim: int) -> Any:
         if not isinstance(self.kernel, str):

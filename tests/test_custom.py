@@ -94,3 +94,24 @@ def test_a_subclass_with_the_wrong_derivative_is_refused():
 
     with pytest.raises(ValueError, match=r"derivative of Swapped\.cdf"):
         mf.CopulaChain(Swapped(Clayton(2))).sample(3)
+
+
+def test_a_kernel_for_part_of_the_line_asks_for_its_domain():
+    bridge = mf.kernels.Custom(lambda X, Y: np.minimum(X, Y.T) - X * Y.T, c_k=1.5)
+    for kernel in (bridge, lambda X, Y: np.sqrt(1 - X) * np.sqrt(1 - Y.T)):
+        with pytest.raises(ValueError, match=r"tried on \[0.1, 3.1\].*pass domain"):
+            mf.KernelLearner(kernel).update([0.2, 0.7], [1, 2])
+    got = mf.KernelLearner(bridge, domain=(0, 1)).update([0.2, 0.7], [1, 2])
+    assert got == pytest.approx([0, 0.06 / 2.26])
+
+
+def test_a_kernel_subclass_that_overrides_its_values_is_used():
+    class Squared(mf.kernels.RBF):
+        def __call__(self, X, Y=None):
+            return super().__call__(X, Y) ** 2
+
+    x = np.linspace(0, 1, 20)
+    expected = mf.KernelLearner(mf.kernels.RBF(0.5**0.5)).update(x, x)
+    assert mf.KernelLearner(Squared(1), domain=(0, 1)).update(x, x) == pytest.approx(expected)
+    with pytest.raises(TypeError, match="overrides __call__"):
+        2 * Squared(1)

@@ -52,3 +52,27 @@ def test_grid_search_in_processes_on_a_data_frame():
 def test_an_unknown_kernel_is_named():
     with pytest.raises(ValueError, match="not 'cubic'"):
         OnlineKernelRegressor("cubic").fit(np.eye(3), np.ones(3))
+
+
+def test_partial_fit_follows_set_params():
+    X, y = np.array([[0.0], [1.0]]), np.array([1.0, 2.0])
+    model = OnlineKernelRegressor(theta=0).partial_fit(X[:1], y[:1])
+    before = model.predict(X[1:])
+    model.set_params(step=0.01).partial_fit(X[1:], y[1:])
+    assert model.predict(X[1:]) == pytest.approx(before + 0.01 * (2 - before))
+    assert (model.learner_.step, model.learner_.n_seen) == (0.01, 2)
+
+    for name, value in [("length_scale", 3), ("average", True), ("budget", 5), ("domain", (0, 1))]:
+        original = model.get_params()[name]
+        with pytest.raises(ValueError, match=r"cannot change.*call fit"):
+            model.set_params(**{name: value}).partial_fit(X, y)
+        model.set_params(**{name: original})
+    assert model.partial_fit(X, y).learner_.n_seen == 4
+
+
+def test_a_refused_fit_keeps_the_last_one():
+    model = OnlineKernelRegressor().fit([[0.0], [1.0]], [1.0, 2.0])
+    before = model.predict([[0.5]])
+    with pytest.raises(ValueError, match="past"):
+        model.fit([[0.0, 1.0]], [1e200])
+    assert model.predict([[0.5]]) == before

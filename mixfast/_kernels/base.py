@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from mixfast._kernels.terms import Term, Terms, VectorForm
 from mixfast._lib.checks import Floats, points, real, require_moderate
+from mixfast._lib.columns import column_names, in_known_order
 from mixfast._lib.limits import require_memory
 from mixfast._numerics.feature_maps import FeatureMap
 from mixfast._pickle import PickledByPublicName
@@ -58,6 +59,7 @@ class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
         terms = self._terms
         left = points("X", X, terms.dim)
         right = left if Y is None else points("Y", Y, left.shape[1])
+        right = in_known_order("Y", right, column_names(Y), column_names(X), stacklevel=2)
         for name, rows in (("X", left), ("Y", right)):
             require_moderate(name, rows)
             terms.check_points(name, rows)
@@ -69,12 +71,14 @@ class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
         return terms.gram(left, right)
 
     def __add__(self, other: "Kernel") -> "Kernel":
-        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+        if not isinstance(other, Kernel):
+            return NotImplemented
+        return Sum(_as_part(self), _as_part(other))
 
     def __mul__(self, factor: float) -> "Kernel":
         if not isinstance(factor, numbers.Real):
             return NotImplemented
-        return Scaled(real("a kernel's factor", factor, 1e-50, 1e50), self)
+        return Scaled(real("a kernel's factor", factor, 1e-50, 1e50), _as_part(self))
 
     __rmul__ = __mul__
 
@@ -83,6 +87,20 @@ class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, vars(self).values()))})"
+
+
+def overrides_call(kernel: Kernel) -> bool:
+    """Whether a user's subclass gives its own values, which its terms know nothing of."""
+    return type(kernel).__call__ is not Kernel.__call__
+
+
+def _as_part(kernel: Kernel) -> Kernel:
+    if overrides_call(kernel):
+        raise TypeError(
+            f"{type(kernel).__name__} overrides __call__; to scale or add it, wrap it in "
+            "kernels.Custom"
+        )
+    return kernel
 
 
 def terms_of(kernel: Kernel) -> Terms:

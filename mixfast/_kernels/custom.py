@@ -8,8 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import embed
-from mixfast._kernels.base import Elementary, Kernel
+from mixfast._kernels.base import Elementary, Kernel, overrides_call
 from mixfast._lib.checks import LARGEST, Floats, floats, real
+
+# The relative error that a kernel function's values may have.
+_SLACK = 1e-6
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -73,23 +76,36 @@ class Custom(Elementary):
         x = 0.1 + 3 * shares if anywhere else low + shares * (high - low)
         x = x if anywhere else np.vstack([x, low, high, np.clip(0, low, high)]).clip(low, high)
         try:
-            gram, diagonal = self._gram(x[:48], x[:47]), self._diagonal(x)
+            diagonal = self._checked_diagonal(x)
         except ValueError as error:
+            if not anywhere:
+                raise
             raise ValueError(
-                f"the kernel function failed on trial points: {error}. It must map arrays of shape "
-                "(n, d) and (m, d) to their (n, m) Gram matrix"
+                f"{error}. Without a domain it is tried on [0.1, 3.1]; if it is meant for other "
+                "inputs, pass domain=(low, high)"
             ) from error
-        square, slack = gram[:47], 1e-6 * diagonal.max()
-        if np.abs(square - square.T).max() > slack or np.linalg.eigvalsh(square)[0] < -47 * slack:
-            raise ValueError("the kernel function is not symmetric and positive semi-definite")
         if self.c_k is not None:
             return self.c_k**2
-        if anywhere and np.ptp(diagonal) > slack:
+        if anywhere and np.ptp(diagonal) > _SLACK * diagonal.max():
             raise ValueError(
                 "the kernel function's K(x, x) varies, and the step size depends on its supremum; "
                 "pass domain=(low, high), or kernels.Custom(function, c_k=...)"
             )
         return float(diagonal.max())
+
+    def _checked_diagonal(self, x: Floats) -> Floats:
+        try:
+            with np.errstate(all="ignore"):
+                gram, diagonal = self._gram(x[:48], x[:47]), self._diagonal(x)
+        except (ValueError, IndexError) as error:
+            raise ValueError(
+                f"the kernel function failed on trial points: {error}. It must map arrays of shape "
+                "(n, d) and (m, d) to their (n, m) Gram matrix"
+            ) from error
+        square, slack = gram[:47], _SLACK * diagonal.max()
+        if np.abs(square - square.T).max() > slack or np.linalg.eigvalsh(square)[0] < -47 * slack:
+            raise ValueError("the kernel function is not symmetric and positive semi-definite")
+        return diagonal
 
     @property
     def _largest_diagonal_is_estimated(self) -> bool:
@@ -101,4 +117,4 @@ class Custom(Elementary):
 
 
 def as_kernel(kernel: Any) -> Kernel:
-    return kernel if isinstance(kernel, Kernel) else Custom(kernel)
+    return kernel if isinstance(kernel, Kernel) and not overrides_call(kernel) else Custom(kernel)

@@ -19,6 +19,7 @@ from mixfast._learner.model import Model
 from mixfast._learner.options import Options
 from mixfast._lib import archive
 from mixfast._lib.checks import LARGEST, Floats, count, floats, points, require_moderate
+from mixfast._lib.columns import Names, column_names, in_known_order, row_names
 from mixfast._lib.threads import Pool
 from mixfast._pickle import PickledByPublicName
 from mixfast.kernels import Kernel
@@ -122,6 +123,7 @@ class KernelLearner(PickledByPublicName):
         )
         self._lock = Lock()
         self._model = None if initial is None else self._model_from(initial)
+        self._columns = _columns_of(initial)
         # A function may need inputs of a dimension that is not known yet.
         premature = options.dim is None and not terms_of(self.kernel).vectorised
         if self._model is None and not options.lacks_domain and not premature:
@@ -154,6 +156,7 @@ class KernelLearner(PickledByPublicName):
         Parameters
         ----------
         x : array_like of shape (n,) or (n, d)
+            The column names of the first data frame are kept, and later frames are read by name.
         y : array_like of shape (n,)
 
         Returns
@@ -162,7 +165,7 @@ class KernelLearner(PickledByPublicName):
             The prediction for each sample, made just before it was learnt.
         """
         with self._lock:
-            return self._update(x, y)
+            return self._update(x, y, column_names(x))
 
     def learn_one(self, x: ArrayLike, y: float) -> float:
         """Learn one sample.
@@ -189,7 +192,7 @@ class KernelLearner(PickledByPublicName):
                     f"learn_one takes one point and one number, not shapes {point.shape} and "
                     f"{target.shape}; update takes many"
                 )
-            return float(self._update(point.reshape(1, -1), target.reshape(1))[0])
+            return float(self._update(point.reshape(1, -1), target.reshape(1), row_names(x))[0])
 
     def predict(self, x: ArrayLike) -> Floats:
         """Evaluate the learnt function.
@@ -202,12 +205,13 @@ class KernelLearner(PickledByPublicName):
         -------
         ndarray of shape (n,), or a number for a number
         """
-        array = floats("x", x)
+        given = floats("x", x)
+        array = given.reshape(1) if given.ndim == 0 else given
         with self._lock, Pool(self.n_threads) as pool:
-            rows, model = self._checked_points(array.reshape(1) if array.ndim == 0 else array)
+            rows, model = self._checked_points(array, column_names(x), stacklevel=2)
             model.engine.require_time_to_predict(len(rows))
             values = model.engine.predict(rows, pool)
-        return values[0] if array.ndim == 0 else values
+        return values[0] if given.ndim == 0 else values
 
     def norm(self) -> float:
         """The norm of the learnt function in the kernel's Hilbert space.
@@ -231,6 +235,7 @@ class KernelLearner(PickledByPublicName):
         document = {
             "settings": state["settings"] | {"kernel": record_of(self.kernel)},
             "model": state["model"],
+            "columns": state["columns"],
             "metadata": json.dumps(self.metadata),
         }
         archive.write(path, "learner", document)
@@ -263,9 +268,13 @@ class KernelLearner(PickledByPublicName):
     def __getstate__(self) -> dict[str, Any]:
         """Plain values and arrays only, so that a pickle does not depend on private classes."""
         with self._lock:
-            model = self._model and self._model.get_state()
-        options, metadata = dict(vars(self._options)), dict(self.metadata)
-        return {"format": STATE_FORMAT, "settings": options, "model": model, "metadata": metadata}
+            return {
+                "format": STATE_FORMAT,
+                "settings": dict(vars(self._options)),
+                "model": self._model and self._model.get_state(),
+                "columns": self._columns and list(self._columns),
+                "metadata": dict(self.metadata),
+            }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > STATE_FORMAT:
@@ -274,6 +283,7 @@ class KernelLearner(PickledByPublicName):
         self._lock = Lock()
         stored = state["model"]
         self._model = None if stored is None else Model.from_state(self._options, stored)
+        self._columns = _stored_columns(state.get("columns"), self._model)
         self.metadata = {**state["metadata"]}
 
     def _model_from(self, initial: Initial) -> Model | None:
@@ -287,14 +297,17 @@ class KernelLearner(PickledByPublicName):
         with initial._lock:
             return initial._model and starting.from_model(options, initial._model)
 
-    def _checked_points(self, x: ArrayLike) -> tuple[Floats, Model]:
+    def _checked_points(
+        self, x: ArrayLike, names: Names = None, stacklevel: int = 1
+    ) -> tuple[Floats, Model]:
         rows = points("x", x, self._model.space.dim if self._model else self._options.dim)
+        rows = in_known_order("x", rows, names, self._columns, stacklevel + 1)
         model = self._model or Model.new(self._options, rows.shape[1])
         model.check_points("x", rows)
         return rows, model
 
-    def _update(self, x: ArrayLike, y: ArrayLike) -> Floats:
-        rows, model = self._checked_points(x)
+    def _update(self, x: ArrayLike, y: ArrayLike, names: Names) -> Floats:
+        rows, model = self._checked_points(x, names, stacklevel=3)
         targets = floats("y", y)
         if targets.shape != (len(rows),):
             raise ValueError(
@@ -306,9 +319,34 @@ class KernelLearner(PickledByPublicName):
             return np.empty(0)
         model.foresee(Workload(len(rows), model.n_seen), stacklevel=3)
         model.engine.store.expect(len(rows))
-        self._model = model
+        self._model, self._columns = model, self._columns or names
         with Pool(self.n_threads) as pool:
             return model.learn(rows, targets, pool)
+
+
+def _columns_of(initial: Initial) -> Names:
+    if isinstance(initial, KernelLearner):
+        return initial._columns
+    return None if initial is None else column_names(initial[0])
+
+
+def _stored_columns(names: Any, model: Model | None) -> Names:
+    if names is None:
+        return None
+    fitting = isinstance(names, list) and model is not None and len(names) == model.space.dim
+    archive.require(
+        fitting and all(isinstance(each, str) for each in names), "a name for each column"
+    )
+    return tuple(names)
+
+
+def with_options(learner: KernelLearner, options: Options) -> KernelLearner:
+    """A copy that goes on from the same function and step number, with other step sizes."""
+    if fixed := learner._options.fixed_differences(options):
+        raise ValueError(f"{' and '.join(fixed)} cannot change once learning has begun")
+    changed = KernelLearner.__new__(KernelLearner)
+    changed.__setstate__(learner.__getstate__() | {"settings": vars(options)})
+    return changed
 
 
 def options_of(learner: KernelLearner) -> Options:

@@ -74,6 +74,11 @@ class Options:
     def lacks_domain(self) -> bool:
         return self.domain is None and not terms_of(self.kernel).bounded
 
+    def fixed_differences(self, other: "Options") -> list[str]:
+        """The options that differ from `other`'s, among those that shape the stored function."""
+        free = ("lam", "theta", "step", "t0", "n_threads")
+        return [k for k, value in vars(self).items() if k not in free and value != vars(other)[k]]
+
     def engine(self, dim: int) -> Engine:
         """The engine that these options select."""
         return choose_engine(self._space(dim), self.method, **self._for_engine)

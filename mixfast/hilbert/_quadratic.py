@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._chains.finite_chain import FiniteChain
-from mixfast._lib.checks import SUM_TOLERANCE, Floats, floats, require_moderate
+from mixfast._lib.checks import Floats, floats, probabilities, require_moderate, rounding_of
 from mixfast._pickle import PickledByPublicName
 from mixfast.bounds import Hilbert
 
@@ -30,11 +30,13 @@ def checked_potentials(A: ArrayLike, B: ArrayLike) -> Potentials:
     require_moderate("A", operators)
     require_moderate("B", shifts)
     sizes = np.abs(operators).max(axis=(1, 2))
-    skew = np.abs(operators - operators.transpose(0, 2, 1)).max(axis=(1, 2)) > 1e-12 * sizes
+    slack = max(1e-12, 4 * rounding_of(A))
+    skew = np.abs(operators - operators.transpose(0, 2, 1)).max(axis=(1, 2)) > slack * sizes
     if skew.any():
         raise ValueError(
             f"A[{np.argmax(skew)}] is not symmetric, so it is no potential's curvature"
         )
+    operators = (operators + operators.transpose(0, 2, 1)) / 2
     spectra = np.linalg.eigvalsh(operators)
     # Rounding can make a singular matrix look definite.
     if (flat := spectra[:, 0] <= np.maximum(1e-15 * spectra[:, -1], 1e-100)).any():
@@ -109,8 +111,9 @@ def constants(A: ArrayLike, B: ArrayLike, chain: FiniteChain | ArrayLike) -> Con
     (array([-1.5,  0.6]), 1.0, 2.0)
     """
     operators, shifts, kappa, eta = checked_potentials(A, B)
-    law = chain.stationary if isinstance(chain, FiniteChain) else floats("chain", chain)
-    if law.shape != (len(shifts),) or not (law.min() >= 0 and abs(law.sum() - 1) <= SUM_TOLERANCE):
+    given = chain.stationary if isinstance(chain, FiniteChain) else chain
+    law = probabilities("the probabilities in chain", given)
+    if law.shape != (len(shifts),):
         raise ValueError(
             f"A has {len(shifts)} states, so chain must be a FiniteChain on as many, or as many "
             "probabilities that sum to 1"

@@ -18,7 +18,7 @@ from mixfast._copulas.rotation import RotatedLaw, reflect
 from mixfast._copulas.traits import Traits
 from mixfast._copulas.transition import Transition
 from mixfast._core import step as steps
-from mixfast._lib.checks import SUM_TOLERANCE, Floats, floats
+from mixfast._lib.checks import Floats, floats, probabilities
 
 # A product of mixtures is written out as a mixture up to this many parts.
 MOST_PARTS = 64
@@ -143,8 +143,7 @@ class Mixture(Builtin, law=MixtureLaw):
                 f"there are {len(self.components)} components, so weights must have shape "
                 f"({len(self.components)},), not {weights.shape}"
             )
-        if not (weights.min() >= 0 and abs(weights.sum() - 1) <= SUM_TOLERANCE):
-            raise ValueError(f"weights must be at least 0 and sum to 1, not {weights.tolist()}")
+        weights = probabilities("weights", self.weights)
         object.__setattr__(self, "components", tuple(self.components))
         object.__setattr__(self, "weights", tuple(weights.tolist()))
 
