@@ -27,12 +27,12 @@ _FAR = 37.0
 
 
 def meshes_for(copula: Law, reach: float = REACH) -> list[Mesh]:
-    """Nodes that are exact to about 1e-8, or else cells and coarser cells to check them by."""
+    """A mesh and a coarser one to check it by: nodes if they resolve the density, else cells."""
     traits = copula.traits
     if traits.smooth and not traits.atoms:
         nodes = Nodes.resolving(list(copula.leaves()), traits, MOST_NODES, reach)
-        if next(nodes, None) and (finer := next(nodes, None)):
-            return [finer]
+        if (coarser := next(nodes, None)) and (finer := next(nodes, None)):
+            return [finer, coarser]
     return [Cells.by_score(3, traits), Cells.by_score(2, traits)]
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mixfast._copulas.law import Law
 from mixfast._copulas.mesh import Mesh
@@ -65,6 +66,21 @@ class Nodes(Mesh):
     def conditional(self, outcome: Outcome) -> Floats:
         return outcome.cdf[1:-1] + self.levels.p
 
+    def check_starts(self, every: bool) -> NDArray[np.intp]:
+        """The numbers of the nodes among the searched starts: every one, or about 24 of them."""
+        if every:
+            return np.flatnonzero(np.abs(self.logits) <= SEARCHED)
+        logits = np.sinh(np.linspace(-1, 1, 24) * math.asinh(SEARCHED))
+        return np.unique(self._places(logits).round().astype(np.intp))
+
+    def distances_from(self, logits: Floats, outcome: Outcome) -> Floats:
+        """The distances from the uniform law for the limit at 0, these starts and that at 1."""
+        missing = outcome.same + outcome.opposite
+        rows = outcome.cdf - missing * self.levels.p if missing else outcome.cdf
+        first, last = variation.distances(rows[[0, -1]], missing, True)
+        inner = variation.distances_between(rows[1:-1], missing, self._places(logits))
+        return np.concatenate([[first], inner, [last]])
+
     def _at(self, places: Floats) -> tuple[Floats, Floats]:
         """The logit at fractional node numbers, and du over d(number)."""
         x, (low, high) = (places - self._centre) * self.spacing, self._thinning
@@ -100,18 +116,31 @@ class Nodes(Mesh):
     def _largest(self, rows: Floats, missing: float) -> float:
         # Starts further out lose mass off the mesh, and the limits stand for them.
         low, high = self._places([-SEARCHED, SEARCHED])
-        places, best = np.linspace(low, high, 200), 0.0
-        for _ in range(3):
-            found = variation.distances_between(rows[1:-1], missing, places)
-            k, best = int(np.argmax(found)), max(best, found.max())
-            places = np.linspace(places[max(k - 1, 0)], places[min(k + 1, len(found) - 1)], 21)
+        places = np.linspace(low, high, 200)
+        found = variation.distances_between(rows[1:-1], missing, places)
+        padded = np.pad(found, 1)
+        peaks = np.flatnonzero((found >= padded[:-2]) & (found >= padded[2:]))
+        best = found.max()
+        # The highest peak on the grid need not be the highest between its points.
+        for k in peaks[np.argsort(found[peaks])[-4:]]:
+            near = places
+            for _ in range(3):
+                near = np.linspace(near[max(k - 1, 0)], near[min(k + 1, len(near) - 1)], 21)
+                values = variation.distances_between(rows[1:-1], missing, near)
+                k, best = values.argmax(), max(best, values.max())
         return max(best, variation.distances(rows[[0, -1]], missing, True).max())
 
     def _outermost(self, rows: Floats, missing: float) -> Floats:
         return variation.distances_between(rows, missing, self._places([-SEARCHED, SEARCHED]))
 
-    def _places(self, logits: list[float]) -> Floats:
-        return np.interp(logits, self.logits, np.arange(len(self.logits)))
+    def _places(self, logits: list[float] | Floats) -> Floats:
+        """The fractional node numbers of these logits: an interpolation, then Newton steps."""
+        places = np.interp(logits, self.logits, np.arange(len(self.logits)))
+        for _ in range(2):
+            found, shares = self._at(places)
+            u = Prob.from_logit(found)
+            places -= (found - logits) * u.p * u.q / shares
+        return places
 
 
 def _released_beyond(law: Law, reach: float) -> float:

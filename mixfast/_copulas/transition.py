@@ -66,7 +66,7 @@ class Powers:
         self._squares = [step]
 
     def transition(self, t: int) -> Transition:
-        return functools.reduce(Transition.then, self.factors(t))
+        return functools.reduce(Transition.then, self._factors(t))
 
     def outcomes(self, rising_lags: Sequence[int]) -> Iterator[Outcome]:
         outcome, reached = None, 0
@@ -74,13 +74,23 @@ class Powers:
             # Reaching this lag would take the square that already holds it.
             if lag.bit_count() == 1 and lag >= 2 * reached:
                 outcome, reached = None, 0
-            for square in self.factors(lag - reached):
+            for square in self._factors(lag - reached):
                 outcome = square.outcome if outcome is None else square.before(outcome)
             reached = lag
             assert outcome is not None
             yield outcome
 
-    def factors(self, t: int) -> Iterator[Transition]:
+    def rows(self, states: Sequence[int], rising_lags: Sequence[int]) -> Iterator[Floats]:
+        """The outcomes' `cdf` from a few states only, at a small part of the cost of all."""
+        n_states, n_levels = self._squares[0].outcome.cdf.shape
+        start = Outcome(0.0, 0.0, np.zeros((len(states), n_levels)))
+        current, reached = Transition(start, np.eye(n_states)[list(states)]), 0
+        for lag in rising_lags:
+            current = functools.reduce(Transition.then, self._factors(lag - reached), current)
+            reached = lag
+            yield current.outcome.cdf
+
+    def _factors(self, t: int) -> Iterator[Transition]:
         for bit in range(t.bit_length()):
             if bit == len(self._squares):
                 last = self._squares[-1]

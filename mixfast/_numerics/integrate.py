@@ -29,6 +29,20 @@ def gauss_minus_lobatto() -> tuple[Floats, Floats]:
     return np.concatenate([gauss, lobatto]), np.concatenate([gauss_weights, -lobatto_weights])
 
 
+@functools.cache
+def _null_rules() -> Floats:
+    """Three columns of weights, each of which sums a polynomial of degree 21 or less to 0.
+
+    Each estimates a panel's error. One alone, such as Gauss minus Lobatto, is 0 by chance for
+    some positions of a kink, and the panel would then be accepted with a large error.
+    """
+    nodes, weights = gauss_minus_lobatto()
+    scale = np.sqrt(np.abs(weights))[:, None]
+    orthogonal = np.linalg.qr(scale * legendre.legvander(nodes, len(nodes) - 1))[0]
+    # The factor 2 makes the last column equal to Gauss minus Lobatto, up to its sign.
+    return 2 * scale * orthogonal[:, -3:]
+
+
 def integrate(
     integrand: Callable[[NDArray[np.intp], Floats], Floats],
     edges: Floats,
@@ -50,8 +64,9 @@ def integrate(
             if len(rows) == 0:
                 break
             x = low[:, None] + half[:, None] * (1 + nodes)
-            terms = integrand(first + rows[:, None], x) * weights * half[:, None]
-            values, gaps = terms[:, :ORDER].sum(axis=1), np.abs(terms.sum(axis=1))
+            terms = integrand(first + rows[:, None], x) * half[:, None]
+            values = (terms[:, :ORDER] * weights[:ORDER]).sum(axis=1)
+            gaps = np.abs(terms @ _null_rules()).max(axis=1)
             sizes = np.abs(done + np.bincount(rows, values, len(done)))
             split = (gaps > absolute + relative * sizes[rows]) & (halvings < _MOST_HALVINGS)
             split &= np.bincount(rows)[rows] < _MOST_PANELS

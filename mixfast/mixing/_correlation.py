@@ -4,6 +4,7 @@ R is the maximal correlation: the norm of a step on centred L2. H is half the me
 L2 norm of density - 1. That is finite even under tail dependence, where the norm grows as u^-1/2.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -30,13 +31,13 @@ _ROUNDING_UP = 1 + 1e-5
 class Contraction(NamedTuple):
     R: float
     H: float
-    # The chance of a step to u or 1 - u. It is part of R, and H leaves it out.
+    # The probability of a step to u or 1 - u. It is part of R, and H leaves it out.
     atoms: float = 0.0
     proven: bool = True
 
     @property
     def D(self) -> float:
-        """Split the paths at their first step off the diagonals, and sum the geometric series."""
+        """D of beta_t <= D R^t: a geometric sum over the first step that leaves the diagonals."""
         return max(self.H / (self.R - self.atoms), float(self.atoms > 0)) if self.H else 1.0
 
 
@@ -86,21 +87,25 @@ def _known_correlation(copula: Law) -> tuple[float, bool] | None:
         case ClaytonLaw(theta=theta) if theta > 0:
             return theta if theta <= 0.5 else _gamma_ratio(1 / theta), True
         case GumbelLaw(theta=theta) | JoeLaw(theta=theta):
-            # The rate of the random walk in the tail. No eigenvalue has been seen above it.
+            # The rate of the random walk in the tail. That no eigenvalue is larger is unproven.
             return _gamma_ratio(-1 / theta), False
         case StudentTLaw(rho=rho, df=df):
-            return max(_student_growth(rho, df), abs(rho) * (df > 2)), False
+            return max(_student_growth(rho, df), abs(rho) if df > 2 else 0), False
     traits = copula.traits
     if any(traits.sticky) or not traits.smooth:
         return None
     # The density is bounded, so the step is a compact operator and a mesh finds its norm.
-    mesh = next(Nodes.resolving([copula], traits, 2400), None)
-    if mesh is None:
-        return None
+    norms = (_norm_on(mesh, copula) for mesh in Nodes.resolving([copula], traits, 2400))
+    for coarse, fine in itertools.pairwise(norms):
+        if abs(fine - coarse) <= (margin := 1e-6 * min(coarse, 0.1)) / 2 + 1e-15:
+            return coarse + margin, True
+    return None
+
+
+def _norm_on(mesh: Nodes, copula: Law) -> float:
     root = np.sqrt(mesh.shares)
     centred = copula.transition(mesh).weights[1:-1, 1:-1] * root[:, None] / root
-    R = float(np.linalg.norm(centred, 2))
-    return R + 1e-6 * min(R, 0.1), True
+    return float(np.linalg.norm(centred, 2))
 
 
 def _gamma_ratio(x: float) -> float:
@@ -123,8 +128,14 @@ def _student_growth(rho: float, df: float) -> float:
 
 
 def _half_mean_norm(copula: Law) -> float:
-    """With c^2 dv = c dp along a row's quantiles, no density is too sharp to integrate."""
-    levels = Prob.from_logit(np.arange(-30, 30.1, 0.25))
+    """H, rounded up by the difference between two rules for the norm of a row."""
+    coarse, fine = (_half_mean_norm_by(copula, spacing) for spacing in (0.5, 0.25))
+    return (fine + abs(fine - coarse)) * _ROUNDING_UP
+
+
+def _half_mean_norm_by(copula: Law, spacing: float) -> float:
+    """A row is integrated over its own quantiles p, as c^2 dv = c dp, so no peak is too narrow."""
+    levels = Prob.from_logit(np.arange(-30, 30.1, spacing))
     weights = levels.p * levels.q / (levels.p * levels.q).sum()
 
     def integrand(_: NDArray[np.intp], logit: Floats) -> Floats:
@@ -133,4 +144,4 @@ def _half_mean_norm(copula: Law) -> float:
         return np.sqrt(np.abs(excess)) * (u.p * u.q)[..., 0]
 
     edges = np.array([[-60.0, -20, -5, 0, 5, 20, 60]])
-    return float(integrate(integrand, edges, relative=1e-7, absolute=1e-10)[0]) / 2 * _ROUNDING_UP
+    return float(integrate(integrand, edges, relative=1e-7, absolute=1e-10)[0]) / 2

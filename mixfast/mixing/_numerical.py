@@ -1,7 +1,7 @@
 """Coefficients from powers of a step on a mesh, with an estimate of the error of each."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,8 @@ from mixfast._copulas.law import Law
 from mixfast._copulas.mesh import Mesh
 from mixfast._copulas.nodes import Nodes
 from mixfast._copulas.prob import Prob
-from mixfast._copulas.transition import Powers
+from mixfast._copulas.transition import Outcome, Powers
+from mixfast._core import variation
 from mixfast._lib.checks import Floats
 from mixfast._numerics.integrate import integrate
 
@@ -22,33 +23,38 @@ MOST_NODES = 2400
 
 
 class _Level:
-    """One mesh, and the coefficients that it has given so far.
+    """The powers of a step on one mesh, with a cache of their coefficients.
 
-    It adds to `unsure` each lag whose worst start may lie between the mesh and a limit.
+    It adds to `unsure` each lag whose worst start may lie beyond the starts that are searched.
     """
 
     def __init__(self, copula: Law, kind: str, mesh: Mesh, unsure: set[int]) -> None:
-        self._kind, self._mesh, self._powers = kind, mesh, Powers(copula.transition(mesh))
+        self._kind, self.mesh, self.powers = kind, mesh, Powers(copula.transition(mesh))
         self._found: dict[int, float] = {}
         self._unsure, self._can_hide = unsure, kind == "phi" and any(copula.traits.sticky)
 
     def __call__(self, lags: Sequence[int]) -> Floats:
         new = sorted(set(lags) - set(self._found))
-        for lag, outcome in zip(new, self._powers.outcomes(new), strict=True):
-            self._found[lag] = self._mesh.coefficient(self._kind, outcome)
-            if self._can_hide and self._mesh.may_peak_beyond(outcome, self._found[lag]):
-                self._unsure.add(lag)
+        for lag, outcome in zip(new, self.powers.outcomes(new), strict=True):
+            self._found[lag] = self.coefficient(lag, outcome)
         return np.array([self._found[lag] for lag in lags])
+
+    def coefficient(self, lag: int, outcome: Outcome) -> float:
+        value = self.mesh.coefficient(self._kind, outcome)
+        if self._can_hide and self.mesh.may_peak_beyond(outcome, value):
+            self._unsure.add(lag)
+        return value
 
 
 def numerical(copula: Law, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
-    """Values and errors at rising lags."""
+    """The coefficients and their estimated errors, at increasing lags."""
     traits, unsure = copula.traits, set[int]()
     level = functools.partial(_Level, copula, kind, unsure=unsure)
-    found = _on_nodes(copula, level, lags) if traits.smooth else None
+    found = _on_nodes(copula, kind, level, lags) if traits.smooth else None
     values, errors = found or _on_cells(copula, level, lags)
-    # Parts whose effects cancel in the limit need not cancel on the way there.
-    errors = np.maximum(errors, np.minimum(4 * values, 1 - values) * [t in unsure for t in lags])
+    # Components that cancel in the limit u -> 0 or 1 need not cancel at a start near it.
+    hidden = np.where([t in unsure for t in lags], np.minimum(4 * values, 1 - values), 0)
+    errors = np.maximum(errors, hidden)
     has_formula = traits.known and not traits.boards and copula.depth == 1
     if kind == "beta" and lags[0] == 1 and errors[0] > AIM and has_formula:
         values[0], errors[0] = _first_beta(copula), 1e-7
@@ -57,31 +63,52 @@ def numerical(copula: Law, kind: str, lags: Sequence[int]) -> tuple[Floats, Floa
 
 
 def _on_nodes(
-    copula: Law, level: Callable[[Mesh], _Level], lags: Sequence[int]
+    copula: Law, kind: str, level: Callable[[Mesh], _Level], lags: Sequence[int]
 ) -> tuple[Floats, Floats] | None:
-    """Each lag takes the first mesh that the next confirms at the powers of two around it."""
-    meshes = Nodes.resolving(list(copula.leaves()), copula.traits, MOST_NODES)
-    levels = map(level, meshes)
+    """Each lag takes the first mesh that the next finer one confirms at that lag."""
+    levels = map(level, Nodes.resolving(list(copula.leaves()), copula.traits, MOST_NODES))
     coarse, fine = next(levels, None), next(levels, None)
     if coarse is None or fine is None:
         return None
     values, errors = np.empty((2, len(lags)))
     pending = list(range(len(lags)))
-    while pending:
-        below = [1 << lags[k].bit_length() - 1 for k in pending]
-        above = [1 << (lags[k] - 1).bit_length() for k in pending]
-        probes = fine(below + above).reshape(2, -1)
-        gaps = np.abs(coarse(below + above).reshape(2, -1) - probes)
-        passed = gaps.max(axis=0) <= AIM
-        finer = None if passed.all() else next(levels, None)
-        settled = passed | (finer is None)
-        done = np.array(pending)[settled]
-        values[done] = (coarse if finer or passed.all() else fine)([lags[k] for k in done])
-        relative = (gaps / np.maximum(probes, 1e-300)).max(axis=0)[settled]
-        errors[done] = np.minimum(gaps.max(axis=0)[settled], 2 * relative * values[done])
-        pending = np.array(pending)[~settled].tolist()
-        coarse, fine = fine, finer or fine
+    while pending and fine is not None:
+        wanted, failed = [lags[k] for k in pending], []
+        compared = _compared(coarse, fine, kind, wanted, copula.traits.known)
+        for k, (outcome, gap) in zip(pending, compared, strict=True):
+            errors[k] = gap
+            if gap <= AIM:
+                values[k] = coarse.coefficient(lags[k], outcome)
+            else:
+                failed.append(k)
+        pending, coarse, fine = failed, fine, next(levels, None) if failed else None
+    values[pending] = coarse([lags[k] for k in pending])
     return values, errors
+
+
+def _compared(
+    coarse: _Level, fine: _Level, kind: str, lags: Sequence[int], known: bool
+) -> Iterator[tuple[Outcome, float]]:
+    """At each lag, the coarse outcome and how far its distances are from the fine mesh's.
+
+    A few starts are enough for a density that is `known` to be smooth, as the integral over
+    starts has its own error control. A user's density may have a jump at any start.
+    """
+    assert isinstance(coarse.mesh, Nodes) and isinstance(fine.mesh, Nodes)
+    starts = fine.mesh.check_starts(every=not known)
+    logits, shares = fine.mesh.logits[starts], np.gradient(fine.mesh.levels.p[starts])
+    checks = fine.powers.rows([0, *starts + 1, -1], lags)
+    for outcome, rows in zip(coarse.powers.outcomes(lags), checks, strict=True):
+        missing = outcome.same + outcome.opposite
+        found = coarse.mesh.distances_from(logits, outcome)
+        expected = variation.distances(rows - missing * fine.mesh.levels.p, missing, True)
+        gaps = np.abs(found - expected)
+        if kind == "beta":
+            gap = shares @ gaps[1:-1]
+        else:
+            # Only starts that are nearly the worst bear on phi.
+            gap = np.where(found < 0.9 * found.max(), 0, gaps).max()
+        yield outcome, float(gap)
 
 
 def _on_cells(
@@ -90,7 +117,8 @@ def _on_cells(
     """Richardson's extrapolation from three sizes, the largest of about 600, 1200 or 2400."""
     levels = [level(Cells.by_score(halvings, copula.traits)) for halvings in range(3)]
     values, errors = _extrapolated(*(each(lags) for each in levels))
-    # Cells that are wider than a step mix too soon, and then all agree on nearly 0.
+    # Cells that are wider than a step mix too fast, so at a long lag all sizes agree on nearly 0.
+    # Their disagreement at earlier lags reveals it.
     earlier = [1 << bit for bit in range(lags[-1].bit_length())]
     spread = np.maximum.accumulate(np.abs(levels[2](earlier) - levels[1](earlier)))
     blur = spread[[lag.bit_length() - 1 for lag in lags]]
@@ -101,7 +129,7 @@ def _on_cells(
         levels = [*levels[1:], level(Cells.by_score(halvings, copula.traits))]
         again = [lags[k] for k in pending.tolist()]
         values[pending], errors[pending] = _extrapolated(*(each(again) for each in levels))
-    unresolved = np.where(values > 0.05, blur, 1) * (blur > 0.03)
+    unresolved = np.where(blur > 0.03, np.where(values > 0.05, blur, 1), 0)
     return values, np.maximum(errors, unresolved)
 
 
