@@ -1,6 +1,5 @@
 """The law of a user's `Copula` subclass. It calls only public methods, and checks their results."""
 
-import functools
 import weakref
 from typing import Any
 
@@ -12,18 +11,28 @@ from mixfast._copulas.prob import Prob, flattened
 from mixfast._core.step import Step, Supplied
 from mixfast._lib.checks import Floats, floats
 
-# Copulas whose cdf and h are known to agree. The key is the id, as they need not be hashable.
-_VETTED: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+# The checks that each copula has passed. It is keyed by id, as it need not be hashable.
+_VETTED: weakref.WeakValueDictionary[tuple[int, str], Any] = weakref.WeakValueDictionary()
 
 
 class UserLaw(Law):
-    """`own` names the methods that the user's class defines. The rest are numerical."""
+    """`own` names the methods that the user's class defines, and `parent` is its family's law.
 
-    def __init__(self, source: Any, own: frozenset[str]) -> None:
+    The other methods are numerical, or the parent's if the class keeps the parent's cdf and h.
+    """
+
+    def __init__(self, source: Any, own: frozenset[str], parent: Law | None = None) -> None:
         self.source, self._own, self.name = source, own, type(source).__name__
+        self._has_parent = parent is not None
+        self._inherited = parent.simplified if parent and not own & {"cdf", "h"} else None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, UserLaw) and bool(self.source == other.source)
+        if not isinstance(other, UserLaw):
+            return False
+        # A family's == compares only its own parameters, and a subclass may have more.
+        if self._has_parent or other._has_parent:
+            return self.source is other.source
+        return bool(self.source == other.source)
 
     def __hash__(self) -> int:
         return hash(self.source)
@@ -35,23 +44,35 @@ class UserLaw(Law):
         return Prob.of(self._call("h", u, v))
 
     def pdf(self, u: Prob, v: Prob) -> Floats:
-        return self._call("pdf", u, v) if "pdf" in self._own else super().pdf(u, v)
+        if "pdf" in self._own:
+            return self._call("pdf", u, v)
+        return self._inherited.pdf(u, v) if self._inherited else super().pdf(u, v)
 
     def hinv(self, u: Prob, p: Prob) -> Prob:
-        return Prob.of(self._call("hinv", u, p)) if "hinv" in self._own else super().hinv(u, p)
+        if "hinv" in self._own:
+            return Prob.of(self._call("hinv", u, p))
+        return self._inherited.hinv(u, p) if self._inherited else super().hinv(u, p)
 
     def transposed(self) -> Law:
         return TransposedLaw(self)
 
     def compile(self) -> Step:
-        sampler = self.source.sampler()
-        return super().compile() if sampler is None else Supplied(sampler)
+        if (sampler := self.source.sampler()) is not None:
+            return Supplied(sampler)
+        if self._inherited and "hinv" not in self._own:
+            return self._inherited.step
+        return super().compile()
 
     def _call(self, method: str, u: Prob, v: Prob) -> Floats:
-        if id(self.source) not in _VETTED:
-            cdf, h = (functools.partial(self._call_unvetted, each) for each in ("cdf", "h"))
-            vetting.require_copula(cdf, h, self.name)
-            _VETTED[id(self.source)] = self.source
+        for check in dict.fromkeys(["h", "h" if method == "cdf" else method]):
+            if (id(self.source), check) not in _VETTED:
+                # Marked first, since the user's method may call an inherited one.
+                _VETTED[id(self.source), check] = self.source
+                try:
+                    vetting.CHECKS[check](self._call_unvetted, self.name)
+                except BaseException:
+                    del _VETTED[id(self.source), check]
+                    raise
         return self._call_unvetted(method, u, v)
 
     def _call_unvetted(self, method: str, u: Prob, v: Prob) -> Floats:

@@ -26,13 +26,14 @@ _LAW_TYPES: dict[type, Any] = {}
 _COPULA_TYPES: dict[type, Any] = {}
 
 
-# Users subclass these two classes, so neither may have a private attribute.
+# Users subclass Copula and Builtin. Neither has a private attribute, which theirs could clash with.
 class Copula(ABC):
     """The joint distribution of a pair (U, V) with uniform margins.
 
     To write your own, subclass this and define `cdf` and `h` on arrays. Everything else then works
     numerically, and is faster and more accurate if you define `pdf` and `hinv` too. An instance
-    should not change once it has been used.
+    should not change once it has been used. A subclass of a built-in family that overrides any of
+    these methods is treated in the same way: the family's closed forms and theorems do not apply.
 
     Examples
     --------
@@ -60,6 +61,12 @@ class Copula(ABC):
         -------
         ndarray or float
             In the broadcast shape.
+
+        Examples
+        --------
+        >>> from mixfast.copulas import FGM
+        >>> print(FGM(1).cdf(0.5, [0.5, 1]))
+        [0.3125 0.5   ]
         """
 
     @abstractmethod
@@ -75,6 +82,12 @@ class Copula(ABC):
         -------
         ndarray or float
             In the broadcast shape.
+
+        Examples
+        --------
+        >>> from mixfast.copulas import FGM
+        >>> print(FGM(1).h(0.25, 0.5))
+        0.625
         """
 
     def pdf(self, u: ArrayLike, v: ArrayLike) -> Floats:
@@ -89,6 +102,12 @@ class Copula(ABC):
         -------
         ndarray or float
             In the broadcast shape.
+
+        Examples
+        --------
+        >>> from mixfast.copulas import FGM
+        >>> print(FGM(1).pdf(0.25, [0.25, 0.75]))
+        [1.25 0.75]
         """
         return evaluate.pdf(_inherited_law(self, "pdf"), u, v)
 
@@ -104,12 +123,25 @@ class Copula(ABC):
         -------
         ndarray or float
             In the broadcast shape.
+
+        Examples
+        --------
+        >>> from mixfast.copulas import FGM
+        >>> print(FGM(1).hinv(0.25, 0.625).round(6))
+        0.5
         """
         return evaluate.hinv(_inherited_law(self, "hinv"), u, p)
 
     @functools.cached_property
     def tau(self) -> float:
-        """Kendall's rank correlation of U and V."""
+        """Kendall's rank correlation of U and V, as a float.
+
+        Examples
+        --------
+        >>> from mixfast.copulas import Clayton
+        >>> Clayton(2).tau
+        0.5
+        """
         with np.errstate(all="ignore"):
             law = law_of(self)
             return float(law.tau() if law.simplified is law else law.simplified.stated_tau())
@@ -121,6 +153,12 @@ class Copula(ABC):
         -------
         embed.Sampler or None
             None leaves chains to draw through `hinv`.
+
+        Examples
+        --------
+        >>> from mixfast.copulas import Frank
+        >>> print(Frank(5).sampler())
+        None
         """
         return None
 
@@ -148,7 +186,23 @@ class Copula(ABC):
         return copula_of(reflect(law_of(self), *flips)) if any(flips) else self
 
     def __matmul__(self, other: "Copula") -> "Copula":
-        """The Darsow product: the copula of a step by this one followed by a step by `other`."""
+        """The Darsow product: the copula of a step by this one followed by a step by `other`.
+
+        Parameters
+        ----------
+        other : Copula
+            The second step.
+
+        Returns
+        -------
+        Copula
+
+        Examples
+        --------
+        >>> from mixfast.copulas import Gaussian
+        >>> Gaussian(0.5) @ Gaussian(-0.5)
+        Gaussian(-0.25)
+        """
         if not isinstance(other, Copula):
             return NotImplemented
         return copula_of(product.multiply(law_of(self), law_of(other)))
@@ -202,7 +256,14 @@ class Builtin(Copula):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Rotated(Builtin, law=RotatedLaw):
-    """What `Copula.rotate` returns where the result is not in the same family."""
+    """What `Copula.rotate` returns where the result is not in the same family.
+
+    Examples
+    --------
+    >>> from mixfast.copulas import Clayton
+    >>> Clayton(2).rotate(90).base
+    Clayton(2.0)
+    """
 
     base: Copula
     flip_u: bool
@@ -210,7 +271,14 @@ class Rotated(Builtin, law=RotatedLaw):
 
     @property
     def degrees(self) -> int:
-        """The angle that `rotate` takes: 90, 180 or 270."""
+        """The angle that `rotate` takes: 90, 180 or 270.
+
+        Examples
+        --------
+        >>> from mixfast.copulas import Clayton
+        >>> Clayton(2).rotate(-90).degrees
+        270
+        """
         return next(k for k, flips in _FLIPS.items() if flips == (self.flip_u, self.flip_v))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
@@ -222,7 +290,14 @@ class Rotated(Builtin, law=RotatedLaw):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Product(Builtin, law=product.ProductLaw):
-    """What `@` and `Copula.power` return where there is no closed form: (copula, power) pairs."""
+    """What `@` and `Copula.power` return where there is no closed form.
+
+    Examples
+    --------
+    >>> from mixfast.copulas import Clayton, Frank
+    >>> (Frank(5).power(2) @ Clayton(2)).factors
+    ((Frank(5.0), 2), (Clayton(2.0), 1))
+    """
 
     factors: tuple[tuple[Copula, int], ...]
 
@@ -239,9 +314,13 @@ class Product(Builtin, law=product.ProductLaw):
 
 def law_of(copula: Copula) -> Law:
     """The law that computes a copula's values. Nothing is stored on a user's object."""
-    if isinstance(copula, Builtin):
+    if type(copula) in _LAW_TYPES:
         return _builtin_law(copula)
-    return UserLaw(copula, _overridden(copula))
+    own = _overridden(copula)
+    if not isinstance(copula, Builtin):
+        return UserLaw(copula, own)
+    # A subclass that overrides a formula keeps none of its family's closed forms or theorems.
+    return UserLaw(copula, own, _builtin_law(copula)) if own else _builtin_law(copula)
 
 
 def copula_of(law: Law) -> Copula:
@@ -262,7 +341,7 @@ def check_parameter(copula: Builtin, name: str, low: float, high: float) -> None
     object.__setattr__(copula, name, value)
 
 
-def _builtin_law(copula: Builtin) -> Law:
+def _builtin_law(copula: Copula) -> Law:
     """The law of the built-in class, whatever a subclass of it overrides."""
     if type(copula) in _LAW_TYPES and "_law" in vars(copula):
         return vars(copula)["_law"]
@@ -276,10 +355,14 @@ def _builtin_law(copula: Builtin) -> Law:
 
 
 def _inherited_law(copula: Copula, method: str) -> Law:
-    """The law behind the base's `method`. An override may call that, so it must not be used."""
-    if isinstance(copula, Builtin):
+    """The law for `Copula.pdf` or `Copula.hinv`. It never calls an override of that method."""
+    if type(copula) in _LAW_TYPES:
         return _builtin_law(copula)
-    return UserLaw(copula, _overridden(copula) - {method})
+    own = _overridden(copula)
+    if not isinstance(copula, Builtin):
+        return UserLaw(copula, own - {method})
+    # An override that calls super() expects the family's formula.
+    return _builtin_law(copula) if method in own else law_of(copula)
 
 
 def _overridden(copula: Copula) -> frozenset[str]:

@@ -72,7 +72,9 @@ def phi(chain: ChainLike, lags: ArrayLike) -> Floats:
     return _at_lags(chain, "phi", lags)
 
 
-def coefficients(core: Law | Matrix, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
+def coefficients(
+    core: Law | Matrix, kind: str, lags: Sequence[int], rough: bool = False
+) -> tuple[Floats, Floats]:
     """The coefficients and their estimated errors, at increasing lags."""
     with np.errstate(all="ignore"):
         if isinstance(core, Matrix):
@@ -82,7 +84,7 @@ def coefficients(core: Law | Matrix, kind: str, lags: Sequence[int]) -> tuple[Fl
         values, errors = np.ones(len(lags)), np.zeros(len(lags))
         n_held = sum(map(core.traits.holds_for, lags)) if kind == "phi" else 0
         if n_held < len(lags):
-            values[n_held:], errors[n_held:] = numerical(core, kind, lags[n_held:])
+            values[n_held:], errors[n_held:] = numerical(core, kind, lags[n_held:], rough)
         return values, errors
 
 

@@ -2,10 +2,12 @@
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mixfast._copulas.families.algebraic import FGMLaw
 from mixfast._copulas.families.singular import FrechetLaw, IndependenceLaw, MarshallOlkinLaw
@@ -22,6 +24,10 @@ from mixfast.mixing._subject import ChainLike, Matrix, subject_of
 KINDS = ("beta", "phi")
 # Coefficients are followed until they fall below this, at no more than this many lags.
 _NEGLIGIBLE, _N_LAGS = 1e-8, 128
+# When the lag doubles, the slope of log beta keeps at least this share if the decay is geometric.
+# Under a power law it keeps half.
+_STEADY_SLOPE = 0.75
+_DEPENDS_ON_MESH = "the decay depends on the mesh"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,8 +76,23 @@ class Envelope(PickledByPublicName, home="mixfast.mixing"):
         -------
         ndarray or float
             In the shape of `lags`.
+
+        Examples
+        --------
+        >>> from mixfast.mixing import Envelope
+        >>> print(Envelope(D=1, r=0.5, kind="beta")(2))
+        0.25
         """
         return self.D * self.r ** whole_numbers("each lag", lags)
+
+
+class _Candidate(NamedTuple):
+    """The bound D r^t from one argument. `doubt` is the reason for a warning if it is chosen."""
+
+    D: float
+    r: float
+    proven: bool = True
+    doubt: str = ""
 
 
 def envelope(chain: ChainLike, kind: str = "beta", *, method: str = "best") -> Envelope:
@@ -96,6 +117,11 @@ def envelope(chain: ChainLike, kind: str = "beta", *, method: str = "best") -> E
     ValueError
         If the coefficient does not decay geometrically, or cannot be shown to.
 
+    Warns
+    -----
+    RuntimeWarning
+        If the rate is only observed, and is still slowing or depends on the mesh.
+
     Examples
     --------
     >>> from mixfast import copulas, mixing
@@ -111,7 +137,7 @@ def envelope(chain: ChainLike, kind: str = "beta", *, method: str = "best") -> E
         if factor == 1:
             _require_mixing(core, kind)
         if method == "density":
-            found = [Envelope(1.0, 1 - _floor(core), kind)]
+            found = [_Candidate(1.0, 1 - _floor(core))]
             if factor == 1 and _floor(core) == 0:
                 raise ValueError(
                     "there is no density bound: the density comes arbitrarily near 0. "
@@ -119,16 +145,25 @@ def envelope(chain: ChainLike, kind: str = "beta", *, method: str = "best") -> E
                 )
         else:
             found = list(_candidates(core, kind))
-    scaled = [dataclasses.replace(each, r=factor * each.r**stride) for each in found]
+    scaled = [each._replace(r=factor * each.r**stride) for each in found]
     if factor < 1:
-        scaled.append(Envelope(1.0, factor, kind))
+        scaled.append(_Candidate(1.0, factor))
     decaying = [each for each in scaled if each.r < 1 or method == "density"]
     if not decaying:
         raise ValueError(
-            f"no envelope was found: {kind} does not measurably decay, so the chain is reducible, "
-            "periodic, or too strongly dependent for the mesh to resolve"
+            f"no envelope was found: {kind} is not shown to decay geometrically. It may decay more "
+            "slowly, or the chain may be reducible, periodic, or too strongly dependent for the "
+            f"mesh to resolve. mixing.{kind} gives its value at any lag"
         )
-    return min(decaying, key=lambda each: (not each.proven, each.r, each.D))
+    best = min(decaying, key=lambda each: (not each.proven, bool(each.doubt), each.r, each.D))
+    if best.doubt:
+        warnings.warn(
+            f"{kind} is not shown to decay geometrically, so the envelope may be too low at long "
+            f"lags: {best.doubt}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return Envelope(best.D, best.r, kind, best.proven)
 
 
 def _check_kind(kind: str) -> None:
@@ -156,25 +191,25 @@ def _require_mixing(core: Law | Matrix, kind: str) -> None:
         )
 
 
-def _candidates(core: Law | Matrix, kind: str) -> Iterator[Envelope]:
+def _candidates(core: Law | Matrix, kind: str) -> Iterator[_Candidate]:
     if isinstance(core, IndependenceLaw) or (
         isinstance(core, Matrix) and (core.P[0] == core.P).all()
     ):
-        yield Envelope(0.0, 0.0, kind)
+        yield _Candidate(0.0, 0.0)
         return
     if isinstance(core, FGMLaw | FrechetLaw):
         first, second = coefficients(core, kind, [1, 2])[0]
         rate = second / first if second else first
-        yield Envelope(first / rate if rate else 0.0, rate, kind)
+        yield _Candidate(first / rate if rate else 0.0, rate)
         return
-    yield Envelope(1.0, 1 - _floor(core), kind)
+    yield _Candidate(1.0, 1 - _floor(core))
     has_rate = False
     if isinstance(core, MarshallOlkinLaw) and kind == "beta":
         has_rate = True
-        yield Envelope(2.0, min(core.a, core.b), kind)
+        yield _Candidate(2.0, min(core.a, core.b))
     elif isinstance(core, Law) and kind == "beta" and (found := contraction(core)):
         has_rate = found.R < 1
-        yield Envelope(found.D, min(found.R, 1), kind, found.proven)
+        yield _Candidate(found.D, min(found.R, 1), found.proven)
         if has_rate and not any(core.traits.sticky) and not core.traits.atoms and _exact_r(core):
             return
     if isinstance(core, Matrix) or not core.traits.holds_for(2):
@@ -184,56 +219,105 @@ def _candidates(core: Law | Matrix, kind: str) -> Iterator[Envelope]:
 
 
 def _exact_r(copula: Law) -> bool:
-    """Whether R is the true rate: so it is for one reversible step with a bounded density."""
+    """Whether R is the true rate, as it is for one reversible step with a bounded density."""
     return len(copula.leaves()) == copula.depth == 1 and copula.transposed() == copula
 
 
+def _is_known(core: Law | Matrix) -> bool:
+    return isinstance(core, Matrix) or core.traits.known
+
+
+def _measured(core: Law | Matrix, kind: str, lags: list[int]) -> tuple[Floats, Floats]:
+    """A user's copula gets no proven bound from these, so the finest cells are not worth it."""
+    return coefficients(core, kind, lags, rough=not _is_known(core))
+
+
 def _lags_until_negligible(core: Law | Matrix, kind: str) -> list[int]:
+    """Evenly spaced lags up to where the coefficient is negligible, or [1, 2] if none is found."""
     last = 2
     for last in (2**bit for bit in range(4, 61, 4)):
         doublings = [last // 8, last // 4, last // 2, last]
-        values, errors = coefficients(core, kind, doublings)
+        values, errors = _measured(core, kind, doublings)
         if (small := values < _NEGLIGIBLE).any():
             last = doublings[int(np.argmax(small))]
             break
-        # On a mesh, going on is costly, and in vain once it has lost track or nothing decays.
-        stalled = last > 16 and values[-1] > values[0] - 1e-6
-        if isinstance(core, Law) and (stalled or (errors[-1] > 0.02 and values[-1] > 0.5)):
+        if isinstance(core, Matrix):
+            continue
+        # Longer lags are costly on a mesh, and useless once it is inaccurate or nothing decays.
+        stalled = last > 16 and values[-1] > values[0] * (1 - 1e-6)
+        lost = errors[-1] > 0.02 and (values[-1] > 0.5 or not core.traits.known)
+        if stalled or lost or (last > 16 and _is_power_law(values)):
             return [1, 2]
     stride = max(1, last // _N_LAGS)
     return sorted({1, *range(stride, last + 1, stride)})
 
 
+def _is_power_law(at_doublings: Floats) -> bool:
+    """Whether each doubling of the lag divides the coefficient by about the same factor.
+
+    Under geometric decay the factor is squared each time, once the coefficient is small.
+    """
+    falls = -np.diff(np.log(at_doublings))
+    return bool(at_doublings[-1] < 0.05 and (np.abs(falls[1:] / falls[:-1] - 1) < 0.2).all())
+
+
 def _constant(lags: list[int], upper: Floats, r: float) -> float:
-    """The least D that covers all lags up to the last: no coefficient grows in between."""
+    """The least D for all lags up to the last. A value bounds those at the lags that follow it."""
     last_covered = np.append(np.array(lags[1:]) - 1, lags[-1])
     return float(np.exp(np.max(np.log(upper) - last_covered * math.log(r))))
 
 
-def _by_coupling(core: Law | Matrix, kind: str) -> Iterator[Envelope]:
-    """Two rows of m steps are within 2 phi_m, so m more steps multiply either coefficient by it."""
+def _by_coupling(core: Law | Matrix, kind: str) -> Iterator[_Candidate]:
+    """Any two rows of m steps are within 2 phi_m, so m more steps multiply beta or phi by that."""
     lags = _lags_until_negligible(core, "phi")
-    values, errors = coefficients(core, "phi", lags)
-    upper = np.minimum(values + 3 * errors + 1e-6 * values + 1e-100, 1)
-    rates = (2 * upper) ** (1 / np.array(lags, np.float64))
-    r, lags = float(rates.min()), lags[: np.argmin(rates) + 1]
+    values, errors = _measured(core, "phi", lags)
+    rates = (2 * _rounded_up(values, errors)) ** (1 / np.array(lags, np.float64))
+    known, doubt = _is_known(core), ""
+    if not known:
+        agreed = np.logical_and.accumulate(_meshes_agree(values, errors))
+        if (rates[agreed] < 1).any():
+            rates = rates[agreed]
+        else:
+            doubt = _DEPENDS_ON_MESH
+    r, n = float(rates.min()), int(np.argmin(rates)) + 1
     if r >= 1:
         return
-    sound = errors[: len(lags)].max() <= ACCURACY
+    lags, values, errors = lags[:n], values[:n], errors[:n]
+    proven = known and errors.max() <= ACCURACY
     if kind == "beta":
-        values, errors = coefficients(core, kind, lags)
-        upper = np.minimum(values + 3 * errors + 1e-6 * values + 1e-100, 1)
-    known = isinstance(core, Matrix) or core.traits.known
-    yield Envelope(_constant(lags, upper[: len(lags)], r), r, kind, bool(known and sound))
+        values, errors = _measured(core, kind, lags)
+        proven = proven and errors.max() <= ACCURACY
+    yield _Candidate(_constant(lags, _rounded_up(values, errors), r), r, bool(proven), doubt)
 
 
-def _by_extrapolation(copula: Law) -> Iterator[Envelope]:
+def _by_extrapolation(copula: Law) -> Iterator[_Candidate]:
+    """The observed slope of log beta. There is none unless beta is followed until negligible."""
     lags = _lags_until_negligible(copula, "beta")
-    values, errors = coefficients(copula, "beta", lags)
+    values, errors = _measured(copula, "beta", lags)
     n = max(2, int((values > _NEGLIGIBLE / 100).sum()))
-    upper = np.minimum(values + errors + 1e-100, 1)[:n]
-    earlier = (n - 1) // 2
-    # Under tail dependence the slope keeps flattening, so a tenth of it is given away.
-    r = (upper[-1] / upper[earlier]) ** (0.9 / (lags[n - 1] - lags[earlier]))
+    upper = np.minimum(values + errors + 1e-100, 1)
+    if upper.min() > ACCURACY:
+        return
+    last, half, quarter = n - 1, (n - 1) // 2, (n - 1) // 4
+
+    def slope(first: int, second: int) -> float:
+        return math.log(upper[first] / upper[second]) / (lags[second] - lags[first])
+
+    doubt = "" if _meshes_agree(values, errors).all() else _DEPENDS_ON_MESH
+    if quarter and slope(half, last) < max(
+        _STEADY_SLOPE * slope(quarter, half), _STEADY_SLOPE**3 * slope(0, half)
+    ):
+        doubt = f"its rate of decay is still slowing at lag {lags[last]}"
+    # Under tail dependence the slope flattens a little further, so only 90% of it is used.
+    r = math.exp(-0.9 * slope(half, last))
     if r < 1:
-        yield Envelope(_constant(lags[:n], upper, r), r, "beta", proven=False)
+        yield _Candidate(_constant(lags[:n], upper[:n], r), r, False, doubt)
+
+
+def _rounded_up(values: Floats, errors: Floats) -> Floats:
+    return np.minimum(values + 3 * errors + 1e-6 * values + 1e-100, 1)
+
+
+def _meshes_agree(values: Floats, errors: Floats) -> NDArray[np.bool_]:
+    """A chain on any finite mesh decays geometrically, so a rate counts only if meshes agree."""
+    return errors <= 0.1 * values + _NEGLIGIBLE / 100

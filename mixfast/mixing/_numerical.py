@@ -46,12 +46,17 @@ class _Level:
         return value
 
 
-def numerical(copula: Law, kind: str, lags: Sequence[int]) -> tuple[Floats, Floats]:
-    """The coefficients and their estimated errors, at increasing lags."""
+def numerical(
+    copula: Law, kind: str, lags: Sequence[int], rough: bool = False
+) -> tuple[Floats, Floats]:
+    """The coefficients and their estimated errors, at increasing lags.
+
+    If `rough`, cells are not refined beyond the first three sizes, whatever the errors.
+    """
     traits, unsure = copula.traits, set[int]()
     level = functools.partial(_Level, copula, kind, unsure=unsure)
     found = _on_nodes(copula, kind, level, lags) if traits.smooth else None
-    values, errors = found or _on_cells(copula, level, lags)
+    values, errors = found or _on_cells(copula, level, lags, rough)
     # Components that cancel in the limit u -> 0 or 1 need not cancel at a start near it.
     hidden = np.where([t in unsure for t in lags], np.minimum(4 * values, 1 - values), 0)
     errors = np.maximum(errors, hidden)
@@ -112,7 +117,7 @@ def _compared(
 
 
 def _on_cells(
-    copula: Law, level: Callable[[Mesh], _Level], lags: Sequence[int]
+    copula: Law, level: Callable[[Mesh], _Level], lags: Sequence[int], rough: bool
 ) -> tuple[Floats, Floats]:
     """Richardson's extrapolation from three sizes, the largest of about 600, 1200 or 2400."""
     levels = [level(Cells.by_score(halvings, copula.traits)) for halvings in range(3)]
@@ -124,7 +129,7 @@ def _on_cells(
     blur = spread[[lag.bit_length() - 1 for lag in lags]]
     for halvings, hopeless in ((3, np.inf), (4, 30 * AIM)):
         pending = np.flatnonzero((errors > AIM) & (errors < hopeless))
-        if len(pending) == 0:
+        if rough or len(pending) == 0:
             break
         levels = [*levels[1:], level(Cells.by_score(halvings, copula.traits))]
         again = [lags[k] for k in pending.tolist()]
