@@ -9,7 +9,10 @@ from numpy.testing import assert_array_equal
 
 import mixfast as mf
 from mixfast import copulas, mixing
+from mixfast._copulas.fitting import consecutive, ranked_fits
+from mixfast._copulas.ranks import pseudo_observations
 from mixfast.copulas import FGM, Clayton, Frank, Gaussian, Gumbel, Independence, StudentT
+from mixfast.mixing._interval import extremes
 
 NOISE = np.random.default_rng(0).normal(size=2000)
 
@@ -69,6 +72,31 @@ def test_a_sound_series_gets_an_interval_and_no_warning(copula):
     assert ((low <= truth) & (truth <= high) & (high < truth + 0.06)).all()
     assert found.noise_floor == pytest.approx(0.107, abs=1e-3)
     assert found.checkerboard[1] == pytest.approx(max(truth[1], found.noise_floor), abs=0.04)
+
+
+@pytest.mark.parametrize("copula", [Clayton(4), Gaussian(-0.9), Gumbel(3), Frank(12)], ids=repr)
+@pytest.mark.slow_cases("Gaussian|Gumbel|Frank")
+def test_the_interval_covers_under_strong_dependence(copula):
+    rng, covered = np.random.default_rng(0), []
+    for x in mf.CopulaChain(copula).sample(300, n_chains=50, rng=rng):
+        u = pseudo_observations(x)
+        weakest, strongest = extremes(
+            ranked_fits(consecutive(u), [type(copula)])[0], u, 0.95, 30, rng
+        )
+        covered.append(abs(weakest.tau) <= abs(copula.tau) <= abs(strongest.tau))
+    assert np.mean(covered) >= 0.9
+
+
+def test_a_higher_confidence_widens_the_interval_even_with_few_replicas():
+    options = {"families": [Gaussian], "n_boot": 20, "rng": 0}
+    lows, highs = np.transpose(
+        [
+            mixing.estimate(series(Gaussian(0.5), 500), 1, confidence=level, **options).interval
+            for level in (0.8, 0.99, 0.9999)
+        ]
+    )
+    assert (np.diff(lows) < 0).all()
+    assert (np.diff(highs) > 0).all()
 
 
 def test_ties_are_not_ranked_by_time():

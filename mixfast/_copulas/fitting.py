@@ -65,21 +65,6 @@ class Fit(NamedTuple):
         place, least = _minimum(deviance, self.scale.ranges, self.place)
         return self._replace(place=place, bic=least + len(place) * math.log(len(pairs[0].p)))
 
-    def place_for_replica(self, pairs: tuple[Prob, Prob]) -> tuple[float, ...]:
-        """As `to`, but from a parabola through three fixed df: each new df needs new tables."""
-        if len(self.place) < 2:
-            return self.to(pairs).place
-        first_range, (low, high) = self.scale.ranges
-        width = min(2 / math.sqrt(len(pairs[0].p)), 0.3)
-        stencil = np.clip(self.place[1], low + width, high - width) + width * np.arange(-1, 2)
-        found = [
-            _minimum(lambda x, y=y: self._deviance(pairs, x, y), [first_range], self.place[:1])
-            for y in stencil
-        ]
-        bend, slope, _ = np.polyfit(stencil, [least for _, least in found], 2)
-        y = float(np.clip(-slope / (2 * max(bend, 1e-9)), low, high))
-        return float(np.interp(y, stencil, [place[0] for place, _ in found])), y
-
     def _deviance(self, pairs: tuple[Prob, Prob], *place: float) -> float:
         with np.errstate(all="ignore"):
             return -2 * float(law_of(self.at(place)).simplified.log_pdf(*pairs).sum())
@@ -95,7 +80,7 @@ class Fit(NamedTuple):
 
 
 def consecutive(u: Floats) -> tuple[Prob, Prob]:
-    return Prob.of(u[:-1]), Prob.of(u[1:])
+    return Prob.of(u[..., :-1]), Prob.of(u[..., 1:])
 
 
 def ranked_fits(pairs: tuple[Prob, Prob], families: Any) -> list[Fit]:

@@ -1,7 +1,6 @@
 """beta from one observed series: that of a fitted copula, with an interval and cross-checks."""
 
 import dataclasses
-import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,18 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixfast._chains.copula_chain import CopulaChain
 from mixfast._copulas import ranks
 from mixfast._copulas.fitting import Fit, consecutive, ranked_fits
 from mixfast._lib.checks import Floats, count, real, whole_numbers
 from mixfast._pickle import PickledByPublicName
 from mixfast.copulas import Copula
-from mixfast.mixing import _diagnostics
+from mixfast.mixing import _diagnostics, _interval
 from mixfast.mixing._coefficients import coefficients
 from mixfast.mixing._subject import subject_of
 
-# Replicas are at most this long. For a longer series their spread is scaled down.
-LONGEST_REPLICA = 5000
 # The interval also covers families whose BIC is within this of the best.
 RIVAL_MARGIN, MOST_RIVALS = 6.0, 3
 
@@ -119,6 +115,11 @@ def estimate(
     best = fits[0]
     doubts = ranks.doubts_about_ties(values) + best.doubts()
     doubts += _diagnostics.doubts(u, best.copula, generator)
+    plausible = [
+        copula
+        for rival in _rivals(fits)
+        for copula in _interval.extremes(rival, u, confidence, n_boot, generator)
+    ]
 
     def beta_of(copula: Copula) -> tuple[Floats, Floats]:
         return coefficients(subject_of(copula).core, "beta", rising.tolist())
@@ -128,11 +129,7 @@ def estimate(
         doubts.append(
             f"the dependence is so strong that beta of the fit is only good to {errors.max():.0e}"
         )
-    extremes = [
-        beta_of(copula)[0]
-        for rival in _rivals(fits)
-        for copula in _extremes(rival, len(u), confidence, n_boot, generator)
-    ]
+    limits = [beta_of(copula)[0] for copula in plausible]
     for doubt in doubts:
         warnings.warn(doubt, RuntimeWarning, stacklevel=2)
 
@@ -142,7 +139,7 @@ def estimate(
     return Estimate(
         lags=wanted[()],
         beta=shaped(beta),
-        interval=(shaped(np.min([beta, *extremes], 0)), shaped(np.max([beta, *extremes], 0))),
+        interval=(shaped(np.min([beta, *limits], 0)), shaped(np.max([beta, *limits], 0))),
         copula=best.copula,
         checkerboard=shaped(_diagnostics.checkerboard_beta(u, rising.tolist())),
         noise_floor=_diagnostics.noise_floor(len(u)),
@@ -154,24 +151,3 @@ def _rivals(fits: list[Fit]) -> list[Fit]:
     """Independence has no interval of its own, so the best other family always takes part."""
     others = [each for each in fits if each.place][:MOST_RIVALS]
     return others[:1] + [each for each in others[1:] if each.bic < fits[0].bic + RIVAL_MARGIN]
-
-
-def _extremes(
-    fit: Fit, n: int, confidence: float, n_boot: int, rng: np.random.Generator
-) -> list[Copula]:
-    """The weakest and the strongest member of a family within the bootstrap's interval."""
-    length, chain = min(n, LONGEST_REPLICA), CopulaChain(fit.copula)
-    replicas = (ranks.pseudo_observations(chain.sample(length, rng=rng)) for _ in range(n_boot))
-    slips = np.array([fit.place_for_replica(consecutive(u)) for u in replicas]) - fit.place
-    slips = np.quantile(
-        slips * math.sqrt(length / n), [(1 + confidence) / 2, (1 - confidence) / 2], 0
-    )
-    # Ranks make a fit err low, so the truth lies as far above it as its replicas lie below.
-    # At the end of a range the replicas can only slip one way, and the truth may lie that way.
-    ends = np.array(fit.scale.ranges).T
-    reflected, direct = fit.place - slips, fit.place + slips[::-1]
-    cramped = (np.abs(direct - ends) < 1e-2)[::-1]
-    low, high = np.clip(np.where(cramped, direct, reflected), *ends)
-    weakest = np.clip(0, low, high)
-    strongest = np.where(np.abs(high) > np.abs(low), high, low)
-    return [fit.at(weakest), fit.at(strongest)]
