@@ -30,10 +30,10 @@ class Cells(Mesh):
 
     @classmethod
     def by_score(cls, halvings: int, traits: Traits) -> "Cells":
-        """About 150 * 2^halvings, equal in normal score, with edges at any checkerboard's."""
+        """About 150 * 2^halvings cells of equal width in normal score, aligned to checkerboards."""
         normal = scores_for(math.inf)
         breaks = np.unique([0.5, *(k / m for m in traits.boards for k in range(1, m // 2 + 1))])
-        # Boards too fine to follow are averaged over.
+        # A checkerboard with too many edges is averaged over the cells instead.
         breaks = breaks if len(breaks) <= 75 else breaks[-1:]
         marks = np.append(-LAST_SCORE, normal.score(Prob.of(breaks)))
         ends = np.append(0, np.cumsum(np.ceil(15 * np.diff(marks) - 1e-9))) * 2**halvings
@@ -71,7 +71,7 @@ class Cells(Mesh):
         return float((variation.distances(rows, missing, False) * self.shares).sum())
 
     def _largest(self, rows: Floats, missing: float) -> float:
-        # Narrow cells hold rounding noise, and the limits stand for them.
+        # The narrowest cells hold mostly rounding noise. The two limit states replace them.
         trusted = np.pad(self.shares > 1e-6, 1, constant_values=True)
         return float(variation.distances(rows, missing, False)[trusted].max())
 

@@ -187,7 +187,7 @@ class ManySteps:
 
 
 def _reach_from(u: Prob, traits: Traits) -> float:
-    """A chain that starts deep in a tail may go deeper before it comes back."""
+    """The logit that nodes must reach: from a start in a tail, the chain may go further out."""
     nearest = np.minimum(u.p, u.q)
     depth = -np.log(nearest.min(where=nearest > TINY, initial=0.5))
     if depth < 5 or not any(traits.sticky):

@@ -26,8 +26,8 @@ REFINEMENT = 0.8
 class Nodes(Mesh):
     """The trapezoid rule in logit u, which converges exponentially for a smooth density.
 
-    Under tail dependence a row has the same width at any depth. At an end without it there is
-    less and less to see, so the nodes thin out.
+    Under tail dependence a conditional density has the same width in logit u however far out it
+    starts, so the nodes are evenly spaced. Towards an end without it, they thin out.
     """
 
     smooth = True
@@ -48,7 +48,7 @@ class Nodes(Mesh):
         cls, laws: list[Law], traits: Traits, most: int, reach: float = REACH
     ) -> Iterator["Nodes"]:
         """Ever finer meshes of at most `most` nodes, from the first that resolves every law."""
-        # A nearly tail-dependent copula releases the chain far out.
+        # From an end, a nearly tail-dependent copula leads far into the tail: reach that far.
         while reach < 60 and any(_released_beyond(law, reach) > 1e-8 for law in laws):
             reach += 3
         spacing, resolved = 0.5 if all(traits.sticky) else 0.2, False
@@ -93,7 +93,7 @@ class Nodes(Mesh):
         starts = Prob.from_logit(np.sinh(np.linspace(-3.5, 3.6, 47))[:, None])
         outer = law.h(starts, self.levels.at([variation.PADDING, -1 - variation.PADDING]))
         error = np.abs(self.masses_from(law, starts).sum(axis=1) - 1)
-        # Doubles cannot come as near to 1 as a subclass's formulas would need.
+        # A user's formulas get u but not 1 - u, so they lose digits near 1.
         noise = 0 if law.traits.known else 1e-10 / starts.q[:, 0]
         return bool((error <= 1e-8 + noise + 2 * (outer.p[:, 0] + outer.q[:, 1])).all())
 
@@ -114,7 +114,7 @@ class Nodes(Mesh):
         return float(integrate(integrand, edges[None], relative=1e-7)[0])
 
     def _largest(self, rows: Floats, missing: float) -> float:
-        # Starts further out lose mass off the mesh, and the limits stand for them.
+        # From starts further out, mass leaves the mesh. The two limit states replace them.
         low, high = self._places([-SEARCHED, SEARCHED])
         places = np.linspace(low, high, 200)
         found = variation.distances_between(rows[1:-1], missing, places)

@@ -34,7 +34,7 @@ def invert(h: Conditional, u: Prob, p: Prob, probes: int = 256) -> Prob:
 def solve(h: Conditional, u: Prob, p: Prob) -> Prob:
     """v with h(u, v) = p to about 1e-11 in logit v, for an h that is costly.
 
-    It is the Illinois rule on logit h, which is nearly straight, with every fourth step a halving.
+    It uses the Illinois method on logit h, which is nearly linear. Every fourth step bisects.
     """
     u, p, shape = flattened(u, p)
     bracket = np.tile([[-690.0], [37.0]], len(u.p))
@@ -83,7 +83,7 @@ def integrate_h(h: Conditional, u: Prob, v: Prob) -> Floats:
 
 def concordance(cdf: Callable[[Prob, Prob], Floats], hinv: Conditional) -> float:
     """4 E C(U, V) - 1, for one copula's C and another's (U, V). Of one copula, it is tau."""
-    # In x, with u = sin(x)^2, the powers that occur at both ends are much gentler.
+    # Substituting u = sin(x)^2 weakens the power singularities at both ends.
     edges = np.linspace(0, np.pi / 2, 3)[None]
 
     def point(x: Floats) -> Prob:

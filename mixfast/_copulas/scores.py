@@ -24,7 +24,7 @@ class Scores:
     def __init__(self, df: float) -> None:
         self.df = df
         unit = min(1.0, math.sqrt(df)) / 2
-        # Far enough that the mass beyond does not count at any depth in use.
+        # The mass beyond this score is negligible even beside the deepest tail.
         end = 42 + 1.1 * _DEEPEST / math.sqrt(df)
         scores = _panel_nodes(unit, end)
         log_tails = self._log_masses_beyond(np.append(0, scores))
@@ -87,7 +87,7 @@ def _panel_nodes(unit: float, end: float) -> Floats:
 
 def _table(values: Floats, unit: float, end: float) -> Table:
     panels = values.reshape(-1, TERMS_PER_PANEL)
-    # Without its level, a panel's values lose nothing to the ill-conditioned basis.
+    # The monomial basis is ill-conditioned, so each panel's middle value is subtracted first.
     level = panels[:, TERMS_PER_PANEL // 2, None]
     rows = np.linalg.solve(np.vander(_NODES, increasing=True), (panels - level).T).T
     rows[:, :1] += level

@@ -8,14 +8,15 @@ import numpy as np
 from mixfast._copulas.prob import Prob
 from mixfast._lib.checks import Floats
 
-# Where a state at an end of the interval goes: the chances of 0, of 1 and of the inside.
+# Where the chain goes in the limit u -> 0 or 1: the probabilities of 0, of 1 and of the inside.
+# An end holds the chain if the next state is at an end too, and otherwise releases it.
 TO_ZERO, TO_ONE, RELEASED = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 
 
 class Traits(NamedTuple):
     # One step among the limit states u -> 0, u -> 1 and "inside", as a stochastic matrix.
     ends: Floats
-    # Whether the density near 0, and near 1, has detail at every scale.
+    # Whether the density is unbounded near 0, and near 1, so that nodes must stay dense there.
     sticky: tuple[bool, bool]
     # A lower bound on the density.
     floor: float = 0.0
@@ -25,7 +26,7 @@ class Traits(NamedTuple):
     atoms: bool = False
     # The sizes of the checkerboards in it.
     boards: frozenset[int] = frozenset()
-    # False where `ends` was read off the copula's values.
+    # False for a user's copula, whose `ends` is estimated and whose `smooth` is only assumed.
     known: bool = True
 
     @classmethod
@@ -43,7 +44,7 @@ class Traits(NamedTuple):
 
     @classmethod
     def probed(cls, h: Callable[[Prob, Prob], Prob]) -> "Traits":
-        """Guessed from h near the ends. Mass that still moves there is taken to reach an end."""
+        """Estimated from h at two depths in each tail. If they differ, that end holds the chain."""
         levels = Prob.from_logit(np.linspace(-14.0, 14, 29))
         rows = []
         for sign in (-1, 1):

@@ -12,9 +12,9 @@ from mixfast._lib.checks import Floats
 class Outcome(NamedTuple):
     """Where a step leads from each state of a mesh.
 
-    It stays put with the chance `same` and goes to 1 - u with the chance `opposite`; that needs a
-    symmetric mesh. `cdf` is the distribution function of the remaining mass, less that of as much
-    uniform mass. Without its constant part, it keeps its digits as it decays.
+    The chain stays at u with probability `same`, and goes to 1 - u with probability `opposite`,
+    which needs a symmetric mesh. `cdf` is the distribution function of the remaining mass minus
+    that of the same mass spread uniformly, so it keeps its relative accuracy as it decays to 0.
     """
 
     same: float
@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 
 
 class Transition(NamedTuple):
-    """An outcome, and its remaining mass as a matrix of `weights`, less as much uniform mass."""
+    """An outcome, with `weights`: its remaining mass between states, minus the uniform part."""
 
     outcome: Outcome
     weights: Floats
@@ -71,7 +71,7 @@ class Powers:
     def outcomes(self, rising_lags: Sequence[int]) -> Iterator[Outcome]:
         outcome, reached = None, 0
         for lag in rising_lags:
-            # Reaching this lag would take the square that already holds it.
+            # A power of two is one of the squares, so it needs no product with the last outcome.
             if lag.bit_count() == 1 and lag >= 2 * reached:
                 outcome, reached = None, 0
             for square in self._factors(lag - reached):

@@ -16,7 +16,7 @@ from mixfast.mixing._subject import Matrix
 
 COMPARED_LAGS = [1, 2, 3, 5, 10]
 LONGEST_MEMORY = 12
-# Standard errors past which a statistic is a warning. Some twenty are looked at.
+# A statistic this many standard errors out gives a warning. It is high, as about 20 are tested.
 ALARM = 4.5
 
 
@@ -30,7 +30,7 @@ def noise_floor(n: int) -> float:
 
 
 def checkerboard_beta(u: Floats, rising_lags: Sequence[int]) -> Floats:
-    """From the counts of consecutive bins. The series is closed to a ring, so that they balance."""
+    """beta from transition counts. The last value leads to the first, so the margins are equal."""
     m = n_bins(len(u))
     bins = (u * m).astype(np.intp)
     counts = np.bincount(bins * m + np.roll(bins, -1), minlength=m * m).reshape(m, m)

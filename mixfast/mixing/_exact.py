@@ -77,7 +77,7 @@ def _marshall_olkin_half(a: float, b: float, t: Floats) -> Floats:
 
 
 def of_matrix(chain: Matrix, kind: str, rising_lags: Sequence[int]) -> Floats:
-    """From P^t less its limit, which keeps its digits as it decays."""
+    """From powers of P minus its limit, which keep their relative accuracy as they decay."""
     mixes = not markov.obstacle_to_mixing(chain.P)
     square = chain.P / chain.P.sum(axis=1, keepdims=True)
     deviations = [square - chain.law]

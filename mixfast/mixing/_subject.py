@@ -65,7 +65,7 @@ def _reduced(copula: Law) -> Subject:
             parts = [part for part in copula.parts if not isinstance(part[1], IndependenceLaw)]
             if len(parts) == len(copula.parts):
                 return _reduced(merged) if (merged := _merged(parts)) else Subject(copula)
-            # One independent step makes the chain forget everything.
+            # After one independent step the chain is stationary, so only the other paths count.
             weights, cores = zip(*parts, strict=True)
             inner = _reduced(MixtureLaw(cores, [w / sum(weights) for w in weights]).simplified)
             return inner._replace(factor=inner.factor * sum(weights))

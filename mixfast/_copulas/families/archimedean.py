@@ -21,7 +21,7 @@ _NEGLIGIBLE = 1e-25
 
 
 def _log_ratio(u: Prob, v: Prob) -> Floats:
-    """log(u / v). A large theta multiplies it, so it must be good for u near v."""
+    """log(u / v). A large theta multiplies it, so it must be accurate for u near v."""
     change = u.minus(v) / v.p
     return np.where(np.abs(change) < 0.5, np.log1p(change), v.minus_log() - u.minus_log())
 

@@ -16,7 +16,7 @@ from mixfast._core import step as steps
 from mixfast._core import step_explicit
 from mixfast._lib.checks import Floats, stochastic_matrix
 
-# Boards of different sizes are combined on a common one up to this size.
+# Checkerboards of different sizes are refined to a common size, if it is at most this.
 LARGEST_COMMON = 2048
 
 
@@ -119,7 +119,14 @@ class Checkerboard(Builtin, law=CheckerboardLaw):
 
     @property
     def matrix(self) -> Floats:
-        """The matrix, as a read-only array of shape (m, m)."""
+        """The matrix, as a read-only array of shape (m, m).
+
+        Examples
+        --------
+        >>> from mixfast.copulas import Checkerboard
+        >>> print(Checkerboard([[0, 1], [1, 0]]).matrix[0])
+        [0. 1.]
+        """
         return self.__matrix
 
     def __eq__(self, other: object) -> bool:

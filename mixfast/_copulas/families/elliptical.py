@@ -141,7 +141,7 @@ class StudentTLaw(EllipticalLaw):
         return scores_for(self.df).score(u) / math.sqrt(self.df)
 
     def _shock_angle(self, a: Floats, b: Floats) -> Floats:
-        """asinh((sinh b / cosh a - rho tanh a) / spread), with any huge factor kept aside."""
+        """asinh((sinh b / cosh a - rho tanh a) / spread), with a huge factor added as its log."""
         log_ratio = log_cosh(b) - log_cosh(a)
         aside = np.maximum(log_ratio - 100, 0)
         sine = (np.tanh(b) * np.exp(log_ratio - aside) - self.rho * np.tanh(a)) / self._spread
