@@ -1,6 +1,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from typing_extensions import disjoint_base
 
 from mixfast import embed
 from mixfast._core.lock import Lock
@@ -9,14 +10,17 @@ from mixfast._core.step import Step
 from mixfast._core.step_finite import FiniteStep
 from mixfast._lib.checks import Floats
 
+@disjoint_base
 class LearnerHandle(embed.Learner):
     def __init__(
         self, descent: Descent, lock: Lock, check_points: Callable[[str, Floats], None]
     ) -> None: ...
 
+@disjoint_base
 class ChainHandle(embed.Chain):
     def __init__(self, generator: np.random.Generator) -> None: ...
 
+@disjoint_base
 class CopulaHandle(ChainHandle):
     def __init__(
         self,
@@ -25,6 +29,7 @@ class CopulaHandle(ChainHandle):
         quantile: Callable[[Floats], Floats] | None,
     ) -> None: ...
 
+@disjoint_base
 class FiniteHandle(ChainHandle):
     def __init__(
         self, generator: np.random.Generator, step: FiniteStep, state: int, values: Floats
