@@ -206,6 +206,21 @@ def test_data_has_standard_output_to_itself(command, inputs):
     assert "Median" in err and Path("study-results.png").exists()
 
 
+def test_a_closed_standard_stream(command, inputs):
+    with contextlib.redirect_stderr(None):
+        status, out, _ = command(f"{FIT} --predictions -")
+    assert (status, len(out.splitlines())) == (0, 201)
+    with contextlib.redirect_stdout(None):
+        status, _, err = command(f"{FIT} --predictions -")
+    assert status == 1 and "it is closed" in err
+
+
+def test_a_plot_in_a_stream_is_a_png(command, inputs):
+    with io.TextIOWrapper(io.BytesIO()) as out, contextlib.redirect_stdout(out):
+        assert command(f"{FIT} --plot -")[2].startswith("300 rows")
+        assert imread(io.BytesIO(out.buffer.getvalue())).std() > 0
+
+
 def test_standard_output_by_name(inputs):
     Path("log").write_text("old\n")
     with Path("log").open("a") as log:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import signal
 import sys
 import warnings
@@ -29,7 +30,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    with clean_exit():
+    # If standard error is closed, `print` would send the messages into the data.
+    with clean_exit(), contextlib.redirect_stderr(sys.stderr or io.StringIO()):
         return _run(_parser().parse_args(argv))
 
 

@@ -15,7 +15,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from mixfast._lib.extras import require_extra
-from mixfast._lib.writing import descriptor_named, require_writable, writing
+from mixfast._lib.writing import descriptor_named, is_stream, require_writable, writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -88,9 +88,22 @@ def check_save_path(path: Path | None) -> None:
 
 def check_plot_path(path: Path) -> None:
     require_extra("matplotlib", "cli", "A plot")
-    require_writable(path)
-    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+    if path != STANDARD_OUTPUT:
+        require_writable(path)
+    _plot_format(path)
+
+
+def _plot_format(path: Path) -> str:
+    if path.suffix.lower() in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+        return path.suffix[1:].lower()
+    if is_file(path):
         raise ValueError(f"cannot tell the format of {path}; end it in .png, .svg, .pdf or .jpg")
+    return "png"
+
+
+def is_file(path: Path) -> bool:
+    """Whether an output is a file, and not standard output, a pipe or a device."""
+    return not (path == STANDARD_OUTPUT or is_stream(path))
 
 
 def is_standard_output(path: Path | None) -> bool:
@@ -99,7 +112,11 @@ def is_standard_output(path: Path | None) -> bool:
 
 def opened(path: Path) -> contextlib.AbstractContextManager[IO[bytes]]:
     """Like `writing`, with "-" for standard output."""
-    return contextlib.nullcontext(sys.stdout.buffer) if path == STANDARD_OUTPUT else writing(path)
+    if path != STANDARD_OUTPUT:
+        return writing(path)
+    if sys.stdout is None:
+        raise OSError("cannot write to standard output: it is closed")
+    return contextlib.nullcontext(sys.stdout.buffer)
 
 
 @contextlib.contextmanager
@@ -135,9 +152,10 @@ def _cells(column: np.ndarray) -> list[str]:
 def save_plot(path: Path, figure: "Figure") -> None:
     # Drawn in memory first, since image libraries may write past Python's checks for a full disk.
     image = io.BytesIO()
-    figure.savefig(image, format=path.suffix[1:].lower())
-    with writing(path) as file:
+    figure.savefig(image, format=_plot_format(path))
+    with opened(path) as file:
         file.write(image.getbuffer())
+        file.flush()
 
 
 def deliver(

@@ -13,7 +13,6 @@ from mixfast._cli import options, output, plots, report, running
 from mixfast._cli.study_file import Grid, Point, parse_grid
 from mixfast._experiment.experiment import Experiment
 from mixfast._lib.threads import Pool, check_threads
-from mixfast._lib.writing import is_stream
 from mixfast._study.checkpoint import claimed
 from mixfast._study.execution import checked_executor, execute
 from mixfast._study.result import ERRORS
@@ -33,8 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     default = Path(f"{arguments.study.stem}-results.csv")
     table = arguments.output or default
-    is_file = not (table == output.STANDARD_OUTPUT or is_stream(table))
-    plot = arguments.plot or (table if is_file else default).with_suffix(".png")
+    plot = arguments.plot or (table if output.is_file(table) else default).with_suffix(".png")
     output.check_paths([table, plot], inputs=[arguments.study])
     output.check_plot_path(plot)
     limits.direct_hours = arguments.max_hours
