@@ -187,3 +187,19 @@ def test_bound_survives_overflow_and_explains_refusals(command):
 def test_a_plot_says_what_theory_does_not_cover(command):
     assert "No bounds: the theorem" in command("simulate -t 1000 --step 0.5 --plot")[1]
     assert "No forecast or bounds" in command("simulate -t 1000 --lam 0 --plot")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('lam = "0.1"', "lam must be a number, without quotes"),
+        ("lam = 0,1", "'lam = 0,1' is not TOML"),
+        ("lam =\N{NO-BREAK SPACE}1", r"'lam =\xa01' is not TOML"),
+        ("lam = [1", "'lam = [1' is not TOML"),
+    ],
+    ids=range(4),
+)
+def test_a_mistyped_study_line_is_shown(command, line, message):
+    Path("study.toml").write_text(f"t = 10\n{line}\n", encoding="utf-8")
+    status, _, err = command("sweep study.toml")
+    assert status == 1 and message in err

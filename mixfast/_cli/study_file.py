@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import math
+import re
 import tomllib
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -38,7 +39,7 @@ class Grid(NamedTuple):
 
 def parse_grid(text: str) -> Grid:
     try:
-        given = _flattened(tomllib.loads(text))
+        given = _flattened(_document(text))
         if "t" not in given:
             raise ValueError("it needs t, the last step, like t = 1e6")
         checkpoints(given["t"])
@@ -56,6 +57,18 @@ def parse_grid(text: str) -> Grid:
         raise ValueError(f"in the study: {error}") from None
 
 
+def _document(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        # Escapes show up a curly quote or a no-break space.
+        found = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(found[1]) - 1] if found else text.rstrip().rpartition("\n")[2]
+        raise ValueError(
+            f'{line[:80]!a} is not TOML: {error}. Write lines like lam = 0.1 or target = "sine"'
+        ) from None
+
+
 def _flattened(document: dict[str, Any]) -> dict[str, Any]:
     """All keys in one dictionary. Tables such as [problem] only group them for the reader."""
     flat: dict[str, Any] = {}
@@ -67,6 +80,9 @@ def _flattened(document: dict[str, Any]) -> dict[str, Any]:
                 raise ValueError(f"{name!r} is not one of the keys {', '.join(known)}")
             if name in flat:
                 raise ValueError(f"{name} is given twice")
+            values = each if isinstance(each, list) else [each]
+            if name not in (*TEXT, "average") and any(isinstance(value, str) for value in values):
+                raise ValueError(f"{name} must be a number, without quotes, not {each!r}")
             flat[name] = each
     return flat
 
