@@ -32,19 +32,27 @@ def add_problem_flags(parser: argparse.ArgumentParser) -> None:
         "--copula",
         action="append",
         metavar="SPEC",
-        help=f"like {DEFAULT_COPULA} (the default), clayton(2).rotate(90) or "
-        "0.3*gumbel(2)+0.7*independence; repeat it for up to three input coordinates",
+        help=f"the copula of consecutive inputs, like {DEFAULT_COPULA} (the default), "
+        "clayton(2).rotate(90) or 0.3*gumbel(2)+0.7*independence; "
+        "repeat it for up to three input coordinates",
     )
     add(
-        "--marginal", metavar="SPEC", help="a SciPy law like beta(2,5) (default: uniform on (0, 1))"
+        "--marginal",
+        metavar="SPEC",
+        help="the inputs' distribution, from SciPy, like beta(2,5) (default: uniform on (0, 1))",
     )
     add(
         "--target",
         default="sine",
-        help=f"{', '.join(BUILT_IN)}, or module:function (default: %(default)s)",
+        help=f"the function to learn: {', '.join(BUILT_IN)}, or module:function "
+        "(default: %(default)s)",
     )
     add("--noise", type=float, default=0.0, help="half-width of the uniform noise (default: 0)")
-    add("--bound", type=float, help="sup |target|, if known (the built-in targets have 1)")
+    add(
+        "--bound",
+        type=float,
+        help="an upper bound on |target|, if known (1 for the built-in targets)",
+    )
 
 
 def problem_from(arguments: argparse.Namespace) -> Problem:
@@ -93,17 +101,24 @@ def add_learner_flags(
         options.setdefault("default", None if deferred else defaults.get(name))
         group.add_argument(f"--{name}", help=meaning + note, **options)
 
-    add("kernel", "like matern(0.2,1.5) or 2*rbf(1)+sobolev", metavar="SPEC")
-    add("lam", "regularisation", type=float)
-    add("theta", "decay of the step size; 0 is a constant step", type=float)
+    add("kernel", "the kernel, like matern(0.2,1.5) or 2*rbf(1)+sobolev", metavar="SPEC")
+    add("lam", "the strength of the regularisation, lambda", type=float)
+    add("theta", "the exponent with which the step size decays; 0 keeps it constant", type=float)
     add("step", "relative size of the first step", type=float)
-    add("t0", "steps over which the decay sets in", type=float)
-    add("domain", "range of every input", type=float, nargs=2, metavar=("LOW", "HIGH"))
-    add("method", "engine", choices=methods())
-    add("tol", "allowed deviation from the exact iterate", type=float)
-    add("budget", "cap on the stored terms, which approximates; 0 is none", type=whole, metavar="N")
-    add("average", "use the running mean of the iterates", action="store_true")
-    add("threads", "threads (default: one for each core)", type=whole, metavar="N")
+    add("t0", "about how many steps pass before the step size starts to decay", type=float)
+    add(
+        "domain",
+        "the range in which every input lies",
+        type=float,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+    )
+    add("method", "the engine that stores the learnt function", choices=methods())
+    add("tol", "how far a fast engine may deviate from the exact result", type=float)
+    meaning = "keep at most N kernel terms, which makes the result approximate; 0 is no limit"
+    add("budget", meaning, type=whole, metavar="N")
+    add("average", "predict with the mean of the functions learnt so far", action="store_true")
+    add("threads", "the number of threads (default: one for each core)", type=whole, metavar="N")
     add_hours_flag(group.add_argument)
 
 

@@ -12,7 +12,7 @@ from mixfast._lib.extras import require_extra
 
 
 def add_running_flags(add: Callable[..., Any]) -> None:
-    add("--checkpoint", type=Path, metavar="DIR", help="keep the work here, and resume from it")
+    add("--checkpoint", type=Path, metavar="DIR", help="save progress in DIR, and resume from it")
     add("--scheduler", metavar="ADDRESS", help="do the runs on this Dask cluster")
     output.add_progress_flag(add)
 

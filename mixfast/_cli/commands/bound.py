@@ -24,10 +24,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=options.whole,
         nargs="+",
         default=[10**9],
-        help="the last t, after the powers of ten below it; or several (default: 1e9)",
+        help="the steps at which to print the bounds; a single T also gets the powers of ten "
+        "below it (default: 1e9)",
     )
-    add("--delta", type=float, default=0.05, help="the chance of failure (default: %(default)s)")
-    add("--error", type=float, help="also print the steps needed for this error")
+    add(
+        "--delta",
+        type=float,
+        default=0.05,
+        help="the probability that a bound may fail (default: %(default)s)",
+    )
+    add("--error", type=float, help="also print how many steps guarantee this error")
     output.add_output_flags(parser, "mixfast-bound.png")
 
 

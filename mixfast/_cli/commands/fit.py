@@ -36,14 +36,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target", metavar="COLUMN", help="the column to predict")
     add("--features", nargs="+", metavar="COLUMN", help="columns to predict it from")
     add("--lags", type=options.whole, metavar="N", help="predict from the target's last N values")
-    add("--difference", action="store_true", help="learn the target's changes, as for a trend")
+    add("--difference", action="store_true", help="learn the target's changes; use it for a trend")
     add(
         "--warmup",
         type=options.whole,
         metavar="N",
-        help=f"samples that set the scale and are not scored (default: {WARM_UP}, or half of all)",
+        help=f"standardise by the first N samples, and learn but do not score them "
+        f"(default: {WARM_UP}, or half of a shorter file)",
     )
-    add("--raw", action="store_true", default=None, help="do not standardise")
+    add(
+        "--raw",
+        action="store_true",
+        default=None,
+        help="do not standardise the inputs and the target",
+    )
     options.add_learner_flags(parser, DEFAULTS)
     add_file_flags(parser)
     add = output.add_output_flags(parser, "mixfast-fit.png")

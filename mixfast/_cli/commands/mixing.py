@@ -37,18 +37,22 @@ def lag_list(text: str) -> list[int]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
-        "spec", nargs="?", metavar="COPULA", help="like frank(5) or clayton(2).rotate(90)"
+        "spec", nargs="?", metavar="COPULA", help="a copula, like frank(5) or clayton(2).rotate(90)"
     )
-    source.add_argument("--copula", metavar="SPEC", help="the same, as a flag")
-    source.add_argument("--data", type=Path, metavar="FILE", help="a CSV, TSV or Parquet file")
-    parser.add_argument("--column", help="the series in --data")
-    parser.add_argument("--difference", action="store_true", help="use the series' changes")
+    source.add_argument("--copula", metavar="SPEC", help="another way to give COPULA")
+    source.add_argument(
+        "--data", type=Path, metavar="FILE", help="estimate from this CSV, TSV or Parquet file"
+    )
+    parser.add_argument("--column", help="the column of --data that holds the series")
+    parser.add_argument(
+        "--difference", action="store_true", help="use the changes from one value to the next"
+    )
     parser.add_argument(
         "--lags",
         type=lag_list,
         nargs="+",
         default=[DEFAULT_LAGS],
-        help=f"like 1,2,5 or 1-100 (default: {','.join(map(str, DEFAULT_LAGS))})",
+        help=f"the lags, like 1,2,5 or 1-100 (default: {','.join(map(str, DEFAULT_LAGS))})",
     )
     add_file_flags(parser)
     output.add_output_flags(parser, "mixfast-mixing.png")

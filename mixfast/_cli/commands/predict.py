@@ -16,10 +16,17 @@ from mixfast._lib.progress import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="from mixfast fit --save, or KernelLearner.save")
+    parser.add_argument(
+        "model", type=Path, help="a file from mixfast fit --save or KernelLearner.save"
+    )
     parser.add_argument("data", type=Path, help="a CSV, TSV or Parquet file")
     add = parser.add_argument
-    add("--features", nargs="+", metavar="COLUMN", help="the inputs, if not the model's own")
+    add(
+        "--features",
+        nargs="+",
+        metavar="COLUMN",
+        help="the input columns (default: those that the model was fitted on)",
+    )
     add(
         "-o",
         "--output",

@@ -22,9 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_problem_flags(parser)
     options.add_learner_flags(parser)
     add = parser.add_argument_group("simulation").add_argument
-    add("-t", "--t", type=options.whole, default=10**6, help="the last checkpoint (default: 1e6)")
+    add("-t", "--t", type=options.whole, default=10**6, help="steps in each run (default: 1e6)")
     add("--runs", type=options.whole, default=1, metavar="N", help="independent runs (default: 1)")
-    add("--seed", type=options.whole, help="(default: a new one, which is reported)")
+    add(
+        "--seed", type=options.whole, help="the random seed (default: a new one, which is reported)"
+    )
     running.add_running_flags(add)
     add = output.add_output_flags(parser, "mixfast-simulate.png")
     add("--save", type=Path, metavar="FILE", help="save the result for mixfast.load")

@@ -22,9 +22,20 @@ from mixfast._study.study import Study
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("study", type=Path, help="a TOML file, such as examples/study.toml")
-    add("-o", "--output", type=Path, metavar="FILE", help="the table (default: STUDY-results.csv)")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="the CSV of results (default: STUDY-results.csv)",
+    )
     add("--plot", type=Path, metavar="FILE", help="the plot (default: the table's name with .png)")
-    add("--threads", type=options.whole, metavar="N", help="(default: one for each core)")
+    add(
+        "--threads",
+        type=options.whole,
+        metavar="N",
+        help="the number of threads (default: one for each core)",
+    )
     options.add_hours_flag(add)
     running.add_running_flags(add)
 

@@ -40,8 +40,9 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading CSV and TSV").add_argument
     meaning = "the separator, such as ';' or tab (default: found from the header)"
     add("--sep", type=_separator, help=meaning)
-    add("--decimal", choices=[".", ","], default=".", metavar="MARK", help="'.' (default) or ','")
-    meaning = "such as cp1252, latin-1 or utf-16 (default: %(default)s)"
+    meaning = "the decimal mark, '.' (default) or ','"
+    add("--decimal", choices=[".", ","], default=".", metavar="MARK", help=meaning)
+    meaning = "the text encoding, such as cp1252, latin-1 or utf-16 (default: %(default)s)"
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help=meaning)
 
 
