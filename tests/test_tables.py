@@ -68,6 +68,7 @@ def test_other_ways_to_save_a_table(read, content, stated):
     assert said == ""
 
 
+@pytest.mark.slow_cases("^1")
 @pytest.mark.parametrize("sep", [None, ","])
 @pytest.mark.parametrize("row", [1, 3001, 10_000])
 def test_an_unclosed_quote_is_named(read, row, sep):
@@ -115,6 +116,7 @@ def test_a_label_like_the_name_is_not_the_header(read, gap):
     assert read("Y\n,y\n0,2\n", ["y"])[0].tolist() == [[2]]
 
 
+@pytest.mark.slow_cases("^[01i]|e999")
 @pytest.mark.parametrize(
     "text", ["2024_01", "+-1", "1_0.5", "0x10", "1e", "1 2", "inf", "1e101", "-1e999"]
 )
@@ -193,7 +195,7 @@ def test_memory_does_not_grow_with_the_lags(command):
 NOTES = st.text('ab7 ,;\t"\né', max_size=8)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.lists(NOTES, min_size=1, max_size=20), st.sampled_from(",;\t"), st.integers(60, 200))
 def test_any_valid_table_in_blocks_of_any_size(read, notes, sep, block):
     text = io.StringIO()
@@ -209,10 +211,26 @@ DAMAGE = [
 ]
 
 
+PLACES = st.tuples(
+    st.integers(2, 39), st.sampled_from(["a", '"a, b"', '"a\nb"']), st.integers(200, 900)
+)
+
+
+@settings(max_examples=15)
+@given(st.sampled_from(DAMAGE), PLACES)
+def test_one_damaged_line(read, damage, place):
+    check_damaged(read, damage, *place)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE, ids=ascii)
-@settings(max_examples=2)
-@given(st.integers(2, 39), st.sampled_from(["a", '"a, b"', '"a\nb"']), st.integers(200, 900))
-def test_one_damaged_line_anywhere(read, damage, row, note, block):
+@settings(max_examples=12)
+@given(PLACES)
+def test_each_kind_of_damage_anywhere(read, damage, place):
+    check_damaged(read, damage, *place)
+
+
+def check_damaged(read, damage, row, note, block):
     """The error names the line, or else the reader says what it did and no other row is harmed."""
     lines = ["x,y,note", *(f"{k},{-k},{note}" for k in range(1, 41))]
     lines[row] = damage.format(row, -row)

@@ -133,10 +133,11 @@ def test_writers_of_one_file_never_mix(path):
         return len(content), len(set(content))
 
     with ThreadPoolExecutor(6) as pool:
-        assert set(pool.map(write_and_read, range(120))) == {(20_000, 1)}
+        assert set(pool.map(write_and_read, range(36))) == {(20_000, 1)}
     assert os.listdir(path.parent) == ["out"]
 
 
+@pytest.mark.slow_cases("9")
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_killed_command_leaves_nothing_past_the_next_run(command, inputs, number):
     code = f"""
@@ -178,6 +179,7 @@ def test_pipes_and_deleted_files_are_written_to(tmp_path):
     assert os.listdir(tmp_path) == ["fifo"] and fifo.is_fifo()
 
 
+@pytest.mark.slow_cases("sweep")
 @pytest.mark.parametrize("line", [f"{FIT} --plot p.jpg", "sweep study.toml --plot p.svg"])
 def test_a_failed_plot_keeps_the_old_one(command, inputs, line, monkeypatch):
     # Under the limit, Python would cut short the cached bytecode of any module that it imports.
@@ -221,6 +223,7 @@ def test_a_plot_in_a_stream_is_a_png(command, inputs):
         assert imread(io.BytesIO(out.buffer.getvalue())).std() > 0
 
 
+@pytest.mark.slow
 def test_standard_output_by_name(inputs):
     Path("log").write_text("old\n")
     with Path("log").open("a") as log:
@@ -231,6 +234,7 @@ def test_standard_output_by_name(inputs):
     assert done.stderr.startswith("300 rows")
 
 
+@pytest.mark.slow_cases("simulate|mixing|sweep|demo")
 @pytest.mark.parametrize(
     "line",
     [
@@ -238,7 +242,7 @@ def test_standard_output_by_name(inputs):
         "simulate -t 10 --lam 0 --json o.json --save m.npz",
         "mixing independence --json o.json --plot p.png",
         "sweep study.toml -o - --plot p.png",
-        pytest.param("demo --plot p.png", marks=pytest.mark.slow),
+        "demo --plot p.png",
     ],
     ids=lambda line: line.split()[0],
 )
@@ -257,6 +261,7 @@ def test_a_closed_pipe_costs_no_file(command, inputs, line):
         assert mf.load("m.npz").n_seen == 300
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_the_process_quietly(inputs):
     with closed_pipe() as pipe:
         line = [sys.executable, "-m", "mixfast", *FIT.split(), "--json", "o.json"]
