@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from mixfast import copulas, kernels
 from mixfast._cli.specs import parse_copula, parse_kernel
 from mixfast._cli.study_file import NUMBERS, ONCE, TEXT, parse_grid
+from mixfast._copulas.copula import law_of
 
 NAMES = st.sampled_from([*copulas.__all__, *kernels.__all__, "t", "iid", "__import__", "x"])
 NUMBER = st.sampled_from(
@@ -47,7 +48,7 @@ def clear_error(subject):
 @given(SPECS | st.text(max_size=30))
 def test_any_spec(text):
     with clear_error("the copula"):
-        assert 0 <= parse_copula(text)._traits.floor <= 1 + 1e-9
+        assert 0 <= law_of(parse_copula(text)).traits.floor <= 1 + 1e-9
     with clear_error("the kernel"):
         assert parse_kernel(text)._terms
 
