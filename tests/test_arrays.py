@@ -74,6 +74,11 @@ def test_masked_rows_in_a_list_and_a_date_among_the_columns():
             learn(pd.DataFrame({"day": DAYS, "x": PLAIN}), PLAIN)
 
 
+def test_a_sparse_array_too_large_to_make_dense_is_refused():
+    with pytest.raises(MemoryError, match="Making x dense"):
+        mf.KernelLearner(RBF()).predict(scipy.sparse.coo_array((10**8, 10**8)))
+
+
 @pytest.mark.parametrize(
     "convert", [np.ma.array, np.float32, scipy.sparse.csr_array, scipy.sparse.coo_matrix]
 )

@@ -17,7 +17,8 @@ from mixfast._copulas.copula import law_of
 from mixfast._copulas.interface import depth_of, name_of, step_of, transition_on, user_values
 from mixfast._core.handles import CopulaHandle
 from mixfast._core.step import Interpreted
-from mixfast._lib.checks import Floats, floats, real
+from mixfast._lib.arrays import floats
+from mixfast._lib.checks import Floats, real
 from mixfast._numerics.markov import closed_classes
 from mixfast.copulas import Copula
 

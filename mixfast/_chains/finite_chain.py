@@ -15,7 +15,9 @@ from mixfast._chains.sampling import checked_shape, in_slices, own_generator
 from mixfast._copulas.interface import name_of
 from mixfast._core.handles import FiniteHandle
 from mixfast._core.step_finite import FiniteStep
-from mixfast._lib.checks import Floats, count, floats, require_moderate, stochastic_matrix
+from mixfast._lib.arrays import floats, require_moderate
+from mixfast._lib.checks import Floats, count
+from mixfast._lib.probabilities import stochastic_matrix
 from mixfast._numerics import markov
 
 # The most states whose moments `expected_error` follows.

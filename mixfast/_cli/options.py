@@ -123,7 +123,10 @@ def add_learner_flags(
 
 
 def add_hours_flag(add: Callable[..., Any]) -> None:
-    meaning = "refuse a longer run on the direct engine (default: %(default)s)"
+    meaning = (
+        "refuse a longer run on the direct engine (default: %(default)s); other simulations may "
+        "last this long or a week, whichever is longer"
+    )
     add("--max-hours", type=float, default=limits.direct_hours, metavar="H", help=meaning)
 
 

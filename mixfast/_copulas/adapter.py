@@ -9,7 +9,8 @@ from mixfast._copulas import numeric, vetting
 from mixfast._copulas.law import Law
 from mixfast._copulas.prob import Prob, flattened
 from mixfast._core.step import Step, Supplied
-from mixfast._lib.checks import Floats, floats
+from mixfast._lib.arrays import floats
+from mixfast._lib.checks import Floats
 
 # The checks that each copula has passed. It is keyed by id, as it need not be hashable.
 _VETTED: weakref.WeakValueDictionary[tuple[int, str], Any] = weakref.WeakValueDictionary()

@@ -5,7 +5,8 @@ from numpy.typing import ArrayLike
 
 from mixfast._copulas.law import Law
 from mixfast._copulas.prob import Prob
-from mixfast._lib.checks import Floats, floats
+from mixfast._lib.arrays import floats
+from mixfast._lib.checks import Floats
 
 
 def cdf(law: Law, u: ArrayLike, v: ArrayLike) -> Floats:

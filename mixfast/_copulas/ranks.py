@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._lib.checks import Floats, floats
+from mixfast._lib.arrays import floats
+from mixfast._lib.checks import Floats
 
 SHORTEST = 20
 # Ties matter once two values picked at random are equal this often.

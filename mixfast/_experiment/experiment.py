@@ -16,6 +16,8 @@ from mixfast._problem.regression import Regression
 
 # The share of the stationary law that may lie beyond each end of the learner's domain.
 MASS_OUTSIDE = 1e-9
+# Theory deals in squares of errors. For smaller outputs than this, those would underflow.
+SMALLEST_SIZE = 1e-140
 
 
 class Experiment:
@@ -42,6 +44,17 @@ class Experiment:
         if self._yardstick is None:
             self._yardstick = Yardstick(self.regression, self.start, pool)
         return self._yardstick
+
+    def checked_size(self, caller: str, target_norm: float) -> float:
+        """The size of the outputs and of f_1, which must be 0 or have a usable square."""
+        with Pool(1) as pool:
+            size = max(target_norm, self.regression.noise, self.start.engine.norm(pool))
+        if 0 < size < SMALLEST_SIZE:
+            raise ValueError(
+                f"{caller} works with squared errors, which underflow for a target and noise of "
+                f"size {size:.0e}; rescale them to at least {SMALLEST_SIZE:g}"
+            )
+        return size
 
     def require_plain_iterate(self, caller: str) -> None:
         """The theory is about the exact iterate's distance from f_lambda, in one dimension."""

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._kernels.terms import Term, Terms, VectorForm
-from mixfast._lib.checks import Floats, points, real, require_moderate
+from mixfast._lib.arrays import points, require_moderate
+from mixfast._lib.checks import Floats, real
 from mixfast._lib.columns import column_names, in_known_order
 from mixfast._lib.limits import require_memory
 from mixfast._numerics.feature_maps import FeatureMap

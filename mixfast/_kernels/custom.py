@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from mixfast import embed
 from mixfast._kernels.base import Elementary, Kernel, overrides_call
-from mixfast._lib.checks import LARGEST, Floats, floats, real
+from mixfast._lib.arrays import floats
+from mixfast._lib.checks import LARGEST, Floats, real
 
 # The relative error that a kernel function's values may have.
 _SLACK = 1e-6

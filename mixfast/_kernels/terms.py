@@ -73,6 +73,10 @@ class Terms:
         return most if most > 1 else None
 
     @property
+    def shortest_length(self) -> float:
+        return min(min(kernel._length_scales) for _, kernel in self)
+
+    @property
     def bounded(self) -> bool:
         return all(kernel._bounded for _, kernel in self)
 

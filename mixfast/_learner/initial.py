@@ -4,7 +4,8 @@ from typing import Any
 
 from mixfast._learner.model import Model
 from mixfast._learner.options import Options
-from mixfast._lib.checks import Floats, floats, points, require_moderate
+from mixfast._lib.arrays import floats, points, require_moderate
+from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 
 

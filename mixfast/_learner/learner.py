@@ -18,7 +18,8 @@ from mixfast._learner import initial as starting
 from mixfast._learner.model import Model
 from mixfast._learner.options import Options
 from mixfast._lib import archive
-from mixfast._lib.checks import LARGEST, Floats, count, floats, points, require_moderate
+from mixfast._lib.arrays import floats, points, require_moderate
+from mixfast._lib.checks import LARGEST, Floats, count
 from mixfast._lib.columns import Names, column_names, in_known_order, row_names
 from mixfast._lib.threads import Pool
 from mixfast._pickle import PickledByPublicName

@@ -11,7 +11,8 @@ from mixfast._engines.base import Engine, Notice, Workload
 from mixfast._engines.choice import engine_names, only_lacks_domain, why_quadratic
 from mixfast._learner.options import Options
 from mixfast._lib.archive import require
-from mixfast._lib.checks import LARGEST, Floats, count, require_moderate
+from mixfast._lib.arrays import require_moderate
+from mixfast._lib.checks import LARGEST, Floats, count
 from mixfast._lib.threads import Pool
 
 LONG_DIRECT_RUN = 50_000

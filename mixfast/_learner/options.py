@@ -11,7 +11,8 @@ from mixfast._engines.space import Space
 from mixfast._kernels.base import terms_of
 from mixfast._kernels.custom import as_kernel
 from mixfast._learner.schedule import Schedule, require_stable
-from mixfast._lib.checks import LARGEST, count, floats, real
+from mixfast._lib.arrays import floats
+from mixfast._lib.checks import LARGEST, count, real
 from mixfast._lib.threads import check_threads
 from mixfast.kernels import Kernel
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._lib.checks import Floats, count, floats
+from mixfast._lib.arrays import floats
+from mixfast._lib.checks import Floats, count
 
 LARGEST_T = 1e300
 # np.geomspace gives 7.999999999999999 for 8. A time this close to a whole number stands for it.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfast._lib.checks import Floats
+from mixfast._numerics.scaling import weighted_norm
 
 
 class Axis(NamedTuple):
@@ -33,7 +34,7 @@ class Grid:
 
     def norm(self, values: Floats) -> float:
         """The L2 norm of a function with these values at the points."""
-        return float(np.sqrt((self.weights * values * values).sum()))
+        return weighted_norm(self.weights, values)
 
 
 def along_axes(matrices: list[Floats], tensor: Floats) -> Floats:

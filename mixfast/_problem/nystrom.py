@@ -1,6 +1,7 @@
 """f_lambda = (T + lam)^-1 T f_rho by Nystrom's method: a sum of kernels at quadrature nodes."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from mixfast._engines.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Grid
+from mixfast._numerics.scaling import unit_of
+from mixfast._problem.quadrature import Quadrature
 
 # Up to this many nodes a dense solve beats conjugate gradients.
 MOST_DENSE_NODES = 1200
@@ -29,6 +32,16 @@ class OnGrid(NamedTuple):
     values: Floats
 
 
+class Check(NamedTuple):
+    """The solution on the coarse grid, and the values of each solution on the other's grid."""
+
+    coarse: OnGrid
+    coarse_on_fine: Floats
+    fine_on_coarse: Floats
+    # Nominal nanoseconds to evaluate the fine solution at one point.
+    point_cost: float
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Minimiser:
     """f_lambda on a grid, and its distance from the solution on a coarser one."""
@@ -41,14 +54,17 @@ class Minimiser:
     # The largest difference at any node, and the difference in the K-norm.
     accuracy: float
     accuracy_k: float
+    # A stored solution has none.
+    check: Check | None = None
 
     @property
     def norm(self) -> float:
-        return float(np.sqrt(max((self.coefficients * self.values).sum(), 0)))
+        unit = unit_of(self.target_values)
+        return unit * math.sqrt(max((self.coefficients / unit * (self.values / unit)).sum(), 0))
 
-    @property
-    def approximation_error(self) -> float:
-        return self.grid.norm(self.values - self.target_values)
+    def engine_on_box(self) -> Engine:
+        """The fastest engine that holds it within the chains' support."""
+        return choose_engine(self.space).holding(self.grid, self.coefficients)
 
     def engine(self) -> Engine:
         """An engine that holds it, and that is right outside the chains' support too."""
@@ -56,24 +72,34 @@ class Minimiser:
         return anywhere.holding(self.grid, self.coefficients)
 
 
-def minimiser(
-    space: Space, lam: float, grids: tuple[Grid, Grid], target: Function, pool: Pool
-) -> Minimiser:
+def minimiser(quadrature: Quadrature, lam: float, pool: Pool) -> Minimiser:
+    space = quadrature.space
     engine = choose_engine(space)
-    fine, coarse = (_solve(engine, lam, grid, target, pool) for grid in grids)
+    fine = _solve(engine, lam, quadrature.fine, quadrature.fine_target, pool)
+    coarse = _solve(engine, lam, quadrature.coarse, quadrature.coarse_target, pool)
+    held = engine.holding(fine.grid, fine.coefficients)
+    check = Check(
+        coarse,
+        engine.holding(coarse.grid, coarse.coefficients).values_on(fine.grid, pool),
+        held.values_on(coarse.grid, pool),
+        held.store.step_cost(),
+    )
 
-    def values(solution: OnGrid, grid: Grid) -> Floats:
-        return engine.holding(solution.grid, solution.coefficients).values_on(grid, pool)
+    unit = unit_of(fine.target_values, coarse.target_values)
+    here, there = fine.values - check.coarse_on_fine, check.fine_on_coarse - coarse.values
+    squared = (fine.coefficients / unit * (here / unit)).sum()
+    squared -= (coarse.coefficients / unit * (there / unit)).sum()
+    # A peak that both grids miss would add a kernel section of this K-norm.
+    c_k = math.sqrt(space.c_k_squared)
+    missed = quadrature.missed_integral * c_k / lam
+    largest = float(max(np.abs(here).max(), np.abs(there).max(), missed * c_k))
+    return Minimiser(space, *fine, largest, max(unit * math.sqrt(abs(squared)), missed), check)
 
-    here, there = fine.values - values(coarse, fine.grid), values(fine, coarse.grid) - coarse.values
-    squared = (fine.coefficients * here).sum() - (coarse.coefficients * there).sum()
-    largest = max(np.abs(here).max(), np.abs(there).max())
-    return Minimiser(space, *fine, float(largest), float(np.sqrt(abs(squared))))
 
-
-def _solve(engine: Engine, lam: float, grid: Grid, target: Function, pool: Pool) -> OnGrid:
+def _solve(engine: Engine, lam: float, grid: Grid, target_values: Floats, pool: Pool) -> OnGrid:
     """With W the weights, solve the symmetric form of (K + lam / W) coefficients = target."""
-    target_values, root = target(grid.points), np.sqrt(grid.weights)
+    root, unit = np.sqrt(grid.weights), unit_of(target_values)
+    right = root * (target_values / unit)
 
     def values_of(coefficients: Floats) -> Floats:
         return engine.holding(grid, coefficients).values_on(grid, pool)
@@ -81,12 +107,10 @@ def _solve(engine: Engine, lam: float, grid: Grid, target: Function, pool: Pool)
     if len(root) <= MOST_DENSE_NODES:
         gram = engine.space.terms.gram(grid.points, grid.points)
         matrix = root[:, None] * gram * root + lam * np.eye(len(root))
-        scaled = np.linalg.solve(matrix, root * target_values)
+        scaled = np.linalg.solve(matrix, right)
     else:
-        scaled = _conjugate_gradients(
-            lambda z: root * values_of(root * z) + lam * z, root * target_values
-        )
-    return OnGrid(grid, target_values, root * scaled, values_of(root * scaled))
+        scaled = _conjugate_gradients(lambda z: root * values_of(root * z) + lam * z, right)
+    return OnGrid(grid, target_values, unit * root * scaled, unit * values_of(root * scaled))
 
 
 def _conjugate_gradients(times: Function, right: Floats) -> Floats:

@@ -12,7 +12,11 @@ from mixfast._kernels.custom import as_kernel
 from mixfast._lib.checks import LARGEST, Floats, real
 from mixfast._lib.threads import Pool
 from mixfast._pickle import PickledByPublicName
+from mixfast._problem.distance import DOUBTFUL, Ruler
+from mixfast._problem.nystrom import Minimiser, minimiser
+from mixfast._problem.quadrature import Quadrature
 from mixfast._problem.regression import Regression
+from mixfast._problem.sampled import Estimate
 from mixfast._problem.solution import Solution, solution_from
 from mixfast.kernels import Kernel
 
@@ -88,15 +92,18 @@ class Problem(PickledByPublicName):
         -----
         RuntimeWarning
             If its estimated error passes 1e-8 of the target's size for RBF and polynomial
-            kernels, or 1e-4 for the others.
+            kernels, or 1e-4 for the others. Also if `approximation_error` is uncertain by over 2%.
         """
         kernel = as_kernel(kernel)
         if real("lam", lam, 0, 1e50) == 0:
             raise ValueError("f_lambda needs lam > 0: without regularisation there is no minimiser")
+        quadrature = regression_of(self).quadrature(kernel, float(lam))
         with Pool(None) as pool:
-            found = regression_of(self).minimiser(kernel, float(lam), pool)
+            found = minimiser(quadrature, float(lam), pool)
+            residual = _approximation_error(found, quadrature, pool)
         promised = ROUGH_ACCURACY if terms_of(kernel).rough_nodes else SMOOTH_ACCURACY
-        if found.accuracy > promised * found.grid.norm(found.target_values):
+        size = found.grid.norm(found.target_values)
+        if found.accuracy > promised * size:
             warnings.warn(
                 f"f_lambda is accurate only to about {found.accuracy:.0e}: "
                 f"{len(found.values):,} quadrature nodes do not resolve this target, marginal "
@@ -104,11 +111,27 @@ class Problem(PickledByPublicName):
                 RuntimeWarning,
                 stacklevel=2,
             )
-        return solution_from(kernel, found)
+        elif residual.uncertainty > DOUBTFUL * residual.value + promised * size:
+            warnings.warn(
+                f"approximation_error is {residual.value:.2g}, but is uncertain by about "
+                f"{residual.uncertainty:.0e}: the target is too narrow for the quadrature, or "
+                "grows too fast in the marginal's tail",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return solution_from(kernel, found, residual.value)
 
     @property
     def _chains(self) -> tuple[Chain, ...]:
         return self.chain if isinstance(self.chain, tuple) else (self.chain,)
+
+
+def _approximation_error(found: Minimiser, quadrature: Quadrature, pool: Pool) -> Estimate:
+    assert found.check is not None
+    ruler = Ruler(quadrature, found.space)
+    if quadrature.is_settled:
+        return ruler.from_target_on_fine_grid(found.values)
+    return ruler.from_target(found.engine_on_box(), found.values, found.check.fine_on_coarse, pool)
 
 
 def regression_of(problem: Problem) -> Regression:

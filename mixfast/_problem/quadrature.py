@@ -1,185 +1,163 @@
-"""Quadrature against a chain's stationary law, adapted to the kernel and the target.
-
-Each axis is cut into panels, and a panel is halved while a Gauss and a Lobatto rule disagree on it.
-"""
+"""Quadrature against the chains' stationary law, adapted to the kernel and the target."""
 
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from mixfast._chains.base import Coordinate
 from mixfast._engines.choice import choose_engine
 from mixfast._engines.space import Space
-from mixfast._lib.checks import LARGEST, Floats
+from mixfast._lib.checks import Floats
 from mixfast._lib.limits import require_memory
-from mixfast._numerics import integrate
 from mixfast._numerics.grid import Axis, Grid
+from mixfast._numerics.scaling import unit_of
+from mixfast._problem.panels import STEERING_ORDER, Function, Goal, Line, Panels
+from mixfast._problem.spots import Spot, sharp_spots
 
-# Nodes in a panel: for the coarse rule that steers and checks, and for the rule that is used.
-COARSE_ORDER, ORDER = integrate.ORDER, 16
-# A kink in the kernel defeats high orders, so rough kernels get many small panels.
-ROUGH_ORDER = 4
+# Nodes in a panel. A kink in the kernel defeats high orders, so rough kernels get small panels.
+ORDER, ROUGH_ORDER = 16, 4
 # The most nodes: where a product with the kernel's matrix takes linear time, and where quadratic.
 MOST_NODES, MOST_DIRECT_NODES = 2**19, 2**13
-# Normal scores beyond this hold a probability of 1e-15.
-FARTHEST_SCORE = 8.0
-SCANNED = 2**16
-
-Function = Callable[[Floats], Floats]
+# Relative gaps between rules. Below the first, norms on the fine grid need no further check.
+# Above the second, the grids are so far off that they could agree on a norm by chance.
+SETTLED, UNRELIABLE = 1e-6, 1e-3
 
 
-@dataclasses.dataclass(frozen=True)
-class Panels:
-    """Intervals of a parameter: the probability u, or its normal score, which tames tails."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Quadrature:
+    """A grid for integrating the target against kernel sections, and a coarser one to check it."""
 
-    chain: Coordinate
-    by_score: bool
-    edges: Floats
+    chains: Sequence[Coordinate]
+    # It takes (n, d) points.
+    target: Function
+    space: Space
+    spots: list[Spot]
+    fine: Grid
+    coarse: Grid
+    # The largest sum of the panels' gaps along an axis.
+    axis_gap: float
+    # The target's norm over the far ends of unbounded marginals.
+    tail_norm: float
 
-    def locate(self, parameter: Floats) -> tuple[Floats, Floats]:
-        """The states at these parameters, and the parameter's density there."""
-        u, density = parameter, np.ones_like(parameter)
-        if self.by_score:
-            from scipy.special import ndtr
+    @functools.cached_property
+    def fine_target(self) -> Floats:
+        return self.target(self.fine.points)
 
-            u, density = ndtr(parameter), np.exp(-(parameter**2) / 2) / math.sqrt(2 * math.pi)
-        states = self.chain.quantile(np.clip(u, 2.0**-53, 1 - 2.0**-53).ravel())
-        return np.clip(states, -LARGEST, LARGEST).reshape(u.shape), density
+    @functools.cached_property
+    def coarse_target(self) -> Floats:
+        return self.target(self.coarse.points)
 
-    def place(self, nodes: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """A rule for [-1, 1] on each panel, one panel a row."""
-        half = np.diff(self.edges)[:, None] / 2
-        states, density = self.locate(self.edges[:-1, None] + half * (1 + nodes))
-        return states, half * weights * density
+    @functools.cached_property
+    def is_settled(self) -> bool:
+        """Whether the fine grid is known to resolve the target and each function of the kernel."""
+        if all(chain.atoms is not None for chain in self.chains):
+            return True
+        terms, on_line = self.space.terms, len(self.chains) == 1
+        # The gaps say little about a user's kernel, or about the few nodes that a rough one gets.
+        judged = terms.vectorised and (on_line or not terms.rough_nodes)
+        if not judged or self.spots or self.axis_gap > SETTLED:
+            return False
+        return on_line or self._target_gap <= SETTLED
 
-    def axis(self, order: int) -> Axis:
-        states, weights = self.place(*legendre.leggauss(order))
-        return Axis(states.ravel(), weights.ravel())
+    @functools.cached_property
+    def is_unreliable(self) -> bool:
+        if self.is_settled:
+            return False
+        return bool(self.spots) or max(self._target_gap, self.axis_gap / 30) > UNRELIABLE
 
-    def divided(self, parts: Floats) -> "Panels":
-        """Each panel in this many equal parts."""
-        ends = np.concatenate([[0], np.cumsum(parts)])
-        return dataclasses.replace(self, edges=np.interp(np.arange(ends[-1] + 1), ends, self.edges))
+    @property
+    def missed_integral(self) -> float:
+        """About how much of the target's integral lies in peaks between the nodes."""
+        return sum(spot.missed_by(self.fine, self.fine_target) for spot in self.spots)
+
+    def line(self, axis: int) -> Line:
+        return _line(self.chains, self.target, self.space, axis, self.spots)
+
+    @functools.cached_property
+    def _target_gap(self) -> float:
+        """How far the two grids differ on a few integrals of the target, relative to its size."""
+        unit, moments = unit_of(self.fine_target, self.coarse_target), []
+        middle, high = self.chains[0].quantile(np.array([0.5, 0.99]))
+        for grid, target in [(self.fine, self.fine_target), (self.coarse, self.coarse_target)]:
+            # Symmetric grids get the mean of an odd target right by luck, but not a tilted mean.
+            tilt = np.tanh((grid.points[:, 0] - middle) / (4 * (high - middle) or 1))
+            scaled = target / unit
+            moments.append([(grid.weights * scaled * each).sum() for each in (scaled, 1, tilt)])
+        size = math.sqrt(max(moments[0][0], moments[1][0])) or 1
+        return float((np.abs(np.subtract(*moments)) / [size**2, size, size]).max())
 
 
-def grids_for(
+def quadrature_for(
     chains: Sequence[Coordinate], target: Function, space: Space, lam: float
-) -> tuple[Grid, Grid]:
-    """A grid for integrating the target against kernel sections, and a coarser one to check it.
-
-    `target` takes (n, d) points.
-    """
-    dim = len(chains)
+) -> Quadrature:
     direct = choose_engine(space).quadratic
-    most = round((MOST_DIRECT_NODES if direct else MOST_NODES) ** (1 / dim))
+    most = round((MOST_DIRECT_NODES if direct else MOST_NODES) ** (1 / len(chains)))
     # An error in the integrals reaches f_lambda multiplied by up to C_K^2 / lam.
-    tolerance = 1e-10 * float(np.clip(lam / space.c_k_squared, 1e-3, 1))
-    wanted = space.terms.rough_nodes
-    most_panels = max(1, most // (8 * ROUGH_ORDER if wanted else ORDER))
+    damping = float(np.clip(lam / space.c_k_squared, 1e-3, 1))
+    rough = space.terms.rough_nodes > 0
+    if rough:
+        # A tail need be no more accurate than a rough kernel lets the rest be.
+        goal = Goal(1e-10 * damping, 2e-5 * damping, max(1, most // (8 * ROUGH_ORDER)))
+    else:
+        goal = Goal(1e-10 * damping, 1e-10 * damping, max(1, most // ORDER))
+    spots = sharp_spots(chains, target)
 
-    fine, coarse = [], []
+    fine, coarse, axis_gap, tail_norm = [], [], 0.0, 0.0
     for axis, chain in enumerate(chains):
         if chain.atoms is not None:
             fine.append(Axis(*chain.atoms))
             coarse.append(fine[-1])
             continue
-        sections = _sections(chains, target, axis)
-        disagreement = functools.partial(_disagreement, sections, space, axis)
-        panels = _adapt(chain, sections, disagreement, tolerance, most_panels)
-        if wanted:
-            n_nodes = min(most, max(wanted, 256 * len(panels.edges)))
-            panels = panels.divided(_even_out(panels, n_nodes // (2 * ROUGH_ORDER)))
+        line = _line(chains, target, space, axis, spots[: goal.most_panels // 4])
+        panels, gaps = line.adapted(goal)
+        axis_gap, tail_norm = max(axis_gap, gaps.sum()), max(tail_norm, line.tail_norm())
+        if rough:
+            panels = _for_rough_kernel(panels, space, goal, most)
             coarse.append(panels.axis(ROUGH_ORDER))
-            fine.append(panels.divided(np.full(len(panels.edges) - 1, 2)).axis(ROUGH_ORDER))
+            fine.append(panels.divided(2).axis(ROUGH_ORDER))
         else:
-            coarse.append(panels.axis(COARSE_ORDER))
+            coarse.append(panels.axis(STEERING_ORDER))
             fine.append(panels.axis(ORDER))
     n_nodes = math.prod(len(axis.nodes) for axis in fine)
     require_memory(200 * n_nodes, f"A quadrature of {n_nodes:,} nodes", "Use fewer states")
-    return Grid(fine), Grid(coarse)
+    return Quadrature(chains, target, space, spots, Grid(fine), Grid(coarse), axis_gap, tail_norm)
 
 
-def _sections(chains: Sequence[Coordinate], target: Function, axis: int) -> Function:
-    """The target along one axis, for a few fixed values of the other coordinates."""
+def _line(
+    chains: Sequence[Coordinate], target: Function, space: Space, axis: int, spots: list[Spot]
+) -> Line:
+    """Its sections pass through each spot, and through a few fixed points."""
     levels = np.array([0.07, 0.31, 0.52, 0.77, 0.96][: 1 if len(chains) == 1 else None])
-    bases = np.column_stack([c.quantile(np.roll(levels, 2 * k)) for k, c in enumerate(chains)])
+    fixed = np.column_stack([c.quantile(np.roll(levels, 2 * k)) for k, c in enumerate(chains)])
+    bases = np.vstack([fixed, *(spot.point for spot in spots)])
 
     def sections(states: Floats) -> Floats:
         points = np.repeat(bases, states.size, axis=0)
         points[:, axis] = np.tile(states.ravel(), len(bases))
         return target(points).reshape(len(bases), *states.shape)
 
-    return sections
+    marks = np.array([spot.levels[axis] for spot in spots])
+    return Line(chains[axis], space, axis, sections, marks)
 
 
-def _disagreement(sections: Function, space: Space, axis: int, panels: Panels) -> Floats:
-    """For each panel, the worst gap between the rules over products like those of the problem."""
-    states, weights = panels.place(*integrate.gauss_minus_lobatto())
-    values = sections(states)
-    size = np.sqrt((np.abs(weights) * values**2).sum(axis=(1, 2)).max() / 2)
-    # Kernel sections at the panel's ends and middle, which are Lobatto nodes.
-    centres = states.T[[COARSE_ORDER, COARSE_ORDER * 3 // 2, -1], :, None]
-    shapes = [np.ones_like(states), *space.terms.profiles(states, centres, axis, space.dim)]
-    scaled = values / (size or 1)
-    integrands = [scaled**2, *(s**2 for s in shapes), *(s * scaled for s in shapes)]
-    gaps = [np.abs((weights * f).sum(axis=-1)).reshape(-1, len(states)) for f in integrands]
-    return np.concatenate(gaps).max(axis=0)
-
-
-def _adapt(
-    chain: Coordinate,
-    sections: Function,
-    disagreement: Callable[[Panels], Floats],
-    tolerance: float,
-    most: int,
-) -> Panels:
-    """The better of the parametrisations that suit the chain."""
-    # Start fine where nodes are cheap, so that a narrow feature of the target is seen.
-    n_edges = 1 + (16 if most >= 256 else 1)
-    starts = []
-    if np.isfinite(chain.support).all():
-        starts.append(Panels(chain, False, np.linspace(0, 1, n_edges)))
-    if not chain.is_uniform:
-        starts.append(Panels(chain, True, np.linspace(-FARTHEST_SCORE, FARTHEST_SCORE, n_edges)))
-
-    outcomes = []
-    for start in starts:
-        panels = _with_narrow_features(start, sections) if most >= 256 else start
-        while True:
-            gaps = disagreement(panels)
-            room = most - len(gaps)
-            # Halving the worst first spends a short budget well.
-            divisible = np.diff(panels.edges) > 1e-14
-            needy = divisible & (gaps > max(tolerance, gaps.max(where=divisible, initial=0) / 30))
-            if room <= 0 or not needy.any():
-                break
-            parts = np.ones(len(gaps))
-            parts[np.argsort(-gaps * needy)[: min(room, needy.sum())]] = 2
-            panels = panels.divided(parts)
-        outcomes.append(((max(gaps.max(), tolerance), len(gaps)), panels))
-    return min(outcomes, key=lambda outcome: outcome[0])[1]
-
-
-def _with_narrow_features(panels: Panels, sections: Function) -> Panels:
-    """Edges where a fine scan of the target bends far more than usual. Nodes could miss those."""
-    # A marginal's quantile can be a thousand times slower than the target.
-    n = SCANNED if panels.chain.is_uniform else SCANNED // 8
-    places = np.linspace(panels.edges[0], panels.edges[-1], n + 2)
-    states, density = panels.locate(places)
-    values = sections(states)
-    bends = np.abs(np.diff(values, 2)).max(axis=0) * density[1:-1]
-    usual = 100 * np.quantile(bends, 0.9) + 1e-9 * np.abs(values).max()
-    sharpest = bends.reshape(32, -1).argmax(axis=1) + np.arange(0, n, n // 32)
-    marks = places[sharpest[bends[sharpest] > usual, None] + np.arange(3)]
-    return dataclasses.replace(panels, edges=np.union1d(panels.edges, marks))
-
-
-def _even_out(panels: Panels, total: int) -> Floats:
-    """Parts for each panel that minimise the sum of mass^2 width, a kink's error in the K-norm."""
-    mass = panels.place(*legendre.leggauss(COARSE_ORDER))[1].sum(axis=1)
-    share = np.cbrt(mass**2 * np.abs(np.diff(panels.locate(panels.edges)[0])))
-    return np.maximum(1, np.rint(total * share / share.sum()))
+def _for_rough_kernel(panels: Panels, space: Space, goal: Goal, most: int) -> Panels:
+    """Divide panels so as to minimise the sum of mass^2 width, a kink's error in the K-norm."""
+    masses, widths = panels.masses(), panels.widths()
+    n_weighty = len(panels.edges)
+    if panels.by_score and n_weighty > 64:
+        # A heavy tail has many panels that hold next to nothing, and they earn no more nodes.
+        n_weighty = min(n_weighty, round(4 / (masses**2).sum()))
+    n_parts = min(most, max(space.terms.rough_nodes, 256 * n_weighty)) // (2 * ROUGH_ORDER)
+    share = np.cbrt(masses**2 * widths)
+    parts = np.maximum(1, np.rint(n_parts * share / share.sum()))
+    if panels.by_score and space.dim == 1:
+        # That share starves a tail. There a part that spans z length scales is off by about
+        # z^2 / 500 of its mass, and by a third at most.
+        spans, excess = widths / space.terms.shortest_length, masses / goal.tail_tolerance
+        needed = np.minimum(np.cbrt(spans) ** 2 * np.cbrt(excess / 500), excess / 3)
+        if (ample := np.maximum(parts, np.ceil(needed))).sum() * 2 * ROUGH_ORDER <= most:
+            parts = ample
+    return panels.divided(parts)

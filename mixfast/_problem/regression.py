@@ -10,11 +10,9 @@ from numpy.typing import ArrayLike
 from mixfast._chains.base import Coordinate
 from mixfast._engines.space import Space
 from mixfast._kernels.base import terms_of
-from mixfast._lib.checks import LARGEST, Floats, floats
-from mixfast._lib.threads import Pool
-from mixfast._numerics.grid import Grid
-from mixfast._problem.nystrom import Minimiser, minimiser
-from mixfast._problem.quadrature import grids_for
+from mixfast._lib.arrays import floats
+from mixfast._lib.checks import LARGEST, Floats
+from mixfast._problem.quadrature import Quadrature, quadrature_for
 from mixfast.kernels import Kernel
 
 
@@ -72,15 +70,9 @@ class Regression:
             raise ValueError(f"target is {values[row]} at x = {points[row]}, but must be {rule}")
         return values
 
-    def grid(self, kernel: Kernel) -> Grid:
-        """A quadrature rule for the target and the functions of this kernel."""
-        return grids_for(self.coordinates, self.target_at, self._space(kernel), 0.0)[0]
-
-    def minimiser(self, kernel: Kernel, lam: float, pool: Pool) -> Minimiser:
-        """f_lambda, for lam > 0."""
-        space = self._space(kernel)
-        grids = grids_for(self.coordinates, self.target_at, space, lam)
-        return minimiser(space, lam, grids, self.target_at, pool)
+    def quadrature(self, kernel: Kernel, lam: float) -> Quadrature:
+        """Rules for the target and the functions of this kernel, fine enough to find f_lambda."""
+        return quadrature_for(self.coordinates, self.target_at, self._space(kernel), lam)
 
     def _space(self, kernel: Kernel) -> Space:
         terms = terms_of(kernel)

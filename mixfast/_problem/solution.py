@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from mixfast._engines.base import Engine
 from mixfast._engines.space import Space
 from mixfast._kernels.base import terms_of
-from mixfast._lib.checks import Floats, floats, points, require_moderate
+from mixfast._lib.arrays import floats, points, require_moderate
+from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Axis, Grid
 from mixfast._pickle import PickledByPublicName
@@ -90,24 +91,28 @@ class Solution(PickledByPublicName):
             "c_k_squared": space.c_k_squared,
             "axes": [tuple(axis) for axis in minimiser.grid.axes],
             **{name: getattr(minimiser, name) for name in _PLAIN_FIELDS},
+            "approximation_error": self.approximation_error,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         low, high = state["box"]
         space = Space(terms_of(state["kernel"]), low, high, True, state["c_k_squared"])
         grid = Grid([Axis(*axis) for axis in state["axes"]])
-        self._hold(state["kernel"], Minimiser(space, grid, *(state[n] for n in _PLAIN_FIELDS)))
+        minimiser = Minimiser(space, grid, *(state[name] for name in _PLAIN_FIELDS))
+        # Release 0.1.0 always took this figure from the grid.
+        on_grid = grid.norm(minimiser.values - minimiser.target_values)
+        self._hold(state["kernel"], minimiser, state.get("approximation_error", on_grid))
 
-    def _hold(self, kernel: Kernel, minimiser: Minimiser) -> None:
+    def _hold(self, kernel: Kernel, minimiser: Minimiser, approximation_error: float) -> None:
         self._kernel, self._minimiser = kernel, minimiser
-        self.approximation_error, self.accuracy = minimiser.approximation_error, minimiser.accuracy
+        self.approximation_error, self.accuracy = approximation_error, minimiser.accuracy
 
     @functools.cached_property
     def _engine(self) -> Engine:
         return self._minimiser.engine()
 
 
-def solution_from(kernel: Kernel, minimiser: Minimiser) -> Solution:
+def solution_from(kernel: Kernel, minimiser: Minimiser, approximation_error: float) -> Solution:
     solution = Solution()
-    solution._hold(kernel, minimiser)
+    solution._hold(kernel, minimiser, approximation_error)
     return solution

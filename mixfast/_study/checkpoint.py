@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from mixfast._lib import archive as _archive
-from mixfast._lib.archive import require, require_array
+from mixfast._lib.archive import require
 from mixfast._lib.checks import Floats, count
 from mixfast._study.fingerprint import difference
-from mixfast._study.run import Run, RunInputs
+from mixfast._study.run import Run, RunInputs, errors_from
 
 SETTINGS = "settings.npz"
 
@@ -107,8 +107,7 @@ class Store:
         with self._reading(index) as stored:
             if stored is None or "model" in stored:
                 return None
-            require_array(stored["errors"], "errors", (3, len(inputs.rising_t)))
-            return stored["errors"]
+            return errors_from(stored, inputs)
 
     def resumed(self, inputs: RunInputs, index: int) -> Run:
         """A run at its last saved step, or at its start."""

@@ -38,19 +38,32 @@ class RunInputs:
         return int(self.rising_t[-1]) - 1
 
 
+def record_of(errors: Floats) -> dict[str, Any]:
+    return {"errors": errors[0], "uncertainties": errors[1]}
+
+
+def errors_from(stored: dict[str, Any], inputs: RunInputs) -> Floats:
+    """The inverse of `record_of`. Release 0.1.0 stored no uncertainties."""
+    shape = 3, len(inputs.rising_t)
+    uncertainties = stored.get("uncertainties", np.zeros(shape))
+    require_array(stored["errors"], "errors", shape)
+    require_array(uncertainties, "uncertainties", shape)
+    return np.array([stored["errors"], uncertainties])
+
+
 class Run:
+    """`errors` has the shape (2, 3, m): for each of m times, what `Yardstick.errors` gives."""
+
     def __init__(self, inputs: RunInputs, index: int, stored: dict[str, Any] | None = None) -> None:
         self._inputs, self._source = (
             inputs,
             Source(inputs.regression, inputs.entropy, index, inputs.n_steps),
         )
         self._model = Model.from_state(inputs.options, stored["model"] if stored else inputs.start)
-        # Rows of error_k, error_rho and error_total. Without f_lambda the first two stay 0.
-        self.errors = np.zeros((3, len(inputs.rising_t)))
+        self.errors = np.zeros((2, 3, len(inputs.rising_t)))
         self._origin: dict[str, Any] | None = None
         if stored:
-            require_array(stored["errors"], "errors", self.errors.shape)
-            self.errors, self._origin = stored["errors"].copy(), stored["origin"]
+            self.errors, self._origin = errors_from(stored, inputs), stored["origin"]
             position = count("position", stored["origin"]["position"])
             reach = min(position + block_size(position), inputs.n_steps)
             require(position <= self.n_seen <= reach, "the model to be within its block of data")
@@ -83,7 +96,7 @@ class Run:
         return self.errors
 
     def _state(self) -> dict[str, Any]:
-        return {"errors": self.errors, "model": self._model.get_state(), "origin": self._origin}
+        return record_of(self.errors) | {"model": self._model.get_state(), "origin": self._origin}
 
     def _slices(self, pool: Pool) -> Generator[int, None, None]:
         """Yields the steps of each short stretch. n_seen alone says how far the run has come."""
@@ -106,4 +119,4 @@ class Run:
                         self._origin, position = origin, origin["position"]
                     part = slice(self.n_seen - position, t - 1 - position)
                     yield self._model.learn_some(x[part], y[part], pool)
-                self.errors[:, column] = inputs.yardstick.errors(engine, pool)
+                self.errors[:, :, column] = inputs.yardstick.errors(engine, pool)

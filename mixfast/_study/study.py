@@ -17,10 +17,11 @@ from mixfast._lib.checks import Floats, count
 from mixfast._lib.limits import require_memory, require_time_to_simulate
 from mixfast._lib.threads import Pool
 from mixfast._lib.times import step_times
+from mixfast._problem.distance import DOUBTFUL
 from mixfast._study.checkpoint import Store
 from mixfast._study.fingerprint import fingerprint
-from mixfast._study.result import SimulationResult
-from mixfast._study.run import RunInputs
+from mixfast._study.result import ERRORS, SimulationResult
+from mixfast._study.run import RunInputs, record_of
 
 CHECKPOINTS_PER_DECADE = 4
 # An executor does not say how many workers it has, so time estimates grant it this many.
@@ -45,7 +46,7 @@ class Study:
         regression, start = experiment.regression, experiment.start
         rising, self._order = np.unique(self._t, return_inverse=True)
         n_steps, self._method = int(rising[-1]) - 1, start.engine.name
-        require_memory(n_runs * (300 + 72 * len(self._t)), f"Holding {n_runs:,} runs", "Use fewer")
+        require_memory(n_runs * (300 + 144 * len(self._t)), f"Holding {n_runs:,} runs", "Use fewer")
         work = Workload(n_steps, 0, n_runs, min(n_runs, at_once), regression.distinct_inputs)
         start.require_feasible(work)
         step_cost = start.engine.store.step_cost() + regression.sample_cost
@@ -68,31 +69,24 @@ class Study:
             regression, start.options, start.get_state(), yardstick, rising, entropy
         )
 
-        self._errors, self.pending = np.empty((3, n_runs, len(rising))), []
+        self._errors, self.pending = np.empty((2, 3, n_runs, len(rising))), []
         for index in range(n_runs):
             errors = self.store.finished(self.inputs, index) if self.store else None
             if errors is None:
                 self.pending.append(index)
             else:
-                self._errors[:, index] = errors
+                self._errors[:, :, index] = errors
 
     def record(self, index: int, errors: Floats) -> None:
-        self._errors[:, index] = errors
+        self._errors[:, :, index] = errors
         if self.store:
-            self.store.save(index, {"errors": errors})
+            self.store.save(index, record_of(errors))
 
     def result(self) -> SimulationResult:
-        error_k, error_rho, error_total = np.ascontiguousarray(self._errors[:, :, self._order])
+        error_k, error_rho, error_total = np.ascontiguousarray(self._errors[0][:, :, self._order])
         solution = self.inputs.yardstick.minimiser
-        smallest = np.median(error_k, axis=0).min()
-        if solution is not None and solution.accuracy_k > 0.3 * smallest:
-            warnings.warn(
-                f"f_lambda is known only to about {solution.accuracy_k:.0e} in the K-norm, so "
-                f"values of error_k near that (the smallest is {smallest:.0e}) reflect the "
-                "quadrature, not the learner",
-                RuntimeWarning,
-                stacklevel=3,
-            )
+        if doubts := self._doubts():
+            warnings.warn("; ".join(doubts), RuntimeWarning, stacklevel=3)
         return SimulationResult(
             t=self._t,
             error_k=None if solution is None else error_k,
@@ -101,6 +95,32 @@ class Study:
             method=self._method,
             seed=self.seed,
         )
+
+    def _doubts(self) -> list[str]:
+        """A sentence for each kind of error that the quadrature leaves uncertain."""
+        (values, uncertainties), doubts = np.median(self._errors, axis=2), []
+        solution, smallest = self.inputs.yardstick.minimiser, values[0].min()
+        if solution is not None and solution.accuracy_k > 0.3 * smallest:
+            doubts.append(
+                f"f_lambda is known only to about {solution.accuracy_k:.0e} in the K-norm, so "
+                f"values of error_k near that (the smallest is {smallest:.0e}), and error_rho with "
+                "them, reflect the quadrature, not the learner"
+            )
+        # Below this an error is rounding, on which no two rules agree.
+        negligible = 1e-10 * self.inputs.yardstick.target_norm
+        for name, value, uncertainty in zip(ERRORS, values, uncertainties, strict=True):
+            excess = uncertainty - DOUBTFUL * value
+            if excess[worst := np.argmax(excess)] > negligible:
+                doubts.append(
+                    f"{name} is {value[worst]:.2g} at t = {self.inputs.rising_t[worst]:,}, but the "
+                    f"quadrature leaves it uncertain by about {uncertainty[worst]:.0e}"
+                )
+        if doubts:
+            doubts[-1] += (
+                ". A longer length scale, a smoother target, lighter tails or fewer input "
+                "coordinates would help"
+            )
+        return doubts
 
 
 def require_time_for(request: str, runs: Sequence[tuple[Study, int]], at_once: int) -> None:

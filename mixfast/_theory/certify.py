@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mixfast import mixing
 from mixfast._experiment.experiment import Experiment
+from mixfast._experiment.yardstick import Yardstick
 from mixfast._learner.learner import KernelLearner
 from mixfast._lib.threads import Pool
 from mixfast._lib.times import checked_times
@@ -20,6 +22,8 @@ from mixfast.bounds import RKHS, Bound
 PROBES, ROUNDING_UP = 2**14, 1 + 1e-3
 # A coarser tol lets the engine stray from the iterate that the theorem is about.
 COARSEST_TOL = 1e-9
+# Past this error of f_lambda, relative to the target's norm, rounding up does not cover it.
+COARSEST_SOLUTION = 1e-3
 
 
 class _Constants(NamedTuple):
@@ -73,8 +77,10 @@ def bound_for(experiment: Experiment, t: ArrayLike, delta: float) -> Bound:
     with Pool(options.n_threads) as pool:
         yardstick = experiment.yardstick(pool)
         assert yardstick.minimiser is not None
-        distance = yardstick.errors(engine, pool)[0] + yardstick.minimiser.accuracy_k
+        experiment.checked_size("certify", yardstick.target_norm)
+        distance = yardstick.errors(engine, pool)[0, 0] + yardstick.minimiser.accuracy_k
         setting, assumptions = _constants(experiment, yardstick.minimiser, pool)
+    resolved = _is_resolved(yardstick, assumptions)
     exact = engine.exact or options.tol <= COARSEST_TOL
     if not exact:
         assumptions.append(
@@ -98,10 +104,25 @@ def bound_for(experiment: Experiment, t: ArrayLike, delta: float) -> Bound:
     }
     return dataclasses.replace(
         best,
-        proven=best.proven and experiment.regression.bound is not None and exact,
+        proven=best.proven and experiment.regression.bound is not None and exact and resolved,
         assumptions=(*best.assumptions, *assumptions),
         **least,
     )
+
+
+def _is_resolved(yardstick: Yardstick, assumptions: list[str]) -> bool:
+    """Whether f_lambda is accurate enough for its estimated error to be believed."""
+    solution = yardstick.minimiser
+    assert solution is not None
+    if solution.accuracy <= COARSEST_SOLUTION * yardstick.target_norm:
+        return True
+    doubt = (
+        f"the quadrature does not resolve this target, marginal and kernel: f_lambda is accurate "
+        f"only to about {solution.accuracy:.0e}, and the bound's constants rest on it"
+    )
+    assumptions.append(doubt)
+    warnings.warn(doubt, RuntimeWarning, stacklevel=4)
+    return False
 
 
 def _require_covered(experiment: Experiment) -> None:

@@ -89,7 +89,7 @@ def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Fo
     """
     found, doubts = expected_with_doubts(Experiment(problem, learner), t)
     for doubt in doubts:
-        warnings.warn(f"the forecast may be far off: {doubt}", RuntimeWarning, stacklevel=2)
+        warnings.warn(f"the expected error may be far off: {doubt}", RuntimeWarning, stacklevel=2)
     return found
 
 

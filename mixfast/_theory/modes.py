@@ -9,6 +9,7 @@ from mixfast._experiment.experiment import Experiment
 from mixfast._kernels.terms import Terms
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
+from mixfast._numerics.scaling import weighted_norm
 
 # Cells resolve a kernel if neighbours' kernel sections have at least this mean correlation.
 RESOLVED = 0.9
@@ -30,6 +31,8 @@ class Modes:
     start: Floats
     unseen: float
     resolved: bool
+    # The size of the outputs, by which rounding is judged.
+    size: float
 
     def long_run_variances(self, centred: Floats) -> Floats:
         """For each column, the sum of its autocovariances at all lags."""
@@ -43,7 +46,7 @@ class Modes:
         varying = variances > 1e-12 * self.mu[0]
         longest = (self.long_run_variances(leading)[varying] / variances[varying]).max(initial=1)
         # A nearly periodic chain leaves almost no long-run variance for white noise to match.
-        noise = self.noise_variance * self.mu.sum() + 1e-30
+        noise = self.noise_variance * self.mu.sum() + max(1e-30 * self.size**2, 1e-307)
         at_once = noise + (self.law @ self.gradients**2).sum()
         return float(
             max(longest, at_once / (noise + self.long_run_variances(self.gradients).sum()))
@@ -69,6 +72,7 @@ def _modes_on(experiment: Experiment, cells: Discretised) -> Modes:
     mu, features = mu[kept], vectors[:, kept] / root * np.sqrt(mu[kept])
 
     target = regression.target_at(x)
+    size = experiment.checked_size("expected_error", weighted_norm(law, target))
     solution = (law * target) @ features / (mu + lam)
     gradients = (features @ solution - target)[:, None] * features + lam * solution
     with Pool(1) as pool:
@@ -79,7 +83,7 @@ def _modes_on(experiment: Experiment, cells: Discretised) -> Modes:
         and _resolves_target(experiment, x, law, features @ solution, cells.within)
     )
     start, variance = first - solution, regression.noise_variance
-    return Modes(cells.P, law, mu, features, gradients, variance, start, unseen, resolved)
+    return Modes(cells.P, law, mu, features, gradients, variance, start, unseen, resolved, size)
 
 
 def _resolves_kernel(terms: Terms, x: Floats, law: Floats) -> bool:
@@ -91,7 +95,7 @@ def _resolves_kernel(terms: Terms, x: Floats, law: Floats) -> bool:
 def _resolves_target(
     experiment: Experiment, x: Floats, law: Floats, solution: Floats, within: Floats
 ) -> bool:
-    """Whether the target's size, and that of its residual, are the same on a finer grid."""
+    """Whether the target's size, and that of its residual, are the same on finer rules."""
     regression, terms, lam = (
         experiment.regression,
         experiment.start.space.terms,
@@ -100,8 +104,20 @@ def _resolves_target(
     target, points = regression.target_at(x), within.reshape(-1, 1)
     fine = regression.target_at(points)
     fitted = terms.gram(points, x) @ (law * (target - solution) / lam)
-    for coarse, finer in [(target, fine), (target - solution, fine - fitted)]:
-        squares = [law @ coarse**2, law @ (finer**2).reshape(within.shape).mean(axis=1)]
-        if abs(squares[0] - squares[1]) > 0.1 * (max(squares) + regression.noise_variance) + 1e-24:
-            return False
-    return True
+
+    def mean_square(values: Floats) -> float:
+        return float(law @ (values**2).reshape(len(law), -1).mean(axis=1))
+
+    # The adaptive rule sees features that are narrower than the spacing of `within`.
+    quadrature = regression.quadrature(experiment.options.kernel, 0.0)
+    adaptive = quadrature.fine.norm(quadrature.fine_target) ** 2
+    on_cells, residual = mean_square(target), mean_square(target - solution)
+    pairs = [
+        (on_cells, mean_square(fine)),
+        (on_cells, adaptive),
+        (residual, mean_square(fine - fitted)),
+    ]
+    rounding = 1e-24 * on_cells
+    return all(
+        abs(a - b) <= 0.1 * (max(a, b) + regression.noise_variance) + rounding for a, b in pairs
+    )

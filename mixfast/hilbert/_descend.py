@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._core import hilbert_steps
-from mixfast._lib.checks import Floats, count, floats, points, real, require_moderate
+from mixfast._lib.arrays import floats, points, require_moderate
+from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.limits import require_memory
 from mixfast._lib.times import step_times
 from mixfast.hilbert._quadratic import checked_potentials

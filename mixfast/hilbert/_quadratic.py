@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._chains.finite_chain import FiniteChain
-from mixfast._lib.checks import Floats, floats, probabilities, require_moderate, rounding_of
+from mixfast._lib.arrays import floats, require_moderate, rounding_of
+from mixfast._lib.checks import Floats
+from mixfast._lib.probabilities import probabilities
 from mixfast._pickle import PickledByPublicName
 from mixfast.bounds import Hilbert
 

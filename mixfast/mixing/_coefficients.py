@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._copulas.law import Law
-from mixfast._lib.checks import Floats, whole_numbers
+from mixfast._lib.arrays import whole_numbers
+from mixfast._lib.checks import Floats
 from mixfast.mixing import _exact
 from mixfast.mixing._numerical import ACCURACY, numerical
 from mixfast.mixing._subject import ChainLike, Matrix, subject_of

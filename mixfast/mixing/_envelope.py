@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from mixfast._copulas.families.algebraic import FGMLaw
 from mixfast._copulas.families.singular import FrechetLaw, IndependenceLaw, MarshallOlkinLaw
 from mixfast._copulas.law import Law
-from mixfast._lib.checks import Floats, real, whole_numbers
+from mixfast._lib.arrays import whole_numbers
+from mixfast._lib.checks import Floats, real
 from mixfast._numerics import markov
 from mixfast._numerics.markov import NotMixing
 from mixfast._pickle import PickledByPublicName

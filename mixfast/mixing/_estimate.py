@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from mixfast._copulas import ranks
 from mixfast._copulas.fitting import Fit, consecutive, ranked_fits
-from mixfast._lib.checks import Floats, count, real, whole_numbers
+from mixfast._lib.arrays import whole_numbers
+from mixfast._lib.checks import Floats, count, real
 from mixfast._pickle import PickledByPublicName
 from mixfast.copulas import Copula
 from mixfast.mixing import _diagnostics, _interval

@@ -4,7 +4,7 @@ from libc.math cimport NAN
 
 import numpy as np
 
-from mixfast._lib.checks import points
+from mixfast._lib.arrays import points
 
 
 cdef class Kernel:

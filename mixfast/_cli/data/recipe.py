@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mixfast._lib.checks import Floats, count, floats
+from mixfast._lib.arrays import floats
+from mixfast._lib.checks import Floats, count
 
 MOST_LAGS = 1000
 

@@ -14,7 +14,8 @@ from mixfast._copulas.prob import Prob
 from mixfast._copulas.traits import Traits
 from mixfast._core import step as steps
 from mixfast._core import step_explicit
-from mixfast._lib.checks import Floats, stochastic_matrix
+from mixfast._lib.checks import Floats
+from mixfast._lib.probabilities import stochastic_matrix
 
 # Checkerboards of different sizes are refined to a common size, if it is at most this.
 LARGEST_COMMON = 2048

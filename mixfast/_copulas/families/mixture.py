@@ -18,7 +18,9 @@ from mixfast._copulas.rotation import RotatedLaw, reflect
 from mixfast._copulas.traits import Traits
 from mixfast._copulas.transition import Transition
 from mixfast._core import step as steps
-from mixfast._lib.checks import Floats, floats, probabilities
+from mixfast._lib.arrays import floats
+from mixfast._lib.checks import Floats
+from mixfast._lib.probabilities import probabilities
 
 # A product of mixtures is written out as a mixture up to this many parts.
 MOST_PARTS = 64

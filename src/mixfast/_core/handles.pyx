@@ -15,7 +15,7 @@ from mixfast._core.store cimport BLOCK
 
 import numpy as np
 
-from mixfast._lib.checks import require_moderate
+from mixfast._lib.arrays import require_moderate
 
 
 cdef class LearnerHandle(embed.Learner):

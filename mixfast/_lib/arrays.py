@@ -1,0 +1,107 @@
+"""Checks of users' arrays. Each error names the argument, the first bad row and the remedy."""
+
+import datetime
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixfast._lib.checks import LARGEST, Floats, count
+from mixfast._lib.limits import require_memory
+
+_TIMES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
+
+
+def whole_numbers(name: str, values: Any) -> NDArray[np.int64]:
+    """`values`, each at least 1, in their own shape."""
+    require_unmasked_numbers(name, values)
+    given = np.asarray(values, dtype=object)
+    checked = [count(name, each, 1) for each in given.ravel()]
+    return np.array(checked, np.int64).reshape(given.shape)
+
+
+def floats(name: str, values: Any) -> Floats:
+    """`values` as a C-contiguous float64 array, copied only if need be. Never write to it.
+
+    Every array that a user passes comes through here. A sparse one is made dense.
+    """
+    if _is_sparse(values):
+        require_memory(8 * math.prod(values.shape), f"Making {name} dense", "Pass fewer rows")
+        values = values.toarray()
+    array = require_unmasked_numbers(name, values)
+    try:
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {array.dtype}")
+        return np.require(array, np.float64, ["C", "A"])
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def require_unmasked_numbers(name: str, values: Any) -> NDArray[Any]:
+    """`values` as an array, unless a cast to float would silently drop a mask or a unit of time."""
+    if _has_masked_entry(values):
+        raise ValueError(f"{name} has masked entries; drop or fill them first")
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
+    if any(issubclass(kind, _TIMES) for kind in kinds):
+        raise ValueError(
+            f"{name} must be an array of real numbers, but it holds dates or durations; convert "
+            "them in a unit of your choice, such as (dates - start) / np.timedelta64(1, 'D')"
+        )
+    return array
+
+
+def _has_masked_entry(values: Any) -> bool:
+    if not isinstance(values, list | tuple):
+        return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
+    nested = any(
+        issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in set(map(type, values))
+    )
+    return nested and any(map(_has_masked_entry, values))
+
+
+def _is_sparse(values: Any) -> bool:
+    # Importing scipy.sparse to ask it would slow every start.
+    return hasattr(type(values), "toarray")
+
+
+def rounding_of(values: Any) -> float:
+    """The relative precision in which the user holds these numbers: 1.2e-7 for float32."""
+    dtype = values.dtype if _is_sparse(values) else np.asarray(values).dtype
+    return float(np.finfo(dtype if dtype.kind == "f" else float).eps)
+
+
+def points(name: str, values: Any, dim: int | None) -> Floats:
+    """`values`, of shape (n,) or (n, d), as (n, d). `dim` is the d to insist on, if any."""
+    array = floats(name, values)
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise ValueError(
+            f"{name} must have shape (n,) or (n, d), not {array.shape}; each point is a row"
+        )
+    if array.shape == (0,):
+        return array.reshape(0, dim or 1)
+    rows = array[:, None] if array.ndim == 1 else array
+    if dim is not None and rows.shape[1] != dim:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but points here have {dim} "
+            f"coordinate{'s' if dim > 1 else ''}; pass an array of shape (n, {dim})"
+        )
+    return rows
+
+
+def require_moderate(name: str, values: Floats) -> None:
+    """Refuse NaN, infinity and magnitudes past LARGEST."""
+    if values.size == 0 or (values.min() >= -LARGEST and values.max() <= LARGEST):
+        return
+    place = tuple(np.argwhere(~(np.abs(values) <= LARGEST))[0])
+    value = values[place]
+    if np.isfinite(value):
+        raise ValueError(f"row {place[0]} of {name} holds {value}, past {LARGEST:g}; rescale it")
+    shown = "NaN" if np.isnan(value) else value
+    raise ValueError(
+        f"row {place[0]} of {name} holds {shown}; drop or fill rows that are not finite"
+    )

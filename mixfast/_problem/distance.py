@@ -1,0 +1,77 @@
+"""Distances in L2 of the stationary law, each checked against a second rule."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mixfast._engines.base import Engine
+from mixfast._engines.space import Space
+from mixfast._lib.checks import Floats
+from mixfast._lib.threads import Pool
+from mixfast._problem.quadrature import Quadrature
+from mixfast._problem.sampled import Estimate, SampledRule, Stage
+
+# If the fine and the coarse grid agree this closely on a norm, the fine one's stands.
+AGREEMENT = 3e-3
+# The relative uncertainty past which a figure is worth a warning.
+DOUBTFUL = 0.02
+
+
+class Ruler:
+    """Measures functions that are defined on the box of `space`."""
+
+    def __init__(self, quadrature: Quadrature, space: Space) -> None:
+        self.quadrature, self._space = quadrature, space
+        # Only nodes of negligible weight can lie outside the box.
+        self.fine = quadrature.fine.clipped(space.low, space.high)
+        self.coarse = None
+        if not quadrature.is_settled:
+            self.coarse = quadrature.coarse.clipped(space.low, space.high)
+        self._sampled = SampledRule(quadrature)
+
+    def from_target(
+        self, engine: Engine, on_fine: Floats, on_coarse: Floats | None, pool: Pool
+    ) -> Estimate:
+        """The distance from the target of the engine's function, given its values on the grids."""
+        if on_coarse is None:
+            return self.from_target_on_fine_grid(on_fine)
+        quadrature = self.quadrature
+        fine = self.fine.norm(on_fine - quadrature.fine_target)
+        coarse = quadrature.coarse.norm(on_coarse - quadrature.coarse_target)
+        return self._with_tail(self.checked(fine, coarse, engine, _target_at, 0, pool))
+
+    def from_target_on_fine_grid(self, on_fine: Floats) -> Estimate:
+        """The same for a quadrature that is settled."""
+        return self._with_tail(Estimate(self.fine.norm(on_fine - self.quadrature.fine_target)))
+
+    def checked(
+        self,
+        on_fine: float,
+        on_coarse: float,
+        engine: Engine,
+        other: Callable[[int, Stage], Floats],
+        cost_of_other: float,
+        pool: Pool,
+    ) -> Estimate:
+        """The distance of two functions, given its value on each grid. Sampled if those differ."""
+        gap = abs(on_fine - on_coarse)
+        if gap <= AGREEMENT * on_fine and not self.quadrature.is_unreliable:
+            return Estimate(on_fine, gap)
+
+        def difference(number: int, stage: Stage) -> Floats:
+            inside = np.clip(stage.points, self._space.low, self._space.high)
+            return engine.predict(inside, pool) - other(number, stage)
+
+        sampled = self._sampled.norm(difference, engine.store.step_cost() + cost_of_other)
+        # A grid that sampling bears out is the more precise of the two.
+        confirmed = max(gap, abs(on_fine - sampled.value)) <= sampled.uncertainty
+        return Estimate(on_fine, sampled.uncertainty) if confirmed else sampled
+
+    def _with_tail(self, found: Estimate) -> Estimate:
+        """The square of a distance from the target lacks about the square of the tail's norm."""
+        lacking = float(np.hypot(found.value, self.quadrature.tail_norm)) - found.value
+        return Estimate(found.value, found.uncertainty + lacking)
+
+
+def _target_at(number: int, stage: Stage) -> Floats:
+    return stage.target

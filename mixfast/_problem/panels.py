@@ -1,0 +1,188 @@
+"""One axis of a quadrature rule, cut into panels that are halved where the rule needs it.
+
+A panel's gap is the difference between a Gauss and a Lobatto rule on it.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from mixfast._chains.base import Coordinate
+from mixfast._engines.space import Space
+from mixfast._lib.checks import LARGEST, Floats
+from mixfast._numerics import integrate
+from mixfast._numerics.grid import Axis
+from mixfast._numerics.scaling import unit_of, weighted_norm
+
+# Nodes in a panel for the rule that steers.
+STEERING_ORDER = integrate.ORDER
+# Normal scores beyond the first hold a probability of 1e-15, and beyond the second of 1e-12.
+FARTHEST_SCORE, TAIL_SCORE = 8.0, 7.0
+SCANNED = 2**16
+# With this many panels to spend, an axis starts fine and is scanned for narrow features.
+AMPLE_PANELS = 256
+# Past this many panels, a tail is resolved only to `Goal.tail_tolerance`.
+HEAVY_TAIL_PANELS = 512
+
+Function = Callable[[Floats], Floats]
+
+_gauss = functools.cache(legendre.leggauss)
+
+
+@dataclasses.dataclass(frozen=True)
+class Panels:
+    """Intervals of a parameter: the probability u, or its normal score, which tames tails."""
+
+    chain: Coordinate
+    by_score: bool
+    edges: Floats
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def locate(self, parameter: Floats) -> tuple[Floats, Floats]:
+        """The states at these parameters, and the parameter's density there."""
+        u, density = parameter, np.ones_like(parameter)
+        if self.by_score:
+            from scipy.special import ndtr
+
+            u, density = ndtr(parameter), np.exp(-(parameter**2) / 2) / math.sqrt(2 * math.pi)
+        states = self.chain.quantile(np.clip(u, 2.0**-53, 1 - 2.0**-53).ravel())
+        return np.clip(states, -LARGEST, LARGEST).reshape(u.shape), density
+
+    def place(self, nodes: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """A rule for [-1, 1] on each panel, one panel a row."""
+        half = np.diff(self.edges)[:, None] / 2
+        states, density = self.locate(self.edges[:-1, None] + half * (1 + nodes))
+        return states, half * weights * density
+
+    def axis(self, order: int) -> Axis:
+        states, weights = self.place(*_gauss(order))
+        return Axis(states.ravel(), weights.ravel())
+
+    def masses(self) -> Floats:
+        return self.place(*_gauss(STEERING_ORDER))[1].sum(axis=1)
+
+    def widths(self) -> Floats:
+        """In the chain's own units."""
+        return np.abs(np.diff(self.locate(self.edges)[0]))
+
+    def divided(self, parts: Floats | int) -> "Panels":
+        """Each panel in this many equal parts."""
+        ends = np.concatenate([[0], np.cumsum(np.broadcast_to(parts, len(self)))])
+        return dataclasses.replace(self, edges=np.interp(np.arange(ends[-1] + 1), ends, self.edges))
+
+    def with_edges(self, edges: Floats) -> "Panels":
+        return dataclasses.replace(self, edges=np.union1d(self.edges, edges))
+
+    def with_edges_at_levels(self, levels: Floats) -> "Panels":
+        if self.by_score and len(levels):
+            from scipy.special import ndtri
+
+            levels = ndtri(levels)
+        return self.with_edges(levels)
+
+
+class Goal(NamedTuple):
+    """Panels are halved until no gap passes the tolerance, or until there are `most_panels`."""
+
+    tolerance: float
+    tail_tolerance: float
+    most_panels: int
+
+
+class Adapted(NamedTuple):
+    panels: Panels
+    gaps: Floats
+
+
+@dataclasses.dataclass(frozen=True)
+class Line:
+    """What a rule must integrate along one axis: the kernel, and some sections of the target."""
+
+    chain: Coordinate
+    space: Space
+    axis: int
+    # For states of any shape, the target's values with one more, leading, axis.
+    sections: Function
+    # Probability levels at which the target is known to be sharp.
+    marks: Floats
+
+    def adapted(self, goal: Goal) -> Adapted:
+        """The better of the parametrisations that suit the chain."""
+        n_edges = 1 + (16 if goal.most_panels >= AMPLE_PANELS else 1)
+        by_level = Panels(self.chain, False, np.linspace(0, 1, n_edges))
+        if self.chain.is_uniform:
+            return self._refined(by_level, goal)
+        scores = np.linspace(-FARTHEST_SCORE, FARTHEST_SCORE, n_edges)
+        outcomes = [self._refined(Panels(self.chain, True, scores), goal)]
+        # Scores spend most of a very small budget on the tails.
+        starved = goal.most_panels < AMPLE_PANELS and outcomes[0].gaps.max() > 1e-4
+        if starved or np.isfinite(self.chain.support).all():
+            outcomes.insert(0, self._refined(by_level, goal))
+        return min(
+            outcomes, key=lambda each: (max(each.gaps.max(), goal.tolerance), len(each.gaps))
+        )
+
+    def tail_norm(self) -> float:
+        """The target's norm over the last 1e-12 of each tail: a measure of what lies beyond."""
+        if np.isfinite(self.chain.support).all():
+            return 0.0
+        scores = np.array([-FARTHEST_SCORE, -TAIL_SCORE, TAIL_SCORE, FARTHEST_SCORE])
+        states, weights = Panels(self.chain, True, scores).place(*_gauss(4))
+        return max(weighted_norm(weights[::2], each) for each in self.sections(states[::2]))
+
+    def _refined(self, start: Panels, goal: Goal) -> Adapted:
+        panels = start.with_edges_at_levels(self.marks)
+        if goal.most_panels >= AMPLE_PANELS:
+            panels = panels.with_edges(self._narrow_features(start, goal.most_panels // 8))
+        while True:
+            gaps = self._gaps(panels)
+            divisible = np.diff(panels.edges) > 1e-14
+            if panels.by_score and len(panels) > HEAVY_TAIL_PANELS:
+                # A panel that closes in on a jump is far narrower than those of a tail.
+                widths = panels.widths()
+                divisible &= (gaps > goal.tail_tolerance) | (widths < np.median(widths) / 100)
+            # Halving the worst first spends a short budget well.
+            worst = gaps.max(where=divisible, initial=0)
+            needy = divisible & (gaps > max(goal.tolerance, worst / 30))
+            room = goal.most_panels - len(panels)
+            if room <= 0 or not needy.any():
+                return Adapted(panels, gaps)
+            parts = np.ones(len(panels))
+            parts[np.argsort(-gaps * needy)[: min(room, needy.sum())]] = 2
+            panels = panels.divided(parts)
+
+    def _gaps(self, panels: Panels) -> Floats:
+        """For each panel, the worst gap over products like those that the problem integrates."""
+        states, weights = panels.place(*integrate.gauss_minus_lobatto())
+        values = self.sections(states)
+        values = values / unit_of(values)
+        size = np.sqrt((np.abs(weights) * values**2).sum(axis=(1, 2)).max() / 2)
+        # Kernel sections at the panel's ends and middle, which are Lobatto nodes.
+        centres = states.T[[STEERING_ORDER, STEERING_ORDER * 3 // 2, -1], :, None]
+        profiles = self.space.terms.profiles(states, centres, self.axis, self.space.dim)
+        shapes, scaled = [np.ones_like(states), *profiles], values / (size or 1)
+        integrands = [scaled**2, *(s**2 for s in shapes), *(s * scaled for s in shapes)]
+        gaps = [np.abs((weights * f).sum(axis=-1)).reshape(-1, len(states)) for f in integrands]
+        return np.concatenate(gaps).max(axis=0)
+
+    def _narrow_features(self, panels: Panels, most: int) -> Floats:
+        """Edges where a fine scan of the target bends far more than usual. Nodes may miss those."""
+        # A marginal's quantile can be a thousand times slower than the target.
+        n = SCANNED if self.chain.is_uniform else SCANNED // 8
+        places = np.linspace(panels.edges[0], panels.edges[-1], n + 2)
+        states, density = panels.locate(places)
+        values = self.sections(states)
+        bends = np.abs(np.diff(values, 2)).max(axis=0) * density[1:-1]
+        usual = 100 * np.quantile(bends, 0.9) + 1e-9 * np.abs(values).max()
+        # The sharpest place in each stretch of 64, and then the sharpest of those.
+        sharpest = bends.reshape(-1, 64).argmax(axis=1) + np.arange(0, n, 64)
+        sharpest = sharpest[bends[sharpest] > usual]
+        sharpest = sharpest[np.argsort(-bends[sharpest], kind="stable")[:most]]
+        return places[sharpest[:, None] + np.arange(3)]
