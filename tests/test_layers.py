@@ -100,9 +100,8 @@ def test_a_layer_uses_only_the_plain_names_of_lower_ones(layer):
         ("from mixfast._study.run import Run", "upwards from _study"),
         ("def late():\n    import mixfast.mixing", "upwards from mixing"),
         ("from mixfast import simulate", "upwards from simulate"),
-        ("from mixfast._lib.checks import _hidden", "the private _lib.checks._hidden")(
-            "from mixfast.copulas._base import Copula", "the private copulas._base"
-        ),
+        ("from mixfast._lib.checks import _hidden", "the private _lib.checks._hidden"),
+        ("from mixfast.copulas._base import Copula", "the private copulas._base"),
         ("def f(kernel):\n    return kernel._terms", "another folder's _terms"),
     ],
 )

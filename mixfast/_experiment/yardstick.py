@@ -33,7 +33,7 @@ class Yardstick:
         """
         ruler = self._ruler
         on_fine = engine.values_on(ruler.fine, pool)
-        on_coarse = ruler.coarse and engine.values_on(ruler.coarse, pool)
+        on_coarse = engine.values_on(ruler.coarse, pool) if ruler.coarse else None
         in_k = in_rho = Estimate(0.0)
         if self._limit:
             in_k, in_rho = self._limit.distances(engine, on_fine, on_coarse, pool)

@@ -87,7 +87,7 @@ class Quadrature:
             scaled = target / unit
             moments.append([(grid.weights * scaled * each).sum() for each in (scaled, 1, tilt)])
         size = math.sqrt(max(moments[0][0], moments[1][0])) or 1
-        return float((np.abs(np.subtract(*moments)) / [size**2, size, size]).max())
+        return float((np.abs(np.subtract(moments[0], moments[1])) / [size**2, size, size]).max())
 
 
 def quadrature_for(

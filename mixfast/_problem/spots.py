@@ -63,7 +63,7 @@ def sharp_spots(chains: Sequence[Coordinate], target: Function) -> list[Spot]:
         at = tuple(part.start + k for part, k in zip(near, offset, strict=True))
         level = np.array([u[k] for u, k in zip(levels, at, strict=True)])
         point = scan.points[np.ravel_multi_index(at, shape)]
-        spots.append(Spot(level, point, values[at], masses[at], bends[centre]))
+        spots.append(Spot(level, point, values[at], masses[at], float(bends[centre])))
         weighted[tuple(slice(max(int(k) - side // 8, 0), k + side // 8 + 1) for k in centre)] = 0
     return spots
 

@@ -155,16 +155,19 @@ def _constants(experiment: Experiment, solution: Minimiser, pool: Pool) -> _Cons
     """The gradient at f_lambda is Y = e K(x, .) + lam f_lambda, with e = f_lambda(x) - y."""
     regression, space, lam = experiment.regression, experiment.start.space, experiment.options.lam
     (coordinate,), noise = regression.coordinates, regression.noise
-    finite, x = coordinate.atoms is not None, solution.grid.points
+    finite = coordinate.atoms is not None
+    x, values, target = solution.grid.points, solution.values, solution.target_values
     assumptions = []
     if not finite:
         levels = np.clip(np.linspace(0, 1, PROBES + 1), 2.0**-53, 1 - 2.0**-53)
-        x = np.vstack([x, coordinate.quantile(levels)[:, None]])
+        probes = coordinate.quantile(levels)[:, None]
+        inside = np.clip(probes, solution.space.low, solution.space.high)
+        x, target = np.vstack([x, probes]), np.append(target, regression.target_at(probes))
+        values = np.append(values, solution.engine_on_box().predict(inside, pool))
         assumptions.append(
             "f_lambda, its supremum and the noise constants come from quadrature, to about "
             f"{max(solution.accuracy, 1e-15):.0e}"
         )
-    values, target = solution.engine().predict(x, pool), regression.target_at(x)
     diagonal, pull = space.terms.diagonal(x), (lam * solution.norm) ** 2
     largest = regression.bound
     if largest is None:
