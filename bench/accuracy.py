@@ -1,6 +1,6 @@
 """The docs' accuracy figures: python bench/accuracy.py STUDY
 
-STUDY is sweep, small-lam, drift, budget, solve, estimate, interval or expected-error.
+STUDY is sweep, small-lam, drift, budget, rls, solve, estimate, interval or expected-error.
 """
 
 import ctypes
@@ -8,6 +8,7 @@ import itertools
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
@@ -103,6 +104,25 @@ def budget():
         print(f"{cap}\t{error:.4f}\t{gap:.2g}\t{learner.discarded:.2g}")
 
 
+def rls(n=20_000, n_repeats=5):
+    """KernelRLS on 100 centres: its error, that of a batch fit on 100 of the inputs, and time."""
+    cases = [(RBF(0.1), 2), (Matern(0.5, 1.5), 2), (RBF(0.7), 5), (RBF(2), 12)]
+    for kernel, dim in cases:
+        rows = []
+        for rng in map(np.random.default_rng, range(n_repeats)):
+            x, at = rng.random((n, dim)), rng.random((2000, dim))
+            truth, y = (np.sin(6 * each.sum(axis=1) / dim**0.5) for each in (at, x))
+            y += 0.1 * rng.normal(size=n)
+            g, start = mf.KernelRLS(kernel), time.process_time()
+            g.update(x, y)
+            seconds, centres = time.process_time() - start, x[:100]
+            cross = kernel(x, centres)
+            batch = np.linalg.solve(cross.T @ cross + 0.01 * kernel(centres, centres), cross.T @ y)
+            errors = g.predict(at) - truth, kernel(at, centres) @ batch - truth
+            rows.append([*np.sqrt(np.mean(np.square(errors), axis=1)), 1e6 * seconds / n])
+        print(kernel, dim, *(f"{each:.3g}" for each in np.median(rows, axis=0)), sep="\t")
+
+
 def solve():
     """The error estimate of problem.solve, for a sine target with lam = 0.01."""
     warnings.simplefilter("ignore", RuntimeWarning)
@@ -183,7 +203,7 @@ def expected_error(t=10**5, n_runs=2000):
 if __name__ == "__main__":
     studies = {
         f.__name__.replace("_", "-"): f
-        for f in (sweep, small_lam, drift, budget, solve, estimate, interval, expected_error)
+        for f in (sweep, small_lam, drift, budget, rls, solve, estimate, interval, expected_error)
     }
     if len(sys.argv) != 2 or sys.argv[1] not in studies:
         sys.exit(__doc__)

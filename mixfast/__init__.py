@@ -28,6 +28,7 @@ if _typing.TYPE_CHECKING:
     from mixfast._load import load
     from mixfast._problem.problem import Problem
     from mixfast._problem.solution import Solution
+    from mixfast._ridge.rls import KernelRLS
     from mixfast._study.result import SimulationResult
     from mixfast._study.simulate import simulate
     from mixfast._theory.certify import certify
@@ -42,6 +43,7 @@ _HOMES = {
     "FiniteChain": "_chains.finite_chain:FiniteChain",
     "Forecast": "_theory.expected_error:Forecast",
     "KernelLearner": "_learner.learner:KernelLearner",
+    "KernelRLS": "_ridge.rls:KernelRLS",
     "Problem": "_problem.problem:Problem",
     "SimulationResult": "_study.result:SimulationResult",
     "Solution": "_problem.solution:Solution",
@@ -58,6 +60,7 @@ __all__ = [
     "FiniteChain",
     "Forecast",
     "KernelLearner",
+    "KernelRLS",
     "Problem",
     "SimulationResult",
     "Solution",

@@ -5,16 +5,18 @@ from typing import Any
 
 from mixfast._learner.learner import learner_from_document
 from mixfast._lib import archive
+from mixfast._ridge.rls import rls_from_document
 from mixfast._study.result import result_from_document
 
 _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "learner": learner_from_document,
+    "rls": rls_from_document,
     "simulation": result_from_document,
 }
 
 
 def load(path: archive.PathLike) -> Any:
-    """Open a file that `KernelLearner.save` or `SimulationResult.save` wrote.
+    """Open a file that the `save` method of a learner or a result wrote.
 
     No code in the file is run.
 
@@ -25,7 +27,7 @@ def load(path: archive.PathLike) -> Any:
 
     Returns
     -------
-    KernelLearner or SimulationResult
+    KernelLearner, KernelRLS or SimulationResult
         The object that was saved.
 
     Raises
@@ -46,5 +48,5 @@ def load(path: archive.PathLike) -> Any:
     (2, True)
     """
     with archive.reading(path) as document:
-        archive.require(document["kind"] in _READERS, f"a {' or a '.join(_READERS)} in it")
+        archive.require(document["kind"] in _READERS, "a learner or a simulation in it")
         return _READERS[document["kind"]](document)

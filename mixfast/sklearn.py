@@ -1,4 +1,4 @@
-"""The learner as a scikit-learn regressor."""
+"""The learners as scikit-learn regressors."""
 
 from typing import Any, Self
 
@@ -12,19 +12,89 @@ from mixfast._learner.learner import options_of as _options_of
 from mixfast._learner.learner import with_options as _with_options
 from mixfast._learner.options import OPTION_NAMES as _OPTION_NAMES
 from mixfast._learner.options import Options as _Options
+from mixfast._lib.arrays import floats as _floats
 from mixfast._lib.arrays import require_unmasked_numbers as _require_unmasked_numbers
 from mixfast._lib.checks import Floats
 from mixfast._lib.extras import require_extra
+from mixfast._ridge.rls import KernelRLS
 
 require_extra("sklearn", "sklearn", "mixfast.sklearn")
 
 from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-__all__ = ["OnlineKernelRegressor"]
+__all__ = ["KernelRLSRegressor", "OnlineKernelRegressor"]
 
 
-class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """What the regressors share: a kernel given by name, and a fitted `learner_`."""
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The coefficient of determination, R^2, of the predictions.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, d)
+        y : array_like of shape (n,)
+        sample_weight : array_like of shape (n,), optional
+
+        Returns
+        -------
+        float
+        """
+        _require_unmasked_numbers("y", y)
+        _require_unmasked_numbers("sample_weight", sample_weight)
+        return super().score(X, y, sample_weight)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "learner_")
+
+    def _fit_afresh(self, *data: ArrayLike | None) -> Self:
+        before = dict(vars(self))
+        self.__dict__.pop("learner_", None)
+        try:
+            return self.partial_fit(*data)
+        except BaseException:
+            # A refused fit leaves the last one usable.
+            self.__dict__ = before
+            raise
+
+    def _training_data(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+        _require_unmasked_numbers("X", X)
+        _require_unmasked_numbers("y", y)
+        return validate_data(
+            self,
+            X,
+            y,
+            reset=not self.__sklearn_is_fitted__(),
+            dtype=np.float64,
+            y_numeric=True,
+            multi_output=self.__sklearn_tags__().target_tags.multi_output,
+        )
+
+    def _rows_to_predict(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        _require_unmasked_numbers("X", X)
+        return validate_data(self, X, reset=False, dtype=np.float64)
+
+    def _kernel_for(self, dim: int) -> Any:
+        if not isinstance(self.kernel, str):
+            return self.kernel
+        automatic = isinstance(self.length_scale, str) and self.length_scale == "auto"
+        length = _defaults.length_scale(dim) if automatic else self.length_scale
+        match self.kernel.lower():
+            case "rbf":
+                return kernels.RBF(length)
+            case "matern":
+                return kernels.Matern(length, self.nu)
+            case "polynomial":
+                return kernels.Polynomial(self.degree, self.coef0)
+            case "sobolev":
+                return kernels.Sobolev()
+        raise ValueError(f"kernel must be rbf, matern, polynomial or sobolev, not {self.kernel!r}")
+
+
+class OnlineKernelRegressor(_Regressor):
     """One pass of kernel gradient descent over the rows, in order.
 
     The defaults suit standardised features and a centred target: there is no intercept. They are
@@ -109,14 +179,7 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         -------
         self
         """
-        before = dict(vars(self))
-        self.__dict__.pop("learner_", None)
-        try:
-            return self.partial_fit(X, y)
-        except BaseException:
-            # A refused fit leaves the last one usable.
-            self.__dict__ = before
-            raise
+        return self._fit_afresh(X, y)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Go on learning. Any split of the rows into calls gives the model that `fit` does.
@@ -133,12 +196,8 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         -------
         self
         """
-        _require_unmasked_numbers("X", X)
-        _require_unmasked_numbers("y", y)
         fitted = self.__sklearn_is_fitted__()
-        rows, targets = validate_data(
-            self, X, y, reset=not fitted, dtype=np.float64, y_numeric=True
-        )
+        rows, targets = self._training_data(X, y)
         options = self._options_for(rows.shape[1])
         learner = self._learner_with(options) if fitted else KernelLearner(**vars(options))
         learner.update(rows, targets)
@@ -156,29 +215,8 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         -------
         ndarray of shape (n,)
         """
-        check_is_fitted(self)
-        _require_unmasked_numbers("X", X)
-        return self.learner_.predict(validate_data(self, X, reset=False, dtype=np.float64))
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The coefficient of determination, R^2, of the predictions.
-
-        Parameters
-        ----------
-        X : array_like of shape (n, d)
-        y : array_like of shape (n,)
-        sample_weight : array_like of shape (n,), optional
-
-        Returns
-        -------
-        float
-        """
-        _require_unmasked_numbers("y", y)
-        _require_unmasked_numbers("sample_weight", sample_weight)
-        return super().score(X, y, sample_weight)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "learner_")
+        rows = self._rows_to_predict(X)
+        return self.learner_.predict(rows)
 
     def _options_for(self, dim: int) -> _Options:
         options = {name: getattr(self, name) for name in _OPTION_NAMES}
@@ -192,18 +230,123 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         except ValueError as error:
             raise ValueError(f"{error}; call fit to start afresh") from None
 
-    def _kernel_for(self, dim: int) -> Any:
-        if not isinstance(self.kernel, str):
-            return self.kernel
-        automatic = isinstance(self.length_scale, str) and self.length_scale == "auto"
-        length = _defaults.length_scale(dim) if automatic else self.length_scale
-        match self.kernel.lower():
-            case "rbf":
-                return kernels.RBF(length)
-            case "matern":
-                return kernels.Matern(length, self.nu)
-            case "polynomial":
-                return kernels.Polynomial(self.degree, self.coef0)
-            case "sobolev":
-                return kernels.Sobolev()
-        raise ValueError(f"kernel must be rbf, matern, polynomial or sobolev, not {self.kernel!r}")
+
+class KernelRLSRegressor(_Regressor):
+    """Kernel ridge regression in one pass over the rows, on a bounded number of centres.
+
+    With `budget=None` it gives the predictions of scikit-learn's `KernelRidge`. The defaults suit
+    standardised features and a centred target: there is no intercept.
+
+    Parameters
+    ----------
+    kernel, length_scale, nu, degree, coef0
+        As for `OnlineKernelRegressor`.
+    alpha : float, default 0.01
+    budget : int or None, default 100
+    forget : float, default 1.0
+        As for `mixfast.KernelRLS`.
+
+    Attributes
+    ----------
+    learner_ : KernelRLS
+        The fitted learner.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mixfast.sklearn import KernelRLSRegressor
+    >>> X = np.random.default_rng(0).normal(size=(1000, 2))
+    >>> model = KernelRLSRegressor().fit(X, np.sin(X[:, 0]) + X[:, 1])
+    >>> mean, std = model.predict([[0.0, 1.0], [20.0, 20.0]], return_std=True)
+    >>> abs(mean).round(1), std.round(1)
+    (array([1., 0.]), array([0., 1.]))
+    """
+
+    def __init__(
+        self,
+        kernel: Any = "rbf",
+        *,
+        length_scale: Any = "auto",
+        nu: float = 1.5,
+        degree: int = 2,
+        coef0: float = 1.0,
+        alpha: float = 0.01,
+        budget: int | None = 100,
+        forget: float = 1.0,
+    ) -> None:
+        self.kernel = kernel
+        self.length_scale = length_scale
+        self.nu = nu
+        self.degree = degree
+        self.coef0 = coef0
+        self.alpha = alpha
+        self.budget = budget
+        self.forget = forget
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Start afresh and learn the rows in order.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, d)
+        y : array_like of shape (n,) or (n, k)
+        sample_weight : float or array_like of shape (n,), optional
+            At least 0, and not all 0.
+
+        Returns
+        -------
+        self
+        """
+        if sample_weight is not None and not _floats("sample_weight", sample_weight).any():
+            raise ValueError("every sample_weight is zero, so there is nothing to fit")
+        return self._fit_afresh(X, y, sample_weight)
+
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Go on learning. Any split of the rows into calls gives the model that `fit` does.
+
+        If `set_params` has changed a parameter, it raises a ValueError: that needs a new `fit`.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, d)
+        y : array_like of shape (n,) or (n, k)
+        sample_weight : float or array_like of shape (n,), optional
+
+        Returns
+        -------
+        self
+        """
+        rows, targets = self._training_data(X, y)
+        kernel = self._kernel_for(rows.shape[1])
+        new = KernelRLS(kernel, alpha=self.alpha, budget=self.budget, forget=self.forget)
+        learner = getattr(self, "learner_", new)
+        for name in ("kernel", "alpha", "budget", "forget"):
+            if getattr(learner, name) != getattr(new, name):
+                raise ValueError(f"{name} cannot change while learning; call fit to start afresh")
+        learner.update(rows, targets, sample_weight)
+        self.learner_: KernelRLS = learner
+        return self
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Evaluate the learnt function.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, d)
+        return_std : bool, default False
+            Also return the deviation of a Gaussian process whose noise has the variance alpha.
+
+        Returns
+        -------
+        mean : ndarray of shape (n,) or (n, k)
+        std : ndarray of the same shape, only with `return_std`
+        """
+        rows = self._rows_to_predict(X)
+        return self.learner_.predict(rows, True) if return_std else self.learner_.predict(rows)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,5 +1,6 @@
 """Saved models: exact continuation, files from earlier releases, and files that are not sound."""
 
+import contextlib
 import io
 import json
 import os
@@ -69,6 +70,17 @@ def test_files_of_format_one_still_continue(name, suffix):
     expected = textbook(kernel, x, y[:, 0], **options).predictions[300:]
     assert learner.method == name.replace("budget", "direct")
     assert_close(learner.update(x[300:], y[300:, 0]), expected, 1e-4 if learner.budget else 1e-11)
+
+
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+def test_a_stored_rls_model_still_opens_and_continues(suffix):
+    path = STORED / f"rls-1.{suffix}"
+    model = mf.load(path) if suffix == "npz" else pickle.loads(path.read_bytes())
+    assert (model.n_seen, model.budget, model.forget) == (300, 25, 0.999)
+    mean, std = model.predict([[0.3, 0.6]], return_std=True)
+    assert_close([*mean[0], std[0, 0]], [-0.71946541994, 0.30029836871, 0.03376236684], 1e-9)
+    x, y = sample(300, 2, seed=5)
+    assert_close(model.update(x, np.column_stack([y, x[:, 0]]))[:, 1], x[:, 0], 0.01)
 
 
 def test_a_result_of_format_one_still_opens():
@@ -142,9 +154,9 @@ def places(value):
 ODD = [None, True, -1, 0, 1, 3, 15, 64, 2**31, 2**70, 0.5, 1e-300, 1e300, "tree", "window", [], {}]
 
 
-@settings(max_examples=300)
-@given(st.sampled_from([*MODELS, "simulation"]), st.randoms(use_true_random=False))
-@pytest.mark.filterwarnings("ignore:with lam=")
+@settings(max_examples=360)
+@given(st.sampled_from([*MODELS, "rls", "simulation"]), st.randoms(use_true_random=False))
+@pytest.mark.filterwarnings("ignore:with lam=", "ignore:alpha / sample_weight")
 def test_any_edit_gives_a_model_or_a_clear_error(tmp_path_factory, name, random):
     header, arrays = parts(STORED / f"{name}-1.npz")
     if random.random() < 0.55:
@@ -170,6 +182,11 @@ def test_any_edit_gives_a_model_or_a_clear_error(tmp_path_factory, name, random)
         return
     if name == "simulation":
         assert loaded.error_total.shape[1] == len(loaded.t)
+    elif name == "rls":
+        if loaded.n_seen:
+            x, y = sample(100, 2)
+            with contextlib.suppress(ValueError):
+                assert np.isfinite(loaded.update(x, np.column_stack([y, y]))).all()
     elif loaded.domain is not None:
         x, y = sample(300, MODELS[name][2])
         x = np.clip(x, *loaded.domain)

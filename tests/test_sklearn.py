@@ -1,18 +1,21 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
 from oracle import assert_close, sample, textbook
 from sklearn import datasets
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mixfast.kernels import Matern
-from mixfast.sklearn import OnlineKernelRegressor
+from mixfast.sklearn import KernelRLSRegressor, OnlineKernelRegressor
 
 
-@parametrize_with_checks([OnlineKernelRegressor()])
+@parametrize_with_checks([OnlineKernelRegressor(), KernelRLSRegressor()])
 def test_the_checks_of_scikit_learn(estimator, check):
     check(estimator)
 
@@ -70,8 +73,21 @@ def test_partial_fit_follows_set_params():
     assert model.partial_fit(X, y).learner_.n_seen == 4
 
 
-def test_a_refused_fit_keeps_the_last_one():
-    model = OnlineKernelRegressor().fit([[0.0], [1.0]], [1.0, 2.0])
+def test_the_rls_regressor_is_kernel_ridge_regression_in_any_number_of_calls():
+    x, y = sample(200, 2)
+    weights = np.arange(200) % 3
+    expected = KernelRidge(0.1, kernel="rbf", gamma=2).fit(x, y, weights).predict(x)
+    model = KernelRLSRegressor(length_scale=0.5, alpha=0.1, budget=None)
+    model.fit(x[:70], y[:70], weights[:70]).partial_fit(x[70:], y[70:], weights[70:])
+    assert_close(model.predict(x), expected, 1e-10)
+    for name, value in [("length_scale", 3), ("alpha", 1), ("budget", 5), ("forget", 0.5)]:
+        with pytest.raises(ValueError, match=r"cannot change.*call fit"):
+            copy.deepcopy(model).set_params(**{name: value}).partial_fit(x, y)
+
+
+@pytest.mark.parametrize("regressor", [OnlineKernelRegressor, KernelRLSRegressor])
+def test_a_refused_fit_keeps_the_last_one(regressor):
+    model = regressor().fit([[0.0], [1.0]], [1.0, 2.0])
     before = model.predict([[0.5]])
     with pytest.raises(ValueError, match="past"):
         model.fit([[0.0, 1.0]], [1e200])

@@ -20,7 +20,7 @@ from mixfast._learner.options import Options
 from mixfast._lib import archive
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import LARGEST, Floats, count
-from mixfast._lib.columns import Names, column_names, in_known_order, row_names
+from mixfast._lib.columns import Names, column_names, in_known_order, row_names, stored_names
 from mixfast._lib.threads import Pool
 from mixfast._pickle import PickledByPublicName
 from mixfast.kernels import Kernel
@@ -284,7 +284,7 @@ class KernelLearner(PickledByPublicName):
         self._lock = Lock()
         stored = state["model"]
         self._model = None if stored is None else Model.from_state(self._options, stored)
-        self._columns = _stored_columns(state.get("columns"), self._model)
+        self._columns = stored_names(state.get("columns"), self._model and self._model.space.dim)
         self.metadata = {**state["metadata"]}
 
     def _model_from(self, initial: Initial) -> Model | None:
@@ -329,16 +329,6 @@ def _columns_of(initial: Initial) -> Names:
     if isinstance(initial, KernelLearner):
         return initial._columns
     return None if initial is None else column_names(initial[0])
-
-
-def _stored_columns(names: Any, model: Model | None) -> Names:
-    if names is None:
-        return None
-    fitting = isinstance(names, list) and model is not None and len(names) == model.space.dim
-    archive.require(
-        fitting and all(isinstance(each, str) for each in names), "a name for each column"
-    )
-    return tuple(names)
 
 
 def with_options(learner: KernelLearner, options: Options) -> KernelLearner:

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any, TypeAlias
 
+from mixfast._lib.archive import require
 from mixfast._lib.checks import Floats
 
 Names: TypeAlias = tuple[str, ...] | None
@@ -20,6 +21,15 @@ def column_names(table: Any) -> Names:
 def row_names(row: Any) -> Names:
     """For one row of a pandas frame. None for anything else."""
     return tuple(map(str, row.index)) if hasattr(row, "iloc") and row.ndim == 1 else None
+
+
+def stored_names(names: Any, dim: int | None) -> Names:
+    """The names in a saved model, checked against its dimension."""
+    if names is None:
+        return None
+    fitting = isinstance(names, list) and len(names) == dim
+    require(fitting and all(isinstance(each, str) for each in names), "a name for each column")
+    return tuple(names)
 
 
 def in_known_order(name: str, rows: Floats, given: Names, known: Names, stacklevel: int) -> Floats:

@@ -2,6 +2,7 @@
 
 from mixfast._core.isa cimport active_isa
 from mixfast._core.per_step cimport mf_per_step
+from mixfast._core.triangles cimport mf_row_start
 
 import numpy as np
 
@@ -21,6 +22,32 @@ def enlarged(array, Py_ssize_t used, Py_ssize_t needed):
     larger = aligned_zeros((max(needed, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     larger[:used] = array[:used]
     return larger
+
+
+def extended(values, Py_ssize_t length):
+    """An aligned copy of `values`, with rows of zeros up to `length`, if it is shorter."""
+    array = np.asarray(values)
+    longer = aligned_zeros((max(length, len(array)), *array.shape[1:]))
+    longer[:len(array)] = array
+    return longer
+
+
+def triangle_entries(const double[::1] triangle, Py_ssize_t n):
+    """The first n rows of a triangle of src/simd/triangles.h, without their padding."""
+    cdef double[::1] entries = np.empty(n * (n + 1) // 2)
+    cdef Py_ssize_t row, j
+    for row in range(n):
+        for j in range(row + 1):
+            entries[row * (row + 1) // 2 + j] = triangle[mf_row_start(row) + j]
+    return np.asarray(entries)
+
+
+def fill_triangle(double[::1] triangle, const double[::1] entries, Py_ssize_t n):
+    """The inverse of `triangle_entries`."""
+    cdef Py_ssize_t row, j
+    for row in range(n):
+        for j in range(row + 1):
+            triangle[mf_row_start(row) + j] = entries[row * (row + 1) // 2 + j]
 
 
 def first_row_outside(const double[:, ::1] rows, const double[::1] low, const double[::1] high):

@@ -1,0 +1,9 @@
+from typing import Any
+
+from typing_extensions import disjoint_base
+
+@disjoint_base
+class Posterior:
+    def __init__(self, n_outputs: int) -> None: ...
+    def get_state(self) -> dict[str, Any]: ...
+    def set_state(self, state: dict[str, Any]) -> None: ...

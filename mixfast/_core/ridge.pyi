@@ -1,0 +1,29 @@
+from typing import Any
+
+from typing_extensions import disjoint_base
+
+from mixfast._core.dictionary import Dictionary
+from mixfast._lib.checks import Floats
+
+def forgetting_period(forget: float) -> int: ...
+
+@disjoint_base
+class Ridge:
+    def __init__(
+        self,
+        dictionary: Dictionary,
+        n_outputs: int,
+        alpha: float,
+        budget: int | None,
+        forget: float,
+    ) -> None: ...
+    @property
+    def dictionary(self) -> Dictionary: ...
+    @property
+    def n_seen(self) -> int: ...
+    @property
+    def n_unresolved(self) -> int: ...
+    def learn(self, x: Floats, y: Floats, weights: Floats, out: Floats) -> int: ...
+    def predict(self, x: Floats, means: Floats, variances: Floats | None) -> int: ...
+    def get_state(self) -> dict[str, Any]: ...
+    def set_state(self, state: dict[str, Any]) -> None: ...

@@ -1,0 +1,1 @@
+"""Kernel recursive least squares."""

@@ -1,0 +1,122 @@
+"""The options of a KernelRLS, and what they become once the shapes of x and y are known."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from mixfast._core.dictionary import Dictionary
+from mixfast._core.ridge import Ridge, forgetting_period
+from mixfast._kernels.base import terms_of
+from mixfast._kernels.custom import as_kernel
+from mixfast._lib.archive import require, require_array
+from mixfast._lib.checks import LARGEST, Floats, count, real
+from mixfast._lib.limits import require_memory, require_time
+from mixfast.kernels import Kernel
+
+# Nominal nanoseconds for one step, over the square of the number of centres.
+_STEP_COST = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The arguments of KernelRLS, checked."""
+
+    kernel: Kernel
+    alpha: float
+    budget: int | None
+    forget: float
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            kernel=as_kernel(self.kernel),
+            alpha=real("alpha", self.alpha, 1e-50, 1e50),
+            budget=None if self.budget is None else count("budget", self.budget, 1, 2**31),
+            forget=real("forget", self.forget, 1e-3, 1),
+        )
+
+
+class Model:
+    """It checks no samples, and has no lock. `output_shape` is () or (k,)."""
+
+    def __init__(self, options: Options, dim: int, output_shape: tuple[int, ...]) -> None:
+        self.options, self.dim, self.output_shape = options, dim, output_shape
+        self.n_outputs = math.prod(output_shape)
+        terms = terms_of(options.kernel)
+        dictionary = Dictionary(dim, terms.compiled(dim) if terms.vectorised else None, terms.gram)
+        self.ridge = Ridge(
+            dictionary, self.n_outputs, options.alpha, options.budget, options.forget
+        )
+
+    def learn(self, x: Floats, y: Floats, weights: Floats) -> Floats:
+        """Learn all the samples, and return the predictions made before each."""
+        predictions = np.empty((len(x), self.n_outputs))
+        targets, done = y.reshape(predictions.shape), 0
+        while done < len(x):
+            done += self.ridge.learn(x[done:], targets[done:], weights[done:], predictions[done:])
+        return predictions.reshape(y.shape)
+
+    def predict(self, x: Floats, with_variances: bool) -> tuple[Floats, Floats]:
+        """The means, of shape (n, k), and the variances, which are 0 unless asked for."""
+        means, variances, done = np.empty((len(x), self.n_outputs)), np.zeros(len(x)), 0
+        while done < len(x):
+            wanted = variances[done:] if with_variances else None
+            done += self.ridge.predict(x[done:], means[done:], wanted)
+        return means, variances
+
+    def require_feasible(self, x: Floats) -> None:
+        """Refuse samples that cannot be learnt within the limits."""
+        try:
+            self._require_room(len(x), len(x))
+        except (MemoryError, ValueError):
+            # A repeated input adds no centre. Counting them is worth its time only now.
+            self._require_room(len(x), len(np.unique(x, axis=0)))
+
+    def _require_room(self, n: int, n_distinct: int) -> None:
+        budget, first = self.options.budget, self.ridge.dictionary.size
+        last = min(first + n_distinct, budget or math.inf)
+        typical = last if first + n > 2 * last else (first + 2 * last) / 3
+        passes = 1 + typical / 3 / forgetting_period(self.options.forget)
+        request = f"Learning {n:,} samples on {last:,} centres"
+        way_out = "Lower the budget" if budget else "Set a budget"
+        require_memory(16 * last * (last + self.dim + 2 * self.n_outputs), request, way_out)
+        require_time(1e-9 * _STEP_COST * n * typical**2 * passes, request, way_out)
+
+    def get_state(self) -> dict[str, Any]:
+        shapes = {"dim": self.dim, "output_shape": list(self.output_shape)}
+        return shapes | self.ridge.get_state()
+
+    @classmethod
+    def from_state(cls, options: Options, state: dict[str, Any]) -> "Model":
+        """Compiled code trusts every size, so all are checked first."""
+        dim, shape = count("dim", state["dim"], 1, 10**7), state["output_shape"]
+        require(terms_of(options.kernel).dim in (None, dim), "the dimension of the kernel")
+        require(isinstance(shape, list) and len(shape) <= 1, "a shape for the outputs")
+        output_shape = tuple(count("the number of outputs", each, 1, 10**6) for each in shape)
+        _check_arrays(state, options, dim, math.prod(output_shape))
+        for name in ("n_seen", "n_removed"):
+            require(type(state[name]) is int, f"{name} to be a whole number")
+            count(name, state[name])
+        for name in ("least_importance", "total_novelty", "credit"):
+            real(name, state[name], 0)
+        model = cls(options, dim, output_shape)
+        model.ridge.set_state(state)
+        return model
+
+
+def _check_arrays(state: dict[str, Any], options: Options, dim: int, n_outputs: int) -> None:
+    require_array(state["centres"], "centres", (None, dim))
+    n = len(state["centres"])
+    require(n <= (options.budget or n), "no more centres than the budget")
+    require(np.abs(state["centres"]).max(initial=0) <= LARGEST, "centres of an allowed size")
+    require_array(state["scaled_means"], "scaled_means", (n_outputs, n))
+    for name in ("diagonals", "inverse_diagonal"):
+        require_array(state[name], name, (n,))
+        require((state[name] > 0).all(), f"{name} to be positive")
+    row_ends = np.cumsum(np.arange(1, n + 1))
+    for name in ("gram_factor", "precision_factor"):
+        require_array(state[name], name, (n * (n + 1) // 2,))
+        require(state[name][row_ends - 1].all(), f"{name} to be invertible")
+    for name in ("gram_factor", "precision_factor", "scaled_means"):
+        require(np.abs(state[name]).max(initial=0) < 1e200, f"{name} that cannot overflow")

@@ -1,0 +1,275 @@
+"""The public KernelRLS: input checks and a lock around a model."""
+
+import json
+import warnings
+from collections.abc import Callable
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixfast._core.lock import Lock
+from mixfast._kernels.base import terms_of
+from mixfast._kernels.records import kernel_from, record_of
+from mixfast._lib import archive
+from mixfast._lib.arrays import floats, points, require_moderate
+from mixfast._lib.checks import Floats
+from mixfast._lib.columns import Names, column_names, in_known_order, row_names, stored_names
+from mixfast._pickle import PickledByPublicName
+from mixfast._ridge.model import Model, Options
+from mixfast.kernels import Kernel
+
+STATE_FORMAT = 1
+
+
+def _option(name: str) -> Any:
+    return property(lambda self: getattr(self._options, name), doc="As given. Read-only.")
+
+
+class KernelRLS(PickledByPublicName):
+    """Kernel recursive least squares: kernel ridge regression, one sample at a time.
+
+    After n samples it holds the function f that minimises::
+
+        sum over i of forget^(n - i) w_i (y_i - f(x_i))^2  +  alpha |f|^2
+
+    That is also the mean of a Gaussian process with the covariance K, observed with noise of
+    variance alpha / w_i. Unlike `KernelLearner` it has no step size, and correlated inputs do not
+    slow its convergence. A step costs the square of the number of centres.
+
+    Parameters
+    ----------
+    kernel : Kernel or callable
+        From `mixfast.kernels`, or a function as for `kernels.Custom`.
+    alpha : float, default 0.01
+        The regularisation, above 0.
+    budget : int or None, default 100
+        The most centres that are kept. The result is exact until there are more distinct inputs
+        than this, and approximate after that. With None it is always exact.
+    forget : float, default 1.0
+        The factor by which each step discounts all earlier samples. About 1 / (1 - forget) samples
+        are remembered. Below 1, the regularisation varies between 0.95 alpha and alpha.
+
+    Attributes
+    ----------
+    metadata : dict
+        For your own JSON values. It is saved with the model.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mixfast as mf
+    >>> x = np.random.default_rng(0).random(1000)
+    >>> g = mf.KernelRLS(mf.kernels.RBF(0.2))
+    >>> before = g.update(x, np.sin(2 * np.pi * x))
+    >>> mean, std = g.predict([0.25, 3.0], return_std=True)
+    >>> abs(mean).round(2), std.round(2)
+    (array([1., 0.]), array([0.01, 1.  ]))
+    """
+
+    kernel: Kernel = _option("kernel")
+    alpha: float = _option("alpha")
+    budget: int | None = _option("budget")
+    forget: float = _option("forget")
+
+    def __init__(
+        self,
+        kernel: Kernel | Callable[[Floats, Floats], ArrayLike],
+        *,
+        alpha: float = 0.01,
+        budget: int | None = 100,
+        forget: float = 1.0,
+    ) -> None:
+        self.metadata: dict[str, Any] = {}
+        given: Any = kernel
+        self._options = Options(given, alpha, budget, forget)
+        self._lock = Lock()
+        self._model: Model | None = None
+        self._columns: Names = None
+
+    @property
+    def n_seen(self) -> int:
+        """The number of samples learnt so far."""
+        return 0 if self._model is None else self._model.ridge.n_seen
+
+    @property
+    def n_centres(self) -> int:
+        """The number of centres in use. While it is below `budget`, the result is exact."""
+        with self._lock:
+            return 0 if self._model is None else self._model.ridge.dictionary.size
+
+    def update(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Floats:
+        """Learn n samples in order.
+
+        Parameters
+        ----------
+        x : array_like of shape (n,) or (n, d)
+            The column names of the first data frame are kept, and later frames are read by name.
+        y : array_like of shape (n,) or (n, k)
+            The k outputs share their centres, so they cost little more than one.
+        sample_weight : float or array_like of shape (n,), optional
+            At least 0. A weight of 2 counts a sample twice. By default each is 1.
+
+        Returns
+        -------
+        ndarray with the shape of y
+            The prediction for each sample, made just before it was learnt.
+        """
+        with self._lock:
+            return self._update(x, floats("y", y), sample_weight, column_names(x))
+
+    def learn_one(self, x: ArrayLike, y: ArrayLike, sample_weight: float | None = None) -> Any:
+        """Learn one sample.
+
+        Parameters
+        ----------
+        x : float or array_like of shape (d,)
+        y : float or array_like of shape (k,)
+        sample_weight : float, optional
+
+        Returns
+        -------
+        float, or ndarray of shape (k,)
+            The prediction made before learning.
+        """
+        point, target = floats("x", x), floats("y", y)
+        if point.ndim > 1 or target.ndim > 1:
+            raise ValueError(
+                f"learn_one takes one point and its outputs, not shapes {point.shape} and "
+                f"{target.shape}; update takes many"
+            )
+        with self._lock:
+            return self._update(point.reshape(1, -1), target[None], sample_weight, row_names(x))[0]
+
+    @overload
+    def predict(self, x: ArrayLike, return_std: Literal[False] = False) -> Floats: ...
+
+    @overload
+    def predict(self, x: ArrayLike, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
+
+    def predict(self, x: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """Evaluate the learnt function.
+
+        Parameters
+        ----------
+        x : float or array_like of shape (n,) or (n, d)
+        return_std : bool, default False
+            Also return the Gaussian process's standard deviation.
+
+        Returns
+        -------
+        mean : ndarray of shape (n,) or (n, k), without the first axis if x is a number
+        std : ndarray of the same shape, only with `return_std`
+            The uncertainty of f(x). For that of a new y, add alpha to its square.
+        """
+        given = floats("x", x)
+        with self._lock:
+            rows = self._checked_points(np.atleast_1d(given), column_names(x), stacklevel=2)
+            model = self._model or Model(self._options, rows.shape[1], ())
+            means, variances = model.predict(rows, return_std)
+        shape = given.shape[:1] + model.output_shape
+        if not return_std:
+            return means.reshape(shape)[()]
+        deviations = np.repeat(np.sqrt(variances), model.n_outputs)
+        return means.reshape(shape)[()], deviations.reshape(shape)[()]
+
+    def save(self, path: archive.PathLike) -> None:
+        """Write a file from which `mixfast.load` continues bit for bit.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that is already there survives any failure.
+        """
+        state = self.__getstate__()
+        document = {
+            "settings": state["settings"] | {"kernel": record_of(self.kernel)},
+            "model": state["model"],
+            "columns": state["columns"],
+            "metadata": json.dumps(self.metadata),
+        }
+        archive.write(path, "rls", document)
+
+    def __repr__(self) -> str:
+        defaults = KernelRLS.__init__.__kwdefaults__ or {}
+        options = vars(self._options)
+        changed = [f", {k}={options[k]!r}" for k, value in defaults.items() if options[k] != value]
+        return f"KernelRLS({self.kernel!r}{''.join(changed)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain values and arrays only, so that a pickle does not depend on private classes."""
+        with self._lock:
+            return {
+                "format": STATE_FORMAT,
+                "settings": dict(vars(self._options)),
+                "model": self._model and self._model.get_state(),
+                "columns": self._columns and list(self._columns),
+                "metadata": dict(self.metadata),
+            }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > STATE_FORMAT:
+            raise ValueError("this model was stored by a newer mixfast; upgrade to load it")
+        self._options = Options(**state["settings"])
+        self._lock = Lock()
+        stored = state["model"]
+        self._model = None if stored is None else Model.from_state(self._options, stored)
+        self._columns = stored_names(state["columns"], self._model and self._model.dim)
+        self.metadata = {**state["metadata"]}
+
+    def _checked_points(self, x: ArrayLike, names: Names, stacklevel: int) -> Floats:
+        terms = terms_of(self.kernel)
+        rows = points("x", x, self._model.dim if self._model else terms.dim)
+        require_moderate("x", rows)
+        terms.check_points("x", rows)
+        return in_known_order("x", rows, names, self._columns, stacklevel + 1)
+
+    def _update(self, x: ArrayLike, y: Floats, sample_weight: Any, names: Names) -> Floats:
+        rows = self._checked_points(x, names, stacklevel=3)
+        self._check_targets(y, len(rows))
+        weights = _checked_weights(sample_weight, len(rows))
+        if len(rows) == 0:
+            return np.empty(y.shape)
+        model = self._model or Model(self._options, rows.shape[1], y.shape[1:])
+        model.require_feasible(rows)
+        self._model, self._columns = model, self._columns or names
+        was_resolved = model.ridge.n_unresolved == 0
+        predictions = model.learn(rows, y, weights)
+        if was_resolved and model.ridge.n_unresolved:
+            warnings.warn(
+                "alpha / sample_weight is below 2e-13 K(x, x), where rounding takes over, so the "
+                "fit is regularised more than was asked. Raise alpha, or rescale the inputs",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        return predictions
+
+    def _check_targets(self, y: Floats, n: int) -> None:
+        if self._model is None:
+            fits, wanted = y.ndim in (1, 2) and 0 not in y.shape[1:], f"({n},) or ({n}, k)"
+        else:
+            shape = (n, *self._model.output_shape)
+            fits, wanted = y.shape == shape, f"{shape}, as before"
+        if not fits or len(y) != n:
+            raise ValueError(f"x has {n} rows, so y must have shape {wanted}, not {y.shape}")
+        require_moderate("y", y)
+
+
+def _checked_weights(sample_weight: Any, n: int) -> Floats:
+    given = floats("sample_weight", 1.0 if sample_weight is None else sample_weight)
+    if given.shape not in ((), (n,)):
+        raise ValueError(f"sample_weight must be a number or have shape ({n},), not {given.shape}")
+    each = np.atleast_1d(given)
+    if not (valid := (each >= 0) & (each <= 1e50)).all():
+        row = np.argmin(valid)
+        raise ValueError(f"row {row} of sample_weight holds {each[row]}; it must be in [0, 1e50]")
+    return np.broadcast_to(given, n)
+
+
+def rls_from_document(document: dict[str, Any]) -> KernelRLS:
+    """The inverse of `KernelRLS.save`."""
+    options = document["settings"] | {"kernel": kernel_from(document["settings"]["kernel"])}
+    state = {"settings": options, "metadata": json.loads(document["metadata"])}
+    model = KernelRLS.__new__(KernelRLS)
+    model.__setstate__(document | state | {"format": STATE_FORMAT})
+    return model
