@@ -62,9 +62,22 @@ def test_a_trained_function_is_measured_as_by_monte_carlo():
     assert found.error_total[0, 0] == pytest.approx(expected, rel=0.02)
 
 
-def test_a_target_with_no_finite_norm_warns():
+@pytest.mark.parametrize(
+    ("target", "marginal"),
+    [
+        (np.square, stats.t(3)),
+        (lambda x: x**-0.47, None),
+        (lambda x: (1 - x) ** -0.6, None),
+        (lambda x: x**-0.24, stats.beta(0.5, 0.5)),
+    ],
+)
+def test_a_target_with_much_of_its_norm_at_a_far_end_warns(target, marginal):
     with pytest.warns(RuntimeWarning, match="error_total is .* uncertain"):
-        norm_of(lambda x: x**2, with_marginal(stats.t(3)), Matern(1, 1.5))
+        norm_of(target, with_marginal(marginal), Matern(1, 1.5))
+
+
+def test_a_mild_singularity_is_integrated():
+    assert norm_of(lambda x: x**-0.25, UNIFORM, RBF(0.3)) == pytest.approx(2**0.5, rel=1e-5)
 
 
 @pytest.mark.parametrize("dim", [1, 2, 3])

@@ -6,13 +6,10 @@ from mixfast._engines.base import Engine
 from mixfast._learner.model import Model
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
-from mixfast._problem.distance import Ruler
+from mixfast._problem.distance import REFINEMENT_GAIN, Ruler
 from mixfast._problem.nystrom import Minimiser, minimiser
 from mixfast._problem.regression import Regression
 from mixfast._problem.sampled import Estimate, Stage
-
-# The fine grid's f_lambda is at least this many times closer to the truth than to the coarse one's.
-REFINEMENT_GAIN = 3
 
 
 class Yardstick:
@@ -68,7 +65,9 @@ class _Limit:
             return self._sampled[number]
 
         by_coarse_rule = ruler.quadrature.coarse.norm(on_coarse - check.fine_on_coarse)
-        integral = ruler.checked(in_rho, by_coarse_rule, engine, limit_at, check.point_cost, pool)
+        reliable = not ruler.quadrature.is_unreliable or ruler.resolves(on_fine, on_coarse, in_rho)
+        cost = check.point_cost
+        integral = ruler.checked(in_rho, by_coarse_rule, reliable, engine, limit_at, cost, pool)
         # How far each distance moves if f_lambda is that of the coarse grid.
         shift_k = abs(in_k - engine.distance_from(self._coarse, on_coarse, pool))
         shift_rho = abs(in_rho - ruler.fine.norm(on_fine - check.coarse_on_fine))

@@ -284,7 +284,9 @@ class KernelLearner(PickledByPublicName):
         self._lock = Lock()
         stored = state["model"]
         self._model = None if stored is None else Model.from_state(self._options, stored)
-        self._columns = stored_names(state.get("columns"), self._model and self._model.space.dim)
+        self._columns = stored_names(
+            state.get("columns"), self._model.space.dim if self._model else None
+        )
         self.metadata = {**state["metadata"]}
 
     def _model_from(self, initial: Initial) -> Model | None:

@@ -1,5 +1,7 @@
 """Distances in L2 of the stationary law, each checked against a second rule."""
 
+import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +17,8 @@ from mixfast._problem.sampled import Estimate, SampledRule, Stage
 AGREEMENT = 3e-3
 # The relative uncertainty past which a figure is worth a warning.
 DOUBTFUL = 0.02
+# A result on the fine grid is at least this many times closer to the truth than to the coarse one.
+REFINEMENT_GAIN = 3
 
 
 class Ruler:
@@ -38,24 +42,41 @@ class Ruler:
         quadrature = self.quadrature
         fine = self.fine.norm(on_fine - quadrature.fine_target)
         coarse = quadrature.coarse.norm(on_coarse - quadrature.coarse_target)
-        return self._with_tail(self.checked(fine, coarse, engine, _target_at, 0, pool))
+        if quadrature.is_unreliable and self.resolves(on_fine, on_coarse, fine):
+            # Only the target is rough, and its effect on the grid is measured once for all.
+            lacking = math.hypot(fine, self._target_defect) - fine
+            uncertainty = max(lacking, abs(fine - coarse) / REFINEMENT_GAIN)
+            if uncertainty <= DOUBTFUL / 2 * fine:
+                return self._with_tail(Estimate(fine, uncertainty))
+        reliable = not quadrature.is_unreliable
+        return self._with_tail(self.checked(fine, coarse, reliable, engine, _target_at, 0, pool))
 
     def from_target_on_fine_grid(self, on_fine: Floats) -> Estimate:
         """The same for a quadrature that is settled."""
         return self._with_tail(Estimate(self.fine.norm(on_fine - self.quadrature.fine_target)))
 
+    def resolves(self, on_fine: Floats, on_coarse: Floats, distance: float) -> bool:
+        """Whether the grids agree on a function's own norm, far more closely than is needed."""
+        gap = abs(self.fine.norm(on_fine) - self.quadrature.coarse.norm(on_coarse))
+        return gap <= AGREEMENT / 10 * distance
+
     def checked(
         self,
         on_fine: float,
         on_coarse: float,
+        reliable: bool,
         engine: Engine,
         other: Callable[[int, Stage], Floats],
         cost_of_other: float,
         pool: Pool,
     ) -> Estimate:
-        """The distance of two functions, given its value on each grid. Sampled if those differ."""
+        """The distance of two functions, given its value on each grid.
+
+        It is sampled if those differ, or unless the grids are `reliable`: then they could agree by
+        chance.
+        """
         gap = abs(on_fine - on_coarse)
-        if gap <= AGREEMENT * on_fine and not self.quadrature.is_unreliable:
+        if gap <= AGREEMENT * on_fine and reliable:
             return Estimate(on_fine, gap)
 
         def difference(number: int, stage: Stage) -> Floats:
@@ -66,6 +87,14 @@ class Ruler:
         # A grid that sampling bears out is the more precise of the two.
         confirmed = max(gap, abs(on_fine - sampled.value)) <= sampled.uncertainty
         return Estimate(on_fine, sampled.uncertainty) if confirmed else sampled
+
+    @functools.cached_property
+    def _target_defect(self) -> float:
+        """The root of the fine grid's error in the target's mean square."""
+        on_grid = self.fine.norm(self.quadrature.fine_target)
+        sampled = self._sampled.norm(_target_at, 0)
+        error = abs(on_grid - sampled.value) + sampled.uncertainty
+        return math.sqrt(error) * math.sqrt(on_grid + sampled.value)
 
     def _with_tail(self, found: Estimate) -> Estimate:
         """The square of a distance from the target lacks about the square of the tail's norm."""

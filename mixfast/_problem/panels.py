@@ -131,11 +131,13 @@ class Line:
 
     def tail_norm(self) -> float:
         """The target's norm over the last 1e-12 of each tail: a measure of what lies beyond."""
-        if np.isfinite(self.chain.support).all():
-            return 0.0
         scores = np.array([-FARTHEST_SCORE, -TAIL_SCORE, TAIL_SCORE, FARTHEST_SCORE])
         states, weights = Panels(self.chain, True, scores).place(*_gauss(4))
-        return max(weighted_norm(weights[::2], each) for each in self.sections(states[::2]))
+        values = self.sections(states[::2])
+        if np.isfinite(self.chain.support).all():
+            # At a bounded end only a singularity counts: the learner follows a finite limit.
+            values = values - np.abs(values).min(axis=-1, keepdims=True) * np.sign(values)
+        return max(weighted_norm(weights[::2], each) for each in values)
 
     def _refined(self, start: Panels, goal: Goal) -> Adapted:
         panels = start.with_edges_at_levels(self.marks)

@@ -39,7 +39,7 @@ class Quadrature:
     coarse: Grid
     # The largest sum of the panels' gaps along an axis.
     axis_gap: float
-    # The target's norm over the far ends of unbounded marginals.
+    # The target's norm over the far ends of the marginals.
     tail_norm: float
 
     @functools.cached_property

@@ -214,7 +214,7 @@ class KernelRLS(PickledByPublicName):
         self._lock = Lock()
         stored = state["model"]
         self._model = None if stored is None else Model.from_state(self._options, stored)
-        self._columns = stored_names(state["columns"], self._model and self._model.dim)
+        self._columns = stored_names(state["columns"], self._model.dim if self._model else None)
         self.metadata = {**state["metadata"]}
 
     def _checked_points(self, x: ArrayLike, names: Names, stacklevel: int) -> Floats:
