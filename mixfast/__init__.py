@@ -24,11 +24,11 @@ if _typing.TYPE_CHECKING:
     from mixfast._chains.copula_chain import CopulaChain
     from mixfast._chains.finite_chain import FiniteChain
     from mixfast._learner.learner import KernelLearner
+    from mixfast._learner.rls import KernelRLS
     from mixfast._lib.limits import limits
     from mixfast._load import load
     from mixfast._problem.problem import Problem
     from mixfast._problem.solution import Solution
-    from mixfast._ridge.rls import KernelRLS
     from mixfast._study.result import SimulationResult
     from mixfast._study.simulate import simulate
     from mixfast._theory.certify import certify
@@ -43,7 +43,7 @@ _HOMES = {
     "FiniteChain": "_chains.finite_chain:FiniteChain",
     "Forecast": "_theory.expected_error:Forecast",
     "KernelLearner": "_learner.learner:KernelLearner",
-    "KernelRLS": "_ridge.rls:KernelRLS",
+    "KernelRLS": "_learner.rls:KernelRLS",
     "Problem": "_problem.problem:Problem",
     "SimulationResult": "_study.result:SimulationResult",
     "Solution": "_problem.solution:Solution",

@@ -1,16 +1,18 @@
 """Loading a saved learner or simulation result."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
-from mixfast._learner.learner import learner_from_document
+from mixfast._learner.learner import KernelLearner
+from mixfast._learner.rls import KernelRLS
+from mixfast._learner.stored import from_document
 from mixfast._lib import archive
-from mixfast._ridge.rls import rls_from_document
 from mixfast._study.result import result_from_document
 
 _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
-    "learner": learner_from_document,
-    "rls": rls_from_document,
+    "learner": functools.partial(from_document, KernelLearner),
+    "rls": functools.partial(from_document, KernelRLS),
     "simulation": result_from_document,
 }
 

@@ -10,9 +10,9 @@ ROOT = Path(__file__).parents[1]
 # Top first. docs/architecture.md says what each holds.
 LAYERS = [
     *("__main__", "__init__", "_legacy", "sklearn", "_cli", "_load", "_study", "_theory"),
-    *("_experiment", "_problem", "hilbert", "bounds", "mixing", "_ridge", "_learner", "_engines"),
-    *("_chains", "copulas", "kernels", "_copulas", "_kernels", "_numerics", "_core", "embed"),
-    *("_lib", "_pickle"),
+    *("_experiment", "_problem", "hilbert", "bounds", "mixing", "_learner", "_engines", "_chains"),
+    *("copulas", "kernels", "_copulas", "_kernels", "_numerics", "_core", "embed", "_lib"),
+    "_pickle",
 ]
 # These are written against the public API, as a user's program is.
 CLIENTS = ("_cli", "sklearn", "_legacy")

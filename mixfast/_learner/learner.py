@@ -1,6 +1,5 @@
 """The public learner: input checks and a lock around a model."""
 
-import json
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -10,32 +9,24 @@ from numpy.typing import ArrayLike
 from mixfast import embed
 from mixfast._core.arrays import first_row_outside
 from mixfast._core.handles import LearnerHandle
-from mixfast._core.lock import Lock
 from mixfast._engines.base import Workload
 from mixfast._kernels.base import terms_of
-from mixfast._kernels.records import kernel_from, record_of
 from mixfast._learner import initial as starting
 from mixfast._learner.model import Model
 from mixfast._learner.options import Options
-from mixfast._lib import archive
+from mixfast._learner.stored import StoredLearner, option
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import LARGEST, Floats, count
-from mixfast._lib.columns import Names, column_names, in_known_order, row_names, stored_names
+from mixfast._lib.columns import Names, column_names, in_known_order, row_names
 from mixfast._lib.threads import Pool
-from mixfast._pickle import PickledByPublicName
 from mixfast.kernels import Kernel
 
-STATE_FORMAT = 1
 _LARGEST_Y = np.array([LARGEST])
 
 Initial: TypeAlias = "KernelLearner | tuple[ArrayLike, ArrayLike] | None"
 
 
-def _option(name: str) -> Any:
-    return property(lambda self: getattr(self._options, name), doc="As given. Read-only.")
-
-
-class KernelLearner(PickledByPublicName):
+class KernelLearner(StoredLearner):
     """Regularised gradient descent in a reproducing kernel Hilbert space, one sample at a time.
 
     After t - 1 samples the learner holds f_t, where::
@@ -90,16 +81,20 @@ class KernelLearner(PickledByPublicName):
     ('spectral', 100000)
     """
 
-    kernel: Kernel = _option("kernel")
-    lam: float = _option("lam")
-    theta: float = _option("theta")
-    step: float = _option("step")
-    t0: float = _option("t0")
-    domain: tuple[Any, Any] | None = _option("domain")
-    tol: float = _option("tol")
-    budget: int | None = _option("budget")
-    average: bool = _option("average")
-    n_threads: int | None = _option("n_threads")
+    kernel: Kernel = option("kernel")
+    lam: float = option("lam")
+    theta: float = option("theta")
+    step: float = option("step")
+    t0: float = option("t0")
+    domain: tuple[Any, Any] | None = option("domain")
+    tol: float = option("tol")
+    budget: int | None = option("budget")
+    average: bool = option("average")
+    n_threads: int | None = option("n_threads")
+
+    _KIND, _OPTIONS, _MODEL = "learner", Options, Model
+    _options: Options
+    _model: Model | None
 
     def __init__(
         self,
@@ -117,12 +112,11 @@ class KernelLearner(PickledByPublicName):
         n_threads: int | None = None,
         initial: Initial = None,
     ) -> None:
-        self.metadata: dict[str, Any] = {}
         given: Any = kernel
-        self._options = options = Options(
+        options = Options(
             given, lam, theta, step, t0, domain, method, tol, budget, average, n_threads
         )
-        self._lock = Lock()
+        super().__init__(options)
         self._model = None if initial is None else self._model_from(initial)
         self._columns = _columns_of(initial)
         # A function may need inputs of a dimension that is not known yet.
@@ -224,23 +218,6 @@ class KernelLearner(PickledByPublicName):
         with self._lock, Pool(self.n_threads) as pool:
             return 0.0 if self._model is None else self._model.engine.norm(pool)
 
-    def save(self, path: archive.PathLike) -> None:
-        """Write a file from which `mixfast.load` continues bit for bit.
-
-        Parameters
-        ----------
-        path : str or path-like
-            A file that is already there survives any failure.
-        """
-        state = self.__getstate__()
-        document = {
-            "settings": state["settings"] | {"kernel": record_of(self.kernel)},
-            "model": state["model"],
-            "columns": state["columns"],
-            "metadata": json.dumps(self.metadata),
-        }
-        archive.write(path, "learner", document)
-
     def handle(self, dim: int = 1) -> embed.Learner:
         """This very learner, for Cython code to step without the GIL. See docs/embedding.md.
 
@@ -258,36 +235,7 @@ class KernelLearner(PickledByPublicName):
             return LearnerHandle(model.descent, self._lock, model.check_points)
 
     def __repr__(self) -> str:
-        defaults = KernelLearner.__init__.__kwdefaults__ or {}
-        changed = [
-            f", {name}={value!r}"
-            for name, value in vars(self._options).items()
-            if name in defaults and value != defaults[name]
-        ]
-        return f"KernelLearner({self.kernel!r}{''.join(changed)})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Plain values and arrays only, so that a pickle does not depend on private classes."""
-        with self._lock:
-            return {
-                "format": STATE_FORMAT,
-                "settings": dict(vars(self._options)),
-                "model": self._model and self._model.get_state(),
-                "columns": self._columns and list(self._columns),
-                "metadata": dict(self.metadata),
-            }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > STATE_FORMAT:
-            raise ValueError("this learner was stored by a newer mixfast; upgrade to load it")
-        self._options = Options(**state["settings"])
-        self._lock = Lock()
-        stored = state["model"]
-        self._model = None if stored is None else Model.from_state(self._options, stored)
-        self._columns = stored_names(
-            state.get("columns"), self._model.space.dim if self._model else None
-        )
-        self.metadata = {**state["metadata"]}
+        return self._repr_as(KernelLearner)
 
     def _model_from(self, initial: Initial) -> Model | None:
         options = self._options
@@ -350,12 +298,3 @@ def copy_of_model(learner: KernelLearner) -> Model | None:
     """None until the learner knows the dimension of its inputs."""
     with learner._lock:
         return learner._model and learner._model.copy()
-
-
-def learner_from_document(document: dict[str, Any]) -> KernelLearner:
-    """The inverse of `KernelLearner.save`."""
-    options = document["settings"] | {"kernel": kernel_from(document["settings"]["kernel"])}
-    state = {"settings": options, "metadata": json.loads(document["metadata"])}
-    learner = KernelLearner.__new__(KernelLearner)
-    learner.__setstate__(document | state | {"format": STATE_FORMAT})
-    return learner

@@ -40,6 +40,10 @@ class Model:
         return cls(options, options.engine(dim))
 
     @property
+    def dim(self) -> int:
+        return self.space.dim
+
+    @property
     def n_seen(self) -> int:
         return self.descent.n_seen
 

@@ -1,6 +1,5 @@
 """The public KernelRLS: input checks and a lock around a model."""
 
-import json
 import warnings
 from collections.abc import Callable
 from typing import Any, Literal, overload
@@ -8,25 +7,16 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._core.lock import Lock
 from mixfast._kernels.base import terms_of
-from mixfast._kernels.records import kernel_from, record_of
-from mixfast._lib import archive
+from mixfast._learner.rls_model import Model, Options
+from mixfast._learner.stored import StoredLearner, option
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats
-from mixfast._lib.columns import Names, column_names, in_known_order, row_names, stored_names
-from mixfast._pickle import PickledByPublicName
-from mixfast._ridge.model import Model, Options
+from mixfast._lib.columns import Names, column_names, in_known_order, row_names
 from mixfast.kernels import Kernel
 
-STATE_FORMAT = 1
 
-
-def _option(name: str) -> Any:
-    return property(lambda self: getattr(self._options, name), doc="As given. Read-only.")
-
-
-class KernelRLS(PickledByPublicName):
+class KernelRLS(StoredLearner):
     """Kernel recursive least squares: kernel ridge regression, one sample at a time.
 
     After n samples it holds the function f that minimises::
@@ -67,10 +57,14 @@ class KernelRLS(PickledByPublicName):
     (array([1., 0.]), array([0.01, 1.  ]))
     """
 
-    kernel: Kernel = _option("kernel")
-    alpha: float = _option("alpha")
-    budget: int | None = _option("budget")
-    forget: float = _option("forget")
+    kernel: Kernel = option("kernel")
+    alpha: float = option("alpha")
+    budget: int | None = option("budget")
+    forget: float = option("forget")
+
+    _KIND, _OPTIONS, _MODEL = "rls", Options, Model
+    _options: Options
+    _model: Model | None
 
     def __init__(
         self,
@@ -80,12 +74,8 @@ class KernelRLS(PickledByPublicName):
         budget: int | None = 100,
         forget: float = 1.0,
     ) -> None:
-        self.metadata: dict[str, Any] = {}
         given: Any = kernel
-        self._options = Options(given, alpha, budget, forget)
-        self._lock = Lock()
-        self._model: Model | None = None
-        self._columns: Names = None
+        super().__init__(Options(given, alpha, budget, forget))
 
     @property
     def n_seen(self) -> int:
@@ -173,49 +163,8 @@ class KernelRLS(PickledByPublicName):
         deviations = np.repeat(np.sqrt(variances), model.n_outputs)
         return means.reshape(shape)[()], deviations.reshape(shape)[()]
 
-    def save(self, path: archive.PathLike) -> None:
-        """Write a file from which `mixfast.load` continues bit for bit.
-
-        Parameters
-        ----------
-        path : str or path-like
-            A file that is already there survives any failure.
-        """
-        state = self.__getstate__()
-        document = {
-            "settings": state["settings"] | {"kernel": record_of(self.kernel)},
-            "model": state["model"],
-            "columns": state["columns"],
-            "metadata": json.dumps(self.metadata),
-        }
-        archive.write(path, "rls", document)
-
     def __repr__(self) -> str:
-        defaults = KernelRLS.__init__.__kwdefaults__ or {}
-        options = vars(self._options)
-        changed = [f", {k}={options[k]!r}" for k, value in defaults.items() if options[k] != value]
-        return f"KernelRLS({self.kernel!r}{''.join(changed)})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Plain values and arrays only, so that a pickle does not depend on private classes."""
-        with self._lock:
-            return {
-                "format": STATE_FORMAT,
-                "settings": dict(vars(self._options)),
-                "model": self._model and self._model.get_state(),
-                "columns": self._columns and list(self._columns),
-                "metadata": dict(self.metadata),
-            }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > STATE_FORMAT:
-            raise ValueError("this model was stored by a newer mixfast; upgrade to load it")
-        self._options = Options(**state["settings"])
-        self._lock = Lock()
-        stored = state["model"]
-        self._model = None if stored is None else Model.from_state(self._options, stored)
-        self._columns = stored_names(state["columns"], self._model.dim if self._model else None)
-        self.metadata = {**state["metadata"]}
+        return self._repr_as(KernelRLS)
 
     def _checked_points(self, x: ArrayLike, names: Names, stacklevel: int) -> Floats:
         terms = terms_of(self.kernel)
@@ -264,12 +213,3 @@ def _checked_weights(sample_weight: Any, n: int) -> Floats:
         row = np.argmin(valid)
         raise ValueError(f"row {row} of sample_weight holds {each[row]}; it must be in [0, 1e50]")
     return np.broadcast_to(given, n)
-
-
-def rls_from_document(document: dict[str, Any]) -> KernelRLS:
-    """The inverse of `KernelRLS.save`."""
-    options = document["settings"] | {"kernel": kernel_from(document["settings"]["kernel"])}
-    state = {"settings": options, "metadata": json.loads(document["metadata"])}
-    model = KernelRLS.__new__(KernelRLS)
-    model.__setstate__(document | state | {"format": STATE_FORMAT})
-    return model
