@@ -1,6 +1,6 @@
 """The docs' accuracy figures: python bench/accuracy.py STUDY
 
-STUDY is sweep, small-lam, drift, budget, rls, solve, estimate, interval or expected-error.
+STUDY is sweep, small-lam, drift, budget, rls, solve, estimate or expected-error.
 """
 
 import ctypes
@@ -16,10 +16,7 @@ import numpy as np
 
 import mixfast as mf
 from mixfast import copulas
-from mixfast._copulas.fitting import consecutive, ranked_fits
-from mixfast._copulas.ranks import pseudo_observations
 from mixfast.kernels import RBF, Matern, Sobolev
-from mixfast.mixing._interval import extremes
 
 HERE = Path(__file__).parent
 MODERATE = [copulas.Gaussian(0.7), copulas.Clayton(2), copulas.Frank(5)]
@@ -149,24 +146,6 @@ def estimate(n=2000, n_series=200, lags=(1, 2, 5, 10)):
         print(copula, truth.round(3), bias.round(4), covered, warned, sep="\t", flush=True)
 
 
-def interval(n=2000, n_boot=50):
-    """Coverage, then the true beta_1 and its median estimate and limits, in the true family.
-
-    Within a family beta rises with the parameter at every lag, so the parameters are compared.
-    """
-    for copula in [*STRONG, *MODERATE]:
-        n_series, limits = 200 if copula in STRONG else 100, []
-        for k, x in enumerate(mf.CopulaChain(copula).sample(n, n_chains=200, rng=0)[:n_series]):
-            u = pseudo_observations(x)
-            fit = ranked_fits(consecutive(u), [type(copula)])[0]
-            limits.append([fit.copula, *extremes(fit, u, 0.95, n_boot, np.random.default_rng(k))])
-        covered = np.mean([low.tau <= copula.tau <= high.tau for _, low, high in limits])
-        columns = zip(*limits, strict=True)
-        medians = [sorted(each, key=lambda c: c.tau)[n_series // 2] for each in columns]
-        betas = [mf.mixing.beta(each, 1).round(3) for each in (copula, *medians)]
-        print(copula, covered, *betas, sep="\t", flush=True)
-
-
 def expected_error(t=10**5, n_runs=2000):
     """expected_error over the simulated mean square, and the bounds over the 95% quantile."""
     chains = [copulas.Frank(theta) for theta in (0, 5, 20, -10)] + [copulas.Gaussian(0.9)]
@@ -203,7 +182,7 @@ def expected_error(t=10**5, n_runs=2000):
 if __name__ == "__main__":
     studies = {
         f.__name__.replace("_", "-"): f
-        for f in (sweep, small_lam, drift, budget, rls, solve, estimate, interval, expected_error)
+        for f in (sweep, small_lam, drift, budget, rls, solve, estimate, expected_error)
     }
     if len(sys.argv) != 2 or sys.argv[1] not in studies:
         sys.exit(__doc__)

@@ -87,6 +87,13 @@ def test_the_interval_covers_under_strong_dependence(copula):
     assert np.mean(covered) >= 0.9
 
 
+def test_the_interval_covers_the_true_family_when_another_fits_better():
+    x = mf.CopulaChain(Clayton(6)).sample(2000, n_chains=200, rng=0)[5]
+    found = mixing.estimate(x, 10, families=[Clayton, Gumbel], n_boot=20, rng=0)
+    assert isinstance(found.copula.base, Gumbel)
+    assert found.interval[0] < mixing.beta(Clayton(6), 10) < found.interval[1]
+
+
 def test_a_higher_confidence_widens_the_interval_even_with_few_replicas():
     options = {"families": [Gaussian], "n_boot": 20, "rng": 0}
     lows, highs = np.transpose(

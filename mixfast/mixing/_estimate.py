@@ -18,8 +18,9 @@ from mixfast.mixing import _diagnostics, _interval
 from mixfast.mixing._coefficients import coefficients
 from mixfast.mixing._subject import subject_of
 
-# The interval also covers families whose BIC is within this of the best.
-RIVAL_MARGIN, MOST_RIVALS = 6.0, 3
+# The interval also covers families whose BIC is within a margin of the best. For independent
+# pairs it is RIVAL_MARGIN. Dependence raises it, up to this share of the best BIC.
+RIVAL_MARGIN, LARGEST_MARGIN_SHARE, MOST_RIVALS = 6.0, 0.03, 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -118,7 +119,7 @@ def estimate(
     doubts += _diagnostics.doubts(u, best.copula, generator)
     plausible = [
         copula
-        for rival in _rivals(fits)
+        for rival in _rivals(fits, u)
         for copula in _interval.extremes(rival, u, confidence, n_boot, generator)
     ]
 
@@ -148,7 +149,11 @@ def estimate(
     )
 
 
-def _rivals(fits: list[Fit]) -> list[Fit]:
+def _rivals(fits: list[Fit], u: Floats) -> list[Fit]:
     """Independence has no interval of its own, so the best other family always takes part."""
+    # The ranks of a dependent series are distorted, which can make a wrong family fit far better.
+    correlation = min(abs(np.corrcoef(u[:-1], u[1:])[0, 1]), 0.999)
+    widened = RIVAL_MARGIN * (1 + correlation) / (1 - correlation)
+    margin = max(RIVAL_MARGIN, min(widened, -LARGEST_MARGIN_SHARE * fits[0].bic))
     others = [each for each in fits if each.place][:MOST_RIVALS]
-    return others[:1] + [each for each in others[1:] if each.bic < fits[0].bic + RIVAL_MARGIN]
+    return others[:1] + [each for each in others[1:] if each.bic < fits[0].bic + margin]
