@@ -57,7 +57,7 @@ def test_masks_and_dates_are_refused(take):
     nanoseconds = DAYS.astype("datetime64[ns]")
     for values in (
         DAYS,
-        (nanoseconds - nanoseconds[0]) + 1,
+        (nanoseconds - nanoseconds[0]) + np.timedelta64(1, "ns"),
         np.array([*nanoseconds[:2], 1.0], dtype=object),
         pd.Series(DAYS).dt.tz_localize("UTC"),
         [datetime.date(2024, 1, day) for day in (1, 2, 3)],
