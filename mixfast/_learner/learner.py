@@ -251,7 +251,7 @@ class KernelLearner(StoredLearner):
     def _checked_points(
         self, x: ArrayLike, names: Names = None, stacklevel: int = 1
     ) -> tuple[Floats, Model]:
-        rows = points("x", x, self._model.space.dim if self._model else self._options.dim)
+        rows = points("x", x, self._model.dim if self._model else self._options.dim)
         rows = in_known_order("x", rows, names, self._columns, stacklevel + 1)
         model = self._model or Model.new(self._options, rows.shape[1])
         model.check_points("x", rows)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +13,12 @@ from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Grid
 from mixfast._numerics.scaling import unit_of
+from mixfast._problem.panels import Function
 from mixfast._problem.quadrature import Quadrature
 
 # Up to this many nodes a dense solve beats conjugate gradients.
 MOST_DENSE_NODES = 1200
 MOST_ITERATIONS = 2000
-
-Function = Callable[[Floats], Floats]
 
 
 class OnGrid(NamedTuple):

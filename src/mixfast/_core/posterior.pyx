@@ -116,7 +116,7 @@ cdef class Posterior:
     def get_state(self):
         return {
             "precision_factor": triangle_entries(self.factor, self.size),
-            "scaled_means": np.array(self.scaled_means)[:, :self.size].copy(),
+            "scaled_means": np.asarray(self.scaled_means)[:, :self.size].copy(),
         }
 
     def set_state(self, state):
