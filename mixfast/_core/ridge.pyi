@@ -3,12 +3,11 @@ from typing import Any
 from typing_extensions import disjoint_base
 
 from mixfast._core.dictionary import Dictionary
+from mixfast._core.regression import Regression
 from mixfast._lib.checks import Floats
 
-def forgetting_period(forget: float) -> int: ...
-
 @disjoint_base
-class Ridge:
+class Ridge(Regression):
     def __init__(
         self,
         dictionary: Dictionary,
@@ -16,11 +15,12 @@ class Ridge:
         alpha: float,
         budget: int | None,
         forget: float,
+        n_linear: int = 0,
+        turnover: float = 0.4,
+        least_first_novelty: float = 0,
     ) -> None: ...
     @property
     def dictionary(self) -> Dictionary: ...
-    @property
-    def n_seen(self) -> int: ...
     @property
     def n_unresolved(self) -> int: ...
     def learn(self, x: Floats, y: Floats, weights: Floats, out: Floats) -> int: ...

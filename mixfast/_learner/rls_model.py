@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from mixfast._core.dictionary import Dictionary
-from mixfast._core.ridge import Ridge, forgetting_period
+from mixfast._core.regression import forgetting_period
+from mixfast._core.ridge import Ridge
 from mixfast._kernels.base import terms_of
 from mixfast._kernels.custom import as_kernel
 from mixfast._lib.archive import require, require_array

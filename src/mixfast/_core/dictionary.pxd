@@ -15,6 +15,7 @@ cdef class Dictionary:
     cdef double[::1] cosines, sines
 
     cdef int grow(self, Py_ssize_t capacity) except -1
+    cdef void compiled_row(self, const double* x, double* row) noexcept nogil
     cdef double kernel_row(self, const double* x, double* row) except? -1 nogil
     cdef Py_ssize_t place_of(self, const double* x) noexcept nogil
     cdef double whiten(self, double* row, double diagonal) except? -1 nogil

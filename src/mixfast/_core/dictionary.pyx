@@ -41,11 +41,14 @@ cdef class Dictionary:
         self.capacity = capacity
         return 0
 
+    cdef void compiled_row(self, const double* x, double* row) noexcept nogil:
+        mf_sums(active_isa()).fill_row(&self.layout, &self.tiles[0, 0, 0], self.size, x, row)
+
     cdef double kernel_row(self, const double* x, double* row) except? -1 nogil:
         """Put K(centre, x) for each centre in `row`, and return K(x, x)."""
         cdef double diagonal
         if self.kernel is not None:
-            mf_sums(active_isa()).fill_row(&self.layout, &self.tiles[0, 0, 0], self.size, x, row)
+            self.compiled_row(x, row)
             diagonal = self.kernel.diagonal(x)
         else:
             with gil:

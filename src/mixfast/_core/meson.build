@@ -12,6 +12,7 @@ modules = [
   'lock',
   'moments',
   'posterior',
+  'regression',
   'ridge',
   'rule',
   'schedule',

@@ -81,11 +81,11 @@ cdef class Posterior:
             upper, lower = &self.factor[mf_row_start(row)], &self.factor[mf_row_start(row + 1)]
             carried = lower[first]
             for j in range(first, row + 1):
-                lower[j] = cosines[j] * carried + sines[j] * lower[j + 1]
-                carried = cosines[j] * lower[j + 1] - sines[j] * carried
+                lower[j] = cosines[j - first] * carried + sines[j - first] * lower[j + 1]
+                carried = cosines[j - first] * lower[j + 1] - sines[j - first] * carried
             # That leaves a stray entry above the diagonal, which a rotation of two rows clears.
-            stray = -sines[row] * upper[row]
-            upper[row] *= cosines[row]
+            stray = -sines[row - first] * upper[row]
+            upper[row] *= cosines[row - first]
             length = sqrt(stray * stray + carried * carried)
             cosine, sine, lower[row + 1] = carried / length, stray / length, 0
             mf_triangles(active_isa()).rotate(upper, lower, row + 1, cosine, sine)
