@@ -1,0 +1,115 @@
+"""The recent values of a series and its features, and their running scales."""
+
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport NAN, fabs, isnan, sqrt
+
+import numpy as np
+from mixfast._tune import T
+
+# A scale remembers about half this many values.
+cdef double MOST_COUNT = T("MOST_COUNT", 10000)
+cdef double RECENCY = T("RECENCY", 2)
+# In deviations. A value further out counts as if it lay here, and shortens the scale's memory.
+cdef double REACH = 10
+# A change below this share of the usual one is quiet.
+cdef double QUIET = 0.03
+# Smaller changes count as none, since their squares would underflow.
+cdef double LEAST_STEP = 1e-140
+# A change in a feature of this many usual ones is a jump.
+cdef double JUMP = 4
+
+
+cdef inline Scale new_scale(double value) noexcept nogil:
+    return Scale(count=1, level=value, variance=0, step_variance=0, last=value, n_quiet=0,
+                 origin=value, first_step=0)
+
+
+cdef bint measure(Scale* scale, double value) noexcept nogil:
+    """Returns whether the scale no longer fitted, and has started again."""
+    cdef double step = value - scale.last, deviation = value - scale.level, rate
+    if scale.count == 0:
+        scale[0] = new_scale(value)
+        return False
+    if scale.first_step == 0:
+        if fabs(step) < LEAST_STEP:
+            return False
+        scale.first_step = fabs(step)
+    elif scale.count >= 8:
+        if fabs(deviation) > REACH * sqrt(scale.variance):
+            deviation = clipped(deviation, REACH * sqrt(scale.variance))
+            scale.count = max(scale.count / 2, 8)
+        if step != 0:
+            scale.n_quiet = scale.n_quiet + 1 if step * step < QUIET**2 * scale.step_variance else 0
+        if scale.n_quiet > min(16 + scale.count / 4, 400):
+            scale[0] = new_scale(value)
+            return True
+    scale.count, scale.last = min(scale.count + 1, MOST_COUNT), value
+    # Later values weigh more, so that an early outlier fades as the square of the time.
+    rate = RECENCY / (scale.count + RECENCY - 1)
+    scale.level += rate * deviation
+    scale.variance = max((1 - rate) * (scale.variance + rate * deviation**2), LEAST_STEP**2)
+    scale.step_variance += RECENCY / (scale.count + RECENCY - 2) * (step * step - scale.step_variance)
+    scale.step_variance = max(scale.step_variance, LEAST_STEP**2)
+    return False
+
+
+cdef class Series:
+    def __cinit__(self, Py_ssize_t longest_lag, Py_ssize_t n_features):
+        cdef Py_ssize_t k
+        self.n_features, self.start = n_features, -1
+        self.capacity = 1 << int(longest_lag + 4).bit_length()
+        self.values = np.zeros((1 + n_features, self.capacity))
+        self.scales = <Scale*> PyMem_Malloc((1 + n_features) * sizeof(Scale))
+        if self.scales == NULL:
+            raise MemoryError
+        for k in range(1 + n_features):
+            self.scales[k] = new_scale(0)
+            self.scales[k].count = 0
+
+    def __dealloc__(self):
+        PyMem_Free(self.scales)
+
+    cdef void push(self, double value, const double* features) noexcept nogil:
+        """Append a row. A missing feature keeps its last value. Only the features are measured."""
+        cdef Py_ssize_t k, place = self.time & (self.capacity - 1)
+        if not isnan(value):
+            self.values[0, place] = value
+            if self.start < 0:
+                self.start = self.time
+        for k in range(1, 1 + self.n_features):
+            if not isnan(features[k - 1]):
+                if self.scales[k].count == 0:
+                    self.values[k, :] = features[k - 1]
+                self.scales[k].n_quiet = 0
+                measure(&self.scales[k], features[k - 1])
+            self.values[k, place] = self.scales[k].last
+        self.time += 1
+
+    cdef bint measure(self, double value) noexcept nogil:
+        return measure(self.scales, value)
+
+    cdef void restart(self, double value) noexcept nogil:
+        self.scales[0] = new_scale(value)
+
+    cdef bint has_jump_in(self, const double* features) noexcept nogil:
+        cdef Py_ssize_t k
+        for k in range(1, 1 + self.n_features):
+            if (features[k - 1] - self.scales[k].last)**2 > JUMP**2 * self.scales[k].step_variance:
+                return True
+        return False
+
+    def get_state(self):
+        scales = [self.scales[k] for k in range(1 + self.n_features)]
+        return {
+            "time": self.time,
+            "start": self.start,
+            "values": np.array(self.values),
+            "scales": {name: np.array([each[name] for each in scales]) for name in scales[0]},
+        }
+
+    def set_state(self, state):
+        cdef Py_ssize_t k
+        self.time, self.start = state["time"], state["start"]
+        np.asarray(self.values)[:] = state["values"]
+        for k in range(1 + self.n_features):
+            self.scales[k] = {name: each[k] for name, each in state["scales"].items()}

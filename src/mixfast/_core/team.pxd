@@ -1,0 +1,41 @@
+from libc.stdint cimport int64_t
+
+from mixfast._core.series cimport Series, View
+
+
+# Forecasts from one origin: for each predictor, a path of `length` values, which `mask` may wrap.
+cdef struct Rollout:
+    int64_t origin
+    double* paths
+    Py_ssize_t length, mask
+
+
+cdef class Team:
+    cdef readonly Series series
+    cdef readonly tuple predictors
+    cdef void** members
+    cdef Py_ssize_t size
+    # The rollout from the last value on, and one that is free to run ahead of the record.
+    cdef Rollout current, ahead
+    cdef double[:, :, ::1] paths
+    # The most that a path may move in one step.
+    cdef double stride
+
+    cdef View view(self, const Rollout* rollout, Py_ssize_t k, int64_t time,
+                   const double* features) noexcept nogil
+    cdef void extend(self, Rollout* rollout, Py_ssize_t k, int64_t time,
+                     const double* features) noexcept nogil
+    cdef int look(self, const double* features) except -1 nogil
+    cdef void branch(self) noexcept nogil
+    cdef int teach(self, double value, const double* features, double doubt) except -1 nogil
+    cdef double cost(self) noexcept nogil
+
+
+cdef inline double* place(const Rollout* rollout, Py_ssize_t k, int64_t time) noexcept nogil:
+    return rollout.paths + k * rollout.length + ((time - rollout.origin) & rollout.mask)
+
+
+cdef class Baselines(Team):
+    cdef void project(self, const double* features, Py_ssize_t horizon,
+                      double* out) noexcept nogil
+    cdef int take(self, double value, const double* features) except -1 nogil

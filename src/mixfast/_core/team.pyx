@@ -1,0 +1,136 @@
+"""Predictors that share a series. Each forecasts further ahead by feeding on its own forecasts."""
+
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport NAN, isnan
+from libc.string cimport memcpy
+
+from mixfast._core.predictor cimport Predictor
+from mixfast._core.series cimport clipped
+
+import numpy as np
+
+
+cdef class Team:
+    """For each row, call `look`, and then `teach` unless the value is missing."""
+
+    def __init__(self, Series series not None, predictors):
+        cdef Py_ssize_t k, length = series.capacity
+        self.series, self.predictors, self.size = series, tuple(predictors), len(predictors)
+        self.members = <void**> PyMem_Malloc(self.size * sizeof(void*))
+        if self.members == NULL:
+            raise MemoryError
+        for k in range(self.size):
+            self.members[k] = <void*> <Predictor?> self.predictors[k]
+        self.paths, self.stride = np.zeros((2, self.size, length)), 1e101
+        self.current = Rollout(0, &self.paths[0, 0, 0], length, length - 1)
+        self.ahead = Rollout(0, &self.paths[1, 0, 0], length, length - 1)
+
+    def __dealloc__(self):
+        PyMem_Free(self.members)
+
+    cdef View view(self, const Rollout* rollout, Py_ssize_t k, int64_t time,
+                   const double* features) noexcept nogil:
+        return View(rollout.origin, time, rollout.paths + k * rollout.length, rollout.mask,
+                    features)
+
+    cdef void extend(self, Rollout* rollout, Py_ssize_t k, int64_t time,
+                     const double* features) noexcept nogil:
+        """Add a later step to a path. `features` starts at the end of the record."""
+        cdef View view = self.view(rollout, k, time, features)
+        cdef double before = place(rollout, k, time - 1)[0], forecast = NAN
+        if not isnan(before):
+            forecast = before + clipped((<Predictor> self.members[k]).later(&view) - before,
+                                        self.stride)
+        place(rollout, k, time)[0] = forecast
+
+    cdef int look(self, const double* features) except -1 nogil:
+        """Bring the current rollout up to the next row. Nothing is learnt."""
+        cdef int64_t time = self.series.time
+        cdef Py_ssize_t k
+        cdef View view
+        for k in range(self.size):
+            if time > self.current.origin:
+                self.extend(&self.current, k, time, features)
+            else:
+                view = self.view(&self.current, k, time, features)
+                place(&self.current, k, time)[0] = (<Predictor> self.members[k]).first(&view)
+        return 0
+
+    cdef void branch(self) noexcept nogil:
+        """Make `ahead` a copy of the current rollout."""
+        cdef Py_ssize_t k, length = self.current.length
+        cdef Py_ssize_t used = min(self.series.time - self.current.origin + 1, length)
+        self.ahead.origin = self.current.origin
+        for k in range(self.size):
+            memcpy(self.ahead.paths + k * length, self.current.paths + k * length,
+                   used * sizeof(double))
+
+    cdef int teach(self, double value, const double* features, double doubt) except -1 nogil:
+        """Learn the next row's value. The caller then pushes it."""
+        cdef int64_t time = self.series.time
+        cdef View view = View(time, time, NULL, 0, features)
+        cdef Py_ssize_t k
+        for k in range(self.size):
+            if time > self.current.origin:
+                (<Predictor> self.members[k]).first(&view)
+            (<Predictor> self.members[k]).learn(&view, value, doubt)
+        self.current.origin = time + 1
+        return 0
+
+    cdef double cost(self) noexcept nogil:
+        cdef double total = 0
+        cdef Py_ssize_t k
+        for k in range(self.size):
+            total += (<Predictor> self.members[k]).cost()
+        return total
+
+    def get_state(self):
+        used = min(self.series.time - self.current.origin, self.current.length)
+        return {
+            "series": self.series.get_state(),
+            "predictors": {str(k): each.get_state() for k, each in enumerate(self.predictors)},
+            "origin": self.current.origin,
+            "paths": np.array(self.paths[0]),
+        }
+
+    def set_state(self, state):
+        self.series.set_state(state["series"])
+        for k, each in enumerate(self.predictors):
+            each.set_state(state["predictors"][str(k)])
+        self.current.origin = state["origin"]
+        np.asarray(self.paths)[0] = state["paths"]
+
+
+cdef class Baselines(Team):
+    """Predictors that are only reported. The first stands in for one that has no forecast.
+
+    They see the series as it was given, and the last of them fills its gaps.
+    """
+
+    cdef void project(self, const double* features, Py_ssize_t horizon,
+                      double* out) noexcept nogil:
+        """After `look`, fill a row of `out` for each step."""
+        cdef int64_t time
+        cdef Py_ssize_t k
+        self.branch()
+        for time in range(self.series.time, self.series.time + horizon):
+            for k in range(self.size):
+                if time > self.series.time:
+                    self.extend(&self.ahead, k, time, features)
+                out[k] = place(&self.ahead, k, time)[0]
+                if isnan(out[k]):
+                    out[k] = out[0]
+            out += self.size
+
+    cdef int take(self, double value, const double* features) except -1 nogil:
+        """After `look`, pass the next row."""
+        if isnan(value):
+            value = place(&self.current, self.size - 1, self.series.time)[0]
+            if isnan(value):
+                value = place(&self.current, 0, self.series.time)[0]
+        else:
+            self.teach(value, features, 1)
+            self.series.scales.n_quiet = 0
+            self.series.measure(value)
+        self.series.push(value, features)
+        return 0
