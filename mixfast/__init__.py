@@ -29,6 +29,9 @@ if _typing.TYPE_CHECKING:
     from mixfast._load import load
     from mixfast._problem.problem import Problem
     from mixfast._problem.solution import Solution
+    from mixfast._series.backtest import backtest, backtest_chunks
+    from mixfast._series.forecaster import Forecaster
+    from mixfast._series.results import Backtest, BacktestScores, Prediction
     from mixfast._study.result import SimulationResult
     from mixfast._study.simulate import simulate
     from mixfast._theory.certify import certify
@@ -39,14 +42,20 @@ if _typing.TYPE_CHECKING:
 # Each name is imported at its first use, which keeps `import mixfast` quick.
 _SUBMODULES = ("bounds", "copulas", "embed", "hilbert", "kernels", "mixing")
 _HOMES = {
+    "Backtest": "_series.results:Backtest",
+    "BacktestScores": "_series.results:BacktestScores",
     "CopulaChain": "_chains.copula_chain:CopulaChain",
     "FiniteChain": "_chains.finite_chain:FiniteChain",
     "Forecast": "_theory.expected_error:Forecast",
+    "Forecaster": "_series.forecaster:Forecaster",
     "KernelLearner": "_learner.learner:KernelLearner",
     "KernelRLS": "_learner.rls:KernelRLS",
+    "Prediction": "_series.results:Prediction",
     "Problem": "_problem.problem:Problem",
     "SimulationResult": "_study.result:SimulationResult",
     "Solution": "_problem.solution:Solution",
+    "backtest": "_series.backtest:backtest",
+    "backtest_chunks": "_series.backtest:backtest_chunks",
     "certify": "_theory.certify:certify",
     "expected_error": "_theory.expected_error:expected_error",
     "forecast": "_theory.expected_error:expected_error",
@@ -56,14 +65,20 @@ _HOMES = {
 }
 
 __all__ = [
+    "Backtest",
+    "BacktestScores",
     "CopulaChain",
     "FiniteChain",
     "Forecast",
+    "Forecaster",
     "KernelLearner",
     "KernelRLS",
+    "Prediction",
     "Problem",
     "SimulationResult",
     "Solution",
+    "backtest",
+    "backtest_chunks",
     "bounds",
     "certify",
     "copulas",

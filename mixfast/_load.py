@@ -1,4 +1,4 @@
-"""Loading a saved learner or simulation result."""
+"""Loading a saved learner, forecaster or simulation result."""
 
 import functools
 from collections.abc import Callable
@@ -8,17 +8,19 @@ from mixfast._learner.learner import KernelLearner
 from mixfast._learner.rls import KernelRLS
 from mixfast._learner.stored import from_document
 from mixfast._lib import archive
+from mixfast._series.forecaster import forecaster_from
 from mixfast._study.result import result_from_document
 
 _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "learner": functools.partial(from_document, KernelLearner),
     "rls": functools.partial(from_document, KernelRLS),
+    "forecaster": forecaster_from,
     "simulation": result_from_document,
 }
 
 
 def load(path: archive.PathLike) -> Any:
-    """Open a file that the `save` method of a learner or a result wrote.
+    """Open a file that the `save` method of a learner, a forecaster or a result wrote.
 
     No code in the file is run.
 
@@ -29,7 +31,7 @@ def load(path: archive.PathLike) -> Any:
 
     Returns
     -------
-    KernelLearner, KernelRLS or SimulationResult
+    KernelLearner, KernelRLS, Forecaster or SimulationResult
         The object that was saved.
 
     Raises
@@ -50,5 +52,5 @@ def load(path: archive.PathLike) -> Any:
     (2, True)
     """
     with archive.reading(path) as document:
-        archive.require(document["kind"] in _READERS, "a learner or a simulation in it")
+        archive.require(document["kind"] in _READERS, "a model or a simulation in it")
         return _READERS[document["kind"]](document)

@@ -9,13 +9,13 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Top first. docs/architecture.md says what each holds.
 LAYERS = [
-    *("__main__", "__init__", "_legacy", "sklearn", "_cli", "_load", "_study", "_theory"),
-    *("_experiment", "_problem", "hilbert", "bounds", "mixing", "_learner", "_engines", "_chains"),
-    *("copulas", "kernels", "_copulas", "_kernels", "_numerics", "_core", "embed", "_lib"),
-    "_pickle",
+    *("__main__", "__init__", "_legacy", "sklearn", "river", "_cli", "_load", "_series", "_study"),
+    *("_theory", "_experiment", "_problem", "hilbert", "bounds", "mixing", "_learner", "_engines"),
+    *("_chains", "copulas", "kernels", "_copulas", "_kernels", "_numerics", "_core", "embed"),
+    *("_lib", "_pickle"),
 ]
 # These are written against the public API, as a user's program is.
-CLIENTS = ("_cli", "sklearn", "_legacy")
+CLIENTS = ("_cli", "sklearn", "river", "_legacy")
 NAMED_TUPLE_METHODS = {"_replace", "_asdict", "_fields"}
 
 

@@ -2,16 +2,8 @@
 
 import decimal
 import math
-from collections.abc import Mapping, Sequence
 
 from mixfast.mixing import Envelope
-
-
-def table(columns: Mapping[str, Sequence[str]]) -> str:
-    """Right-aligned columns under their names."""
-    widths = [max(len(name), *map(len, cells)) for name, cells in columns.items()]
-    rows = [tuple(columns), *zip(*columns.values(), strict=True)]
-    return "\n".join("   ".join(map(str.rjust, row, widths)) for row in rows)
 
 
 def rounded_up(number: float, below: float = math.inf) -> str:

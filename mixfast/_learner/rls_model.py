@@ -95,29 +95,34 @@ class Model:
         require(terms_of(options.kernel).dim in (None, dim), "the dimension of the kernel")
         require(isinstance(shape, list) and len(shape) <= 1, "a shape for the outputs")
         output_shape = tuple(count("the number of outputs", each, 1, 10**6) for each in shape)
-        _check_arrays(state, options, dim, math.prod(output_shape))
-        for name in ("n_seen", "n_removed"):
-            require(type(state[name]) is int, f"{name} to be a whole number")
-            count(name, state[name])
-        for name in ("least_importance", "total_novelty", "credit"):
-            real(name, state[name], 0)
+        require_sound_ridge(state, options.budget, dim, math.prod(output_shape))
         model = cls(options, dim, output_shape)
         model.ridge.set_state(state)
         return model
 
 
-def _check_arrays(state: dict[str, Any], options: Options, dim: int, n_outputs: int) -> None:
+def require_sound_ridge(
+    state: dict[str, Any], budget: int | None, dim: int, n_outputs: int, n_linear: int = 0
+) -> None:
+    for name in ("n_seen", "n_removed"):
+        require(type(state[name]) is int, f"{name} to be a whole number")
+        count(name, state[name])
+    for name in ("least_importance", "total_novelty", "credit"):
+        real(name, state[name], 0)
     require_array(state["centres"], "centres", (None, dim))
     n = len(state["centres"])
-    require(n <= (options.budget or n), "no more centres than the budget")
+    require(n <= (budget or n), "no more centres than the budget")
     require(np.abs(state["centres"]).max(initial=0) <= LARGEST, "centres of an allowed size")
-    require_array(state["scaled_means"], "scaled_means", (n_outputs, n))
+    require_array(state["scaled_means"], "scaled_means", (n_outputs, n_linear + n))
     for name in ("diagonals", "inverse_diagonal"):
         require_array(state[name], name, (n,))
         require((state[name] > 0).all(), f"{name} to be positive")
-    row_ends = np.cumsum(np.arange(1, n + 1))
-    for name in ("gram_factor", "precision_factor"):
-        require_array(state[name], name, (n * (n + 1) // 2,))
-        require(state[name][row_ends - 1].all(), f"{name} to be invertible")
+    for name, size in (("gram_factor", n), ("precision_factor", n_linear + n)):
+        require_triangle(state[name], name, size)
     for name in ("gram_factor", "precision_factor", "scaled_means"):
         require(np.abs(state[name]).max(initial=0) < 1e200, f"{name} that cannot overflow")
+
+
+def require_triangle(entries: Any, name: str, size: int) -> None:
+    require_array(entries, name, (size * (size + 1) // 2,))
+    require(entries[np.cumsum(np.arange(1, size + 1)) - 1].all(), f"{name} to be invertible")

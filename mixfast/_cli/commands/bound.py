@@ -9,6 +9,7 @@ import numpy as np
 from mixfast import __version__, certify
 from mixfast._cli import options, output, plots, report
 from mixfast._cli.theory import as_published
+from mixfast._lib import tables
 from mixfast.bounds import RKHS, Bound
 
 FIELDS = ("init", "samp_sq", "total")
@@ -60,7 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
         f"initial distance {proven.init_distance:.4g}",
         report.envelope_line(proven.mixing),
         f"\n{title}\n",
-        report.table({"t": [f"{each:,}" for each in t], **columns}),
+        tables.table({"t": [f"{each:,}" for each in t], **columns}),
         "\nThe published values are the paper's formula as printed. They are not guarantees.",
         f"The proven values {'are a theorem' if proven.proven else 'are not fully proven'}, given:",
         *(f"  - {each}" for each in proven.assumptions or ["nothing more"]),

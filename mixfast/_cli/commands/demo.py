@@ -10,9 +10,10 @@ import numpy as np
 
 import mixfast._core.isa as _isa
 from mixfast import CopulaChain, KernelLearner, Problem, copulas, kernels, simulate
-from mixfast._cli import output, plots, report
+from mixfast._cli import output, plots
 from mixfast._cli.targets import sine
 from mixfast._cli.theory import theory_for
+from mixfast._lib import tables
 
 COPULAS = {"i.i.d.": copulas.Independence(), "Frank(30) chain": copulas.Frank(30)}
 KERNEL, LAM, THETA, NOISE = kernels.RBF(0.1), 0.02, 0.6, 0.3
@@ -63,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     }
     lines = [
         "\nMedian |f_t - f_lambda|_K\n",
-        report.table({"t": [f"{t:,}" for t in result.t[decades]], **columns}),
+        tables.table({"t": [f"{t:,}" for t in result.t[decades]], **columns}),
         f"\n{len(COPULAS) * RUNS * LAST_T:,} steps in {seconds:.1f} s, sampling included, "
         f"on the {result.method} engine with {_isa.active()} vectors.",
     ]

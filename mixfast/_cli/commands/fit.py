@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfast import __version__, kernels
-from mixfast._cli import options, output, plots, report
+from mixfast._cli import options, output, plots
 from mixfast._cli.data.model_file import Fitted, fitted_from, load_learner
 from mixfast._cli.data.recipe import Recipe, Samples, Windows
 from mixfast._cli.data.scores import Baselines, Scores
 from mixfast._cli.data.table import Table
 from mixfast._cli.data.text import TextFormat, add_file_flags
 from mixfast._learner import defaults as _defaults
+from mixfast._lib import tables
 from mixfast._lib.checks import Floats
 from mixfast._lib.limits import require_memory
 from mixfast._lib.progress import progress_bar
@@ -214,7 +215,7 @@ def _report(
         f"{_tally(counts)}, {scores.n:,} scored.",
         *(f"Note: {note}." for note in notes),
         f"{learner!r} on the {learner.method} engine has seen {learner.n_seen:,} samples.\n",
-        report.table(columns),
+        tables.table(columns),
     ]
     if errors["mixfast"] > errors["last value"] and not fitted.recipe.difference:
         lines.append("\nThe last value does better. If the series drifts, try --difference.")

@@ -13,6 +13,7 @@ from mixfast._cli import options, output, plots, report
 from mixfast._cli.data.series import longest_stretch
 from mixfast._cli.data.text import TextFormat, add_file_flags
 from mixfast._cli.specs import parse_copula
+from mixfast._lib import tables
 from mixfast._numerics.markov import NotMixing
 from mixfast.copulas import Copula
 
@@ -75,7 +76,7 @@ def _compute(arguments: argparse.Namespace, lags: list[int]) -> None:
     envelopes, verdict = _envelopes(copula)
 
     columns = {name: [f"{value:.6g}" for value in values] for name, values in curves.items()}
-    lines = [repr(copula), "", report.table({"lag": [f"{lag:,}" for lag in lags], **columns}), ""]
+    lines = [repr(copula), "", tables.table({"lag": [f"{lag:,}" for lag in lags], **columns}), ""]
     lines += [report.envelope_line(each) for each in envelopes.values() if each]
     document = {
         "version": __version__,
@@ -118,7 +119,7 @@ def _estimate(arguments: argparse.Namespace, lags: list[int]) -> None:
     )
     lines += [
         f"Fitted copula: {found.copula!r}\n",
-        report.table(columns),
+        tables.table(columns),
         f"\nThe checkerboard's noise floor at lag 1 is {found.noise_floor:.3f}.",
         *(f"Warning: {each}." for each in found.warnings),
         verdict,

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from mixfast import __version__, simulate
-from mixfast._cli import options, output, plots, report, running
+from mixfast._cli import options, output, plots, running
 from mixfast._cli.theory import Theory, fitted_rate, theory_for
+from mixfast._lib import tables
 from mixfast._lib.checks import Floats
 
 ERRORS = {
@@ -63,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     lines = [
         options.summary(arguments),
         f"{runs} on the {result.method} engine, seed {seed}, {seconds:.1f} s\n",
-        report.table({"t": [f"{t:,}" for t in result.t], **columns}),
+        tables.table({"t": [f"{t:,}" for t in result.t], **columns}),
     ]
     if rate is not None:
         lines.append(f"\nOver the last two decades, {next(iter(columns))} goes as t^{rate:.2f}.")

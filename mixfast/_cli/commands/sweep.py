@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from mixfast import SimulationResult, __version__, limits
-from mixfast._cli import options, output, plots, report, running
+from mixfast._cli import options, output, plots, running
 from mixfast._cli.study_file import Grid, Point, parse_grid
 from mixfast._experiment.experiment import Experiment
+from mixfast._lib import tables
 from mixfast._lib.threads import Pool, check_threads
 from mixfast._study.checkpoint import claimed
 from mixfast._study.execution import checked_executor, execute
@@ -65,7 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
         columns[name] = ["-" if e is None else f"{np.median(e[:, last]):.3e}" for e in found]
     lines = [
         f"Median of {grid.runs} at t = {results[0].t[last]:,}, seed {results[0].seed}\n",
-        report.table(columns),
+        tables.table(columns),
         f"\nEvery run is in {table}, and the picture in {plot}",
     ]
     labels = [{name: point.settings[name] for name in varied} for point in grid.points]

@@ -2,24 +2,24 @@
 
 from libc.math cimport NAN, fabs, isnan, sqrt
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from mixfast._core.predictor cimport Predictor
 from mixfast._core.regression cimport Regression
 from mixfast._core.series cimport Scale, Series, View, clipped
 
 import numpy as np
-from mixfast._tune import T
 
 # The ridge of plain least squares, in units of the square of the series' first change.
-cdef double PLAIN_NOISE = T("PLAIN", 1e-4)
+cdef double PLAIN_NOISE = 1e-4
 # No input or forecast is larger, in its own units, so that no sum of squares overflows.
 cdef double LARGEST = 1e30
-cdef double NOISE_START = T("NOISE_START", 0.5), NOISE_RATE = T("NOISE_RATE", 0.01), NOISE_FLOOR = 1e-8
+# An expert's noise variance, in its own units, and the least weight of a new error in it.
+cdef double FIRST_NOISE = 0.2, LEAST_NOISE = 1e-10, NOISE_RATE = 0.01
 # In predictive deviations. A larger error weighs less.
-cdef double HUBER = T("HUBER", 3)
-# In usual sizes. A sample with a larger input weighs less, and a kernel sees the input clipped.
+cdef double HUBER = 3
+# In deviations. A sample with a larger input weighs less, and a kernel sees the input clipped.
 cdef double REACH = 10
-cdef double UNIT_SD = T("UNIT_SD", 0), DIFF = T("DIFF", 0)
 
 
 cdef class LeastSquares(Predictor):
@@ -32,7 +32,7 @@ cdef class LeastSquares(Predictor):
 
     cdef readonly Regression regression
     cdef int64_t[::1] lags, feature_lags
-    cdef double[::1] priors, inputs, point
+    cdef double[::1] priors, inputs, point, looked_point
     cdef int64_t warm_up, longest_lag
     # Of the sample last looked at. `unit` is 0 if it cannot be learnt.
     cdef double anchor, unit, mean, spread
@@ -43,7 +43,7 @@ cdef class LeastSquares(Predictor):
         self.regression, self.warm_up = regression, warm_up
         self.lags, self.feature_lags = np.array(lags, np.int64), np.array(feature_lags, np.int64)
         self.priors, self.inputs = np.array(priors, np.float64), np.zeros(len(priors))
-        self.point = np.zeros(len(priors))
+        self.point, self.looked_point = np.zeros((2, len(priors)))
         self.longest_lag = max(list(lags) + list(feature_lags))
         self.uses_features = len(feature_lags) > 0 and series.n_features > 0
 
@@ -57,7 +57,7 @@ cdef class LeastSquares(Predictor):
         return self.series.scales.first_step
 
     cdef bint gather(self, const View* view) noexcept nogil:
-        """Fill `inputs`, before the priors. Returns whether all are known."""
+        """Fill `inputs`. Returns whether all are known."""
         cdef const Scale* scale = self.series.scales
         cdef double* inputs = &self.inputs[0]
         cdef double last, factor, centre, value
@@ -83,12 +83,13 @@ cdef class LeastSquares(Predictor):
         return not isnan(last)
 
     cdef void locate(self) noexcept nogil:
-        """Fill `point` from `inputs`, for a kernel."""
+        """Study `inputs` before the priors scale them, and fill `point` for a kernel."""
 
     cdef double first(self, const View* view) except? -1 nogil:
         self.unit = 0
         if not self.gather(view):
             return NAN
+        memcpy(&self.looked_point[0], &self.point[0], self.point.shape[0] * sizeof(double))
         self.spread = self.regression.look_at(&self.inputs[0], &self.point[0])
         self.anchor, self.unit = self.series.value(view, view.time - 1), self.step_size()
         self.mean = self.regression.posterior.means[0]
@@ -106,7 +107,7 @@ cdef class LeastSquares(Predictor):
         cdef double change
         if self.unit:
             change = clipped((value - self.anchor) / self.unit, LARGEST)
-            self.regression.observe(&self.point[0], &change, PLAIN_NOISE * doubt)
+            self.regression.observe(&self.looked_point[0], &change, PLAIN_NOISE * doubt)
 
     cdef void discount(self, double kept) noexcept nogil:
         self.regression.discount(kept)
@@ -114,9 +115,6 @@ cdef class LeastSquares(Predictor):
     cdef void restart(self) noexcept nogil:
         self.regression.discount(1e-200)
         self.regression.n_seen = 0
-
-    cdef double cost(self) noexcept nogil:
-        return 200 + self.regression.posterior.size**2
 
     def get_state(self):
         return self.regression.get_state()
@@ -126,26 +124,16 @@ cdef class LeastSquares(Predictor):
 
 
 cdef class Expert(LeastSquares):
-    """Robust Bayesian regression in the series' running scale, with a ridge that tunes itself.
+    """Robust Bayesian regression in the series' running scale, with a ridge that tunes itself."""
 
-    A kernel sees the series' lags and each feature's first `n_feature_lags`. With `is_anchored`,
-    the lags are taken from the last value, so that a shape is the same at any level.
-    """
+    # The running mean square of the errors.
+    cdef double noise
+    # The largest input in deviations: of those last gathered, and of the sample last looked at.
+    cdef double largest, looked_largest
 
-    cdef bint is_anchored
-    cdef Py_ssize_t n_kernel_lags, n_feature_lags
-    cdef double[::1] stretches
-    # Running mean squares: of the errors, and of the anchored lags.
-    cdef double noise, reach
-    # Of the inputs last gathered: the largest, and the anchored lags' mean square.
-    cdef double largest, own_reach, looked_largest, looked_reach
-
-    def __init__(self, series, regression, lags, feature_lags, priors, warm_up, bint is_anchored,
-                 stretches, Py_ssize_t n_feature_lags):
-        super().__init__(series, regression, lags, feature_lags, priors, warm_up)
-        self.is_anchored, self.stretches = is_anchored, np.array(stretches, np.float64)
-        self.n_kernel_lags, self.n_feature_lags = len(stretches), n_feature_lags
-        self.noise, self.reach = NOISE_START, 1
+    def __init__(self, series, regression, lags, feature_lags, priors):
+        super().__init__(series, regression, lags, feature_lags, priors, 0)
+        self.noise = FIRST_NOISE
 
     cdef double centre(self, const Scale* scale) noexcept nogil:
         return scale.level
@@ -154,37 +142,22 @@ cdef class Expert(LeastSquares):
         return sqrt(scale.variance)
 
     cdef double step_size(self) noexcept nogil:
-        return sqrt(self.series.scales.variance if UNIT_SD else self.series.scales.step_variance)
+        return self.series.unit()
 
     cdef void locate(self) noexcept nogil:
-        cdef double* inputs = &self.inputs[0]
-        cdef double* point = &self.point[0]
-        cdef double level = inputs[1], total = 0, largest = 0
-        cdef double ratio = self.step_size() / self.size(self.series.scales)
-        cdef Py_ssize_t j, k, n = self.n_kernel_lags, n_lags = self.lags.shape[0]
-        for j in range(1, n_lags):
-            largest = max(largest, fabs(inputs[1 + j]))
-        self.largest = largest * ratio
-        for j in range(1, n):
-            total += inputs[1 + j]**2
-        self.own_reach = total / max(n - 1, 1)
-        if self.is_anchored and UNIT_SD == 0:
-            ratio = 1 / sqrt(self.reach)
-        for j in range(n):
-            point[j] = level if j == 0 else ratio * inputs[1 + j] + (0 if self.is_anchored else level)
-            point[j] = self.stretches[j] * clipped(point[j], REACH)
-        for k in range(self.series.n_features if self.uses_features else 0):
-            for j in range(self.n_feature_lags):
-                point[n] = clipped(inputs[1 + n_lags + k * self.feature_lags.shape[0] + j], REACH)
-                n += 1
-        if DIFF:
-            for j in range(n_lags - 1, 1, -1):
-                inputs[1 + j] -= inputs[j]
+        cdef double largest = 0
+        cdef Py_ssize_t j, first_feature = 1 + self.lags.shape[0]
+        for j in range(2, first_feature):
+            largest = max(largest, fabs(self.inputs[j]))
+        largest *= self.step_size() / self.size(self.series.scales)
+        for j in range(first_feature, self.inputs.shape[0]):
+            largest = max(largest, fabs(self.inputs[j]))
+        self.largest = min(largest, LARGEST)
 
     cdef double first(self, const View* view) except? -1 nogil:
         cdef double forecast = LeastSquares.first(self, view)
-        self.variance = (self.spread + self.noise) * self.unit**2
-        self.looked_largest, self.looked_reach = self.largest, self.own_reach
+        self.variance = (self.spread + self.noise) * self.unit**2 if self.unit else NAN
+        self.looked_largest = self.largest
         return forecast
 
     cdef void learn(self, const View* view, double value, double doubt) noexcept nogil:
@@ -197,17 +170,43 @@ cdef class Expert(LeastSquares):
         cdef double rate = max(1.0 / (self.regression.n_seen + 2), NOISE_RATE)
         noise += (excess - 1) * variance
         noise *= max(1, self.looked_largest / REACH)**4
-        self.regression.observe(&self.point[0], &change, noise)
-        self.noise = max(self.noise + rate * ((error / excess)**2 / doubt - self.noise), NOISE_FLOOR)
-        rate = max(2.0 / (self.regression.n_seen + 2), 2e-4)
-        self.reach = max(self.reach + rate * (min(self.looked_reach, 100 * self.reach) - self.reach), 1e-3)
+        self.regression.observe(&self.looked_point[0], &change, noise)
+        self.noise += rate * ((error / excess)**2 / doubt - self.noise)
+        self.noise = max(self.noise, LEAST_NOISE)
 
     cdef void restart(self) noexcept nogil:
-        self.noise = NOISE_START
+        self.noise = FIRST_NOISE
 
     def get_state(self):
-        return super().get_state() | {"noise": self.noise, "reach": self.reach}
+        return super().get_state() | {"noise": self.noise}
 
     def set_state(self, state):
         super().set_state(state)
-        self.noise, self.reach = state["noise"], state["reach"]
+        self.noise = state["noise"]
+
+
+cdef class KernelExpert(Expert):
+    """An expert whose regression also has a kernel. Its unit is the series' deviation.
+
+    The kernel sees each input but the 1, times its entry of `stretches`. With `is_anchored` the
+    lags are taken from the last value, so that a shape is the same at any level.
+    """
+
+    cdef bint is_anchored
+    cdef double[::1] stretches
+
+    def __init__(self, series, regression, lags, feature_lags, priors, stretches, bint is_anchored):
+        super().__init__(series, regression, lags, feature_lags, priors)
+        self.stretches, self.is_anchored = np.array(stretches, np.float64), is_anchored
+
+    cdef double step_size(self) noexcept nogil:
+        return self.size(self.series.scales)
+
+    cdef void locate(self) noexcept nogil:
+        cdef const double* inputs = &self.inputs[1]
+        cdef double level = 0 if self.is_anchored else inputs[0], coordinate
+        cdef Py_ssize_t j
+        Expert.locate(self)
+        for j in range(self.stretches.shape[0]):
+            coordinate = inputs[j] + (level if 0 < j < self.lags.shape[0] else 0)
+            self.point[j] = self.stretches[j] * clipped(coordinate, REACH)

@@ -1,5 +1,3 @@
-from libc.stdint cimport int64_t
-
 from mixfast._core.series cimport Series, View
 
 
@@ -14,4 +12,3 @@ cdef class Predictor:
     cdef void learn(self, const View* view, double value, double doubt) noexcept nogil
     cdef void discount(self, double kept) noexcept nogil
     cdef void restart(self) noexcept nogil
-    cdef double cost(self) noexcept nogil

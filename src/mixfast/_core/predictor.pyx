@@ -1,6 +1,7 @@
 """What the forecaster's predictors have in common, and those that are simple rules."""
 
-from libc.math cimport NAN, isnan, pow
+from libc.math cimport NAN, floor, isnan, pow
+from libc.stdint cimport int64_t
 
 import numpy as np
 
@@ -26,10 +27,6 @@ cdef class Predictor:
 
     cdef void restart(self) noexcept nogil:
         """The series has a new scale."""
-
-    cdef double cost(self) noexcept nogil:
-        """Rough nanoseconds to learn a value. It paces the work and never changes a result."""
-        return 20
 
     def get_state(self):
         return {}
@@ -59,7 +56,8 @@ cdef class Repeat(Predictor):
         return {"latest": np.append(self.latest, self.last)}
 
     def set_state(self, state):
-        np.asarray(self.latest)[:], self.last = state["latest"][:-1], state["latest"][len(self.latest)]
+        latest, last = np.split(state["latest"], [len(self.latest)])
+        self.latest, self.last = latest.copy(), last[0]
 
 
 cdef struct Smoothed:
@@ -70,7 +68,8 @@ cdef struct Smoothed:
 cdef class Smoother(Predictor):
     """Exponential smoothing of a level, a damped slope, and a profile for each season.
 
-    Each part starts as a plain average, and settles at its rate.
+    Each part starts as a plain average, and settles at its rate. `damping` is below 1, and
+    `periods` increase.
     """
 
     cdef Smoothed now
@@ -87,8 +86,8 @@ cdef class Smoother(Predictor):
 
     cdef inline double trend(self, int64_t time) noexcept nogil:
         cdef double steps = time - self.now.time, damping = self.damping
-        if damping < 1 and self.now.slope != 0:
-            steps = damping * (1 - pow(damping, steps)) / (1 - damping)
+        if self.now.slope != 0:
+            steps = damping if steps == 1 else damping * (1 - pow(damping, steps)) / (1 - damping)
         return self.now.level + steps * self.now.slope
 
     cdef double later(self, const View* view) noexcept nogil:
@@ -118,7 +117,7 @@ cdef class Smoother(Predictor):
             for k in range(self.periods.shape[0]):
                 period = self.periods[k]
                 if count >= (self.periods[k - 1] if k else 0):
-                    rate = max(self.season_rate, 1 / (1 + <double> (<int64_t> count // period)))
+                    rate = max(self.season_rate, 1 / (1 + floor(count / period)))
                     if k + 1 < self.periods.shape[0] and count >= period:
                         rate /= 2
                     self.profiles[first + view.time % period] += rate * error
@@ -131,7 +130,7 @@ cdef class Smoother(Predictor):
         self.profiles[:] = 0
 
     def get_state(self):
-        return {**<object> self.now, "profiles": np.array(self.profiles)}
+        return <object> self.now | {"profiles": np.array(self.profiles)}
 
     def set_state(self, state):
         self.now = state

@@ -9,7 +9,7 @@ cdef class Ridge(Regression):
     # The samples whose noise, alpha / weight, was below what rounding allows.
     cdef readonly int64_t n_unresolved
     cdef int64_t n_removed
-    cdef Py_ssize_t budget
+    cdef readonly Py_ssize_t budget
     cdef double alpha, least_first_novelty, turnover, least_importance
     # The discounted sum of the novelties since the budget filled, and the exchanges it has earned.
     cdef double total_novelty, credit

@@ -1,3 +1,4 @@
+from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
 
@@ -36,6 +37,9 @@ cdef class Series:
     cdef bint measure(self, double value) noexcept nogil
     cdef void restart(self, double value) noexcept nogil
     cdef bint has_jump_in(self, const double* features) noexcept nogil
+
+    cdef inline double unit(self) noexcept nogil:
+        return sqrt(self.scales.step_variance)
 
     cdef inline double* at(self, int64_t time) noexcept nogil:
         return &self.values[0, time & (self.capacity - 1)]

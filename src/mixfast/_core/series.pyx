@@ -1,14 +1,12 @@
 """The recent values of a series and its features, and their running scales."""
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport NAN, fabs, isnan, sqrt
+from libc.math cimport fabs, isnan, sqrt
 
 import numpy as np
-from mixfast._tune import T
 
 # A scale remembers about half this many values.
-cdef double MOST_COUNT = T("MOST_COUNT", 10000)
-cdef double RECENCY = T("RECENCY", 2)
+cdef double MOST_COUNT = 10000
 # In deviations. A value further out counts as if it lay here, and shortens the scale's memory.
 cdef double REACH = 10
 # A change below this share of the usual one is quiet.
@@ -39,21 +37,23 @@ cdef bint measure(Scale* scale, double value) noexcept nogil:
             deviation = clipped(deviation, REACH * sqrt(scale.variance))
             scale.count = max(scale.count / 2, 8)
         if step != 0:
-            scale.n_quiet = scale.n_quiet + 1 if step * step < QUIET**2 * scale.step_variance else 0
+            scale.n_quiet = scale.n_quiet + 1 if step**2 < QUIET**2 * scale.step_variance else 0
         if scale.n_quiet > min(16 + scale.count / 4, 400):
             scale[0] = new_scale(value)
             return True
     scale.count, scale.last = min(scale.count + 1, MOST_COUNT), value
     # Later values weigh more, so that an early outlier fades as the square of the time.
-    rate = RECENCY / (scale.count + RECENCY - 1)
+    rate = 2 / (scale.count + 1)
     scale.level += rate * deviation
     scale.variance = max((1 - rate) * (scale.variance + rate * deviation**2), LEAST_STEP**2)
-    scale.step_variance += RECENCY / (scale.count + RECENCY - 2) * (step * step - scale.step_variance)
+    scale.step_variance += 2 / scale.count * (step * step - scale.step_variance)
     scale.step_variance = max(scale.step_variance, LEAST_STEP**2)
     return False
 
 
 cdef class Series:
+    """A ring of the latest rows. A gap holds whatever the caller fills it with."""
+
     def __cinit__(self, Py_ssize_t longest_lag, Py_ssize_t n_features):
         cdef Py_ssize_t k
         self.n_features, self.start = n_features, -1
@@ -70,7 +70,7 @@ cdef class Series:
         PyMem_Free(self.scales)
 
     cdef void push(self, double value, const double* features) noexcept nogil:
-        """Append a row. A missing feature keeps its last value. Only the features are measured."""
+        """Append a row, and measure its features. A missing feature keeps its last value."""
         cdef Py_ssize_t k, place = self.time & (self.capacity - 1)
         if not isnan(value):
             self.values[0, place] = value
@@ -90,6 +90,7 @@ cdef class Series:
 
     cdef void restart(self, double value) noexcept nogil:
         self.scales[0] = new_scale(value)
+        self.values[0, :] = value
 
     cdef bint has_jump_in(self, const double* features) noexcept nogil:
         cdef Py_ssize_t k
@@ -104,7 +105,7 @@ cdef class Series:
             "time": self.time,
             "start": self.start,
             "values": np.array(self.values),
-            "scales": {name: np.array([each[name] for each in scales]) for name in scales[0]},
+            "scales": {str(k): each for k, each in enumerate(scales)},
         }
 
     def set_state(self, state):
@@ -112,4 +113,4 @@ cdef class Series:
         self.time, self.start = state["time"], state["start"]
         np.asarray(self.values)[:] = state["values"]
         for k in range(1 + self.n_features):
-            self.scales[k] = {name: each[k] for name, each in state["scales"].items()}
+            self.scales[k] = state["scales"][str(k)]

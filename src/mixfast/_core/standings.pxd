@@ -1,31 +1,44 @@
 from libc.stdint cimport int64_t
 
+from mixfast._core.team cimport Rollout
+
 cdef enum:
     N_BANDS = 21
     N_LEVELS = 6
+    MOST_PREDICTORS = 18
 
 
-# How one band of horizons is forecast.
+# How one band of horizons is forecast. It holds only doubles, so an array's row can be one.
 cdef struct Terms:
     # The errors' mean square at the band's middle, over the variance of a first step, and the
     # power of the horizon with which it grows there.
     double growth, power
     # For each of the levels, an interval's half-width in deviations.
     double widths[N_LEVELS]
+    double weights[MOST_PREDICTORS]
+
+
+# The predictors' forecasts for one step, combined.
+cdef struct Blend:
+    double mean
+    # How many times larger the error's variance is because some of them had no forecast.
+    double handicap
 
 
 cdef class Standings:
     cdef Py_ssize_t size
     cdef double[:, ::1] losses, widths
-    cdef double[::1] counts, squares
+    # By band: the scores so far, the growth that they show, and the last few squared errors' mean.
+    cdef double[::1] counts, growths, recent
 
-    cdef void settle(self, Py_ssize_t n_bands, Terms* terms, double* weights) noexcept nogil
-    cdef void score(self, int64_t step, const Terms* terms, const double* errors, double error,
+    cdef void settle(self, int64_t last_step, Terms* terms) noexcept nogil
+    cdef void weigh(self, Py_ssize_t band, Terms* terms) noexcept nogil
+    cdef Blend blend(self, const Rollout* rollout, int64_t time, const Terms* terms) noexcept nogil
+    cdef void score(self, const Rollout* rollout, int64_t time, const Terms* terms, double value,
                     double deviation, double unit) noexcept nogil
-    cdef void calibrate(self, int64_t step, const Terms* terms, double error,
-                        double deviation) noexcept nogil
+    cdef void calibrate(self, int64_t step, const Terms* terms, double size) noexcept nogil
 
 
 cdef Py_ssize_t band_of(int64_t step) noexcept nogil
 cdef double growth_at(const Terms* terms, int64_t step) noexcept nogil
-cdef double width_at(const Terms* terms, double quantile) noexcept nogil
+cdef double width_at(const Terms* terms, int64_t step, double quantile) noexcept nogil

@@ -1,12 +1,14 @@
 """How well each predictor has done at each horizon, and how wide the intervals must be.
 
-Horizons are pooled in bands. A band with few scores leans on the band before it.
+Steps count from 1, and are pooled in bands. A band with few scores leans on the band before it.
+An argument `terms` has an entry for each band.
 """
 
-from libc.math cimport exp, fabs, isnan, log, pow, sqrt
+from libc.math cimport isnan, log, pow, sqrt
+
+from mixfast._core.team cimport place
 
 import numpy as np
-from mixfast._tune import T
 
 # The last step of each band. The last band also serves all later steps.
 cdef int64_t[N_BANDS] ENDS = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128, 192,
@@ -15,16 +17,18 @@ cdef int64_t[N_BANDS] ENDS = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 4
 cdef double[N_LEVELS] LEVELS = [0.2, 0.5, 0.8, 0.9, 0.95, 0.99]
 cdef double[N_LEVELS] NORMAL = [0.2533471031357997, 0.6744897501960817, 1.2815515655446004,
                                 1.6448536269514722, 1.959963984540054, 2.5758293035489004]
-# The share of the past that each score replaces: in the losses, and in the mean square error.
-cdef double LOSS_RATE = T("LOSS_RATE", 0.01), SQUARE_RATE = T("SQUARE_RATE", 0.02), LOSS_RATE_H = T("LOSS_RATE_H", 0.01)
-cdef double POWER = T("POWER", 8), POWER_H = T("POWER_H", 4), LEAN = T("LEAN", 5), LEAN_W = T("LEAN_W", 5), TRACK = T("TRACK", 0.02), TRACK0 = T("TRACK0", 0.2), TRACK_H = T("TRACK_H", 0.02)
+# The least share of the past that a score replaces: in the losses, and in the growth.
+cdef double LOSS_RATE = 0.01, GROWTH_RATE = 0.03
+# The relative change of a width after a score: at first, and in the long run.
+cdef double FIRST_WIDTH_RATE = 0.35, WIDTH_RATE = 0.02
 # No single error counts for more than this many usual ones.
-cdef double MOST_LOSS = T("MOST_LOSS", 100)
+cdef double MOST_LOSS = 100
+# For this many scores, errors that fall quickly also fade quickly from the losses.
+cdef double YOUTH = 300
 cdef double TINY = 1e-30
 
 
 cdef Py_ssize_t band_of(int64_t step) noexcept nogil:
-    """Steps count from 1."""
     cdef Py_ssize_t band = 0
     while band < N_BANDS - 1 and ENDS[band] < step:
         band += 1
@@ -39,15 +43,18 @@ cdef inline double middle(Py_ssize_t band) noexcept nogil:
     return ENDS[band] - (breadth(band) - 1) / 2
 
 
+cdef inline double carried(const Terms* terms, Py_ssize_t band, double step) noexcept nogil:
+    cdef double ratio = step / middle(band)
+    return terms[band].growth * (1 if ratio == 1 else pow(ratio, terms[band].power))
+
+
 cdef double growth_at(const Terms* terms, int64_t step) noexcept nogil:
-    """`terms` are those of the step's band."""
-    cdef double ratio = step / middle(band_of(step))
-    return terms.growth * (1 if ratio == 1 else pow(ratio, terms.power))
+    return carried(terms, band_of(step), step)
 
 
-cdef double width_at(const Terms* terms, double quantile) noexcept nogil:
-    """The half-width at the level where the normal law's is `quantile`."""
-    cdef const double* widths = terms.widths
+cdef double width_at(const Terms* terms, int64_t step, double quantile) noexcept nogil:
+    """The half-width in deviations, at the level where the normal law's is `quantile`."""
+    cdef const double* widths = &terms[band_of(step)].widths[0]
     cdef Py_ssize_t j = 1
     if quantile <= NORMAL[0]:
         return widths[0] * quantile / NORMAL[0]
@@ -60,94 +67,129 @@ cdef double width_at(const Terms* terms, double quantile) noexcept nogil:
     return widths[j - 1] + share * (widths[j] - widths[j - 1])
 
 
-cdef inline double whole_power(double base, int exponent) noexcept nogil:
-    cdef double result = 1
-    while exponent:
-        if exponent & 1:
-            result *= base
-        base, exponent = base * base, exponent >> 1
-    return result
+cdef inline double least_of(const double* values, Py_ssize_t n) noexcept nogil:
+    cdef double least = values[0]
+    cdef Py_ssize_t k
+    for k in range(1, n):
+        least = min(least, values[k])
+    return least
 
 
 cdef class Standings:
     def __init__(self, Py_ssize_t size):
+        if size > MOST_PREDICTORS:
+            raise ValueError(f"there is room for {MOST_PREDICTORS} predictors, not {size}")
         self.size, self.losses = size, np.zeros((N_BANDS, size))
-        self.counts, self.squares = np.zeros(N_BANDS), np.zeros(N_BANDS)
+        self.counts, self.growths, self.recent = np.zeros((3, N_BANDS))
         self.widths = np.tile(np.array(NORMAL), (N_BANDS, 1))
 
-    cdef void settle(self, Py_ssize_t n_bands, Terms* terms, double* weights) noexcept nogil:
-        """Fill the terms of the first bands, and a row of the predictors' weights for each."""
-        cdef double least, total, trust, expected, evidence
-        cdef Py_ssize_t band, earlier, j, k
-        cdef const double* losses
-        cdef double* own
-        for band in range(n_bands):
-            losses, own = &self.losses[band, 0], weights + band * self.size
-            least, total = losses[0], 0
-            for k in range(self.size):
-                least = min(least, losses[k])
-            for k in range(self.size):
-                own[k] = whole_power((least + TINY) / (losses[k] + TINY), <int> (POWER_H if band else POWER))
-                total += own[k]
-            evidence = self.counts[band]
-            trust = evidence / (evidence + LEAN_W) if band else 1
-            for k in range(self.size):
-                own[k] *= trust / total
-                if band:
-                    own[k] += (1 - trust) * own[k - self.size]
-
-            expected = terms[band - 1].growth * pow(middle(band) / middle(band - 1), terms[band - 1].power) if band else 1
-            trust = evidence / (evidence + LEAN)
-            terms[band].growth = max(expected + trust * (self.squares[band] - expected), TINY)
-            terms[band].power = 1
+    cdef void settle(self, int64_t last_step, Terms* terms) noexcept nogil:
+        """Fill the terms of the bands up to that of `last_step`."""
+        cdef double trust, expected, power
+        cdef Py_ssize_t band, earlier, j
+        cdef Terms* own
+        for band in range(band_of(last_step) + 1):
+            own = &terms[band]
+            self.weigh(band, terms)
+            expected = carried(terms, band - 1, middle(band)) if band else 1
+            trust = self.counts[band] / (self.counts[band] + 5)
+            own.growth, own.power = max(expected + trust * (self.growths[band] - expected), TINY), 1
             if band >= 3:
                 earlier = max(band - 4, 0)
-                terms[band].power = log(terms[band].growth / terms[earlier].growth) / log(middle(band) / middle(earlier))
-                terms[band].power = min(max(terms[band].power, 0), 2)
+                power = log(own.growth / terms[earlier].growth)
+                own.power = min(max(power / log(middle(band) / middle(earlier)), 0), 2)
             for j in range(N_LEVELS):
-                terms[band].widths[j] = max(self.widths[band, j], terms[band].widths[j - 1] if j else 0)
+                own.widths[j] = max(self.widths[band, j], own.widths[j - 1] if j else 0)
 
-    cdef void score(self, int64_t step, const Terms* terms, const double* errors, double error,
-                    double deviation, double unit) noexcept nogil:
-        """Count the predictors' `errors` and the mixture's, where a first step had `deviation`."""
-        cdef Py_ssize_t k, band = band_of(step)
-        cdef double* losses = &self.losses[band, 0]
-        cdef double share = 1 / breadth(band), least = losses[0], loss, factor = 1 / unit**2, most
-        self.calibrate(step, terms, error, deviation)
-        self.counts[band] += share
-        cdef double rate = share * max(1 / self.counts[band], LOSS_RATE_H if band else LOSS_RATE)
+    cdef void weigh(self, Py_ssize_t band, Terms* terms) noexcept nogil:
+        """A weight is the loss to the power -8, or -4 past one step, where scores are noisier."""
+        cdef const double* losses = &self.losses[band, 0]
+        cdef double* weights = terms[band].weights
+        cdef double least = least_of(losses, self.size), total = 0, weight
+        cdef double trust = self.counts[band] / (self.counts[band] + 2) if band else 1
+        cdef Py_ssize_t k
         for k in range(self.size):
-            least = min(least, losses[k])
-        most = MOST_LOSS * max(least, TINY) if self.counts[band] > 4 else 1e30
-        if error**2 * factor > most:
-            factor = most / error**2
+            weight = (least + TINY) / (losses[k] + TINY)
+            weight *= weight
+            weight *= weight
+            weights[k] = (weight if band else weight * weight) + 1e-100
+            total += weights[k]
         for k in range(self.size):
-            # A predictor that had no forecast counts as a little worse than the mixture.
-            loss = (1.2 * error**2 if isnan(errors[k]) else errors[k]**2) * factor
-            losses[k] += rate * (min(loss, 10 * most) - losses[k])
-        rate = share * max(1 / self.counts[band], SQUARE_RATE)
-        loss = (error / deviation)**2 * terms.growth / growth_at(terms, step)
-        self.squares[band] += rate * (min(loss, 50 * terms.growth) - self.squares[band])
+            weights[k] *= trust / total
+            if band:
+                weights[k] += (1 - trust) * terms[band - 1].weights[k]
 
-    cdef void calibrate(self, int64_t step, const Terms* terms, double error,
-                        double deviation) noexcept nogil:
-        """Each interval widens after a miss and narrows after a hit, in balance at its level."""
-        cdef Py_ssize_t j, band = band_of(step)
-        cdef double size = fabs(error) / (deviation * sqrt(growth_at(terms, step))), rest, width
-        cdef double rate = max(TRACK0 / sqrt(1 + self.counts[band] / 4), TRACK_H if band else TRACK) / breadth(band)
-        for j in range(N_LEVELS):
-            rest = 1 - LEVELS[j]
-            width = self.widths[band, j]
-            if size > terms.widths[j]:
-                width *= 1 + rate * LEVELS[j] / sqrt(rest * LEVELS[j])
+    cdef Blend blend(self, const Rollout* rollout, int64_t time, const Terms* terms) noexcept nogil:
+        cdef Py_ssize_t k, band = band_of(time - rollout.origin + 1)
+        cdef const double* weights = &terms[band].weights[0]
+        # Summing differences keeps a forecast exact when all agree.
+        cdef double base = place(rollout, 0, time)[0], forecast
+        cdef double total = 0, weight = 0, loss = 0, lost_weight = 0, lost_loss = 0
+        for k in range(self.size):
+            forecast = place(rollout, k, time)[0]
+            if isnan(forecast):
+                lost_weight += weights[k]
+                lost_loss += weights[k] * self.losses[band, k]
             else:
-                width *= exp(-rest / LEVELS[j] * log(1 + rate * LEVELS[j] / sqrt(rest * LEVELS[j])))
-            self.widths[band, j] = min(max(width, 1e-2 * NORMAL[j]), 30 * NORMAL[j])
+                total += weights[k] * (forecast - base)
+                weight += weights[k]
+                loss += weights[k] * self.losses[band, k]
+        cdef double handicap = loss / weight / (loss + lost_loss + TINY) if lost_weight else 1
+        return Blend(base + total / weight, handicap if handicap > 1 else 1)
+
+    cdef void score(self, const Rollout* rollout, int64_t time, const Terms* terms, double value,
+                    double deviation, double unit) noexcept nogil:
+        """Count a step of a rollout, at whose origin a first step had this deviation and unit."""
+        cdef int64_t step = time - rollout.origin + 1
+        cdef Py_ssize_t k, band = band_of(step)
+        cdef Blend blend = self.blend(rollout, time, terms)
+        cdef double* losses = &self.losses[band, 0]
+        cdef double share = 1 / breadth(band), least = least_of(losses, self.size), loss
+        cdef double square = (value - blend.mean)**2 / blend.handicap
+        cdef double surprise = square / deviation**2 / carried(terms, band, step)
+        self.calibrate(step, terms, sqrt(surprise))
+        self.counts[band] += share
+        cdef double count = self.counts[band], growth = terms[band].growth
+        self.growths[band] += share * max(1 / count, GROWTH_RATE) * (
+            growth * min(surprise, 50) - self.growths[band]
+        )
+
+        # Early errors fade as the cube of the time.
+        cdef double rate = share * max(3 / (count + 2 * share), LOSS_RATE)
+        cdef double most = MOST_LOSS * max(least, TINY) if count > 4 else 1e30
+        cdef double factor = most / max(square, most * unit**2)
+        for k in range(self.size):
+            loss = (value - place(rollout, k, time)[0])**2
+            # A predictor that had no forecast counts as a little worse than the blend.
+            loss = factor * (1.2 * square if isnan(loss) else loss)
+            losses[k] += rate * (min(loss, 10 * most) - losses[k])
+        self.recent[band] += share * max(1 / count, 0.1) * (factor * square - self.recent[band])
+        if self.counts[0] < YOUTH and least > 10 * self.recent[band]:
+            for k in range(self.size):
+                losses[k] *= 1 - 0.1 * share
+
+    cdef void calibrate(self, int64_t step, const Terms* terms, double size) noexcept nogil:
+        """After an error of `size` deviations, widen the intervals that missed and narrow the rest.
+
+        The two changes balance when an interval misses as often as its level says.
+        """
+        cdef Py_ssize_t j, band = band_of(step)
+        cdef double rate = max(FIRST_WIDTH_RATE / sqrt(1 + self.counts[band] / 4), WIDTH_RATE)
+        cdef double odds, change, width
+        for j in range(N_LEVELS):
+            odds = sqrt(LEVELS[j] / (1 - LEVELS[j]))
+            change = min(rate, 1 / odds) / breadth(band)
+            change *= odds if size > terms[band].widths[j] else -1 / odds
+            width = self.widths[band, j] * (2 + change) / (2 - change)
+            self.widths[band, j] = min(max(width, 0.01 * NORMAL[j]), 30 * NORMAL[j])
+
+    def arrays(self):
+        return {"losses": self.losses, "widths": self.widths, "counts": self.counts,
+                "growths": self.growths, "recent": self.recent}
 
     def get_state(self):
-        return {"losses": np.array(self.losses), "counts": np.array(self.counts),
-                "squares": np.array(self.squares), "widths": np.array(self.widths)}
+        return {name: np.array(each) for name, each in self.arrays().items()}
 
     def set_state(self, state):
-        self.losses, self.counts = state["losses"].copy(), state["counts"].copy()
-        self.squares, self.widths = state["squares"].copy(), state["widths"].copy()
+        for name, each in self.arrays().items():
+            np.asarray(each)[:] = state[name]

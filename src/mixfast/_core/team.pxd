@@ -12,23 +12,20 @@ cdef struct Rollout:
 
 cdef class Team:
     cdef readonly Series series
-    cdef readonly tuple predictors
+    cdef readonly dict predictors
     cdef void** members
-    cdef Py_ssize_t size
+    cdef readonly Py_ssize_t size
     # The rollout from the last value on, and one that is free to run ahead of the record.
     cdef Rollout current, ahead
     cdef double[:, :, ::1] paths
     # The most that a path may move in one step.
     cdef double stride
 
-    cdef View view(self, const Rollout* rollout, Py_ssize_t k, int64_t time,
-                   const double* features) noexcept nogil
     cdef void extend(self, Rollout* rollout, Py_ssize_t k, int64_t time,
                      const double* features) noexcept nogil
     cdef int look(self, const double* features) except -1 nogil
     cdef void branch(self) noexcept nogil
     cdef int teach(self, double value, const double* features, double doubt) except -1 nogil
-    cdef double cost(self) noexcept nogil
 
 
 cdef inline double* place(const Rollout* rollout, Py_ssize_t k, int64_t time) noexcept nogil:

@@ -10,17 +10,22 @@ from mixfast._core.series cimport clipped
 import numpy as np
 
 
+cdef inline View view_of(const Rollout* rollout, Py_ssize_t k, int64_t time,
+                         const double* features) noexcept nogil:
+    return View(rollout.origin, time, rollout.paths + k * rollout.length, rollout.mask, features)
+
+
 cdef class Team:
     """For each row, call `look`, and then `teach` unless the value is missing."""
 
     def __init__(self, Series series not None, predictors):
         cdef Py_ssize_t k, length = series.capacity
-        self.series, self.predictors, self.size = series, tuple(predictors), len(predictors)
+        self.series, self.predictors, self.size = series, dict(predictors), len(predictors)
         self.members = <void**> PyMem_Malloc(self.size * sizeof(void*))
         if self.members == NULL:
             raise MemoryError
-        for k in range(self.size):
-            self.members[k] = <void*> <Predictor?> self.predictors[k]
+        for k, predictor in enumerate(self.predictors.values()):
+            self.members[k] = <void*> <Predictor?> predictor
         self.paths, self.stride = np.zeros((2, self.size, length)), 1e101
         self.current = Rollout(0, &self.paths[0, 0, 0], length, length - 1)
         self.ahead = Rollout(0, &self.paths[1, 0, 0], length, length - 1)
@@ -28,15 +33,10 @@ cdef class Team:
     def __dealloc__(self):
         PyMem_Free(self.members)
 
-    cdef View view(self, const Rollout* rollout, Py_ssize_t k, int64_t time,
-                   const double* features) noexcept nogil:
-        return View(rollout.origin, time, rollout.paths + k * rollout.length, rollout.mask,
-                    features)
-
     cdef void extend(self, Rollout* rollout, Py_ssize_t k, int64_t time,
                      const double* features) noexcept nogil:
         """Add a later step to a path. `features` starts at the end of the record."""
-        cdef View view = self.view(rollout, k, time, features)
+        cdef View view = view_of(rollout, k, time, features)
         cdef double before = place(rollout, k, time - 1)[0], forecast = NAN
         if not isnan(before):
             forecast = before + clipped((<Predictor> self.members[k]).later(&view) - before,
@@ -52,7 +52,7 @@ cdef class Team:
             if time > self.current.origin:
                 self.extend(&self.current, k, time, features)
             else:
-                view = self.view(&self.current, k, time, features)
+                view = view_of(&self.current, k, time, features)
                 place(&self.current, k, time)[0] = (<Predictor> self.members[k]).first(&view)
         return 0
 
@@ -77,28 +77,26 @@ cdef class Team:
         self.current.origin = time + 1
         return 0
 
-    cdef double cost(self) noexcept nogil:
-        cdef double total = 0
-        cdef Py_ssize_t k
-        for k in range(self.size):
-            total += (<Predictor> self.members[k]).cost()
-        return total
-
     def get_state(self):
         used = min(self.series.time - self.current.origin, self.current.length)
+        paths = np.array(self.paths[0, :, :used])
+        if used == self.current.length:
+            # The next `look` writes here, and may already have.
+            paths[:, (self.series.time - self.current.origin) % used] = 0
         return {
             "series": self.series.get_state(),
-            "predictors": {str(k): each.get_state() for k, each in enumerate(self.predictors)},
+            "predictors": {name: each.get_state() for name, each in self.predictors.items()},
             "origin": self.current.origin,
-            "paths": np.array(self.paths[0]),
+            "paths": paths,
         }
 
     def set_state(self, state):
         self.series.set_state(state["series"])
-        for k, each in enumerate(self.predictors):
-            each.set_state(state["predictors"][str(k)])
+        for name, each in self.predictors.items():
+            each.set_state(state["predictors"][name])
         self.current.origin = state["origin"]
-        np.asarray(self.paths)[0] = state["paths"]
+        used = min(self.series.time - self.current.origin, self.current.length)
+        np.asarray(self.paths)[0, :, :used] = state["paths"].reshape(self.size, used)
 
 
 cdef class Baselines(Team):

@@ -1,0 +1,1 @@
+"""Forecasting a series: the forecaster, and backtests of it."""

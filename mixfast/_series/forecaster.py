@@ -1,0 +1,217 @@
+"""The public Forecaster: input checks, a lock and the stored form around a model."""
+
+import dataclasses
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixfast._core.lock import Lock
+from mixfast._learner.stored import option
+from mixfast._lib import archive
+from mixfast._lib.columns import Names, stored_names
+from mixfast._pickle import PickledByPublicName
+from mixfast._series.labels import Labels, labelled
+from mixfast._series.model import Model
+from mixfast._series.options import Options
+from mixfast._series.results import Prediction
+from mixfast._series.rows import (
+    Rows,
+    checked_features,
+    checked_horizon,
+    checked_level,
+    checked_rows,
+)
+
+STATE_FORMAT = 1
+
+
+class Forecaster(PickledByPublicName):
+    """Forecast a series any number of steps ahead, with intervals and without tuning.
+
+    It learns one row at a time, in constant time and memory. It blends kernel and linear
+    regressions on the lags with simple rules, by how well each has lately done at each horizon.
+    Any units will do, and it recovers from spikes and level shifts.
+
+    Parameters
+    ----------
+    lags : int or sequence of int, default 12
+        How many of the latest values to forecast from, or which ones. Lag 1 is always used.
+    season : int or sequence of int, optional
+        The rows in a cycle, such as 12 for monthly data, or [48, 336] for half hours.
+
+    Attributes
+    ----------
+    metadata : dict
+        For your own JSON values. It is saved with the model.
+
+    See Also
+    --------
+    backtest : Measure the errors and the intervals' coverage on the past.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mixfast as mf
+    >>> y = np.tile([10.0, 20.0, 40.0, 30.0], 100) + np.random.default_rng(0).normal(0, 0.3, 400)
+    >>> p = mf.Forecaster(season=4)
+    >>> before = p.update(y)
+    >>> ahead = p.predict(horizon=4)
+    >>> ahead.mean.round()
+    array([10., 20., 40., 30.])
+    >>> (ahead.high - ahead.low).round()
+    array([1., 1., 1., 1.])
+    """
+
+    lags: int | tuple[int, ...] = option("lags")
+    season: int | tuple[int, ...] | None = option("season")
+
+    def __init__(
+        self, lags: int | Iterable[int] = 12, season: int | Iterable[int] | None = None
+    ) -> None:
+        given: Any = lags, season
+        self.metadata: dict[str, Any] = {}
+        self._options, self._lock = Options(*given), Lock()
+        self._model: Model | None = None
+        self._columns: Names = None
+        self._labels: Labels | None = None
+
+    @property
+    def n_seen(self) -> int:
+        """The number of rows so far, gaps included."""
+        return 0 if self._model is None else self._model.n_rows
+
+    @property
+    def n_values(self) -> int:
+        """The number of rows so far that were not gaps."""
+        return 0 if self._model is None else self._model.mixture.n_values
+
+    @property
+    def n_shocks(self) -> int:
+        """The number of values so far that were taken for a spike or a level shift."""
+        return 0 if self._model is None else self._model.mixture.n_shocks
+
+    def update(self, y: ArrayLike, X: ArrayLike | None = None) -> Any:
+        """Learn the next n rows. How the rows are split among calls changes nothing.
+
+        Parameters
+        ----------
+        y : float or array_like of shape (n,)
+            NaN is a gap: time passes, nothing is learnt, and the forecasts go on.
+        X : array_like of shape (n,) or (n, d), optional
+            Other columns. Row i must be known before y[i] is, so shift a column that is not.
+            NaN marks an unknown value. Give X in every call or in none.
+
+        Returns
+        -------
+        ndarray of shape (n,), or a pandas Series if y is one
+            The forecast of each value, made just before it was learnt. It is NaN until two values
+            have been seen.
+        """
+        with self._lock:
+            rows = self._checked(y, X)
+            if len(rows.y) == 0:
+                return labelled(np.empty(0), rows.index, rows.name)
+            model = self._begin(rows, 1)
+            first, labels = model.n_rows, self._labels
+            try:
+                return labelled(model.learn(rows.y, rows.features), rows.index, rows.name)
+            finally:
+                # After Ctrl-C, only some of the rows have been learnt.
+                learnt = None if rows.index is None else rows.index[: model.n_rows - first]
+                self._labels = Labels.after(labels, learnt, rows.name)
+
+    def predict(
+        self, horizon: int = 1, X: ArrayLike | None = None, level: float = 0.9
+    ) -> Prediction:
+        """Forecast the next rows. The forecaster is not changed.
+
+        Parameters
+        ----------
+        horizon : int, default 1
+            The number of rows.
+        X : array_like of shape (horizon,) or (horizon, d), optional
+            The other columns in those rows. It is needed if `update` was given them. Where they
+            are NaN, the forecast is made without them, and its interval is wider.
+        level : float, default 0.9
+            The share of values that the intervals should hold.
+
+        Returns
+        -------
+        Prediction
+            Its fields are pandas Series on the next dates, if `update` was last given a Series.
+        """
+        horizon, level = checked_horizon(horizon), checked_level(level)
+        with self._lock:
+            if self._model is None or self.n_values < 2:
+                raise ValueError(
+                    f"a forecast needs at least 2 values, and this forecaster has seen "
+                    f"{self.n_values}; call update first"
+                )
+            n_features, labels = self._model.n_features, self._labels
+            features = checked_features(X, horizon, "step", n_features, self._columns)
+            forecasts = self._model.predict(features, level)
+        index, name = (labels.following(horizon), labels.name) if labels else (None, None)
+        mean, low, high = (labelled(each.copy(), index, name) for each in forecasts.T)
+        return Prediction(mean=mean, low=low, high=high, level=level)
+
+    def save(self, path: archive.PathLike) -> None:
+        """Write a file from which `mixfast.load` continues bit for bit.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that is already there survives any failure.
+        """
+        state = self.__getstate__()
+        del state["format"]
+        archive.write(path, "forecaster", state | {"metadata": json.dumps(self.metadata)})
+
+    def __repr__(self) -> str:
+        season = "" if self.season is None else f", season={self.season}"
+        return f"Forecaster(lags={self.lags}{season})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain values and arrays only, so that a pickle does not depend on private classes."""
+        with self._lock:
+            return {
+                "format": STATE_FORMAT,
+                "settings": dataclasses.asdict(self._options),
+                "model": self._model and self._model.get_state(),
+                "columns": self._columns and list(self._columns),
+                "labels": self._labels and dataclasses.asdict(self._labels),
+                "metadata": dict(self.metadata),
+            }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > STATE_FORMAT:
+            raise ValueError("this forecaster was stored by a newer mixfast; upgrade to load it")
+        Forecaster.__init__(self, state["settings"]["lags"], state["settings"]["season"])
+        if state["model"] is not None:
+            self._model = Model.from_state(self._options, state["model"])
+        self._columns = stored_names(state["columns"], self._model and self._model.n_features)
+        if state["labels"] is not None:
+            self._labels = Labels.from_state(state["labels"])
+        self.metadata = {**state["metadata"]}
+
+    def _checked(self, y: Any, X: Any) -> Rows:
+        rows = checked_rows(y, X, self._model and self._model.n_features, self._columns)
+        Labels.after(self._labels, rows.index, rows.name)
+        return rows
+
+    def _begin(self, rows: Rows, horizon: int) -> Model:
+        """The model that is to learn these rows, once they are known to be within the limits."""
+        model = self._model or Model(self._options, rows.features.shape[1])
+        model.require_feasible(len(rows.y), horizon)
+        self._model, self._columns = model, rows.columns
+        return model
+
+
+def forecaster_from(document: dict[str, Any]) -> Forecaster:
+    """The inverse of `save`."""
+    forecaster = Forecaster.__new__(Forecaster)
+    metadata = json.loads(document["metadata"])
+    forecaster.__setstate__(document | {"format": STATE_FORMAT, "metadata": metadata})
+    return forecaster

@@ -1,0 +1,82 @@
+"""Checks of the rows that users give a forecaster."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixfast._lib.arrays import floats, points, require_moderate
+from mixfast._lib.checks import Floats, count, real
+from mixfast._lib.columns import Names, column_names, in_known_order
+from mixfast._series.labels import index_of, is_pandas
+from mixfast._series.options import MOST_FEATURES, MOST_STEPS
+
+
+class Rows(NamedTuple):
+    """`index` is that of a pandas y, and None for an array."""
+
+    y: Floats
+    features: Floats
+    columns: Names
+    index: Any
+    name: Any
+
+
+def checked_rows(y: Any, X: Any, n_features: int | None, columns: Names) -> Rows:
+    """`n_features` and `columns` are those of the earlier rows, if there were any."""
+    values = floats("y", _with_nan(y))
+    if values.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"y must be one series, of shape (n,), not {values.shape}; pass other columns as X"
+        )
+    values = values.reshape(-1)
+    _require_moderate_or_missing("y", values)
+    features = checked_features(X, len(values), "value of y", n_features, columns)
+    if is_pandas(y) and is_pandas(X) and not index_of(X).equals(index_of(y)):
+        raise ValueError("X and y have different indexes; align them, as with X.reindex(y.index)")
+    names = columns or (column_names(X) if features.shape[1] else None)
+    name = y.name if is_pandas(y) and y.ndim == 1 else None
+    return Rows(values, features, names, index_of(y), name)
+
+
+def checked_features(X: Any, n: int, each: str, n_features: int | None, columns: Names) -> Floats:
+    """X with the shape (n, d). Without X, d is 0."""
+    given = np.empty((n, 0)) if X is None else floats("X", _with_nan(X))
+    if given.shape == (n, 0):
+        if n_features and n:
+            raise ValueError(
+                f"this forecaster learns with features, so it needs X, with a row for each {each}. "
+                "Put NaN where a feature is not known"
+            )
+        return np.empty((n, n_features or 0))
+    if n_features == 0:
+        raise ValueError("this forecaster has learnt without X, so it cannot take X now")
+    if n == 1 and given.ndim < 2:
+        given = given.reshape(1, -1)
+    rows = points("X", given, n_features)
+    if len(rows) != n:
+        raise ValueError(f"X must have {n} rows, one for each {each}, not {len(rows)}")
+    if rows.shape[1] > MOST_FEATURES:
+        raise ValueError(f"X has {rows.shape[1]:,} columns; the limit is {MOST_FEATURES}")
+    _require_moderate_or_missing("X", rows)
+    return in_known_order("X", rows, column_names(X), columns, stacklevel=4)
+
+
+def checked_horizon(horizon: Any) -> int:
+    return count("horizon", horizon, 1, MOST_STEPS)
+
+
+def checked_level(level: Any) -> float:
+    return real("level", level, 0, 1, open_low=True, open_high=True)
+
+
+def _with_nan(values: Any) -> Any:
+    """A masked entry and pandas' NA are gaps too."""
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "biuf":
+        return values.astype(float).filled(np.nan)
+    if is_pandas(values) and (missing := np.asarray(values.isna())).any():
+        return np.where(missing, np.nan, values.astype(object))
+    return values
+
+
+def _require_moderate_or_missing(name: str, values: Floats) -> None:
+    require_moderate(name, np.where(np.isnan(values), 0, values))

@@ -1,0 +1,32 @@
+from libc.stdint cimport int64_t
+
+from mixfast._core.series cimport Series
+
+
+cdef struct Ledger:
+    # The sum of the level shifts. The predictors see the series less this.
+    double offset, last_shift
+    # The shock that awaits the next value, or 0, and the share of it that a linear model expects
+    # that value to keep.
+    double jump, response
+    int64_t time
+    # Discounted sums over the settled shocks: of 1, and of the share that was kept.
+    double n_settled, kept
+    # The mean square of the last few changes.
+    double turbulence
+    int64_t n_in_a_row
+
+
+cdef class Shocks:
+    cdef Series series
+    cdef Ledger now
+    cdef int64_t[::1] periods
+    # A ring of the shocks that were taken out of the series, with 0 for the other rows.
+    cdef double[::1] removed
+
+    cdef double threshold(self) noexcept nogil
+    cdef double persistence(self) noexcept nogil
+    cdef bint is_shock(self, double error, const double* features) noexcept nogil
+    cdef bint hold(self, double error, double response) noexcept nogil
+    cdef double settle(self, double error, double deviation) noexcept nogil
+    cdef void note_calm(self, double change) noexcept nogil

@@ -1,0 +1,94 @@
+"""Values that are far off their forecast. One such value could spoil every scale and weight.
+
+So a shock is held back as if it were a gap, and the next value shows what it was. A spike is
+dropped. A level shift is subtracted from all later values. An innovation, which the series'
+own dynamics carry on, is put back.
+"""
+
+from libc.math cimport fabs, sqrt
+
+import numpy as np
+
+# In usual changes.
+cdef double THRESHOLD = 16
+# A shock of fewer thresholds than this may be part of a pattern.
+cdef double MODERATE = 20
+# After more shocks in a row than this, the series has a new scale.
+cdef int64_t MOST_IN_A_ROW = 4
+
+
+cdef inline double fraction(double share) noexcept nogil:
+    return min(max(share, 0), 1)
+
+
+cdef class Shocks:
+    """For each row call `is_shock`, and then `hold` or `note_calm`. `periods` increase."""
+
+    def __init__(self, Series series not None, periods):
+        self.series, self.periods = series, np.array(periods, np.int64)
+        self.removed = np.zeros(max(periods, default=1))
+
+    cdef double threshold(self) noexcept nogil:
+        return THRESHOLD * sqrt(max(self.series.scales.step_variance, self.now.turbulence))
+
+    cdef double persistence(self) noexcept nogil:
+        """The share of the shock that is held which the next value is expected to keep."""
+        return (0.5 * fraction(self.now.response) + self.now.kept) / (0.5 + self.now.n_settled)
+
+    cdef bint is_shock(self, double error, const double* features) noexcept nogil:
+        cdef int64_t time = self.series.time, length = self.removed.shape[0]
+        cdef double size = fabs(error)
+        cdef bint is_seasonal = False
+        cdef Py_ssize_t k
+        for k in range(self.periods.shape[0]):
+            if fabs(self.removed[(time + length - self.periods[k]) % length] - error) < size / 2:
+                is_seasonal = True
+        self.removed[time % length] = 0
+        if is_seasonal or self.series.scales.count < 8 or not size > self.threshold():
+            return False
+        if size < MODERATE * self.threshold():
+            if fabs(error - self.now.last_shift) < size / 4 or time - self.series.start <= length:
+                return False
+        return not self.series.has_jump_in(features)
+
+    cdef bint hold(self, double error, double response) noexcept nogil:
+        """Returns False if there have been too many to hold."""
+        self.now.n_in_a_row += 1
+        if self.now.n_in_a_row > MOST_IN_A_ROW:
+            return False
+        self.now.turbulence += self.threshold()**2 / 32
+        self.now.jump, self.now.response, self.now.time = error, response, self.series.time
+        self.removed[self.series.time % self.removed.shape[0]] = error
+        return True
+
+    cdef double settle(self, double error, double deviation) noexcept nogil:
+        """Decide on the shock that is held, by the next value's error. Returns what is left."""
+        cdef Ledger* now = &self.now
+        cdef double jump = now.jump
+        cdef double as_spike = fabs(error), as_shift = fabs(error - jump)
+        cdef double as_innovation = fabs(error - now.response * jump)
+        cdef double as_either = min(as_spike, as_shift)
+        now.kept = 0.9 * now.kept + fraction(error / jump)
+        now.n_settled, now.jump = 0.9 * now.n_settled + 1, 0
+        if min(as_either, as_innovation) > self.threshold():
+            return error
+        if as_either > 2 * max(as_innovation, deviation) and self.series.time == now.time + 1:
+            self.series.at(now.time)[0] += jump
+            self.series.measure(self.series.at(now.time)[0])
+            now.turbulence += jump**2 / 64
+            return error - now.response * jump
+        if as_shift < as_spike:
+            now.offset, now.last_shift = now.offset + jump, jump
+            return error - jump
+        return error
+
+    cdef void note_calm(self, double change) noexcept nogil:
+        self.now.n_in_a_row = 0
+        self.now.turbulence += (change**2 - self.now.turbulence) / 32
+
+    def get_state(self):
+        return <object> self.now | {"removed": np.array(self.removed)}
+
+    def set_state(self, state):
+        self.now = state
+        np.asarray(self.removed)[:] = state["removed"]
