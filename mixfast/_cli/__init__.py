@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mixfast import __version__
-from mixfast._cli.commands import bound, demo, fit, mixing, predict, simulate, sweep
+from mixfast._cli.commands import bound, demo, fit, forecast, mixing, predict, simulate, sweep
 from mixfast._cli.exiting import clean_exit
 
 COMMANDS = {
+    "forecast": forecast,
     "demo": demo,
     "simulate": simulate,
     "sweep": sweep,

@@ -50,6 +50,25 @@ def add_progress_flag(add: Callable[..., Any]) -> None:
     add("--progress", action=argparse.BooleanOptionalAction, help=meaning)
 
 
+def add_resume_flag(add: Callable[..., Any]) -> None:
+    meaning = "continue MODEL, or that of --save, with rows that follow those it has seen"
+    add("--resume", nargs="?", const=True, type=Path, metavar="MODEL", help=meaning)
+
+
+def resumed_path(arguments: argparse.Namespace, *others: Path | None) -> Path | None:
+    """The model of --resume. Only --save may write to it, and not --json, --plot or `others`."""
+    if isinstance(arguments.resume, Path):
+        check_paths([json_file(arguments), arguments.plot, *others], [arguments.resume])
+    if arguments.resume is True and arguments.save is None:
+        raise ValueError("--resume needs a model: give it one, or give --save")
+    return arguments.save if arguments.resume is True else arguments.resume
+
+
+def require_none_differs(differs: Mapping[str, bool], model: Path) -> None:
+    for flag in filter(differs.get, differs):
+        raise ValueError(f"{flag} differs from {model}'s; leave it out")
+
+
 def wants_progress(arguments: argparse.Namespace) -> bool:
     return sys.stderr.isatty() if arguments.progress is None else arguments.progress
 
@@ -190,8 +209,9 @@ def emit(
     draw: Callable[[], "Figure"],
     *,
     written: Sequence[Path | None] = (),
+    more: Sequence[tuple[Path | None, Callable[[Path], None]]] = (),
 ) -> None:
-    """Deliver what --json and --plot ask for, and the report."""
+    """Deliver `more` outputs, what --json and --plot ask for, and the report."""
     encoded = json.dumps(document, default=lambda array: array.tolist(), allow_nan=False)
 
     def write_json(path: Path) -> None:
@@ -199,6 +219,7 @@ def emit(
             file.write(f"{encoded}\n".encode())
 
     writers = [
+        *more,
         (json_file(arguments), write_json),
         (arguments.plot, lambda path: save_plot(path, draw())),
     ]

@@ -1,5 +1,3 @@
-from collections.abc import Sequence
-
 from typing_extensions import disjoint_base
 
 from mixfast._core.predictor import Predictor
@@ -15,7 +13,7 @@ class Mixture(Team):
         series: Series,
         predictors: dict[str, Predictor],
         baselines: Baselines,
-        periods: Sequence[int],
+        longest_period: int,
     ) -> None: ...
     @property
     def baselines(self) -> Baselines: ...

@@ -191,13 +191,17 @@ class Forecaster(PickledByPublicName):
         Forecaster.__init__(self, state["settings"]["lags"], state["settings"]["season"])
         if state["model"] is not None:
             self._model = Model.from_state(self._options, state["model"])
-        self._columns = stored_names(state["columns"], self._model and self._model.n_features)
+        self._columns = stored_names(state["columns"], self._n_features)
         if state["labels"] is not None:
             self._labels = Labels.from_state(state["labels"])
         self.metadata = {**state["metadata"]}
 
+    @property
+    def _n_features(self) -> int | None:
+        return None if self._model is None else self._model.n_features
+
     def _checked(self, y: Any, X: Any) -> Rows:
-        rows = checked_rows(y, X, self._model and self._model.n_features, self._columns)
+        rows = checked_rows(y, X, self._n_features, self._columns)
         Labels.after(self._labels, rows.index, rows.name)
         return rows
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mixfast._lib.checks import Floats
-from mixfast._lib.tables import table
+from mixfast._lib.tables import shown_rows, table
 from mixfast._pickle import PickledByPublicName
 from mixfast._series.labels import steps
 
@@ -96,7 +96,7 @@ class BacktestScores(PickledByPublicName):
         return pd.DataFrame(columns, steps(len(self.n)))
 
     def __repr__(self) -> str:
-        shown = _shown_steps(len(self.n))
+        shown = shown_rows(len(self.n))
 
         def cells(values: Floats, style: str) -> list[str]:
             return [format(values[k], style) if self.n[k] else "-" for k in shown]
@@ -145,10 +145,3 @@ class Backtest(PickledByPublicName):
 
     def __repr__(self) -> str:
         return f"Backtest of {self.forecaster!r} on {len(self.mean):,} rows\n{self.scores!r}"
-
-
-def _shown_steps(horizon: int) -> list[int]:
-    """Every step of a short horizon, and a thinning choice from a long one."""
-    if horizon <= 24:
-        return list(range(horizon))
-    return sorted({round(each) - 1 for each in np.geomspace(1, horizon, 16)})

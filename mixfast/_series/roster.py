@@ -23,15 +23,16 @@ from mixfast._series.options import Options
 from mixfast.kernels import RBF
 
 # The factor by which most experts discount the past at each step.
-FORGET = 0.9998
-# One expert sees the features at each of the series' lags, as far as this many inputs allow.
+FORGET = 0.99985
+# Two experts see the features at each of the series' lags, as far as this many inputs allow.
 MOST_FEATURE_INPUTS = 100
 
 
 def new_mixture(options: Options, n_features: int) -> Mixture:
     series = Series(options.long_lags[-1], n_features)
     predictors = _predictors(_Maker(series, options.periods), options)
-    return Mixture(series, predictors, _baselines(options, n_features), options.periods)
+    longest_period = max(options.periods, default=0)
+    return Mixture(series, predictors, _baselines(options, n_features), longest_period)
 
 
 def _predictors(make: "_Maker", options: Options) -> dict[str, Predictor]:
@@ -42,16 +43,18 @@ def _predictors(make: "_Maker", options: Options) -> dict[str, Predictor]:
         "last_value": Repeat(series, 1),
         "quick": make.linear(own[:3], forget=0.98),
         "linear": make.linear(own),
-        "plain": make.plain(every, warm_up=len(every) + series.n_features + 2),
+        "plain": make.plain(every, [0], waits=True),
         "shapes": make.kernel(every, width=0.7, budget=79, fading=0.4, is_anchored=True),
         "states": make.kernel(own, width=0.5, budget=111),
-        "near_states": make.kernel(own[:3], width=0.5, budget=47 if series.n_features else 23),
+        "near_states": make.kernel(own[:3], width=0.5, budget=23),
         "trend": Smoother(series, [], 0.2, 0.05, 0, 0.95),
         "level": Smoother(series, [], 0.02, 0, 0, 0),
     }
     if series.n_features:
         echoes = [0, *own][: max(MOST_FEATURE_INPUTS // series.n_features, 1)]
-        rows["features"] = make.linear(every, feature_lags=echoes)
+        rows["plain_echoes"] = make.plain(every, echoes, waits=True)
+        rows["echoes"] = make.linear(every, feature_lags=echoes)
+        rows["responses"] = make.kernel([1], width=0.5, budget=79, lag_stretch=0.2)
     if periods:
         rows["seasonal"] = make.linear(options.long_lags, feature_lags=[0, 1], forget=0.9995)
         rows["seasonal_trend"] = Smoother(series, periods, 0.5, 0.01, 0.2, 0.98)
@@ -65,7 +68,7 @@ def _baselines(options: Options, n_features: int) -> Baselines:
     for period in options.periods:
         name = "seasonal last value" + (f" ({period})" if len(options.periods) > 1 else "")
         rows[name] = Repeat(series, period)
-    rows["linear RLS"] = _Maker(series, options.periods).plain(options.all_lags, warm_up=0)
+    rows["linear RLS"] = _Maker(series, options.periods).plain(options.all_lags, [0], waits=False)
     return Baselines(series, rows)
 
 
@@ -74,10 +77,13 @@ class _Maker:
     series: Series
     periods: list[int]
 
-    def plain(self, lags: list[int], warm_up: int) -> LeastSquares:
-        priors = np.ones(1 + len(lags) + self.series.n_features)
-        regression = Regression(len(priors), 1, 1.0)
-        return LeastSquares(self.series, regression, lags, [0], priors, warm_up)
+    def plain(self, lags: list[int], feature_lags: list[int], waits: bool) -> LeastSquares:
+        """If it `waits`, it gives no forecast until the fit is determined."""
+        n = 1 + len(lags) + self.series.n_features * len(feature_lags)
+        warm_up = n + 1 if waits else 0
+        return LeastSquares(
+            self.series, Regression(n, 1, 1.0), lags, feature_lags, np.ones(n), warm_up
+        )
 
     def linear(
         self, lags: list[int], feature_lags: Sequence[int] = (), forget: float = FORGET
@@ -95,6 +101,7 @@ class _Maker:
         width: float,
         budget: int,
         fading: float = 0,
+        lag_stretch: float = 1,
         is_anchored: bool = False,
     ) -> KernelExpert:
         """`width` is the length scale over the root of the dimension.
@@ -103,7 +110,8 @@ class _Maker:
         """
         stretches = self._remoteness(lags) ** -fading
         stretches = np.append(
-            stretches / np.sqrt(np.mean(stretches**2)), np.ones(self.series.n_features)
+            lag_stretch * stretches / np.sqrt(np.mean(stretches**2)),
+            np.ones(self.series.n_features),
         )
         dim = len(stretches)
         terms = terms_of(RBF(width * np.sqrt(dim)))

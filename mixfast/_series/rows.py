@@ -72,7 +72,7 @@ def checked_level(level: Any) -> float:
 def _with_nan(values: Any) -> Any:
     """A masked entry and pandas' NA are gaps too."""
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "biuf":
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     if is_pandas(values) and (missing := np.asarray(values.isna())).any():
         return np.where(missing, np.nan, values.astype(object))
     return values

@@ -10,7 +10,7 @@ import numpy as np
 
 from mixfast import __version__, kernels
 from mixfast._cli import options, output, plots
-from mixfast._cli.data.model_file import Fitted, fitted_from, load_learner
+from mixfast._cli.data.model_file import Fitted, checked_opening, fitted_from, load_learner
 from mixfast._cli.data.recipe import Recipe, Samples, Windows
 from mixfast._cli.data.scores import Baselines, Scores
 from mixfast._cli.data.table import Table
@@ -36,7 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("samples").add_argument
     add("--target", metavar="COLUMN", help="the column to predict")
     add("--features", nargs="+", metavar="COLUMN", help="columns to predict it from")
-    add("--lags", type=options.whole, metavar="N", help="predict from the target's last N values")
+    add(
+        "--lags",
+        type=options.whole,
+        metavar="N",
+        help="predict from the target's last N values; for a series, prefer mixfast forecast",
+    )
     add("--difference", action="store_true", help="learn the target's changes; use it for a trend")
     add(
         "--warmup",
@@ -55,27 +60,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_flags(parser)
     add = output.add_output_flags(parser, "mixfast-fit.png")
     add("--save", type=Path, metavar="MODEL", help="save the model with its preprocessing")
-    add(
-        "--resume",
-        nargs="?",
-        const=True,
-        type=Path,
-        metavar="MODEL",
-        help="continue MODEL, or that of --save, with rows that follow those it has seen",
-    )
+    output.add_resume_flag(add)
     add("--predictions", type=Path, metavar="FILE", help="write the scored predictions as CSV")
     output.add_progress_flag(add)
 
 
 def run(arguments: argparse.Namespace) -> None:
     output.check_outputs(arguments, arguments.save, arguments.predictions, inputs=[arguments.data])
-    resumed = arguments.resume is not None
-    if isinstance(arguments.resume, Path):
-        output.check_paths(
-            [output.json_file(arguments), arguments.plot, arguments.predictions], [arguments.resume]
-        )
+    resumed = output.resumed_path(arguments, arguments.predictions)
     output.check_save_path(arguments.save)
-    fitted = _resumed(arguments) if resumed else _new(arguments)
+    fitted = _resumed(arguments, resumed) if resumed else _new(arguments)
     table = Table(arguments.data, fitted.recipe.columns, TextFormat.from_flags(arguments))
     scores = Scores()
     counts = dict.fromkeys(("rows", "empty", "no_window", "warmup"), 0)
@@ -115,10 +109,7 @@ def _new(arguments: argparse.Namespace) -> Fitted:
     return Fitted(options.learner_from(arguments, defaults), recipe, Windows(recipe), Baselines())
 
 
-def _resumed(arguments: argparse.Namespace) -> Fitted:
-    path = arguments.save if arguments.resume is True else arguments.resume
-    if path is None:
-        raise ValueError("--resume needs a model: give it one, or give --save")
+def _resumed(arguments: argparse.Namespace, path: Path) -> Fitted:
     fitted = fitted_from(load_learner(path), path)
     recipe = fitted.recipe
     columns = [arguments.target or recipe.target]
@@ -129,10 +120,7 @@ def _resumed(arguments: argparse.Namespace) -> Fitted:
         "--lags": arguments.lags not in (None, recipe.lags),
         "--difference": arguments.difference > recipe.difference,
     }
-    if any(differs.values()):
-        raise ValueError(
-            f"{max(differs, key=differs.__getitem__)} differs from {path}'s; leave it out"
-        )
+    output.require_none_differs(differs, path)
     if arguments.raw or arguments.warmup is not None:
         raise ValueError(f"--raw and --warmup set the scale, which {path} already has")
     options.require_same_learner(arguments, fitted.learner, path)
@@ -144,7 +132,7 @@ def _batches(
 ) -> Iterator[_Batch]:
     for chunk in table.chunks(fitted.recipe.dim):
         if counts["rows"] == 0:
-            fitted.note_opening(chunk)
+            fitted.opening = checked_opening(chunk, fitted.opening)
         samples = fitted.windows.cut(chunk)
         baselines = fitted.baselines.predict_and_learn(samples.actual)
         empty = np.isnan(chunk).any(axis=1)
@@ -219,6 +207,11 @@ def _report(
     ]
     if errors["mixfast"] > errors["last value"] and not fitted.recipe.difference:
         lines.append("\nThe last value does better. If the series drifts, try --difference.")
+    if fitted.recipe.lags:
+        lines.append(
+            "\nTo forecast a series, use mixfast forecast. It is usually far more accurate, and "
+            "gives horizons and intervals."
+        )
     document = {
         "version": __version__,
         **counts,

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import warnings
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,14 @@ from mixfast._cli.data.scores import Baselines
 from mixfast._lib.checks import Floats, count, real
 
 KEY = "mixfast fit"
+_CONTENTS = {
+    "KernelLearner": "a learner, as mixfast fit and predict use",
+    "KernelRLS": "a KernelRLS",
+    "Forecaster": "a forecaster, as mixfast forecast --resume uses",
+    "SimulationResult": "the result of a simulation",
+}
+
+Kind = TypeVar("Kind")
 
 
 @dataclasses.dataclass
@@ -26,18 +35,6 @@ class Fitted:
     # A digest of the first rows of the file that was learnt last.
     opening: str = ""
 
-    def note_opening(self, chunk: Floats) -> None:
-        """Warn if a file starts with the same rows as the one that was learnt last."""
-        digest = hashlib.sha256(repr(chunk[:20].tolist()).encode()).hexdigest()[:16]
-        if digest == self.opening:
-            warnings.warn(
-                "this file begins like the one that the model learnt last, so those rows are "
-                "learnt again. --resume expects only the rows that follow",
-                RuntimeWarning,
-                stacklevel=1,
-            )
-        self.opening = digest
-
     def save(self, path: Path) -> None:
         self.learner.metadata[KEY] = {
             "preprocessing": dataclasses.asdict(self.recipe),
@@ -48,10 +45,29 @@ class Fitted:
         self.learner.save(path)
 
 
+def checked_opening(chunk: Floats, last: str) -> str:
+    """A digest of a file's first rows. It warns if the file that was learnt last had the same."""
+    digest = hashlib.sha256(repr(chunk[:20].tolist()).encode()).hexdigest()[:16]
+    if digest == last:
+        warnings.warn(
+            "this file begins like the one that the model learnt last, so those rows are "
+            "learnt again. --resume expects only the rows that follow",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    return digest
+
+
+def load_kind(path: Path, kind: type[Kind]) -> Kind:
+    if not isinstance(found := load(path), kind):
+        raise ValueError(
+            f"{path} holds {_CONTENTS[type(found).__name__]}, not a model for this command"
+        )
+    return found
+
+
 def load_learner(path: Path) -> KernelLearner:
-    if not isinstance(learner := load(path), KernelLearner):
-        raise ValueError(f"{path} holds the result of a simulation, not a model")
-    return learner
+    return load_kind(path, KernelLearner)
 
 
 def fitted_from(learner: KernelLearner, path: Path) -> Fitted:

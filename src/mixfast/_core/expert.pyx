@@ -11,11 +11,11 @@ from mixfast._core.series cimport Scale, Series, View, clipped
 import numpy as np
 
 # The ridge of plain least squares, in units of the square of the series' first change.
-cdef double PLAIN_NOISE = 1e-4
+cdef double PLAIN_NOISE = 1e-5
 # No input or forecast is larger, in its own units, so that no sum of squares overflows.
 cdef double LARGEST = 1e30
 # An expert's noise variance, in its own units, and the least weight of a new error in it.
-cdef double FIRST_NOISE = 0.2, LEAST_NOISE = 1e-10, NOISE_RATE = 0.01
+cdef double FIRST_NOISE = 0.2, LEAST_NOISE = 1e-10, NOISE_RATE = 0.01, RECENT_RATE = 0.1
 # In predictive deviations. A larger error weighs less.
 cdef double HUBER = 3
 # In deviations. A sample with a larger input weighs less, and a kernel sees the input clipped.
@@ -75,7 +75,9 @@ cdef class LeastSquares(Predictor):
                 value = self.series.feature(view, k, view.time - self.feature_lags[j])
                 if isnan(value):
                     return False
-                inputs[n] = (value - centre) * factor
+                # A feature's first change will be its unit.
+                value -= centre
+                inputs[n] = value * factor if factor else <int> (value > 0) - <int> (value < 0)
                 n += 1
         self.locate()
         for j in range(n):
@@ -126,14 +128,14 @@ cdef class LeastSquares(Predictor):
 cdef class Expert(LeastSquares):
     """Robust Bayesian regression in the series' running scale, with a ridge that tunes itself."""
 
-    # The running mean square of the errors.
-    cdef double noise
+    # The running mean square of the errors, and of the last few errors and changes.
+    cdef double noise, recent_noise, recent_change
     # The largest input in deviations: of those last gathered, and of the sample last looked at.
     cdef double largest, looked_largest
 
     def __init__(self, series, regression, lags, feature_lags, priors):
         super().__init__(series, regression, lags, feature_lags, priors, 0)
-        self.noise = FIRST_NOISE
+        self.noise = self.recent_noise = self.recent_change = FIRST_NOISE
 
     cdef double centre(self, const Scale* scale) noexcept nogil:
         return scale.level
@@ -167,22 +169,35 @@ cdef class Expert(LeastSquares):
         cdef double error = change - self.mean, noise = self.noise * doubt
         cdef double variance = self.spread + noise
         cdef double excess = max(1, fabs(error) / (HUBER * sqrt(variance)))
-        cdef double rate = max(1.0 / (self.regression.n_seen + 2), NOISE_RATE)
         noise += (excess - 1) * variance
         noise *= max(1, self.looked_largest / REACH)**4
         self.regression.observe(&self.looked_point[0], &change, noise)
-        self.noise += rate * ((error / excess)**2 / doubt - self.noise)
+        if self.looked_largest <= REACH:
+            self.track_noise((error / excess)**2 / doubt, change**2)
+
+    cdef void track_noise(self, double square, double change_square) noexcept nogil:
+        self.noise += max(1.0 / (self.regression.n_seen + 1), NOISE_RATE) * (square - self.noise)
+        self.recent_noise += RECENT_RATE * (square - self.recent_noise)
+        self.recent_change += RECENT_RATE * (change_square - self.recent_change)
+        # The fit has improved, and not just because the series is calm.
+        if 10 * self.recent_noise < min(self.noise, self.recent_change):
+            self.noise *= 1 - RECENT_RATE
         self.noise = max(self.noise, LEAST_NOISE)
 
     cdef void restart(self) noexcept nogil:
-        self.noise = FIRST_NOISE
+        self.noise = self.recent_noise = self.recent_change = FIRST_NOISE
 
     def get_state(self):
-        return super().get_state() | {"noise": self.noise}
+        return super().get_state() | {
+            "noise": self.noise,
+            "recent_noise": self.recent_noise,
+            "recent_change": self.recent_change,
+        }
 
     def set_state(self, state):
         super().set_state(state)
-        self.noise = state["noise"]
+        self.noise, self.recent_noise = state["noise"], state["recent_noise"]
+        self.recent_change = state["recent_change"]
 
 
 cdef class KernelExpert(Expert):
@@ -200,7 +215,9 @@ cdef class KernelExpert(Expert):
         self.stretches, self.is_anchored = np.array(stretches, np.float64), is_anchored
 
     cdef double step_size(self) noexcept nogil:
-        return self.size(self.series.scales)
+        cdef double deviation = self.size(self.series.scales)
+        # A trend makes the deviation grow without end, and would flatten every shape.
+        return min(deviation, 6 * self.series.unit()) if self.is_anchored else deviation
 
     cdef void locate(self) noexcept nogil:
         cdef const double* inputs = &self.inputs[1]
@@ -210,3 +227,10 @@ cdef class KernelExpert(Expert):
         for j in range(self.stretches.shape[0]):
             coordinate = inputs[j] + (level if 0 < j < self.lags.shape[0] else 0)
             self.point[j] = self.stretches[j] * clipped(coordinate, REACH)
+
+    cdef double later(self, const View* view) noexcept nogil:
+        """Outside the values seen, the kernel knows nothing, and the linear part may explode."""
+        cdef const Scale* scale = self.series.scales
+        cdef double forecast = Expert.later(self, view)
+        cdef double margin = 0.05 * (scale.highest - scale.lowest)
+        return forecast if scale.lowest - margin <= forecast <= scale.highest + margin else NAN

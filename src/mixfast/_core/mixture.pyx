@@ -40,10 +40,10 @@ cdef class Mixture(Team):
     # The running mean square of the blend's errors at one step.
     cdef double variance
 
-    def __init__(self, series, predictors, Baselines baselines not None, periods):
+    def __init__(self, series, predictors, Baselines baselines not None, longest_period):
         super().__init__(series, predictors)
         self.baselines, self.standings = baselines, Standings(self.size)
-        self.probes, self.shocks = Probes(self.standings), Shocks(series, periods)
+        self.probes, self.shocks = Probes(self.standings), Shocks(series, longest_period)
 
     cdef int look(self, const double* features) except -1 nogil:
         cdef int64_t time = self.series.time
@@ -105,12 +105,14 @@ cdef class Mixture(Team):
         cdef double growth = growth_at(self.terms, step) * self.next.handicap
         cdef double doubt = max(growth / self.terms[0].growth, 1) if step > 1 else 1
         cdef bint follows_shock = self.shocks.now.jump != 0
+        cdef double least_miss = self.baselines.least_miss(given)
         self.baselines.take(given, features)
         self.n_values += not isnan(given)
         if follows_shock and not isnan(given):
             error = self.shocks.settle(error, self.deviation)
         cdef double value = given - self.shocks.now.offset
-        cdef bint is_shock = self.shocks.is_shock(error / sqrt(doubt), features)
+        cdef bint is_shock = self.shocks.is_shock(error / sqrt(doubt), self.deviation, least_miss,
+                                                  features)
         self.probes.score(self, value, is_shock, features)
         if step == 1 and self.series.scales.count >= 4:
             self.probes.launch(self, self.deviation)

@@ -6,6 +6,8 @@ cdef struct Scale:
     # The effective number of values behind the running figures.
     double count
     double level, variance
+    # The extremes, which slowly give way to the level.
+    double lowest, highest
     # The mean square of the changes from one value to the next.
     double step_variance
     double last

@@ -18,8 +18,8 @@ cdef double JUMP = 4
 
 
 cdef inline Scale new_scale(double value) noexcept nogil:
-    return Scale(count=1, level=value, variance=0, step_variance=0, last=value, n_quiet=0,
-                 origin=value, first_step=0)
+    return Scale(count=1, level=value, variance=0, lowest=value, highest=value, step_variance=0,
+                 last=value, n_quiet=0, origin=value, first_step=0)
 
 
 cdef bint measure(Scale* scale, double value) noexcept nogil:
@@ -45,6 +45,8 @@ cdef bint measure(Scale* scale, double value) noexcept nogil:
     # Later values weigh more, so that an early outlier fades as the square of the time.
     rate = 2 / (scale.count + 1)
     scale.level += rate * deviation
+    scale.lowest = min(value, scale.lowest + rate / 4 * (scale.level - scale.lowest))
+    scale.highest = max(value, scale.highest + rate / 4 * (scale.level - scale.highest))
     scale.variance = max((1 - rate) * (scale.variance + rate * deviation**2), LEAST_STEP**2)
     scale.step_variance += 2 / scale.count * (step * step - scale.step_variance)
     scale.step_variance = max(scale.step_variance, LEAST_STEP**2)
@@ -80,7 +82,9 @@ cdef class Series:
             if not isnan(features[k - 1]):
                 if self.scales[k].count == 0:
                     self.values[k, :] = features[k - 1]
-                self.scales[k].n_quiet = 0
+                # Later on, a feature that is quiet between rare events must keep its scale.
+                if self.scales[k].count > 64:
+                    self.scales[k].n_quiet = 0
                 measure(&self.scales[k], features[k - 1])
             self.values[k, place] = self.scales[k].last
         self.time += 1

@@ -4,7 +4,7 @@ from mixfast._core.series cimport Series
 
 
 cdef struct Ledger:
-    # The sum of the level shifts. The predictors see the series less this.
+    # The sum of the level shifts, which the predictors do not see, and the last one if it stands.
     double offset, last_shift
     # The shock that awaits the next value, or 0, and the share of it that a linear model expects
     # that value to keep.
@@ -20,13 +20,12 @@ cdef struct Ledger:
 cdef class Shocks:
     cdef Series series
     cdef Ledger now
-    cdef int64_t[::1] periods
-    # A ring of the shocks that were taken out of the series, with 0 for the other rows.
-    cdef double[::1] removed
+    cdef int64_t longest_period
 
     cdef double threshold(self) noexcept nogil
     cdef double persistence(self) noexcept nogil
-    cdef bint is_shock(self, double error, const double* features) noexcept nogil
+    cdef bint is_shock(self, double error, double deviation, double least_miss,
+                       const double* features) noexcept nogil
     cdef bint hold(self, double error, double response) noexcept nogil
     cdef double settle(self, double error, double deviation) noexcept nogil
     cdef void note_calm(self, double change) noexcept nogil

@@ -7,9 +7,7 @@ own dynamics carry on, is put back.
 
 from libc.math cimport fabs, sqrt
 
-import numpy as np
-
-# In usual changes.
+# In usual changes. A third of it will do for an error of 30 predictive deviations.
 cdef double THRESHOLD = 16
 # A shock of fewer thresholds than this may be part of a pattern.
 cdef double MODERATE = 20
@@ -22,11 +20,10 @@ cdef inline double fraction(double share) noexcept nogil:
 
 
 cdef class Shocks:
-    """For each row call `is_shock`, and then `hold` or `note_calm`. `periods` increase."""
+    """For each row call `settle` if one is held, `is_shock`, and `hold` or `note_calm`."""
 
-    def __init__(self, Series series not None, periods):
-        self.series, self.periods = series, np.array(periods, np.int64)
-        self.removed = np.zeros(max(periods, default=1))
+    def __init__(self, Series series not None, int64_t longest_period):
+        self.series, self.longest_period = series, longest_period
 
     cdef double threshold(self) noexcept nogil:
         return THRESHOLD * sqrt(max(self.series.scales.step_variance, self.now.turbulence))
@@ -35,21 +32,19 @@ cdef class Shocks:
         """The share of the shock that is held which the next value is expected to keep."""
         return (0.5 * fraction(self.now.response) + self.now.kept) / (0.5 + self.now.n_settled)
 
-    cdef bint is_shock(self, double error, const double* features) noexcept nogil:
-        cdef int64_t time = self.series.time, length = self.removed.shape[0]
-        cdef double size = fabs(error)
-        cdef bint is_seasonal = False
-        cdef Py_ssize_t k
-        for k in range(self.periods.shape[0]):
-            if fabs(self.removed[(time + length - self.periods[k]) % length] - error) < size / 2:
-                is_seasonal = True
-        self.removed[time % length] = 0
-        if is_seasonal or self.series.scales.count < 8 or not size > self.threshold():
+    cdef bint is_shock(self, double error, double deviation, double least_miss,
+                       const double* features) noexcept nogil:
+        """`least_miss` is the least error of the models that have seen the earlier shocks."""
+        cdef double size = fabs(error), threshold = self.threshold()
+        if not size > min(max(30 * deviation, threshold / 3), threshold):
             return False
-        if size < MODERATE * self.threshold():
-            if fabs(error - self.now.last_shift) < size / 4 or time - self.series.start <= length:
-                return False
-        return not self.series.has_jump_in(features)
+        if self.series.scales.count < 8 or self.series.has_jump_in(features):
+            return False
+        if fabs(error + self.now.last_shift) < size / 4:
+            return True
+        cdef bint may_recur = (self.series.time - self.series.start <= self.longest_period
+                               or fabs(error - self.now.last_shift) < size / 4)
+        return not (least_miss < size / 4 or (may_recur and size < MODERATE * threshold))
 
     cdef bint hold(self, double error, double response) noexcept nogil:
         """Returns False if there have been too many to hold."""
@@ -58,7 +53,6 @@ cdef class Shocks:
             return False
         self.now.turbulence += self.threshold()**2 / 32
         self.now.jump, self.now.response, self.now.time = error, response, self.series.time
-        self.removed[self.series.time % self.removed.shape[0]] = error
         return True
 
     cdef double settle(self, double error, double deviation) noexcept nogil:
@@ -78,7 +72,12 @@ cdef class Shocks:
             now.turbulence += jump**2 / 64
             return error - now.response * jump
         if as_shift < as_spike:
-            now.offset, now.last_shift = now.offset + jump, jump
+            if fabs(jump + now.last_shift) < min(self.threshold(), fabs(jump) / 4):
+                # It ends a run of bad values, so the level is again what it was.
+                jump, now.last_shift = -now.last_shift, 0
+            else:
+                now.last_shift = jump
+            now.offset += jump
             return error - jump
         return error
 
@@ -87,8 +86,7 @@ cdef class Shocks:
         self.now.turbulence += (change**2 - self.now.turbulence) / 32
 
     def get_state(self):
-        return <object> self.now | {"removed": np.array(self.removed)}
+        return self.now
 
     def set_state(self, state):
         self.now = state
-        np.asarray(self.removed)[:] = state["removed"]

@@ -5,7 +5,7 @@ from mixfast._core.team cimport Rollout
 cdef enum:
     N_BANDS = 21
     N_LEVELS = 6
-    MOST_PREDICTORS = 18
+    MOST_PREDICTORS = 20
 
 
 # How one band of horizons is forecast. It holds only doubles, so an array's row can be one.
@@ -27,9 +27,10 @@ cdef struct Blend:
 
 cdef class Standings:
     cdef Py_ssize_t size
-    cdef double[:, ::1] losses, widths
-    # By band: the scores so far, the growth that they show, and the last few squared errors' mean.
-    cdef double[::1] counts, growths, recent
+    # By band: each predictor's mean squared error, also over the last few scores alone.
+    cdef double[:, ::1] losses, recent, widths
+    # By band: the scores so far, and the growth that they show.
+    cdef double[::1] counts, growths
 
     cdef void settle(self, int64_t last_step, Terms* terms) noexcept nogil
     cdef void weigh(self, Py_ssize_t band, Terms* terms) noexcept nogil

@@ -17,14 +17,12 @@ cdef int64_t[N_BANDS] ENDS = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 4
 cdef double[N_LEVELS] LEVELS = [0.2, 0.5, 0.8, 0.9, 0.95, 0.99]
 cdef double[N_LEVELS] NORMAL = [0.2533471031357997, 0.6744897501960817, 1.2815515655446004,
                                 1.6448536269514722, 1.959963984540054, 2.5758293035489004]
-# The least share of the past that a score replaces: in the losses, and in the growth.
-cdef double LOSS_RATE = 0.01, GROWTH_RATE = 0.03
+# The least share of the past that a score replaces: in the losses, the growth, and recent losses.
+cdef double LOSS_RATE = 0.01, GROWTH_RATE = 0.03, RECENT_RATE = 0.1
 # The relative change of a width after a score: at first, and in the long run.
-cdef double FIRST_WIDTH_RATE = 0.35, WIDTH_RATE = 0.02
+cdef double FIRST_WIDTH_RATE = 0.42, WIDTH_RATE = 0.02
 # No single error counts for more than this many usual ones.
 cdef double MOST_LOSS = 100
-# For this many scores, errors that fall quickly also fade quickly from the losses.
-cdef double YOUTH = 300
 cdef double TINY = 1e-30
 
 
@@ -79,8 +77,9 @@ cdef class Standings:
     def __init__(self, Py_ssize_t size):
         if size > MOST_PREDICTORS:
             raise ValueError(f"there is room for {MOST_PREDICTORS} predictors, not {size}")
-        self.size, self.losses = size, np.zeros((N_BANDS, size))
-        self.counts, self.growths, self.recent = np.zeros((3, N_BANDS))
+        self.size = size
+        self.losses, self.recent = np.zeros((2, N_BANDS, size))
+        self.counts, self.growths = np.zeros((2, N_BANDS))
         self.widths = np.tile(np.array(NORMAL), (N_BANDS, 1))
 
     cdef void settle(self, int64_t last_step, Terms* terms) noexcept nogil:
@@ -144,6 +143,7 @@ cdef class Standings:
         cdef Py_ssize_t k, band = band_of(step)
         cdef Blend blend = self.blend(rollout, time, terms)
         cdef double* losses = &self.losses[band, 0]
+        cdef double* recent = &self.recent[band, 0]
         cdef double share = 1 / breadth(band), least = least_of(losses, self.size), loss
         cdef double square = (value - blend.mean)**2 / blend.handicap
         cdef double surprise = square / deviation**2 / carried(terms, band, step)
@@ -162,11 +162,14 @@ cdef class Standings:
             loss = (value - place(rollout, k, time)[0])**2
             # A predictor that had no forecast counts as a little worse than the blend.
             loss = factor * (1.2 * square if isnan(loss) else loss)
-            losses[k] += rate * (min(loss, 10 * most) - losses[k])
-        self.recent[band] += share * max(1 / count, 0.1) * (factor * square - self.recent[band])
-        if self.counts[0] < YOUTH and least > 10 * self.recent[band]:
+            loss = min(loss, 10 * most)
+            losses[k] += rate * (loss - losses[k])
+            recent[k] += max(rate, share * RECENT_RATE) * (loss - recent[k])
+        # Once something has been learnt, the old errors would hide who learnt it. A calm spell, in
+        # which the last value does as well, shows nothing.
+        if 10 * least_of(recent, self.size) < min(least, recent[0]):
             for k in range(self.size):
-                losses[k] *= 1 - 0.1 * share
+                losses[k] *= 1 - share * RECENT_RATE
 
     cdef void calibrate(self, int64_t step, const Terms* terms, double size) noexcept nogil:
         """After an error of `size` deviations, widen the intervals that missed and narrow the rest.

@@ -35,4 +35,5 @@ cdef inline double* place(const Rollout* rollout, Py_ssize_t k, int64_t time) no
 cdef class Baselines(Team):
     cdef void project(self, const double* features, Py_ssize_t horizon,
                       double* out) noexcept nogil
+    cdef double least_miss(self, double value) noexcept nogil
     cdef int take(self, double value, const double* features) except -1 nogil

@@ -1,7 +1,7 @@
 """Predictors that share a series. Each forecasts further ahead by feeding on its own forecasts."""
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport NAN, isnan
+from libc.math cimport INFINITY, NAN, fabs, isnan
 from libc.string cimport memcpy
 
 from mixfast._core.predictor cimport Predictor
@@ -100,7 +100,7 @@ cdef class Team:
 
 
 cdef class Baselines(Team):
-    """Predictors that are only reported. The first stands in for one that has no forecast.
+    """Predictors that are reported, and not blended. The first stands in for one that has no forecast.
 
     They see the series as it was given, and the last of them fills its gaps.
     """
@@ -119,6 +119,16 @@ cdef class Baselines(Team):
                 if isnan(out[k]):
                     out[k] = out[0]
             out += self.size
+
+    cdef double least_miss(self, double value) noexcept nogil:
+        """After `look`, the least error of all but the first."""
+        cdef double least = INFINITY, miss
+        cdef Py_ssize_t k
+        for k in range(1, self.size):
+            miss = fabs(value - place(&self.current, k, self.series.time)[0])
+            if miss < least:
+                least = miss
+        return least
 
     cdef int take(self, double value, const double* features) except -1 nogil:
         """After `look`, pass the next row."""
