@@ -9,7 +9,7 @@ import pytest
 
 import mixfast as mf
 
-SUBMODULES = ("kernels", "copulas", "mixing", "bounds", "hilbert", "sklearn", "embed")
+SUBMODULES = ("kernels", "copulas", "mixing", "bounds", "hilbert", "sklearn", "river", "embed")
 
 
 def names_in(module):

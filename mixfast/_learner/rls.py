@@ -213,3 +213,18 @@ def _checked_weights(sample_weight: Any, n: int) -> Floats:
         row = np.argmin(valid)
         raise ValueError(f"row {row} of sample_weight holds {each[row]}; it must be in [0, 1e50]")
     return np.broadcast_to(given, n)
+
+
+def widened(learner: KernelRLS, dim: int) -> KernelRLS:
+    """A copy with more inputs, which were 0 in all the samples so far."""
+    state = learner.__getstate__()
+    if terms_of(learner.kernel).dim is not None:
+        raise ValueError(f"{learner.kernel!r} has a fixed dimension, so it takes no new feature")
+    centres = state["model"]["centres"]
+    state["model"] |= {
+        "dim": dim,
+        "centres": np.pad(centres, [(0, 0), (0, dim - centres.shape[1])]),
+    }
+    copy = KernelRLS.__new__(KernelRLS)
+    copy.__setstate__(state)
+    return copy

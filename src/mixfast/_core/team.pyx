@@ -100,7 +100,7 @@ cdef class Team:
 
 
 cdef class Baselines(Team):
-    """Predictors that are reported, and not blended. The first stands in for one that has no forecast.
+    """Predictors that are reported, not blended. The first stands in for any without a forecast.
 
     They see the series as it was given, and the last of them fills its gaps.
     """

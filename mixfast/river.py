@@ -1,0 +1,190 @@
+"""Kernel RLS and the forecaster as river estimators."""
+
+import math
+import numbers
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import mixfast
+from mixfast._learner import defaults as _defaults
+from mixfast._learner.rls import widened as _widened
+from mixfast._lib.extras import require_extra
+
+require_extra("river", "river", "mixfast.river")
+
+from river import base, time_series  # noqa: E402
+
+__all__ = ["Forecaster", "KernelRLSRegressor"]
+
+_Row = Mapping[Hashable, Any]
+
+
+class KernelRLSRegressor(base.Regressor):  # type: ignore[misc]
+    """Kernel ridge regression on a bounded number of centres, as `mixfast.KernelRLS`.
+
+    The defaults suit standardised features and a centred target: there is no intercept. An absent
+    feature is 0, as in river's linear models, and new features may appear at any time.
+
+    Parameters
+    ----------
+    kernel : Kernel, optional
+        The default is an RBF whose length scale is the root of the first sample's feature count.
+    alpha : float, default 0.01
+    budget : int or None, default 100
+    forget : float, default 1.0
+        As for `mixfast.KernelRLS`.
+
+    Attributes
+    ----------
+    learner : KernelRLS or None
+        It is made by the first `learn_one`.
+    features : list
+        The names of its inputs, in order.
+
+    Examples
+    --------
+    >>> import math
+    >>> from mixfast.river import KernelRLSRegressor
+    >>> model = KernelRLSRegressor()
+    >>> for i in range(200):
+    ...     model.learn_one({"angle": i % 7}, math.sin(i % 7))
+    >>> round(model.predict_one({"angle": 2}), 2)
+    0.91
+    """
+
+    def __init__(
+        self,
+        kernel: mixfast.kernels.Kernel | None = None,
+        alpha: float = 0.01,
+        budget: int | None = 100,
+        forget: float = 1.0,
+    ) -> None:
+        self.kernel, self.alpha, self.budget, self.forget = kernel, alpha, budget, forget
+        self.learner: mixfast.KernelRLS | None = None
+        self.features: list[Hashable] = []
+        # Bad settings are refused now, and not in mid-stream.
+        self._new_learner(1)
+
+    def learn_one(self, x: _Row, y: float, w: float = 1.0) -> None:
+        """Learn one sample.
+
+        Parameters
+        ----------
+        x : dict
+        y : float
+        w : float, default 1.0
+            The sample's weight.
+        """
+        features = self.features + sorted(x.keys() - set(self.features), key=repr)
+        point = _point(x, features)
+        learner = self.learner or self._new_learner(len(point))
+        if self.learner is not None and len(point) > max(len(self.features), 1):
+            learner = _widened(learner, len(point))
+        learner.learn_one(point, y, w)
+        self.learner, self.features = learner, features
+
+    def predict_one(self, x: _Row) -> float:
+        """Predict one target. Features that were never learnt are passed over.
+
+        Parameters
+        ----------
+        x : dict
+
+        Returns
+        -------
+        float
+        """
+        if self.learner is None:
+            return 0.0
+        return float(self.learner.predict([_point(x, self.features)])[0])
+
+    def _new_learner(self, dim: int) -> mixfast.KernelRLS:
+        kernel = self.kernel or mixfast.kernels.RBF(_defaults.length_scale(dim))
+        return mixfast.KernelRLS(kernel, alpha=self.alpha, budget=self.budget, forget=self.forget)
+
+
+def _point(x: _Row, features: list[Hashable]) -> list[Any]:
+    return [x.get(name, 0.0) for name in features] or [0.0]
+
+
+class Forecaster(time_series.base.Forecaster):  # type: ignore[misc]
+    """`mixfast.Forecaster`, with river's `learn_one` and `forecast`.
+
+    Its features are the entries of the first `x` that are numbers, so a date there is passed over.
+    Later, an absent feature counts as unknown, and a new one is an error.
+
+    Parameters
+    ----------
+    lags : int or sequence of int, default 12
+    season : int or sequence of int, optional
+        As for `mixfast.Forecaster`.
+
+    Attributes
+    ----------
+    forecaster : mixfast.Forecaster
+        Its `predict` also gives intervals.
+    features : list
+        The names of its features, in order.
+
+    Examples
+    --------
+    >>> from mixfast.river import Forecaster
+    >>> model = Forecaster(season=3)
+    >>> for y in [1, 5, 2] * 40:
+    ...     model.learn_one(y)
+    >>> [round(each, 1) for each in model.forecast(horizon=4)]
+    [1.0, 5.0, 2.0, 1.0]
+    """
+
+    def __init__(
+        self, lags: int | Sequence[int] = 12, season: int | Sequence[int] | None = None
+    ) -> None:
+        self.lags, self.season = lags, season
+        self.forecaster = mixfast.Forecaster(lags, season)
+        self.features: list[Hashable] = []
+        self._last = 0.0
+
+    def learn_one(self, y: float | None, x: _Row | None = None) -> None:
+        """Learn the next value.
+
+        Parameters
+        ----------
+        y : float or None
+            None and NaN are gaps.
+        x : dict, optional
+            Features that were known before y.
+        """
+        given = {name for name, each in (x or {}).items() if isinstance(each, numbers.Real)}
+        features = self.features if self.forecaster.n_seen else sorted(given, key=repr)
+        if new := given - set(features):
+            raise ValueError(
+                f"x has the new features {sorted(new, key=repr)}; give every feature in the first "
+                "call of learn_one, with NaN where it is not known"
+            )
+        value = math.nan if y is None else y
+        self.forecaster.update([value], _rows([x], features))
+        self.features = features
+        if not math.isnan(value):
+            self._last = float(value)
+
+    def forecast(self, horizon: int, xs: Sequence[_Row | None] | None = None) -> list[float]:
+        """Forecast the next values. Before two have been seen, it repeats the last, or 0.
+
+        Parameters
+        ----------
+        horizon : int
+        xs : list of dict, optional
+            The features of each step. Without them, the forecast does without.
+
+        Returns
+        -------
+        list of float
+        """
+        if self.forecaster.n_values < 2:
+            return [self._last] * horizon
+        rows = _rows([None] * horizon if xs is None else xs, self.features)
+        return self.forecaster.predict(horizon, rows).mean.tolist()
+
+
+def _rows(xs: Sequence[_Row | None], features: list[Hashable]) -> list[list[Any]] | None:
+    return [[(x or {}).get(name, math.nan) for name in features] for x in xs] if features else None
