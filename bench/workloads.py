@@ -42,6 +42,11 @@ def coefficients(copula, lags):
     return lambda: beta(copula, lags)
 
 
+def forecasting():
+    p, y = mf.Forecaster, np.random.default_rng(0).normal(size=3000).cumsum()
+    return lambda: p().update(y)
+
+
 THIRDS = np.full((3, 3), 1 / 3)
 WORKLOADS = {
     "direct, d = 1": lambda: learning(kernels.RBF(0.1), 8000, method="direct"),
@@ -50,6 +55,7 @@ WORKLOADS = {
     "spectral, d = 1": lambda: learning(kernels.RBF(0.1), 10**6),
     "spectral, d = 2": lambda: learning(kernels.RBF(0.2), 10**5, 2),
     "tree": lambda: learning(kernels.Matern(0.1), 10**5),
+    "Forecaster": forecasting,
     "learn_one": one_at_a_time,
     "Independence": lambda: sampling(copulas.Independence(), 3 * 10**6),
     "Gaussian": lambda: sampling(copulas.Gaussian(0.7), 10**6),

@@ -100,7 +100,7 @@ class Labels:
             dates = pd.DatetimeIndex(pd.array(self.latest, "int64").to_numpy(f"M8[{self.unit}]"))
             if self.zone is not None:
                 dates = dates.tz_localize("UTC").tz_convert(self.zone)
-            frequency = self.frequency or (pd.infer_freq(dates) if len(dates) > 2 else None)
+            frequency = self.frequency or pd.DatetimeIndex(dates, freq="infer").freq
             if frequency is None:
                 return steps(horizon)
             index = pd.date_range(dates[-1], periods=horizon + 1, freq=frequency, unit=self.unit)

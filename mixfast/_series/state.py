@@ -16,7 +16,7 @@ _WITH_NAN = {"paths", "latest"}
 _SIZES = {
     *("count", "variance", "step_variance", "n_quiet", "first_step", "noise", "deviation", "unit"),
     *("losses", "widths", "counts", "growths", "recent", "terms", "n_settled", "kept"),
-    *("turbulence", "recent_noise", "recent_change"),
+    *("turbulence", "recent_noise", "recent_change", "surprise"),
 }
 
 

@@ -139,9 +139,8 @@ class _Rows:
     def future_features(self) -> Floats | None:
         if not self.columns.features:
             return None
-        given = np.concatenate(self._waiting)[: self.horizon, 1:] if self._waiting else []
-        features = np.full((self.horizon, len(self.columns.features)), np.nan)
-        features[: len(given)] = np.reshape(given, (-1, features.shape[1]))
+        unknown = np.full((self.horizon, len(self.columns.names)), np.nan)
+        features = np.concatenate([*self._waiting, unknown])[: self.horizon, 1:]
         for first in np.flatnonzero(np.isnan(features).any(axis=1))[:1]:
             self.notes.append(
                 f"from step {first + 1} on, the features are not known, so the forecast does "

@@ -14,6 +14,8 @@ import numpy as np
 cdef double PLAIN_NOISE = 1e-5
 # No input or forecast is larger, in its own units, so that no sum of squares overflows.
 cdef double LARGEST = 1e30
+# The same in the series' units.
+cdef double LARGEST_VALUE = 1e110
 # An expert's noise variance, in its own units, and the least weight of a new error in it.
 cdef double FIRST_NOISE = 0.2, LEAST_NOISE = 1e-10, NOISE_RATE = 0.01, RECENT_RATE = 0.1
 # In predictive deviations. A larger error weighs less.
@@ -97,7 +99,7 @@ cdef class LeastSquares(Predictor):
         self.mean = self.regression.posterior.means[0]
         if self.regression.n_seen < self.warm_up:
             return NAN
-        return self.anchor + self.unit * clipped(self.mean, LARGEST)
+        return clipped(self.anchor + self.unit * clipped(self.mean, LARGEST), LARGEST_VALUE)
 
     cdef double later(self, const View* view) noexcept nogil:
         if self.regression.n_seen < self.warm_up or not self.gather(view):
@@ -130,11 +132,14 @@ cdef class Expert(LeastSquares):
 
     # The running mean square of the errors, and of the last few errors and changes.
     cdef double noise, recent_noise, recent_change
+    # The running mean of an error's square over its predictive variance.
+    cdef double surprise
     # The largest input in deviations: of those last gathered, and of the sample last looked at.
     cdef double largest, looked_largest
 
     def __init__(self, series, regression, lags, feature_lags, priors):
         super().__init__(series, regression, lags, feature_lags, priors, 0)
+        self.surprise = 1
         self.noise = self.recent_noise = self.recent_change = FIRST_NOISE
 
     cdef double centre(self, const Scale* scale) noexcept nogil:
@@ -158,7 +163,8 @@ cdef class Expert(LeastSquares):
 
     cdef double first(self, const View* view) except? -1 nogil:
         cdef double forecast = LeastSquares.first(self, view)
-        self.variance = (self.spread + self.noise) * self.unit**2 if self.unit else NAN
+        cdef double variance = self.surprise * (self.spread + self.noise) * self.unit**2
+        self.variance = min(variance, LARGEST_VALUE**2) if self.unit else NAN
         self.looked_largest = self.largest
         return forecast
 
@@ -173,10 +179,13 @@ cdef class Expert(LeastSquares):
         noise *= max(1, self.looked_largest / REACH)**4
         self.regression.observe(&self.looked_point[0], &change, noise)
         if self.looked_largest <= REACH:
-            self.track_noise((error / excess)**2 / doubt, change**2)
+            self.track_noise((error / excess)**2 / doubt, variance / doubt, change**2)
 
-    cdef void track_noise(self, double square, double change_square) noexcept nogil:
-        self.noise += max(1.0 / (self.regression.n_seen + 1), NOISE_RATE) * (square - self.noise)
+    cdef void track_noise(self, double square, double variance,
+                          double change_square) noexcept nogil:
+        cdef double rate = max(1.0 / (self.regression.n_seen + 1), NOISE_RATE)
+        self.noise += rate * (square - self.noise)
+        self.surprise += max(rate, 0.02) * (square / variance - self.surprise)
         self.recent_noise += RECENT_RATE * (square - self.recent_noise)
         self.recent_change += RECENT_RATE * (change_square - self.recent_change)
         # The fit has improved, and not just because the series is calm.
@@ -190,6 +199,7 @@ cdef class Expert(LeastSquares):
     def get_state(self):
         return super().get_state() | {
             "noise": self.noise,
+            "surprise": self.surprise,
             "recent_noise": self.recent_noise,
             "recent_change": self.recent_change,
         }
@@ -197,7 +207,7 @@ cdef class Expert(LeastSquares):
     def set_state(self, state):
         super().set_state(state)
         self.noise, self.recent_noise = state["noise"], state["recent_noise"]
-        self.recent_change = state["recent_change"]
+        self.recent_change, self.surprise = state["recent_change"], state["surprise"]
 
 
 cdef class KernelExpert(Expert):

@@ -31,6 +31,8 @@ cdef class Series:
     cdef readonly Py_ssize_t n_features, capacity
     # The time of the first value, or -1.
     cdef int64_t start
+    # The most rows between two events that may be part of a pattern.
+    cdef int64_t patience
     # Both have a row for the series and then one for each feature. `values` is a ring.
     cdef double[:, ::1] values
     cdef Scale* scales

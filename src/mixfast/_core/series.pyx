@@ -9,8 +9,9 @@ import numpy as np
 cdef double MOST_COUNT = 10000
 # In deviations. A value further out counts as if it lay here, and shortens the scale's memory.
 cdef double REACH = 10
-# A change below this share of the usual one is quiet.
-cdef double QUIET = 0.03
+# A change below the first share of the usual one is quiet. Below the second, it is too quiet to be
+# the lull between two events.
+cdef double QUIET = 0.03, SILENT = 1e-6
 # Smaller changes count as none, since their squares would underflow.
 cdef double LEAST_STEP = 1e-140
 # A change in a feature of this many usual ones is a jump.
@@ -22,7 +23,18 @@ cdef inline Scale new_scale(double value) noexcept nogil:
                  last=value, n_quiet=0, origin=value, first_step=0)
 
 
-cdef bint measure(Scale* scale, double value) noexcept nogil:
+cdef inline bint is_too_wide(Scale* scale, double step, double patience) noexcept nogil:
+    """Whether the changes have been quiet for so long that the scale must be out of date."""
+    cdef double share = fabs(step) / sqrt(scale.step_variance)
+    cdef double needed = min(16 + scale.count / 4, 400)
+    if share >= QUIET:
+        scale.n_quiet = 0
+    else:
+        scale.n_quiet += 1 if share < SILENT else needed / (needed + patience)
+    return scale.n_quiet > needed
+
+
+cdef bint measure(Scale* scale, double value, double patience) noexcept nogil:
     """Returns whether the scale no longer fitted, and has started again."""
     cdef double step = value - scale.last, deviation = value - scale.level, rate
     if scale.count == 0:
@@ -36,9 +48,7 @@ cdef bint measure(Scale* scale, double value) noexcept nogil:
         if fabs(deviation) > REACH * sqrt(scale.variance):
             deviation = clipped(deviation, REACH * sqrt(scale.variance))
             scale.count = max(scale.count / 2, 8)
-        if step != 0:
-            scale.n_quiet = scale.n_quiet + 1 if step**2 < QUIET**2 * scale.step_variance else 0
-        if scale.n_quiet > min(16 + scale.count / 4, 400):
+        if step != 0 and is_too_wide(scale, step, patience):
             scale[0] = new_scale(value)
             return True
     scale.count, scale.last = min(scale.count + 1, MOST_COUNT), value
@@ -56,9 +66,9 @@ cdef bint measure(Scale* scale, double value) noexcept nogil:
 cdef class Series:
     """A ring of the latest rows. A gap holds whatever the caller fills it with."""
 
-    def __cinit__(self, Py_ssize_t longest_lag, Py_ssize_t n_features):
+    def __cinit__(self, Py_ssize_t longest_lag, Py_ssize_t n_features, int64_t patience=0):
         cdef Py_ssize_t k
-        self.n_features, self.start = n_features, -1
+        self.n_features, self.start, self.patience = n_features, -1, patience
         self.capacity = 1 << int(longest_lag + 4).bit_length()
         self.values = np.zeros((1 + n_features, self.capacity))
         self.scales = <Scale*> PyMem_Malloc((1 + n_features) * sizeof(Scale))
@@ -85,12 +95,12 @@ cdef class Series:
                 # Later on, a feature that is quiet between rare events must keep its scale.
                 if self.scales[k].count > 64:
                     self.scales[k].n_quiet = 0
-                measure(&self.scales[k], features[k - 1])
+                measure(&self.scales[k], features[k - 1], 0)
             self.values[k, place] = self.scales[k].last
         self.time += 1
 
     cdef bint measure(self, double value) noexcept nogil:
-        return measure(self.scales, value)
+        return measure(self.scales, value, self.patience)
 
     cdef void restart(self, double value) noexcept nogil:
         self.scales[0] = new_scale(value)
