@@ -5,6 +5,8 @@ import numbers
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 import mixfast
 from mixfast._learner import defaults as _defaults
 from mixfast._learner.rls import widened as _widened
@@ -154,13 +156,7 @@ class Forecaster(time_series.base.Forecaster):  # type: ignore[misc]
         x : dict, optional
             Features that were known before y.
         """
-        given = {name for name, each in (x or {}).items() if isinstance(each, numbers.Real)}
-        features = self.features if self.forecaster.n_seen else sorted(given, key=repr)
-        if new := given - set(features):
-            raise ValueError(
-                f"x has the new features {sorted(new, key=repr)}; give every feature in the first "
-                "call of learn_one, with NaN where it is not known"
-            )
+        features = self.features if self.forecaster.n_seen else sorted(_numeric(x), key=repr)
         value = math.nan if y is None else y
         self.forecaster.update([value], _rows([x], features))
         self.features = features
@@ -186,5 +182,15 @@ class Forecaster(time_series.base.Forecaster):  # type: ignore[misc]
         return self.forecaster.predict(horizon, rows).mean.tolist()
 
 
+def _numeric(x: _Row | None) -> set[Hashable]:
+    kinds = numbers.Number | np.bool_ | None
+    return {name for name, each in (x or {}).items() if isinstance(each, kinds)}
+
+
 def _rows(xs: Sequence[_Row | None], features: list[Hashable]) -> list[list[Any]] | None:
+    if new := set().union(*map(_numeric, xs)) - set(features):
+        raise ValueError(
+            f"x has the new features {sorted(new, key=repr)}; give every feature in the first "
+            "call of learn_one, with NaN where it is not known"
+        )
     return [[(x or {}).get(name, math.nan) for name in features] for x in xs] if features else None

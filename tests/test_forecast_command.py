@@ -59,7 +59,7 @@ def test_last_rows_without_a_target_give_the_future_features(command, monkeypatc
     _, out, _ = command("forecast a.csv --target y --features x --horizon 4 --output f.csv")
     assert "300 rows: 2 empty" in out and "Note" not in out
     assert_allclose(read("f.csv").prediction, 2 * x[300:], atol=0.01)
-    assert "from step 5 on" in command("forecast a.csv --target y --features x --horizon 6")[1]
+    assert "not known at step 5" in command("forecast a.csv --target y --features x --horizon 6")[1]
 
 
 def test_resuming_gives_the_same_future(command):

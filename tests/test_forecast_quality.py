@@ -86,6 +86,15 @@ def test_a_shock_does_no_lasting_harm(name):
     assert errors[0] < 1.2 * errors[1]
 
 
+def test_sentinels_in_the_first_season_do_no_lasting_harm():
+    clean = wave(3000)
+    errors = [
+        mse(mf.Forecaster(season=190).update(y), y, 1500)
+        for y in (with_values(clean, [30, 100, 300], -999), clean)
+    ]
+    assert errors[0] < 1.2 * errors[1]
+
+
 def test_a_trend_is_followed():
     y = wave(1000) + 0.5 * np.arange(1040)[:1000]
     p = mf.Forecaster()
@@ -117,6 +126,8 @@ DRIVEN = {
     "a delay": (np.roll(X[:, 0], 3), X),
     "a spike in it": (X[:, 0], with_values(X, 20, 1e9)),
     "a spike at its start": (X[:, 0], with_values(X, 0, 1e9)),
+    "beside an empty one": (X[:, 0], np.column_stack([X[:, 0], np.full(N, np.nan)])),
+    "beside one that stops": (X[:, 0], with_values(X, (slice(300, None), 1), np.nan)),
     "no effect": (0, noise((N, 20))),
 }
 

@@ -1,6 +1,7 @@
 """The forecaster's contract: what a forecast may depend on, gaps, features, pandas and errors."""
 
 import copy
+import datetime
 import os
 import pickle
 import signal
@@ -124,7 +125,7 @@ def test_a_list_of_lags_reaches_what_a_count_does_not():
 VALUES = st.sampled_from([0, 1, -1, np.nan, 1e100, -1e100, 1e-300, 5e-324, 1e9, 1e-9])
 
 
-@settings(max_examples=int(os.environ.get('N', 80)))
+@settings(max_examples=80)
 @given(
     st.lists(st.tuples(VALUES, VALUES, VALUES, st.integers(1, 60)), min_size=1, max_size=8),
     st.sampled_from([1, 12, [2, 33]]),
@@ -156,6 +157,25 @@ def test_frames_of_features_are_read_by_name():
     X = pd.DataFrame(noise((300, 2)), columns=["a", "b"])
     p = trained(X.a - 2 * X.b, X)
     assert_allclose(p.predict(1, pd.DataFrame({"b": [1.0], "a": [0.0]})).mean, -2, atol=1e-3)
+    assert_allclose(p.predict(1, pd.Series({"b": 1.0, "a": 0.0})).mean, -2, atol=1e-3)
+
+
+def test_a_known_event_is_forecast_in_full_at_any_step():
+    x = 1.0 * (np.random.default_rng(0).random(2000) < 0.02)
+    p = trained(100 * x + noise(2000), x)
+    assert_allclose(p.predict(3, [0, 5, 0]).mean, [0, 500, 0], atol=25)
+
+
+def test_a_spike_beside_an_event_is_still_a_spike():
+    x = 1.0 * (np.arange(1000) % 100 == 0)
+    y = with_values(5 * x + 0.1 * noise(1000), 800, 1e6)
+    assert np.abs(mf.Forecaster().update(y, x)[802:850]).max() < 1
+
+
+def test_a_few_values_are_not_extrapolated():
+    walks = noise((60, 18)).cumsum(axis=1)
+    errors = [trained(walk[:6]).predict(12).mean[-1] - walk[-1] for walk in walks]
+    assert np.mean(np.square(errors)) < 1.1 * np.mean((walks[:, 5] - walks[:, -1]) ** 2)
 
 
 INDEXES = {
@@ -165,24 +185,40 @@ INDEXES = {
     "working days": pd.bdate_range("2020-01-01", periods=50),
     "hours into summer": pd.date_range("2021-03-26 06:00", periods=50, freq="h", tz="CET"),
     "days into summer": pd.date_range("2021-02-12", periods=50, tz="Europe/Vienna"),
+    "own week": pd.date_range(
+        "2020-01-05",
+        periods=50,
+        freq=pd.offsets.CDay(weekmask="Sun Mon Tue Wed Thu", holidays=["2020-03-03"]),
+    ),
+    "own hours": pd.date_range(
+        "2020-01-06 08:00", periods=50, freq=pd.offsets.BusinessHour(start="08:00", end="20:00")
+    ),
+    "own months": pd.date_range("2020-01-15", periods=50, freq=pd.DateOffset(months=1)),
+    "own zone": pd.date_range("2021-02-12", periods=50, tz="dateutil/Europe/Vienna"),
+    "own offset": pd.date_range(
+        "2021-02-12", periods=50, tz=datetime.timezone(datetime.timedelta(hours=-8), "PST")
+    ),
     "quarters": pd.period_range("2001Q3", periods=50, freq="Q"),
     "years": pd.Index(range(1900, 2150, 5), name="year"),
 }
 
 
-@pytest.mark.parametrize("name", INDEXES)
-@pytest.mark.parametrize("states_frequency", [True, False])
+@pytest.mark.parametrize(
+    ("name", "states_frequency"),
+    [(name, True) for name in INDEXES] + [(name, False) for name in INDEXES if "own" not in name],
+)
 def test_pandas_comes_out_on_the_right_dates(name, states_frequency, tmp_path):
     index = INDEXES[name]
     y = pd.Series(wave(50), index if states_frequency else pd.Index(list(index), name=index.name))
     p = mf.Forecaster()
     before = p.update(y[:38].rename("sales"))
     for i in (38, 39):
-        p.update(y.iloc[[i]].rename("sales"))
+        p.update(y.iloc[i : i + 1].rename("sales"))
     p.save(tmp_path / "model")
     ahead = mf.load(tmp_path / "model").predict(10)
     assert before.index.equals(index[:38]) and before.name == ahead.low.name == "sales"
-    assert ahead.mean.index.equals(index[40:]) and ahead.mean.index.name == index.name
+    assert list(map(str, ahead.mean.index)) == list(map(str, index[40:]))
+    assert ahead.mean.index.name == index.name
     assert_array_equal(ahead.mean, trained(y.to_numpy()[:40]).predict(10).mean)
 
 

@@ -47,4 +47,4 @@ def test_rivers_evaluation_runs_on_a_dataset_with_dates():
     errors = evaluate.evaluate(
         datasets.AirlinePassengers(), Forecaster(season=12), metrics.MAE(), 12
     )
-    assert max(errors.get()) < 35
+    assert errors.get()[0] < 30

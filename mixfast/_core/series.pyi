@@ -4,7 +4,9 @@ from typing_extensions import disjoint_base
 
 @disjoint_base
 class Series:
-    def __init__(self, longest_lag: int, n_features: int, patience: int = 0) -> None: ...
+    def __init__(
+        self, longest_lag: int, n_features: int, patience: int = 0, least_presence: float = 1
+    ) -> None: ...
     @property
     def time(self) -> int: ...
     @property

@@ -66,7 +66,7 @@ def backtest(
 
 def backtest_chunks(
     p: Forecaster,
-    chunks: Iterable[tuple[ArrayLike, ArrayLike | None]],
+    chunks: Iterable[Any],
     horizon: int = 1,
     level: float = 0.9,
     *,
@@ -79,8 +79,8 @@ def backtest_chunks(
     ----------
     p, horizon, level, warmup, resume
         As for `backtest`.
-    chunks : iterable of (y, X)
-        The pieces in order. X may be None.
+    chunks : iterable
+        The pieces in order, each a y or a tuple (y, X).
 
     Yields
     ------
@@ -92,15 +92,15 @@ def backtest_chunks(
     --------
     >>> import numpy as np
     >>> import mixfast as mf
-    >>> chunks = ((y, None) for y in np.random.default_rng(0).normal(size=(3, 100)))
+    >>> chunks = np.random.default_rng(0).normal(size=(3, 100))
     >>> [len(each.mean) for each in mf.backtest_chunks(mf.Forecaster(), chunks, horizon=5)]
     [96, 100, 100, 4]
     """
     replay = _Replay(p, horizon, level, warmup, resume)
 
     def results() -> Iterator[Backtest]:
-        for y, X in chunks:
-            replay.queue(y, X)
+        for chunk in chunks:
+            replay.queue(*chunk if isinstance(chunk, tuple) else (chunk, None))
             yield replay.run(is_last=False)
         yield replay.run(is_last=True)
 
@@ -121,6 +121,8 @@ class _Replay:
         rows, waiting = self.forecaster._checked(y, X), self.waiting
         if len(rows.y):
             self.forecaster._begin(rows, self.horizon)
+        elif len(waiting.y):
+            return
         if len(waiting.y):
             has_labels = rows.index is not None and waiting.index is not None
             rows = rows._replace(

@@ -93,6 +93,11 @@ class Forecaster(PickledByPublicName):
         """The number of values so far that were taken for a spike or a level shift."""
         return 0 if self._model is None else self._model.mixture.n_shocks
 
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The columns of the first X, if it was a data frame. Later frames are read by name."""
+        return self._columns
+
     def update(self, y: ArrayLike, X: ArrayLike | None = None) -> Any:
         """Learn the next n rows. How the rows are split among calls changes nothing.
 
@@ -133,8 +138,8 @@ class Forecaster(PickledByPublicName):
         horizon : int, default 1
             The number of rows.
         X : array_like of shape (horizon,) or (horizon, d), optional
-            The other columns in those rows. It is needed if `update` was given them. Where they
-            are NaN, the forecast is made without them, and its interval is wider.
+            The other columns in those rows. It is needed if `update` was given them. From the first
+            NaN on, the forecast does without the features, and its interval is wider.
         level : float, default 0.9
             The share of values that the intervals should hold.
 

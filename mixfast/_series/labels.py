@@ -4,6 +4,8 @@ pandas is imported only once the user has passed one of its objects.
 """
 
 import dataclasses
+import json
+import re
 import sys
 from typing import Any
 
@@ -46,7 +48,7 @@ class Labels:
     kind: str
     latest: list[int]
     # The frequency if the index states one, and for dates their unit and time zone.
-    frequency: str | None = None
+    frequency: Any = None
     unit: str | None = None
     zone: str | None = None
     index_name: str | None = None
@@ -84,8 +86,8 @@ class Labels:
             for key, each in (("index_name", index.name), ("name", name))
         }
         if isinstance(index, pd.DatetimeIndex):
-            zone = None if index.tz is None else str(index.tz)
-            return cls("dates", index.asi8.tolist(), index.freqstr, index.unit, zone, **names)
+            frequency = index.freq and _offset_record(index.freq)
+            return cls("dates", index.asi8.tolist(), frequency, index.unit, _zone(index), **names)
         if isinstance(index, pd.PeriodIndex):
             return cls("periods", index.asi8.tolist(), index.freqstr, **names)
         if index.dtype.kind in "iu":
@@ -100,7 +102,8 @@ class Labels:
             dates = pd.DatetimeIndex(pd.array(self.latest, "int64").to_numpy(f"M8[{self.unit}]"))
             if self.zone is not None:
                 dates = dates.tz_localize("UTC").tz_convert(self.zone)
-            frequency = self.frequency or pd.DatetimeIndex(dates, freq="infer").freq
+            stated = self.frequency and _offset_from(self.frequency)
+            frequency = stated or pd.DatetimeIndex(dates, freq="infer").freq
             if frequency is None:
                 return steps(horizon)
             index = pd.date_range(dates[-1], periods=horizon + 1, freq=frequency, unit=self.unit)
@@ -117,9 +120,34 @@ class Labels:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Labels":
         labels = cls(**state)
-        texts = [each for key, each in state.items() if key != "latest"]
+        texts = [each for key, each in state.items() if key not in ("latest", "frequency")]
         require(all(isinstance(each, str | None) for each in texts), "the labels' names as text")
         require(labels.kind in ("dates", "periods", "integers", "other"), "a kind of label")
         is_list = isinstance(labels.latest, list) and (labels.latest or labels.kind == "other")
         require(is_list and all(type(each) is int for each in labels.latest), "the latest labels")
         return labels
+
+
+def _offset_record(offset: Any) -> str:
+    """An offset's short name would lose its holidays, its week and its hours."""
+    options = {key: each for key, each in offset.kwds.items() if key not in ("calendar", "offset")}
+    record = [type(offset).__name__, offset.n, options]
+    return json.dumps(record, default=lambda each: str(each).removesuffix(":00"))
+
+
+def _offset_from(record: str) -> Any:
+    import pandas as pd
+
+    name, n, options = json.loads(record)
+    kind = getattr(pd.offsets, name, None)
+    require(isinstance(kind, type) and issubclass(kind, pd.offsets.BaseOffset), "a date offset")
+    return kind(n, **options)  # type: ignore[misc]
+
+
+def _zone(index: Any) -> str | None:
+    """The name of the time zone, or for one without a name its latest offset."""
+    if index.tz is None:
+        return None
+    name = getattr(index.tz, "key", None) or getattr(index.tz, "zone", None)
+    file = re.search(r"tzfile\('(?:.*zoneinfo/)?([A-Z].*)'", repr(index.tz))
+    return name or (file[1] if file else index[-1].isoformat()[-6:])

@@ -29,7 +29,9 @@ MOST_FEATURE_INPUTS = 100
 
 
 def new_mixture(options: Options, n_features: int) -> Mixture:
-    series = Series(options.long_lags[-1], n_features, patience=options.all_lags[-1])
+    series = Series(
+        options.long_lags[-1], n_features, patience=options.all_lags[-1], least_presence=0.3
+    )
     predictors = _predictors(_Maker(series, options.periods), options)
     longest_period = max(options.periods, default=0)
     return Mixture(series, predictors, _baselines(options, n_features), longest_period)

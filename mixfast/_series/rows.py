@@ -6,7 +6,7 @@ import numpy as np
 
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats, count, real
-from mixfast._lib.columns import Names, column_names, in_known_order
+from mixfast._lib.columns import Names, column_names, in_known_order, row_names
 from mixfast._series.labels import index_of, is_pandas
 from mixfast._series.options import MOST_FEATURES, MOST_STEPS
 
@@ -31,9 +31,10 @@ def checked_rows(y: Any, X: Any, n_features: int | None, columns: Names) -> Rows
     values = values.reshape(-1)
     _require_moderate_or_missing("y", values)
     features = checked_features(X, len(values), "value of y", n_features, columns)
-    if is_pandas(y) and is_pandas(X) and not index_of(X).equals(index_of(y)):
+    is_one_row = len(values) == 1 < features.shape[1] and np.ndim(X) == 1
+    if is_pandas(y) and is_pandas(X) and not is_one_row and not index_of(X).equals(index_of(y)):
         raise ValueError("X and y have different indexes; align them, as with X.reindex(y.index)")
-    names = columns or (column_names(X) if features.shape[1] else None)
+    names = columns or (row_names(X) if is_one_row else column_names(X)) or None
     name = y.name if is_pandas(y) and y.ndim == 1 else None
     return Rows(values, features, names, index_of(y), name)
 
@@ -50,15 +51,18 @@ def checked_features(X: Any, n: int, each: str, n_features: int | None, columns:
         return np.empty((n, n_features or 0))
     if n_features == 0:
         raise ValueError("this forecaster has learnt without X, so it cannot take X now")
+    names = column_names(X)
     if n == 1 and given.ndim < 2:
-        given = given.reshape(1, -1)
+        given, names = given.reshape(1, -1), row_names(X) if given.size > 1 else None
+    elif given.ndim == 0:
+        raise ValueError(f"X must hold the features, not {X!r}; for steps ahead, pass horizon=")
     rows = points("X", given, n_features)
     if len(rows) != n:
         raise ValueError(f"X must have {n} rows, one for each {each}, not {len(rows)}")
     if rows.shape[1] > MOST_FEATURES:
         raise ValueError(f"X has {rows.shape[1]:,} columns; the limit is {MOST_FEATURES}")
     _require_moderate_or_missing("X", rows)
-    return in_known_order("X", rows, column_names(X), columns, stacklevel=4)
+    return in_known_order("X", rows, names, columns, stacklevel=4)
 
 
 def checked_horizon(horizon: Any) -> int:

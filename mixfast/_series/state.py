@@ -15,8 +15,8 @@ from mixfast._lib.archive import require
 _WITH_NAN = {"paths", "latest"}
 _SIZES = {
     *("count", "variance", "step_variance", "n_quiet", "first_step", "noise", "deviation", "unit"),
-    *("losses", "widths", "counts", "growths", "recent", "terms", "n_settled", "kept"),
-    *("turbulence", "recent_noise", "recent_change", "surprise"),
+    *("losses", "widths", "counts", "growths", "recent", "terms", "n_settled"),
+    *("turbulence", "recent_noise", "recent_change", "surprise", "largest_step", "presence"),
 }
 
 

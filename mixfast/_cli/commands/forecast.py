@@ -98,6 +98,8 @@ def _columns(arguments: argparse.Namespace) -> Columns:
 def _resumed(arguments: argparse.Namespace, path: Path) -> tuple[Forecaster, Columns]:
     forecaster, stored = load_forecaster(path)
     columns = stored or _columns(arguments)
+    if stored is None and forecaster.feature_names:
+        columns.features = list(forecaster.feature_names)
     asked = Columns(
         arguments.target or columns.target,
         options.column_list(arguments.features) or columns.features,
@@ -143,8 +145,8 @@ class _Rows:
         features = np.concatenate([*self._waiting, unknown])[: self.horizon, 1:]
         for first in np.flatnonzero(np.isnan(features).any(axis=1))[:1]:
             self.notes.append(
-                f"from step {first + 1} on, the features are not known, so the forecast does "
-                "without them. To give them, add rows whose target is empty"
+                f"a feature is not known at step {first + 1}, so from there on the forecast does "
+                "without. Future features go in last rows whose target is empty"
             )
         return features
 

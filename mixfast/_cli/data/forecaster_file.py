@@ -19,6 +19,8 @@ class Columns:
     def __post_init__(self) -> None:
         if self.target.strip().casefold() in map(str.casefold, self.features):
             raise ValueError("the target cannot be its own feature; its earlier values are used")
+        if len(set(map(str.casefold, self.features))) < len(self.features):
+            raise ValueError("--features names a column twice")
 
     @property
     def names(self) -> list[str]:

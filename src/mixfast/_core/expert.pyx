@@ -74,7 +74,7 @@ cdef class LeastSquares(Predictor):
             scale += 1
             centre, factor = self.centre(scale), 1 / self.size(scale) if scale.first_step else 0
             for j in range(self.feature_lags.shape[0]):
-                value = self.series.feature(view, k, view.time - self.feature_lags[j])
+                value = self.series.feature(view.features, k, view.time - self.feature_lags[j])
                 if isnan(value):
                     return False
                 # A feature's first change will be its unit.

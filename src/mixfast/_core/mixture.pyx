@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t
 
 from mixfast._core.predictor cimport Predictor
 from mixfast._core.probes cimport Probes
-from mixfast._core.series cimport View, clipped
+from mixfast._core.series cimport View
 from mixfast._core.shocks cimport Shocks
 from mixfast._core.standings cimport N_BANDS, Blend, Standings, Terms, growth_at, width_at
 from mixfast._core.team cimport Baselines, Team, place
@@ -47,23 +47,22 @@ cdef class Mixture(Team):
 
     cdef int look(self, const double* features) except -1 nogil:
         cdef int64_t time = self.series.time
-        self.stride = self.shocks.threshold()
+        self.stride = max(self.shocks.threshold(), 2 * self.series.scales.largest_step)
         Team.look(self, features)
         self.standings.settle(time - self.current.origin + 1, self.terms)
         if time == self.current.origin:
-            self.start_rollout()
+            self.start_rollout(features)
         self.next = self.standings.blend(&self.current, time, self.terms)
         return self.baselines.look(features)
 
-    cdef void start_rollout(self) noexcept nogil:
+    cdef void start_rollout(self, const double* features) noexcept nogil:
         cdef int64_t time = self.series.time
         cdef double last = self.series.at(time - 1)[0], total = 0, variance
         cdef double* forecast
         cdef Py_ssize_t k
         for k in range(self.size):
             forecast = place(&self.current, k, time)
-            if not (<Predictor> self.members[k]).uses_features:
-                forecast[0] = last + clipped(forecast[0] - last, self.stride)
+            forecast[0] = self.within_stride(k, last, forecast[0], time, features)
             variance = (<Predictor> self.members[k]).variance
             total += self.terms[0].weights[k] * (self.variance if isnan(variance) else variance)
         self.deviation = self.series.unit()
@@ -93,7 +92,7 @@ cdef class Mixture(Team):
             if time < now + 4:
                 kept *= persistence
             # The interval holds both the shock's staying and its going.
-            half += fabs(self.shocks.now.jump) * max(kept, 1 - kept)
+            half += fabs(self.shocks.now.jump) * max(fabs(kept), 1 - kept)
             out[0] = self.as_given(blend.mean, kept) if self.n_values > 1 else NAN
             out[1], out[2] = out[0] - half, out[0] + half
             out += 3

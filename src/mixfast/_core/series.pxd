@@ -1,4 +1,4 @@
-from libc.math cimport sqrt
+from libc.math cimport isnan, sqrt
 from libc.stdint cimport int64_t
 
 
@@ -8,11 +8,13 @@ cdef struct Scale:
     double level, variance
     # The extremes, which slowly give way to the level.
     double lowest, highest
-    # The mean square of the changes from one value to the next.
-    double step_variance
+    # Of the changes from one value to the next: the mean square, and the largest, which fades.
+    double step_variance, largest_step
     double last
     # How many changes in a row were far smaller than usual.
     double n_quiet
+    # For a feature, the share of the latest rows in which it was known.
+    double presence
     # The first value and the first change, which make a frame that does not move.
     double origin, first_step
 
@@ -33,6 +35,8 @@ cdef class Series:
     cdef int64_t start
     # The most rows between two events that may be part of a pattern.
     cdef int64_t patience
+    # A feature of no more presence than this is not waited for: its level stands in for it.
+    cdef double least_presence
     # Both have a row for the series and then one for each feature. `values` is a ring.
     cdef double[:, ::1] values
     cdef Scale* scales
@@ -40,7 +44,7 @@ cdef class Series:
     cdef void push(self, double value, const double* features) noexcept nogil
     cdef bint measure(self, double value) noexcept nogil
     cdef void restart(self, double value) noexcept nogil
-    cdef bint has_jump_in(self, const double* features) noexcept nogil
+    cdef double excitement(self, const double* features, int64_t time) noexcept nogil
 
     cdef inline double unit(self) noexcept nogil:
         return sqrt(self.scales.step_variance)
@@ -53,10 +57,15 @@ cdef class Series:
             return self.values[0, time & (self.capacity - 1)]
         return view.path[(time - view.origin) & view.mask]
 
-    cdef inline double feature(self, const View* view, Py_ssize_t k, int64_t time) noexcept nogil:
+    cdef inline double feature(self, const double* features, Py_ssize_t k,
+                               int64_t time) noexcept nogil:
+        """`features` has a row for each time from the end of the record on."""
         if time < self.time:
             return self.values[1 + k, time & (self.capacity - 1)]
-        return view.features[(time - self.time) * self.n_features + k]
+        cdef double value = features[(time - self.time) * self.n_features + k]
+        if isnan(value) and self.scales[1 + k].presence <= self.least_presence:
+            return self.scales[1 + k].level
+        return value
 
 
 cdef inline double clipped(double value, double bound) noexcept nogil:

@@ -14,13 +14,11 @@ cdef double REACH = 10
 cdef double QUIET = 0.03, SILENT = 1e-6
 # Smaller changes count as none, since their squares would underflow.
 cdef double LEAST_STEP = 1e-140
-# A change in a feature of this many usual ones is a jump.
-cdef double JUMP = 4
 
 
 cdef inline Scale new_scale(double value) noexcept nogil:
     return Scale(count=1, level=value, variance=0, lowest=value, highest=value, step_variance=0,
-                 last=value, n_quiet=0, origin=value, first_step=0)
+                 largest_step=0, last=value, n_quiet=0, presence=0, origin=value, first_step=0)
 
 
 cdef inline bint is_too_wide(Scale* scale, double step, double patience) noexcept nogil:
@@ -55,6 +53,7 @@ cdef bint measure(Scale* scale, double value, double patience) noexcept nogil:
     # Later values weigh more, so that an early outlier fades as the square of the time.
     rate = 2 / (scale.count + 1)
     scale.level += rate * deviation
+    scale.largest_step = max(fabs(step), scale.largest_step * (1 - rate / 4))
     scale.lowest = min(value, scale.lowest + rate / 4 * (scale.level - scale.lowest))
     scale.highest = max(value, scale.highest + rate / 4 * (scale.level - scale.highest))
     scale.variance = max((1 - rate) * (scale.variance + rate * deviation**2), LEAST_STEP**2)
@@ -66,9 +65,11 @@ cdef bint measure(Scale* scale, double value, double patience) noexcept nogil:
 cdef class Series:
     """A ring of the latest rows. A gap holds whatever the caller fills it with."""
 
-    def __cinit__(self, Py_ssize_t longest_lag, Py_ssize_t n_features, int64_t patience=0):
+    def __init__(self, Py_ssize_t longest_lag, Py_ssize_t n_features, int64_t patience=0,
+                 double least_presence=1):
         cdef Py_ssize_t k
         self.n_features, self.start, self.patience = n_features, -1, patience
+        self.least_presence = least_presence
         self.capacity = 1 << int(longest_lag + 4).bit_length()
         self.values = np.zeros((1 + n_features, self.capacity))
         self.scales = <Scale*> PyMem_Malloc((1 + n_features) * sizeof(Scale))
@@ -82,21 +83,26 @@ cdef class Series:
         PyMem_Free(self.scales)
 
     cdef void push(self, double value, const double* features) noexcept nogil:
-        """Append a row, and measure its features. A missing feature keeps its last value."""
+        """Append a row, and measure its features. The level stands in for a missing one."""
         cdef Py_ssize_t k, place = self.time & (self.capacity - 1)
+        cdef double feature, presence
+        cdef Scale* scale
         if not isnan(value):
             self.values[0, place] = value
             if self.start < 0:
                 self.start = self.time
         for k in range(1, 1 + self.n_features):
-            if not isnan(features[k - 1]):
-                if self.scales[k].count == 0:
-                    self.values[k, :] = features[k - 1]
+            feature, scale = features[k - 1], &self.scales[k]
+            presence = scale.presence if scale.count or isnan(feature) else 1
+            if not isnan(feature):
+                if scale.count == 0:
+                    self.values[k, :] = feature
                 # Later on, a feature that is quiet between rare events must keep its scale.
-                if self.scales[k].count > 64:
-                    self.scales[k].n_quiet = 0
-                measure(&self.scales[k], features[k - 1], 0)
-            self.values[k, place] = self.scales[k].last
+                if scale.count > 64:
+                    scale.n_quiet = 0
+                measure(scale, feature, 0)
+            scale.presence = presence + 0.03 * ((0 if isnan(feature) else 1) - presence)
+            self.values[k, place] = scale.level if isnan(feature) else feature
         self.time += 1
 
     cdef bint measure(self, double value) noexcept nogil:
@@ -106,12 +112,15 @@ cdef class Series:
         self.scales[0] = new_scale(value)
         self.values[0, :] = value
 
-    cdef bint has_jump_in(self, const double* features) noexcept nogil:
+    cdef double excitement(self, const double* features, int64_t time) noexcept nogil:
+        """How many times further than usual the features may move the series at this time."""
+        cdef double most = 1, change
         cdef Py_ssize_t k
-        for k in range(1, 1 + self.n_features):
-            if (features[k - 1] - self.scales[k].last)**2 > JUMP**2 * self.scales[k].step_variance:
-                return True
-        return False
+        for k in range(self.n_features):
+            change = fabs(self.feature(features, k, time) - self.feature(features, k, time - 1))
+            if change > 0:
+                most = max(most, change / (2 * sqrt(self.scales[1 + k].step_variance) + LEAST_STEP))
+        return min(most, 1e30)
 
     def get_state(self):
         scales = [self.scales[k] for k in range(1 + self.n_features)]

@@ -7,16 +7,15 @@ own dynamics carry on, is put back.
 
 from libc.math cimport fabs, sqrt
 
+from mixfast._core.series cimport clipped
+
 # In usual changes. A third of it will do for an error of 30 predictive deviations.
 cdef double THRESHOLD = 16
-# A shock of fewer thresholds than this may be part of a pattern.
-cdef double MODERATE = 20
+# In thresholds, the largest jump that passes as part of a pattern: if it repeats the last level
+# shift, and if it falls in the first season.
+cdef double LARGEST_REPEAT = 20, LARGEST_SEASONAL = 200
 # After more shocks in a row than this, the series has a new scale.
 cdef int64_t MOST_IN_A_ROW = 4
-
-
-cdef inline double fraction(double share) noexcept nogil:
-    return min(max(share, 0), 1)
 
 
 cdef class Shocks:
@@ -30,7 +29,7 @@ cdef class Shocks:
 
     cdef double persistence(self) noexcept nogil:
         """The share of the shock that is held which the next value is expected to keep."""
-        return (0.5 * fraction(self.now.response) + self.now.kept) / (0.5 + self.now.n_settled)
+        return (0.5 * clipped(self.now.response, 1) + self.now.kept) / (0.5 + self.now.n_settled)
 
     cdef bint is_shock(self, double error, double deviation, double least_miss,
                        const double* features) noexcept nogil:
@@ -38,13 +37,16 @@ cdef class Shocks:
         cdef double size = fabs(error), threshold = self.threshold()
         if not size > min(max(30 * deviation, threshold / 3), threshold):
             return False
-        if self.series.scales.count < 8 or self.series.has_jump_in(features):
+        cdef double excitement = self.series.excitement(features, self.series.time)
+        if self.series.scales.count < 8 or (excitement > 1 and size < excitement * threshold):
             return False
         if fabs(error + self.now.last_shift) < size / 4:
             return True
-        cdef bint may_recur = (self.series.time - self.series.start <= self.longest_period
-                               or fabs(error - self.now.last_shift) < size / 4)
-        return not (least_miss < size / 4 or (may_recur and size < MODERATE * threshold))
+        if least_miss < size / 4:
+            return False
+        if self.series.time - self.series.start <= self.longest_period:
+            return size > LARGEST_SEASONAL * threshold
+        return fabs(error - self.now.last_shift) > size / 4 or size > LARGEST_REPEAT * threshold
 
     cdef bint hold(self, double error, double response) noexcept nogil:
         """Returns False if there have been too many to hold."""
@@ -62,7 +64,7 @@ cdef class Shocks:
         cdef double as_spike = fabs(error), as_shift = fabs(error - jump)
         cdef double as_innovation = fabs(error - now.response * jump)
         cdef double as_either = min(as_spike, as_shift)
-        now.kept = 0.9 * now.kept + fraction(error / jump)
+        now.kept = 0.9 * now.kept + clipped(error / jump, 1)
         now.n_settled, now.jump = 0.9 * now.n_settled + 1, 0
         if min(as_either, as_innovation) > self.threshold():
             return error

@@ -106,6 +106,8 @@ cdef class Standings:
         cdef double* weights = terms[band].weights
         cdef double least = least_of(losses, self.size), total = 0, weight
         cdef double trust = self.counts[band] / (self.counts[band] + 2) if band else 1
+        # A few values justify no path, so the last value takes over where nothing was scored.
+        cdef double caution = max(1 - self.counts[0] / 16, 0)
         cdef Py_ssize_t k
         for k in range(self.size):
             weight = (least + TINY) / (losses[k] + TINY)
@@ -116,7 +118,8 @@ cdef class Standings:
         for k in range(self.size):
             weights[k] *= trust / total
             if band:
-                weights[k] += (1 - trust) * terms[band - 1].weights[k]
+                weights[k] += (1 - trust) * (1 - caution) * terms[band - 1].weights[k]
+        weights[0] += (1 - trust) * caution
 
     cdef Blend blend(self, const Rollout* rollout, int64_t time, const Terms* terms) noexcept nogil:
         cdef Py_ssize_t k, band = band_of(time - rollout.origin + 1)
@@ -157,12 +160,14 @@ cdef class Standings:
         # Early errors fade as the cube of the time.
         cdef double rate = share * max(3 / (count + 2 * share), LOSS_RATE)
         cdef double most = MOST_LOSS * max(least, TINY) if count > 4 else 1e30
+        # The cap must leave a true measure of doing without the best predictors.
+        cdef double plainest = losses[0]
         cdef double factor = most / max(square, most * unit**2)
         for k in range(self.size):
             loss = (value - place(rollout, k, time)[0])**2
             # A predictor that had no forecast counts as a little worse than the blend.
             loss = factor * (1.2 * square if isnan(loss) else loss)
-            loss = min(loss, 10 * most)
+            loss = min(loss, 10 * max(most, plainest))
             losses[k] += rate * (loss - losses[k])
             recent[k] += max(rate, share * RECENT_RATE) * (loss - recent[k])
         # Once something has been learnt, the old errors would hide who learnt it. A calm spell, in

@@ -21,6 +21,8 @@ cdef class Team:
     # The most that a path may move in one step.
     cdef double stride
 
+    cdef double within_stride(self, Py_ssize_t k, double before, double forecast, int64_t time,
+                              const double* features) noexcept nogil
     cdef void extend(self, Rollout* rollout, Py_ssize_t k, int64_t time,
                      const double* features) noexcept nogil
     cdef int look(self, const double* features) except -1 nogil

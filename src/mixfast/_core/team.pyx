@@ -9,6 +9,9 @@ from mixfast._core.series cimport clipped
 
 import numpy as np
 
+# It keeps the square of any path finite.
+cdef double LONGEST_STRIDE = 1e105
+
 
 cdef inline View view_of(const Rollout* rollout, Py_ssize_t k, int64_t time,
                          const double* features) noexcept nogil:
@@ -26,12 +29,19 @@ cdef class Team:
             raise MemoryError
         for k, predictor in enumerate(self.predictors.values()):
             self.members[k] = <void*> <Predictor?> predictor
-        self.paths, self.stride = np.zeros((2, self.size, length)), 1e101
+        self.paths, self.stride = np.zeros((2, self.size, length)), LONGEST_STRIDE
         self.current = Rollout(0, &self.paths[0, 0, 0], length, length - 1)
         self.ahead = Rollout(0, &self.paths[1, 0, 0], length, length - 1)
 
     def __dealloc__(self):
         PyMem_Free(self.members)
+
+    cdef double within_stride(self, Py_ssize_t k, double before, double forecast, int64_t time,
+                              const double* features) noexcept nogil:
+        cdef double stride = self.stride
+        if fabs(forecast - before) > stride and (<Predictor> self.members[k]).uses_features:
+            stride = min(stride * self.series.excitement(features, time), LONGEST_STRIDE)
+        return before + clipped(forecast - before, stride)
 
     cdef void extend(self, Rollout* rollout, Py_ssize_t k, int64_t time,
                      const double* features) noexcept nogil:
@@ -39,8 +49,8 @@ cdef class Team:
         cdef View view = view_of(rollout, k, time, features)
         cdef double before = place(rollout, k, time - 1)[0], forecast = NAN
         if not isnan(before):
-            forecast = before + clipped((<Predictor> self.members[k]).later(&view) - before,
-                                        self.stride)
+            forecast = (<Predictor> self.members[k]).later(&view)
+            forecast = self.within_stride(k, before, forecast, time, features)
         place(rollout, k, time)[0] = forecast
 
     cdef int look(self, const double* features) except -1 nogil:
