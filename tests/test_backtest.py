@@ -124,15 +124,16 @@ def test_a_kernel_expert_against_batch_gaussian_process_regression(isa):
 
 def test_a_smoother_settles_on_damped_holt_winters():
     y = np.tile([3.0, 0, 1, 7], 300) + noise(1200).cumsum()
-    level, slope, profile, expected = 0, 0, np.zeros(4), []
+    level, slope, residual, profile, expected = 0, 0, 0, np.zeros(4), []
     for i, value in enumerate(y):
-        expected.append(
-            [level + s * slope + profile[(i + k) % 4] for k, s in enumerate([0.9, 1.71])]
-        )
-        error = value - expected[-1][0]
+        fitted = level + np.array([0.9, 1.71]) * slope + profile[[i % 4, (i + 1) % 4]]
+        expected.append(fitted + residual * np.array([0.8, 0.64]))
+        error = value - fitted[0]
+        residual = (residual + error) / 2
         level, slope = level + 0.9 * slope + 0.5 * error, 0.9 * slope + 0.05 * error
         profile[i % 4] += 0.1 * error
-    found = forecasts_of(lambda series: Smoother(series, [4], 0.5, 0.1, 0.2, 0.9), y, 2)
+        profile[i % 4 - 1] += 0.3 * ((profile[i % 4 - 2] + profile[i % 4]) / 2 - profile[i % 4 - 1])
+    found = forecasts_of(lambda series: Smoother(series, [4], 0.5, 0.1, 0.2, 0.9, 0.3, 0.8), y, 2)
     assert_allclose(found[-100:], expected[-100:], atol=1e-8)
 
 

@@ -83,6 +83,28 @@ def test_a_stored_rls_model_still_opens_and_continues(suffix):
     assert_close(model.update(x, np.column_stack([y, x[:, 0]]))[:, 1], x[:, 0], 0.01)
 
 
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+def test_a_stored_forecaster_still_opens_and_continues(suffix):
+    """It has a season, a feature, dates and a level shift, and stopped in a gap."""
+    path = STORED / f"forecaster-1.{suffix}"
+    p = mf.load(path) if suffix == "npz" else pickle.loads(path.read_bytes())
+    assert (p.n_seen, p.n_values, p.n_shocks, p.feature_names) == (60, 58, 1, ("x",))
+    ahead = p.predict(3, [1, 0, -1])
+    assert str(ahead.mean.index[0]) == "2020-03-01 00:00:00+01:00"
+    expected = [
+        1001.00001671,
+        1000.9999804,
+        1000.99990424,
+        1001.03481634,
+        1001.09898076,
+        1001.13267861,
+    ]
+    assert_close([*ahead.mean, *ahead.high], expected, 1e-7)
+    x = np.random.default_rng(1).normal(size=200)
+    y = 1000 + x + np.arange(60, 260) % 4
+    assert np.abs(p.update(y, x) - y)[100:].max() < 0.2
+
+
 def test_a_result_of_format_one_still_opens():
     result = mf.load(STORED / "simulation-1.npz")
     assert (result.t.tolist(), result.error_k.shape, result.seed) == ([1, 100], (2, 2), 7)
@@ -154,10 +176,7 @@ def places(value):
 ODD = [None, True, -1, 0, 1, 3, 15, 64, 2**31, 2**70, 0.5, 1e-300, 1e300, "tree", "window", [], {}]
 
 
-@settings(max_examples=360)
-@given(st.sampled_from([*MODELS, "rls", "simulation"]), st.randoms(use_true_random=False))
-@pytest.mark.filterwarnings("ignore:with lam=", "ignore:alpha / sample_weight")
-def test_any_edit_gives_a_model_or_a_clear_error(tmp_path_factory, name, random):
+def loaded_after_an_edit(name, tmp_path_factory, random):
     header, arrays = parts(STORED / f"{name}-1.npz")
     if random.random() < 0.55:
         container, key = random.choice(list(places(header)))
@@ -166,7 +185,7 @@ def test_any_edit_gives_a_model_or_a_clear_error(tmp_path_factory, name, random)
             del container[key]
     else:
         array = arrays[key := random.choice(sorted(arrays))]
-        if random.random() < 0.7:
+        if random.random() < 0.7 and array.size:
             values = [-1, 0, 1, 7, 2**30] + [np.nan, 0.5, 1e300] * (array.dtype.kind == "f")
             array.flat[random.randrange(array.size)] = random.choice(values)
         else:
@@ -176,9 +195,17 @@ def test_any_edit_gives_a_model_or_a_clear_error(tmp_path_factory, name, random)
     path = tmp_path_factory.getbasetemp() / "edited.npz"
     rewrite(path, header, arrays)
     try:
-        loaded = mf.load(path)
+        return mf.load(path)
     except ValueError as error:
         assert str(error).startswith(f"cannot load {path}: ")
+        return None
+
+
+@settings(max_examples=360)
+@given(st.sampled_from([*MODELS, "rls", "simulation"]), st.randoms(use_true_random=False))
+@pytest.mark.filterwarnings("ignore:with lam=", "ignore:alpha / sample_weight")
+def test_any_edit_gives_a_model_or_a_clear_error(tmp_path_factory, name, random):
+    if (loaded := loaded_after_an_edit(name, tmp_path_factory, random)) is None:
         return
     if name == "simulation":
         assert loaded.error_total.shape[1] == len(loaded.t)
@@ -191,3 +218,13 @@ def test_any_edit_gives_a_model_or_a_clear_error(tmp_path_factory, name, random)
         x, y = sample(300, MODELS[name][2])
         x = np.clip(x, *loaded.domain)
         assert np.isfinite(loaded.update(x, y)).all()
+
+
+@settings(max_examples=200)
+@given(st.randoms(use_true_random=False))
+def test_any_edit_gives_a_forecaster_or_a_clear_error(tmp_path_factory, random):
+    if (p := loaded_after_an_edit("forecaster", tmp_path_factory, random)) and p.n_seen:
+        x, y = sample(100, 1)
+        with contextlib.suppress(ValueError):
+            assert np.isfinite(p.predict(20, x[:20]).high).all()
+            assert np.isfinite(p.update(y, x)[2:]).all()

@@ -25,4 +25,6 @@ class Smoother(Predictor):
         slope_rate: float,
         season_rate: float,
         damping: float,
+        blur: float = 0,
+        memory: float = 0,
     ) -> None: ...

@@ -4,6 +4,7 @@ pandas is imported only once the user has passed one of its objects.
 """
 
 import dataclasses
+import importlib.util
 import json
 import re
 import sys
@@ -48,7 +49,7 @@ class Labels:
     kind: str
     latest: list[int]
     # The frequency if the index states one, and for dates their unit and time zone.
-    frequency: Any = None
+    frequency: str | None = None
     unit: str | None = None
     zone: str | None = None
     index_name: str | None = None
@@ -120,11 +121,13 @@ class Labels:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Labels":
         labels = cls(**state)
-        texts = [each for key, each in state.items() if key not in ("latest", "frequency")]
+        texts = [each for key, each in state.items() if key != "latest"]
         require(all(isinstance(each, str | None) for each in texts), "the labels' names as text")
         require(labels.kind in ("dates", "periods", "integers", "other"), "a kind of label")
         is_list = isinstance(labels.latest, list) and (labels.latest or labels.kind == "other")
         require(is_list and all(type(each) is int for each in labels.latest), "the latest labels")
+        if importlib.util.find_spec("pandas"):
+            labels.following(1)
         return labels
 
 

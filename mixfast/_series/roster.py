@@ -60,6 +60,9 @@ def _predictors(make: "_Maker", options: Options) -> dict[str, Predictor]:
     if periods:
         rows["seasonal"] = make.linear(options.long_lags, feature_lags=[0, 1], forget=0.9995)
         rows["seasonal_trend"] = Smoother(series, periods, 0.5, 0.01, 0.2, 0.98)
+        # Neighbouring rows of a long cycle are alike.
+        blur = 0.5 if periods[0] >= 24 else 0
+        rows["seasonal_steady"] = Smoother(series, periods, 0.03, 0.01, 0.35, 0.9999, blur, 0.9)
         rows["seasonal_level"] = Smoother(series, periods, 0.05, 0, 0.1, 0)
     return rows | {f"repeat_{period}": Repeat(series, period) for period in periods}
 

@@ -61,7 +61,7 @@ cdef class Repeat(Predictor):
 
 
 cdef struct Smoothed:
-    double count, level, slope
+    double count, level, slope, residual
     int64_t time
 
 
@@ -69,20 +69,22 @@ cdef class Smoother(Predictor):
     """Exponential smoothing of a level, a damped slope, and a profile for each season.
 
     Each part starts as a plain average, and settles at its rate. `damping` is below 1, and
-    `periods` increase.
+    `periods` increase. Once a cycle, a profile's entry moves by `blur` towards its neighbours.
+    The latest errors are added to a forecast, and fade by the factor `memory` at each step.
     """
 
     cdef Smoothed now
-    cdef double level_rate, slope_rate, season_rate, damping
+    cdef double level_rate, slope_rate, season_rate, damping, blur, memory
     cdef int64_t[::1] periods
     cdef double[::1] profiles
 
     def __init__(self, Series series, periods, double level_rate, double slope_rate,
-                 double season_rate, double damping):
+                 double season_rate, double damping, double blur=0, double memory=0):
         super().__init__(series)
         self.periods, self.profiles = np.array(periods, np.int64), np.zeros(sum(periods))
         self.level_rate, self.slope_rate = level_rate, slope_rate
         self.season_rate, self.damping = season_rate, damping
+        self.blur, self.memory = blur, memory
 
     cdef inline double trend(self, int64_t time) noexcept nogil:
         cdef double steps = time - self.now.time, damping = self.damping
@@ -90,22 +92,29 @@ cdef class Smoother(Predictor):
             steps = damping if steps == 1 else damping * (1 - pow(damping, steps)) / (1 - damping)
         return self.now.level + steps * self.now.slope
 
-    cdef double later(self, const View* view) noexcept nogil:
-        cdef double forecast = self.trend(view.time)
+    cdef inline double fitted(self, int64_t time) noexcept nogil:
+        cdef double value = self.trend(time)
         cdef Py_ssize_t k, first = 0
         for k in range(self.periods.shape[0]):
-            forecast += self.profiles[first + view.time % self.periods[k]]
+            value += self.profiles[first + time % self.periods[k]]
             first += self.periods[k]
+        return value
+
+    cdef double later(self, const View* view) noexcept nogil:
+        cdef double forecast = self.fitted(view.time)
+        if self.memory:
+            forecast += self.now.residual * pow(self.memory, view.time - self.now.time)
         return forecast if self.now.count else NAN
 
     cdef void learn(self, const View* view, double value, double doubt) noexcept nogil:
-        cdef double count = self.now.count, error = value - self.later(view), rate
+        cdef double count = self.now.count, error = value - self.fitted(view.time), rate
         cdef Py_ssize_t k, first = 0
         cdef int64_t period, shortest = self.periods[0] if self.periods.shape[0] else 0
         if count == 0:
             self.now.level = value
         else:
             self.now.level = self.trend(view.time)
+            self.now.residual += (error - self.now.residual) / 2
             # Until a season has passed, the error is put down to the profile alone.
             if count >= shortest:
                 rate = max(self.level_rate, 1 / (count - shortest + 2))
@@ -122,11 +131,17 @@ cdef class Smoother(Predictor):
                         rate /= 2
                     self.profiles[first + view.time % period] += rate * error
                     error *= 1 - rate
+                    if self.blur and count >= 2 * period:
+                        self.smooth(&self.profiles[first], view.time + period - 1, period)
                 first += period
         self.now.count, self.now.time = count + 1, view.time
 
+    cdef inline void smooth(self, double* profile, int64_t time, int64_t period) noexcept nogil:
+        cdef double between = (profile[(time - 1) % period] + profile[(time + 1) % period]) / 2
+        profile[time % period] += self.blur * (between - profile[time % period])
+
     cdef void restart(self) noexcept nogil:
-        self.now = Smoothed(0, 0, 0, 0)
+        self.now = Smoothed(0, 0, 0, 0, 0)
         self.profiles[:] = 0
 
     def get_state(self):

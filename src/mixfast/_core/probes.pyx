@@ -14,7 +14,7 @@ import numpy as np
 
 # By tier: a probe's steps, how many may run at once, and the least mean time between two.
 cdef Py_ssize_t[N_TIERS] LENGTHS = [12, 48, 384], COUNTS = [12, 9, 3]
-cdef double[N_TIERS] INTERVALS = [1, 6, 96]
+cdef double[N_TIERS] INTERVALS = [1, 8, 128]
 # The intervals grow by their first length every so many rows, up to this factor.
 cdef double THINNING_TIME = 192, MOST_THINNING = 16
 cdef double GOLDEN_RATIO = 0.6180339887498949
