@@ -71,3 +71,16 @@ def test_time_and_memory_are_flat(race, report):
         detail=f"{1e6 * best['old'] / len(y):.1f} µs",
     )
     report("Forecaster, memory after 1e6 rows", held / 1e6, at_most=2, unit=" MB")
+
+
+@pytest.mark.parametrize("name", SEASONS)
+def test_the_defaults_against_the_baselines(name, benchmark, report):
+    options = {"horizon": 12, "warmup": 112}
+    scores = benchmark.pedantic(mf.backtest, (mf.Forecaster(), real(name)), options).scores
+    for step in forecasters.STEPS:
+        own, last, linear = (each[step] for each in scores.mse.values())
+        report(
+            f"{name}, no season, squared error over linear RLS's, step {step + 1}",
+            own / linear,
+            detail=f"last value {last / linear:.3g}x, coverage {scores.coverage[step]:.1%}",
+        )
