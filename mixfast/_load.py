@@ -8,13 +8,13 @@ from mixfast._learner.learner import KernelLearner
 from mixfast._learner.rls import KernelRLS
 from mixfast._learner.stored import from_document
 from mixfast._lib import archive
-from mixfast._series.forecaster import forecaster_from
+from mixfast._series.forecaster import Forecaster
 from mixfast._study.result import result_from_document
 
 _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "learner": functools.partial(from_document, KernelLearner),
     "rls": functools.partial(from_document, KernelRLS),
-    "forecaster": forecaster_from,
+    "forecaster": functools.partial(from_document, Forecaster),
     "simulation": result_from_document,
 }
 

@@ -256,6 +256,7 @@ def test_bad_options(options, message):
         (lambda p: p.update([1, 2], [1, 2, 3]), "X must have 2 rows"),
         (lambda p: p.update([1, 2], np.ones((2, 2))), r"shape \(n, 1\)"),
         (lambda p: p.update(pd.Series([1, 2]), pd.Series([1, 2], [1, 2])), "different indexes"),
+        (lambda p: p.update(pd.Series([1, 2], INDEXES["days"][1::-1]), [1, 2]), "must increase"),
         (lambda p: p.predict(2), "needs X, with a row for each step"),
         (lambda p: p.predict(0, []), "horizon must be at least 1"),
         (lambda p: p.predict(10**9), "horizon must be at most"),

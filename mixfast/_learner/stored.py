@@ -1,4 +1,4 @@
-"""What every public learner shares: options, a model behind a lock, and their stored form."""
+"""What learners and the forecaster share: options, a model behind a lock, and a stored form."""
 
 import json
 from typing import Any, ClassVar
@@ -16,13 +16,14 @@ def option(name: str) -> Any:
     return property(lambda self: getattr(self._options, name), doc="As given. Read-only.")
 
 
-class StoredLearner(PickledByPublicName):
+class StoredModel(PickledByPublicName):
     """A subclass names its kind of file, and the classes of its options and its model.
 
-    The options are a dataclass with a `kernel`. The model has `dim`, `get_state` and `from_state`.
+    The options are a dataclass. The model has `dim`, `get_state` and `from_state`.
     """
 
     _KIND: ClassVar[str]
+    _NOUN: ClassVar[str]
     _OPTIONS: ClassVar[Any]
     _MODEL: ClassVar[Any]
 
@@ -40,14 +41,46 @@ class StoredLearner(PickledByPublicName):
         path : str or path-like
             A file that is already there survives any failure.
         """
-        state = self.__getstate__()
-        document = {
-            "settings": state["settings"] | {"kernel": record_of(self._options.kernel)},
-            "model": state["model"],
-            "columns": state["columns"],
-            "metadata": json.dumps(self.metadata),
+        with self._lock:
+            contents = self._contents()
+        settings, metadata = self._to_record(contents["settings"]), json.dumps(self.metadata)
+        archive.write(path, self._KIND, contents | {"settings": settings, "metadata": metadata})
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return {"format": STATE_FORMAT, **self._contents(), "metadata": dict(self.metadata)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > STATE_FORMAT:
+            raise ValueError(f"this {self._NOUN} was stored by a newer mixfast; upgrade to load it")
+        StoredModel.__init__(self, self._OPTIONS(**state["settings"]))
+        if state["model"] is not None:
+            self._model = self._MODEL.from_state(self._options, state["model"])
+        self._columns = stored_names(state["columns"], self._model and self._model.dim)
+        self.metadata = {**state["metadata"]}
+
+    def _contents(self) -> dict[str, Any]:
+        """Plain values and arrays only, so that a pickle does not depend on private classes."""
+        return {
+            "settings": dict(vars(self._options)),
+            "model": self._model and self._model.get_state(),
+            "columns": self._columns and list(self._columns),
         }
-        archive.write(path, self._KIND, document)
+
+    @staticmethod
+    def _to_record(settings: dict[str, Any]) -> dict[str, Any]:
+        """The settings as JSON values."""
+        return settings
+
+    @staticmethod
+    def _from_record(record: dict[str, Any]) -> dict[str, Any]:
+        return record
+
+
+class StoredLearner(StoredModel):
+    """Its options have a `kernel`."""
+
+    _NOUN = "learner"
 
     def _repr_as(self, public: Any) -> str:
         defaults = public.__init__.__kwdefaults__
@@ -58,31 +91,23 @@ class StoredLearner(PickledByPublicName):
         ]
         return f"{public.__name__}({self._options.kernel!r}{''.join(changed)})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Plain values and arrays only, so that a pickle does not depend on private classes."""
-        with self._lock:
-            return {
-                "format": STATE_FORMAT,
-                "settings": dict(vars(self._options)),
-                "model": self._model and self._model.get_state(),
-                "columns": self._columns and list(self._columns),
-                "metadata": dict(self.metadata),
-            }
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > STATE_FORMAT:
-            raise ValueError("this learner was stored by a newer mixfast; upgrade to load it")
-        StoredLearner.__init__(self, self._OPTIONS(**state["settings"]))
-        if state["model"] is not None:
-            self._model = self._MODEL.from_state(self._options, state["model"])
-        self._columns = stored_names(state.get("columns"), self._model and self._model.dim)
-        self.metadata = {**state["metadata"]}
+        # Release 0.1.0 stored no column names.
+        super().__setstate__({"columns": None} | state)
+
+    @staticmethod
+    def _to_record(settings: dict[str, Any]) -> dict[str, Any]:
+        return settings | {"kernel": record_of(settings["kernel"])}
+
+    @staticmethod
+    def _from_record(record: dict[str, Any]) -> dict[str, Any]:
+        return record | {"kernel": kernel_from(record["kernel"])}
 
 
-def from_document(kind: type[StoredLearner], document: dict[str, Any]) -> StoredLearner:
+def from_document(kind: type[StoredModel], document: dict[str, Any]) -> StoredModel:
     """The inverse of `save`."""
-    options = document["settings"] | {"kernel": kernel_from(document["settings"]["kernel"])}
+    options = kind._from_record(document["settings"])
     state = {"settings": options, "metadata": json.loads(document["metadata"])}
-    learner = kind.__new__(kind)
-    learner.__setstate__(document | state | {"format": STATE_FORMAT})
-    return learner
+    stored = kind.__new__(kind)
+    stored.__setstate__(document | state | {"format": STATE_FORMAT})
+    return stored

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mixfast._lib.checks import Floats, count
 from mixfast._series.forecaster import Forecaster
-from mixfast._series.labels import Labels, labelled
+from mixfast._series.labels import Labels, labelled, require_increasing
 from mixfast._series.model import Model
 from mixfast._series.results import Backtest
 from mixfast._series.rows import Rows, checked_horizon, checked_level
@@ -130,6 +130,7 @@ class _Replay:
                 features=np.concatenate([waiting.features, rows.features]),
                 index=waiting.index.append(rows.index) if has_labels else None,
             )
+            require_increasing(rows.index)
         self.waiting = rows
 
     def run(self, is_last: bool) -> Backtest:
@@ -168,7 +169,7 @@ class _Replay:
 
     def _warmup(self, model: Model) -> int:
         lags = model.options.all_lags
-        usual = lags[-1] + 2 * (1 + len(lags) + model.n_features)
+        usual = lags[-1] + 2 * (1 + len(lags) + model.dim)
         return usual if self.warmup is None else self.warmup
 
 

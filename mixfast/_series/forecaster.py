@@ -1,7 +1,6 @@
-"""The public Forecaster: input checks, a lock and the stored form around a model."""
+"""The public Forecaster: input checks and a lock around a model."""
 
 import dataclasses
-import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,10 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._core.lock import Lock
-from mixfast._learner.stored import option
-from mixfast._lib import archive
-from mixfast._lib.columns import Names, stored_names
-from mixfast._pickle import PickledByPublicName
+from mixfast._learner.stored import StoredModel, option
+from mixfast._lib.columns import Names
 from mixfast._series.labels import Labels, labelled
 from mixfast._series.model import Model
 from mixfast._series.options import Options
@@ -25,10 +22,8 @@ from mixfast._series.rows import (
     checked_rows,
 )
 
-STATE_FORMAT = 1
 
-
-class Forecaster(PickledByPublicName):
+class Forecaster(StoredModel):
     """Forecast a series any number of steps ahead, with intervals and without tuning.
 
     It learns one row at a time, in constant time and memory. It blends kernel and linear
@@ -68,14 +63,18 @@ class Forecaster(PickledByPublicName):
     lags: int | tuple[int, ...] = option("lags")
     season: int | tuple[int, ...] | None = option("season")
 
+    _KIND = _NOUN = "forecaster"
+    _OPTIONS, _MODEL = Options, Model
+    _options: Options
+    _model: Model | None
+    _columns: Names
+    _lock: Lock
+
     def __init__(
         self, lags: int | Iterable[int] = 12, season: int | Iterable[int] | None = None
     ) -> None:
         given: Any = lags, season
-        self.metadata: dict[str, Any] = {}
-        self._options, self._lock = Options(*given), Lock()
-        self._model: Model | None = None
-        self._columns: Names = None
+        super().__init__(Options(*given))
         self._labels: Labels | None = None
 
     @property
@@ -155,60 +154,26 @@ class Forecaster(PickledByPublicName):
                     f"a forecast needs at least 2 values, and this forecaster has seen "
                     f"{self.n_values}; call update first"
                 )
-            n_features, labels = self._model.n_features, self._labels
+            n_features, labels = self._model.dim, self._labels
             features = checked_features(X, horizon, "step", n_features, self._columns)
             forecasts = self._model.predict(features, level)
         index, name = (labels.following(horizon), labels.name) if labels else (None, None)
         mean, low, high = (labelled(each.copy(), index, name) for each in forecasts.T)
         return Prediction(mean=mean, low=low, high=high, level=level)
 
-    def save(self, path: archive.PathLike) -> None:
-        """Write a file from which `mixfast.load` continues bit for bit.
-
-        Parameters
-        ----------
-        path : str or path-like
-            A file that is already there survives any failure.
-        """
-        state = self.__getstate__()
-        del state["format"]
-        archive.write(path, "forecaster", state | {"metadata": json.dumps(self.metadata)})
-
     def __repr__(self) -> str:
         season = "" if self.season is None else f", season={self.season}"
         return f"Forecaster(lags={self.lags}{season})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Plain values and arrays only, so that a pickle does not depend on private classes."""
-        with self._lock:
-            return {
-                "format": STATE_FORMAT,
-                "settings": dataclasses.asdict(self._options),
-                "model": self._model and self._model.get_state(),
-                "columns": self._columns and list(self._columns),
-                "labels": self._labels and dataclasses.asdict(self._labels),
-                "metadata": dict(self.metadata),
-            }
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > STATE_FORMAT:
-            raise ValueError("this forecaster was stored by a newer mixfast; upgrade to load it")
-        Forecaster.__init__(self, state["settings"]["lags"], state["settings"]["season"])
-        if state["model"] is not None:
-            self._model = Model.from_state(self._options, state["model"])
-        self._columns = stored_names(state["columns"], self._n_features)
-        if state["labels"] is not None:
-            self._labels = Labels.from_state(state["labels"])
-        self.metadata = {**state["metadata"]}
+        super().__setstate__(state)
+        self._labels = None if state["labels"] is None else Labels.from_state(state["labels"])
 
-    @property
-    def _n_features(self) -> int | None:
-        return None if self._model is None else self._model.n_features
+    def _contents(self) -> dict[str, Any]:
+        return super()._contents() | {"labels": self._labels and dataclasses.asdict(self._labels)}
 
     def _checked(self, y: Any, X: Any) -> Rows:
-        rows = checked_rows(y, X, self._n_features, self._columns)
-        Labels.after(self._labels, rows.index, rows.name)
-        return rows
+        return checked_rows(y, X, None if self._model is None else self._model.dim, self._columns)
 
     def _begin(self, rows: Rows, horizon: int) -> Model:
         """The model that is to learn these rows, once they are known to be within the limits."""
@@ -216,11 +181,3 @@ class Forecaster(PickledByPublicName):
         model.require_feasible(len(rows.y), horizon)
         self._model, self._columns = model, rows.columns
         return model
-
-
-def forecaster_from(document: dict[str, Any]) -> Forecaster:
-    """The inverse of `save`."""
-    forecaster = Forecaster.__new__(Forecaster)
-    metadata = json.loads(document["metadata"])
-    forecaster.__setstate__(document | {"format": STATE_FORMAT, "metadata": metadata})
-    return forecaster

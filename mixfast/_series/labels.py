@@ -25,6 +25,16 @@ def index_of(value: Any) -> Any:
     return value.index if is_pandas(value) else None
 
 
+def require_increasing(index: Any) -> None:
+    if index is None:
+        return
+    import pandas as pd
+
+    has_dates = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
+    if has_dates and not (index.is_monotonic_increasing and index.is_unique):
+        raise ValueError("the dates of y must increase; sort them, and remove repeated ones")
+
+
 def labelled(values: Any, index: Any, name: Any) -> Any:
     """A Series, or a DataFrame with a column for each step. With no index, the array itself."""
     if index is None:
@@ -63,20 +73,14 @@ class Labels:
         if len(index) == 0:
             return earlier
         new = cls._of(index[-_KEPT:], name)
-        if new.kind in ("dates", "periods") and not (
-            index.is_monotonic_increasing and index.is_unique
+        if (
+            earlier is None
+            or new.kind == "other"
+            or (earlier.kind, earlier.unit) != (new.kind, new.unit)
         ):
-            raise ValueError("the dates of y must increase; sort them, and remove repeated ones")
-        if earlier is None or (earlier.kind, earlier.unit) != (new.kind, new.unit):
             return new
-        return dataclasses.replace(
-            new,
-            latest=[*(each for each in earlier.latest if each < new.latest[0]), *new.latest][
-                -_KEPT:
-            ]
-            if new.latest
-            else [],
-        )
+        before = [each for each in earlier.latest if each < new.latest[0]]
+        return dataclasses.replace(new, latest=(before + new.latest)[-_KEPT:])
 
     @classmethod
     def _of(cls, index: Any, name: Any) -> "Labels":

@@ -17,10 +17,10 @@ _SLICE = 3e7
 
 
 class Model:
-    """It checks no rows, and has no lock. `features` has a row for each time, and may be empty."""
+    """It checks no rows, and has no lock. `features` has `dim` columns, which may be 0."""
 
     def __init__(self, options: Options, n_features: int) -> None:
-        self.options, self.n_features = options, n_features
+        self.options, self.dim = options, n_features
         self.mixture = new_mixture(options, n_features)
         # Rough nanoseconds. They pace the work, and never change a result.
         n_inputs = len(options.long_lags) + n_features
@@ -76,7 +76,7 @@ class Model:
         return (slice(first, min(first + length, n)) for first in range(0, n, length))
 
     def get_state(self) -> dict[str, Any]:
-        return {"n_features": self.n_features, "mixture": self.mixture.get_state()}
+        return {"n_features": self.dim, "mixture": self.mixture.get_state()}
 
     @classmethod
     def from_state(cls, options: Options, state: dict[str, Any]) -> "Model":

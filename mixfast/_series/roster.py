@@ -94,7 +94,7 @@ class _Maker:
         self, lags: list[int], feature_lags: Sequence[int] = (), forget: float = FORGET
     ) -> Expert:
         """The further back a lag is, the less is expected of it."""
-        of_lags = 0.5 * np.sqrt(2 / np.maximum(self._remoteness(lags) + 1, 2))
+        of_lags = 0.5 * np.sqrt(2 / (self._remoteness(lags) + 1))
         of_feature = 1 / np.sqrt(np.maximum(feature_lags, 1))
         priors = np.concatenate([[0.5], of_lags, np.tile(of_feature, self.series.n_features)])
         regression = Regression(len(priors), 1, forget)
