@@ -86,11 +86,13 @@ def test_a_shock_does_no_lasting_harm(name):
     assert errors[0] < 1.2 * errors[1]
 
 
-def test_sentinels_in_the_first_season_do_no_lasting_harm():
-    clean = wave(3000)
+@pytest.mark.parametrize("sentinel", [-999, -99.99, 9999])
+@pytest.mark.parametrize("first", [0, 1, 3, 30])
+def test_sentinels_in_the_first_season_do_no_lasting_harm(first, sentinel):
+    clean = wave(600)
     errors = [
-        mse(mf.Forecaster(season=190).update(y), y, 1500)
-        for y in (with_values(clean, [30, 100, 300], -999), clean)
+        mse(mf.Forecaster(season=[24, 168]).update(y), y, 320)
+        for y in (with_values(clean, [first, 50, 100, 150, 268], sentinel), clean)
     ]
     assert errors[0] < 1.2 * errors[1]
 

@@ -110,14 +110,15 @@ cdef class Mixture(Team):
         if follows_shock and not isnan(given):
             error = self.shocks.settle(error, self.deviation)
         cdef double value = given - self.shocks.now.offset
-        cdef bint is_shock = self.shocks.is_shock(error / sqrt(doubt), self.deviation, least_miss,
-                                                  features)
+        cdef bint is_shock = self.shocks.is_shock(given, error / sqrt(doubt), self.deviation,
+                                                  least_miss, features)
         self.probes.score(self, value, is_shock, features)
         if step == 1 and self.series.scales.count >= 4:
             self.probes.launch(self, self.deviation)
-        if is_shock:
+        cdef bint starts_again = self.shocks.ends_false_start(given)
+        if is_shock or starts_again:
             self.n_shocks += 1
-            if self.shocks.hold(error, self.response(error)):
+            if not starts_again and self.shocks.hold(error, self.response(error)):
                 self.standings.calibrate(step, self.terms, INFINITY)
                 value = NAN
             else:

@@ -24,7 +24,8 @@ cdef class Shocks:
 
     cdef double threshold(self) noexcept nogil
     cdef double persistence(self) noexcept nogil
-    cdef bint is_shock(self, double error, double deviation, double least_miss,
+    cdef bint ends_false_start(self, double given) noexcept nogil
+    cdef bint is_shock(self, double given, double error, double deviation, double least_miss,
                        const double* features) noexcept nogil
     cdef bint hold(self, double error, double response) noexcept nogil
     cdef double settle(self, double error, double deviation) noexcept nogil

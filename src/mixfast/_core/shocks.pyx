@@ -5,7 +5,7 @@ dropped. A level shift is subtracted from all later values. An innovation, which
 own dynamics carry on, is put back.
 """
 
-from libc.math cimport fabs, sqrt
+from libc.math cimport ceil, fabs, log10, round, sqrt
 
 from mixfast._core.series cimport clipped
 
@@ -16,6 +16,14 @@ cdef double THRESHOLD = 16
 cdef double LARGEST_REPEAT = 20, LARGEST_SEASONAL = 200
 # After more shocks in a row than this, the series has a new scale.
 cdef int64_t MOST_IN_A_ROW = 4
+
+
+cdef bint is_all_nines(double value) noexcept nogil:
+    """Such as -999 or 99.99, which often stand for a missing value."""
+    if not fabs(value) >= 9.99:
+        return False
+    cdef double shortfall = 10.0**ceil(log10(fabs(value))) - fabs(value)
+    return 1e-4 < shortfall < 1.01 and fabs(log10(shortfall) - round(log10(shortfall))) < 1e-3
 
 
 cdef class Shocks:
@@ -31,14 +39,25 @@ cdef class Shocks:
         """The share of the shock that is held which the next value is expected to keep."""
         return (0.5 * clipped(self.now.response, 1) + self.now.kept) / (0.5 + self.now.n_settled)
 
-    cdef bint is_shock(self, double error, double deviation, double least_miss,
+    cdef bint ends_false_start(self, double given) noexcept nogil:
+        """Whether all values so far were one likely sentinel, and this is the first real one."""
+        cdef double first = self.series.scales.origin
+        if self.series.scales.count != 1 or not fabs(given - first) > fabs(first) / 2:
+            return False
+        return is_all_nines(first)
+
+    cdef bint is_shock(self, double given, double error, double deviation, double least_miss,
                        const double* features) noexcept nogil:
         """`least_miss` is the least error of the models that have seen the earlier shocks."""
         cdef double size = fabs(error), threshold = self.threshold()
         if not size > min(max(30 * deviation, threshold / 3), threshold):
             return False
         cdef double excitement = self.series.excitement(features, self.series.time)
-        if self.series.scales.count < 8 or (excitement > 1 and size < excitement * threshold):
+        cdef bint is_explained = excitement > 1 and size < excitement * threshold
+        # A sentinel is no part of a pattern, and a long season would echo it.
+        if self.series.scales.count and size > fabs(given) / 2 and is_all_nines(given):
+            return not is_explained
+        if self.series.scales.count < 8 or is_explained:
             return False
         if fabs(error + self.now.last_shift) < size / 4:
             return True
