@@ -31,6 +31,7 @@ if _typing.TYPE_CHECKING:
     from mixfast._problem.solution import Solution
     from mixfast._series.backtest import backtest, backtest_chunks
     from mixfast._series.forecaster import Forecaster
+    from mixfast._series.forecaster_set import ForecasterSet
     from mixfast._series.results import Backtest, BacktestScores, Prediction
     from mixfast._study.result import SimulationResult
     from mixfast._study.simulate import simulate
@@ -48,6 +49,7 @@ _HOMES = {
     "FiniteChain": "_chains.finite_chain:FiniteChain",
     "Forecast": "_theory.expected_error:Forecast",
     "Forecaster": "_series.forecaster:Forecaster",
+    "ForecasterSet": "_series.forecaster_set:ForecasterSet",
     "KernelLearner": "_learner.learner:KernelLearner",
     "KernelRLS": "_learner.rls:KernelRLS",
     "Prediction": "_series.results:Prediction",
@@ -71,6 +73,7 @@ __all__ = [
     "FiniteChain",
     "Forecast",
     "Forecaster",
+    "ForecasterSet",
     "KernelLearner",
     "KernelRLS",
     "Prediction",

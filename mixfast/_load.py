@@ -9,12 +9,14 @@ from mixfast._learner.rls import KernelRLS
 from mixfast._learner.stored import from_document
 from mixfast._lib import archive
 from mixfast._series.forecaster import Forecaster
+from mixfast._series.forecaster_set import set_from_document
 from mixfast._study.result import result_from_document
 
 _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "learner": functools.partial(from_document, KernelLearner),
     "rls": functools.partial(from_document, KernelRLS),
     "forecaster": functools.partial(from_document, Forecaster),
+    "forecasters": set_from_document,
     "simulation": result_from_document,
 }
 
@@ -31,7 +33,7 @@ def load(path: archive.PathLike) -> Any:
 
     Returns
     -------
-    KernelLearner, KernelRLS, Forecaster or SimulationResult
+    KernelLearner, KernelRLS, Forecaster, ForecasterSet or SimulationResult
         The object that was saved.
 
     Raises

@@ -219,7 +219,7 @@ def test_pandas_comes_out_on_the_right_dates(name, states_frequency, tmp_path):
     assert before.index.equals(index[:38]) and before.name == ahead.low.name == "sales"
     assert list(map(str, ahead.mean.index)) == list(map(str, index[40:]))
     assert ahead.mean.index.name == index.name
-    assert_array_equal(ahead.mean, trained(y.to_numpy()[:40]).predict(10).mean)
+    assert_array_equal(ahead.mean, trained(y.to_numpy()[:40], season=p.season).predict(10).mean)
 
 
 def test_labels_without_a_step_give_steps():
@@ -256,7 +256,7 @@ def test_bad_options(options, message):
         (lambda p: p.update([1, 2], [1, 2, 3]), "X must have 2 rows"),
         (lambda p: p.update([1, 2], np.ones((2, 2))), r"shape \(n, 1\)"),
         (lambda p: p.update(pd.Series([1, 2]), pd.Series([1, 2], [1, 2])), "different indexes"),
-        (lambda p: p.update(pd.Series([1, 2], INDEXES["days"][1::-1]), [1, 2]), "must increase"),
+        (lambda p: p.update(pd.Series([1, 2], INDEXES["days"][[0, 0]]), [1, 2]), "more than once"),
         (lambda p: p.predict(2), "needs X, with a row for each step"),
         (lambda p: p.predict(0, []), "horizon must be at least 1"),
         (lambda p: p.predict(10**9), "horizon must be at most"),

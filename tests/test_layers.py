@@ -12,7 +12,7 @@ LAYERS = [
     *("__main__", "__init__", "_legacy", "sklearn", "river", "_cli", "_load", "_series", "_study"),
     *("_theory", "_experiment", "_problem", "hilbert", "bounds", "mixing", "_learner", "_engines"),
     *("_chains", "copulas", "kernels", "_copulas", "_kernels", "_numerics", "_core", "embed"),
-    *("_lib", "_pickle"),
+    *("_times", "_lib", "_pickle"),
 ]
 # These are written against the public API, as a user's program is.
 CLIENTS = ("_cli", "sklearn", "river", "_legacy")

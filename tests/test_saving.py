@@ -8,6 +8,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -103,6 +104,14 @@ def test_a_stored_forecaster_still_opens_and_continues(suffix):
     x = np.random.default_rng(1).normal(size=200)
     y = 1000 + x + np.arange(60, 260) % 4
     assert np.abs(p.update(y, x) - y)[100:].max() < 0.2
+
+
+def test_a_stored_set_still_opens_and_continues():
+    """It stopped in a gap, before its spacing had settled."""
+    shops = mf.load(STORED / "forecasters-1.npz")
+    assert (list(shops), shops["a"].spacing, shops["a"].n_seen) == (["a"], "1 working day", 6)
+    shops.update(pd.DataFrame({"a": [6.0]}, pd.to_datetime(["2024-01-08"])))
+    assert (shops["a"].n_seen, shops["a"].n_values) == (6, 6)
 
 
 def test_a_result_of_format_one_still_opens():

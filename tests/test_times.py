@@ -1,28 +1,287 @@
-"""Times from np.geomspace and np.logspace, which miss whole numbers by a rounding error."""
+"""A pandas index of times gives what the same values give as a plain array of steps."""
+
+import datetime
+import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from series import noise, wave, with_values
 
 import mixfast as mf
 
-PROBLEM = mf.Problem(mf.FiniteChain([[0.6, 0.4], [0.3, 0.7]]), np.cos, noise=0.1)
-LEARNER = mf.KernelLearner(mf.kernels.RBF(1))
-SETTING = mf.bounds.RKHS(0.1, 1, 1)
-ENVELOPE = mf.mixing.envelope(PROBLEM.chain)
-USES = {
-    "simulate": lambda t: mf.simulate(PROBLEM, LEARNER, t, rng=0).error_k,
-    "certify": lambda t: mf.certify(PROBLEM, LEARNER, t).total,
-    "expected_error": lambda t: mf.expected_error(PROBLEM, LEARNER, t).mse_k,
-    "bounds": lambda t: SETTING.proven(t, theta=0.75, mixing=ENVELOPE, init_distance=1).total,
-    "hilbert": lambda t: mf.hilbert.descend_with(np.subtract, range(1024), 0.0, eta=1, t=t),
+DAYS = pd.date_range("2020-01-01", periods=300)
+
+
+def bare(index):
+    """Without a stated frequency."""
+    return pd.Index(list(index), name=index.name)
+
+
+def learnt(y, X=None, **options):
+    p = mf.Forecaster(**options)
+    p.update(y, X)
+    return p
+
+
+def assert_learnt_as(p, values, season):
+    assert (p.n_seen, p.season) == (len(values), season)
+    assert_array_equal(p.predict(5).high, learnt(values, season=season).predict(5).high)
+
+
+def every(start, frequency, **options):
+    return pd.date_range(start, periods=310, freq=frequency, **options)
+
+
+def opening_hours():
+    hours = pd.date_range("2021-01-04", periods=1500, freq="h")
+    return hours[(hours.day_of_week < 5) & (hours.hour >= 9) & (hours.hour < 17)][:310]
+
+
+SPACINGS = {
+    "1 second": (every("2020-01-01", "s"), None),
+    "15 minutes": (every("2020-01-01 07:45", "15min"), (96, 672)),
+    "1 hour": (every("2021-10-25", "h", tz="Europe/Vienna"), (24, 168)),
+    "1 hour from 09:00 to 16:00 on working days": (opening_hours(), (8, 40)),
+    "1 day": (every("2020-01-01", "D", tz="America/New_York"), 7),
+    "1 working day": (every("2020-01-02", "B"), 5),
+    "1 day on Mon, Tue, Wed, Thu, Sun": (
+        every("2020-01-01", pd.offsets.CDay(weekmask="Sun Mon Tue Wed Thu")),
+        5,
+    ),
+    "1 week": (every("2020-01-01", "W"), 52),
+    "1/2 month": (every("2020-01-01", "SME"), 24),
+    "1 month": (every("2000-01-01", "BME"), 12),
+    "3 months": (pd.period_range("1900Q1", periods=310, freq="Q"), 4),
+    "1 year": (pd.Index(range(1700, 2010), name="Year"), None),
+    "5 minutes": (pd.timedelta_range(0, periods=310, freq="5min"), (288, 2016)),
 }
 
 
-@pytest.mark.parametrize("use", USES)
-def test_a_time_within_rounding_of_a_whole_number_is_that_number(use):
-    assert_array_equal(USES[use](np.geomspace(1, 1024, 11)), USES[use](2 ** np.arange(11)))
-    assert_array_equal(USES[use](np.nextafter(8, 0)), USES[use](8))
-    for wrong in (7.999999, np.nan, np.inf):
-        with pytest.raises(ValueError, match="whole number"):
-            USES[use]([1, wrong])
+@pytest.mark.parametrize("spacing", SPACINGS)
+def test_shuffled_rows_with_absent_times_are_the_steps_with_gaps(spacing):
+    index, season = SPACINGS[spacing]
+    values = with_values(wave(300), [3, 17, *range(100, 130)], np.nan)
+    y = pd.Series(values, bare(index[:300])).dropna().sample(frac=1, random_state=0)
+    p = mf.Forecaster()
+    before = p.update(y)
+    assert (p.spacing, p.last_time) == (spacing, index[299])
+    assert_learnt_as(p, values, season)
+    assert list(p.predict(10).mean.index) == list(index[300:])
+    expected = pd.Series(mf.Forecaster(season=season).update(values), index[:300])
+    assert before.index.equals(y.index)
+    assert_array_equal(before, expected[y.index])
+
+
+@pytest.mark.parametrize("spacing", SPACINGS)
+def test_rows_one_at_a_time_are_the_same_although_the_spacing_shows_late(spacing):
+    index, _ = SPACINGS[spacing]
+    values = with_values(wave(80), [5, 40], np.nan)
+    y, p = pd.Series(values, bare(index[:80])).dropna(), mf.Forecaster()
+    for i in range(len(y)):
+        p = pickle.loads(pickle.dumps(p)) if i in (1, 7) else p
+        p.update(y.iloc[i : i + 1].set_axis(bare(y.index[i : i + 1])))
+    whole = learnt(y)
+    assert p.spacing == whole.spacing
+    assert_learnt_as(p, values, whole.season)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        DAYS.date,
+        DAYS.strftime("%Y-%m-%d"),
+        DAYS.to_period(),
+        DAYS + pd.to_timedelta(noise(300) * 60 + 9 * 3600, "s"),
+        [each.isoformat() for each in DAYS.tz_localize("Europe/Paris")],
+        pd.MultiIndex.from_product([["shop"], DAYS]),
+    ],
+    ids=["dates", "text", "periods", "jitter", "offsets", "one series in two levels"],
+)
+def test_other_forms_of_days(index):
+    p = learnt(pd.Series(wave(300), index)[::-1])
+    assert_learnt_as(p, wave(300), 7)
+    assert str(p.predict().mean.index[0]).startswith("2020-10-27")
+
+
+def test_a_given_season_is_kept():
+    y = pd.Series(wave(300), DAYS)
+    assert_learnt_as(learnt(y, season=1), wave(300), 1)
+    assert_learnt_as(learnt(y, season=30), wave(300), 30)
+
+
+def test_a_row_that_is_only_repeated_counts_once():
+    y = pd.Series(wave(300), DAYS)
+    assert_learnt_as(learnt(pd.concat([y[:200], y[150:]])), wave(300), 7)
+
+
+@pytest.mark.parametrize(
+    ("index", "message"),
+    [
+        (DAYS[:150].repeat(2), "2020-01-01 occurs more than once.*ForecasterSet"),
+        (DAYS[0] + pd.to_timedelta(np.abs(noise(300)).cumsum(), "h"), "not evenly spaced"),
+        (DAYS.insert(9, pd.Timestamp("2020-01-09 12:00"))[:300], "12:00:00 follows 2020-01-09\\."),
+        (DAYS[:299].append(pd.to_datetime(["2202-01-01"])), "2202-01-01 follows.*mistyped"),
+        (DAYS.where(DAYS[4] != DAYS), "row 4 of the index has no time"),
+        (DAYS.strftime("%d/%m/%Y"), "pandas.to_datetime"),
+        (pd.MultiIndex.from_product([["a", "b"], DAYS[:150]]), "ForecasterSet"),
+    ],
+)
+def test_times_that_are_not_steps_are_refused(index, message):
+    p, y = mf.Forecaster(), pd.Series(wave(300), index)
+    for call in (p.update, lambda y: mf.backtest(p, y)):
+        with pytest.raises(ValueError, match=message):
+            call(y)
+    assert p.n_seen == 0
+
+
+def test_an_overlap_is_skipped_and_a_second_run_changes_nothing():
+    y = pd.Series(wave(300), DAYS)
+    p = learnt(y[:200])
+    with pytest.warns(RuntimeWarning, match="skipped 50 rows, as .* up to 2020-07-18$"):
+        before = p.update(y[150:])
+    assert before[:50].isna().all() and before[50:].notna().all()
+    assert_learnt_as(p, wave(300), 7)
+    saved = pickle.dumps(p)
+    with pytest.warns(RuntimeWarning, match="skipped 300 rows"):
+        p.update(y)
+    assert pickle.dumps(p) == saved
+
+
+def test_times_between_two_updates_are_gaps():
+    y = pd.Series(wave(300), DAYS.tz_localize("Asia/Tokyo"))
+    p = learnt(y[:200])
+    p.update(y[210:].tz_convert("UTC"))
+    assert_learnt_as(p, with_values(wave(300), slice(200, 210), np.nan), 7)
+    with pytest.raises(ValueError, match="earlier ones were dates with a time zone"):
+        p.update(y.tz_localize(None))
+
+
+@pytest.mark.parametrize("n", [20, 200])
+def test_values_that_arrive_for_the_last_gaps_are_learnt(n, tmp_path):
+    y = pd.Series(wave(300), DAYS)
+    learnt(y[: n + 10].where(DAYS[: n + 10] < DAYS[n])).save(tmp_path / "model")
+    p = mf.load(tmp_path / "model")
+    assert p.last_time == DAYS[n + 9]
+    p.update(y[n:])
+    assert_learnt_as(p, wave(300), 7)
+
+
+def test_plain_values_after_times_are_the_next_steps():
+    y = pd.Series(wave(300), DAYS)
+    p = learnt(y[:200])
+    p.update(y.to_numpy()[200:205])
+    assert p.predict().mean.index[0] == DAYS[205]
+    with pytest.warns(RuntimeWarning, match="skipped 5 rows"):
+        p.update(y[200:])
+    assert_learnt_as(p, wave(300), 7)
+
+
+def test_features_move_with_their_rows_and_the_future_is_found_by_time():
+    X = pd.DataFrame({"x": noise(300)}, DAYS)
+    y = 3 * X["x"] + wave(300)
+    p = learnt(y[:290][::-1], X[:290][::-1])
+    plain = learnt(y.to_numpy()[:290], X.to_numpy()[:290], season=7)
+    assert_array_equal(p.predict(4, X[::-1]).mean, plain.predict(4, X.to_numpy()[290:294]).mean)
+    with pytest.raises(ValueError, match="each time from 2020-10-17 to 2020-10-20"):
+        p.predict(4, X[291:295])
+
+
+@pytest.mark.parametrize("sentinel", [-999, -9999.9, 9999, -1, 1e20])
+def test_a_sentinel_gets_a_warning(sentinel):
+    y = pd.Series(with_values(wave(300), [50, 90, 200], sentinel), DAYS)
+    with pytest.warns(RuntimeWarning, match="in 3 rows, which looks like a marker") as caught:
+        learnt(y)
+    assert caught[0].filename == __file__
+
+
+def test_mostly_absent_times_get_a_warning():
+    y = pd.Series(wave(300), DAYS).sample(100, random_state=0)
+    with pytest.warns(RuntimeWarning, match="most times are absent"):
+        learnt(y)
+
+
+def test_a_backtest_has_the_rows_as_given_and_scores_the_steps():
+    values = with_values(wave(300), slice(100, 130), np.nan)
+    y = pd.Series(values, DAYS).dropna()[::-1]
+    past = mf.backtest(mf.Forecaster(), y, horizon=3)
+    plain = mf.backtest(mf.Forecaster(season=7), values, horizon=3)
+    assert past.mean.index.equals(y.index) and repr(past.scores) == repr(plain.scores)
+    assert_array_equal(past.low, plain.low[~np.isnan(values)][::-1])
+    assert past.forecaster.last_time == DAYS[-1]
+
+
+@pytest.mark.parametrize("size", [1, 7, 100])
+def test_chunks_with_times_give_the_whole_backtest(size):
+    y = pd.Series(wave(150), bare(pd.bdate_range("2020-01-01", periods=150)))
+    y = y.iloc[[*range(70), 69, *range(90, 150)]]
+    chunks = (y[i : i + size] for i in range(0, len(y), size))
+    pieces = list(mf.backtest_chunks(mf.Forecaster(), chunks, 3))
+    whole = mf.backtest(mf.Forecaster(), y[~y.index.duplicated()], horizon=3)
+    assert pd.concat([each.high for each in pieces]).equals(whole.high)
+    assert repr(pieces[-1].scores) == repr(whole.scores)
+    assert pieces[-1].forecaster.predict(3).mean.equals(whole.forecaster.predict(3).mean)
+
+
+def test_chunks_out_of_order_are_refused():
+    y = pd.Series(wave(300), DAYS)
+    with pytest.raises(ValueError, match="order of time"):
+        list(mf.backtest_chunks(mf.Forecaster(), [y[100:], y[:100]]))
+
+
+def test_a_season_that_the_rows_do_not_cover_twice_does_not_delay_the_scores():
+    y = pd.Series(wave(150), pd.date_range("2020-01-01", periods=150, freq="h"))
+    scores = mf.backtest(mf.Forecaster(), y).scores
+    assert scores.n[0] > 80
+    assert [name for name in scores.mse if "seasonal" in name] == ["seasonal last value (24)"]
+
+
+def long_sales():
+    frame = pd.DataFrame({shop: wave(300, k) for k, shop in enumerate("abc")}, DAYS.rename("day"))
+    return frame, frame.rename_axis(columns="shop").stack().sample(frac=0.95, random_state=0)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_a_set_learns_each_series_as_if_alone(n_threads, tmp_path):
+    _, y = long_sales()
+    shops = mf.ForecasterSet(lags=3)
+    before = shops.update(y, n_threads=n_threads)
+    shops.save(tmp_path / "shops")
+    for stored in (shops, mf.load(tmp_path / "shops"), pickle.loads(pickle.dumps(shops))):
+        ahead = stored.predict(3).high
+        assert ahead.index.names == ["shop", "day"]
+        for shop in "abc":
+            alone = mf.Forecaster(lags=3)
+            assert before.xs(shop, level="shop").equals(alone.update(y.xs(shop, level="shop")))
+            assert ahead[shop].equals(alone.predict(3).high)
+
+
+def test_a_set_takes_a_column_for_each_series_and_shared_features():
+    frame, _ = long_sales()
+    X, shops = pd.DataFrame({"x": noise(300)}, frame.index), mf.ForecasterSet()
+    before = shops.update(frame[:290], X[:290])
+    alone = mf.Forecaster()
+    assert before["b"].equals(alone.update(frame["b"][:290], X[:290]))
+    assert shops.predict(4, X).mean["b"].equals(alone.predict(4, X).mean)
+
+
+def test_a_set_with_names_of_two_levels_keeps_them(tmp_path):
+    index = pd.MultiIndex.from_product([["north"], [1, 2], DAYS[:30]], names=["a", "b", "day"])
+    shops = mf.ForecasterSet()
+    shops.update(pd.Series(wave(60), index))
+    shops.metadata["note"] = {"array": 1}
+    shops.save(tmp_path / "shops")
+    loaded = mf.load(tmp_path / "shops")
+    assert list(loaded) == [("north", 1), ("north", 2)] and loaded.metadata == shops.metadata
+    assert loaded.predict().mean.index[1] == ("north", 2, datetime.datetime(2020, 1, 31))
+
+
+def test_a_refused_series_is_named_and_leaves_the_set_as_it_was():
+    _, y = long_sales()
+    shops = mf.ForecasterSet()
+    with pytest.raises(ValueError, match=r"series 'b': the time .* more than once"):
+        shops.update(pd.concat([y, y.xs("b", level=1, drop_level=False)[:1] + 1]))
+    assert len(shops) == 0
+    with pytest.raises(TypeError, match="a column for each series"):
+        shops.update(wave())

@@ -1,20 +1,13 @@
 """Replaying the past: a forecast from every row, scored beside the baselines."""
 
-import copy
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from mixfast._lib.checks import Floats, count
 from mixfast._series.forecaster import Forecaster
-from mixfast._series.labels import Labels, labelled, require_increasing
-from mixfast._series.model import Model
+from mixfast._series.replay import Replay
 from mixfast._series.results import Backtest
-from mixfast._series.rows import Rows, checked_horizon, checked_level
-from mixfast._series.tally import Tally
 
 
 def backtest(
@@ -59,9 +52,8 @@ def backtest(
     >>> past.mean.shape, past.scores.coverage.round(1)
     ((1000, 3), array([0.9, 0.9, 0.9]))
     """
-    replay = _Replay(p, horizon, level, warmup, resume)
-    replay.queue(y, X)
-    return replay.run(is_last=True)
+    replay = Replay(p, horizon, level, warmup, resume)
+    return replay.whole(y, X)
 
 
 def backtest_chunks(
@@ -87,6 +79,8 @@ def backtest_chunks(
     Backtest
         The next rows, with the scores of all rows so far. A row waits for the horizon - 1 rows
         after it, so there is one more result than there are chunks. All share one `forecaster`.
+        With an index of times, each new row comes once, in order of time, and the first rows
+        wait until the spacing is clear.
 
     Examples
     --------
@@ -96,82 +90,11 @@ def backtest_chunks(
     >>> [len(each.mean) for each in mf.backtest_chunks(mf.Forecaster(), chunks, horizon=5)]
     [96, 100, 100, 4]
     """
-    replay = _Replay(p, horizon, level, warmup, resume)
+    replay = Replay(p, horizon, level, warmup, resume)
 
     def results() -> Iterator[Backtest]:
         for chunk in chunks:
-            replay.queue(*chunk if isinstance(chunk, tuple) else (chunk, None))
-            yield replay.run(is_last=False)
-        yield replay.run(is_last=True)
+            yield replay.piece(*chunk if isinstance(chunk, tuple) else (chunk, None))
+        yield replay.rest()
 
     return results()
-
-
-class _Replay:
-    def __init__(self, p: Any, horizon: Any, level: Any, warmup: Any, resume: bool) -> None:
-        if not isinstance(p, Forecaster):
-            raise TypeError(f"p must be a Forecaster, not {type(p).__name__}")
-        self.horizon, self.level = checked_horizon(horizon), checked_level(level)
-        self.warmup = None if warmup is None else count("warmup", warmup)
-        self.forecaster = copy.deepcopy(p) if resume else Forecaster(p.lags, p.season)
-        self.waiting = Rows(np.empty(0), np.empty((0, 0)), None, None, None)
-        self.tally: Tally | None = None
-
-    def queue(self, y: Any, X: Any) -> None:
-        rows, waiting = self.forecaster._checked(y, X), self.waiting
-        if len(rows.y):
-            self.forecaster._begin(rows, self.horizon)
-        elif len(waiting.y):
-            return
-        if len(waiting.y):
-            has_labels = rows.index is not None and waiting.index is not None
-            rows = rows._replace(
-                y=np.concatenate([waiting.y, rows.y]),
-                features=np.concatenate([waiting.features, rows.features]),
-                index=waiting.index.append(rows.index) if has_labels else None,
-            )
-            require_increasing(rows.index)
-        self.waiting = rows
-
-    def run(self, is_last: bool) -> Backtest:
-        """Forecast from the rows whose horizon is known, or from all if no more will come."""
-        p, rows, ahead = self.forecaster, self.waiting, self.horizon - 1
-        n = len(rows.y) if is_last else max(len(rows.y) - ahead, 0)
-        model = p._model or Model(p._options, 0)
-        self.tally = self.tally or Tally(model.baseline_names, self.horizon, self.level)
-        forecasts = np.empty((n, self.horizon, 3))
-        index = None if rows.index is None else rows.index[:n]
-        if n:
-            actual = sliding_window_view(_padded(rows.y, ahead), self.horizon)[:n]
-            is_known = ~np.isnan(rows.y[:n])
-            is_warm = p.n_values + is_known.cumsum() - is_known >= self._warmup(model)
-            features = _padded(rows.features, ahead)
-            with p._lock:
-                for done, baselines in model.backtest(rows.y[:n], features, self.level, forecasts):
-                    scored = np.where(is_warm[done, None], actual[done], np.nan)
-                    self.tally.add(scored, forecasts[done], baselines)
-                p._labels = Labels.after(p._labels, index, rows.name)
-        self.waiting = rows._replace(
-            y=rows.y[n:].copy(),
-            features=rows.features[n:].copy(),
-            index=None if rows.index is None else rows.index[n:],
-        )
-        mean, low, high = (labelled(forecasts[..., k], index, rows.name) for k in range(3))
-        return Backtest(
-            mean=mean,
-            low=low,
-            high=high,
-            actual=labelled(rows.y[:n].copy(), index, rows.name),
-            level=self.level,
-            scores=self.tally.scores(),
-            forecaster=p,
-        )
-
-    def _warmup(self, model: Model) -> int:
-        lags = model.options.all_lags
-        usual = lags[-1] + 2 * (1 + len(lags) + model.dim)
-        return usual if self.warmup is None else self.warmup
-
-
-def _padded(values: Floats, n_more: int) -> Floats:
-    return np.concatenate([values, np.full((n_more, *values.shape[1:]), np.nan)])

@@ -1,7 +1,7 @@
 """The public Forecaster: input checks and a lock around a model."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,14 @@ from numpy.typing import ArrayLike
 
 from mixfast._core.lock import Lock
 from mixfast._learner.stored import StoredModel, option
+from mixfast._lib.checks import Floats
 from mixfast._lib.columns import Names
+from mixfast._series.cautions import cautions_about, warn_of
 from mixfast._series.labels import Labels, labelled
 from mixfast._series.model import Model
 from mixfast._series.options import Options
+from mixfast._series.placing import Placement, coming_rows
+from mixfast._series.progress import Progress, planned
 from mixfast._series.results import Prediction
 from mixfast._series.rows import (
     Rows,
@@ -36,6 +40,7 @@ class Forecaster(StoredModel):
         How many of the latest values to forecast from, or which ones. Lag 1 is always used.
     season : int or sequence of int, optional
         The rows in a cycle, such as 12 for monthly data, or [48, 336] for half hours.
+        The default follows from the spacing of a pandas index of times. 1 means no season.
 
     Attributes
     ----------
@@ -61,7 +66,6 @@ class Forecaster(StoredModel):
     """
 
     lags: int | tuple[int, ...] = option("lags")
-    season: int | tuple[int, ...] | None = option("season")
 
     _KIND = _NOUN = "forecaster"
     _OPTIONS, _MODEL = Options, Model
@@ -75,7 +79,25 @@ class Forecaster(StoredModel):
     ) -> None:
         given: Any = lags, season
         super().__init__(Options(*given))
+        self._progress: Progress | None = None
         self._labels: Labels | None = None
+
+    @property
+    def season(self) -> int | tuple[int, ...] | None:
+        """As given, or as inferred from the times. Read-only."""
+        return (self._model.options if self._model else self._options).season
+
+    @property
+    def last_time(self) -> Any:
+        """The time of the latest row, or None if the rows had no times."""
+        timeline = self._progress and self._progress.timeline
+        return timeline.last_time if timeline else None
+
+    @property
+    def spacing(self) -> str | None:
+        """The step between rows in words, such as "1 working day". None if it is not known."""
+        timeline = self._progress and self._progress.timeline
+        return str(timeline.spacing) if timeline and timeline.spacing else None
 
     @property
     def n_seen(self) -> int:
@@ -85,7 +107,7 @@ class Forecaster(StoredModel):
     @property
     def n_values(self) -> int:
         """The number of rows so far that were not gaps."""
-        return 0 if self._model is None else self._model.mixture.n_values
+        return 0 if self._model is None else self._model.n_values
 
     @property
     def n_shocks(self) -> int:
@@ -104,6 +126,8 @@ class Forecaster(StoredModel):
         ----------
         y : float or array_like of shape (n,)
             NaN is a gap: time passes, nothing is learnt, and the forecasts go on.
+            If y has a pandas index of times, the rows are put in order, absent times are gaps, and
+            rows up to `last_time` are skipped with a warning.
         X : array_like of shape (n,) or (n, d), optional
             Other columns. Row i must be known before y[i] is, so shift a column that is not.
             NaN marks an unknown value. Give X in every call or in none.
@@ -112,20 +136,20 @@ class Forecaster(StoredModel):
         -------
         ndarray of shape (n,), or a pandas Series if y is one
             The forecast of each value, made just before it was learnt. It is NaN until two values
-            have been seen.
+            have been seen, and for a row that was skipped.
+
+        Raises
+        ------
+        ValueError
+            If a time is repeated with different values, or the times are not evenly spaced.
         """
         with self._lock:
             rows = self._checked(y, X)
-            if len(rows.y) == 0:
+            if rows.size == 0:
                 return labelled(np.empty(0), rows.index, rows.name)
-            model = self._begin(rows, 1)
-            first, labels = model.n_rows, self._labels
-            try:
-                return labelled(model.learn(rows.y, rows.features), rows.index, rows.name)
-            finally:
-                # After Ctrl-C, only some of the rows have been learnt.
-                learnt = None if rows.index is None else rows.index[: model.n_rows - first]
-                self._labels = Labels.after(labels, learnt, rows.name)
+            progress, placement = planned(self._options, self._progress, rows, 1)
+            warn_of(list(cautions_about(rows, placement)), stacklevel=2)
+            return labelled(self._learn(rows, progress, placement), rows.index, rows.name)
 
     def predict(
         self, horizon: int = 1, X: ArrayLike | None = None, level: float = 0.9
@@ -138,25 +162,28 @@ class Forecaster(StoredModel):
             The number of rows.
         X : array_like of shape (horizon,) or (horizon, d), optional
             The other columns in those rows. It is needed if `update` was given them. From the first
-            NaN on, the forecast does without the features, and its interval is wider.
+            NaN on, the forecast does without the features, and its interval is wider. If X has
+            an index of times, the rows for the next times are taken from it.
         level : float, default 0.9
             The share of values that the intervals should hold.
 
         Returns
         -------
         Prediction
-            Its fields are pandas Series on the next dates, if `update` was last given a Series.
+            If `update` was given a Series, the fields are Series on the next times or labels.
         """
         horizon, level = checked_horizon(horizon), checked_level(level)
         with self._lock:
-            if self._model is None or self.n_values < 2:
+            if self._progress is None or self.n_values < 2:
                 raise ValueError(
                     f"a forecast needs at least 2 values, and this forecaster has seen "
                     f"{self.n_values}; call update first"
                 )
-            n_features, labels = self._model.dim, self._labels
-            features = checked_features(X, horizon, "step", n_features, self._columns)
-            forecasts = self._model.predict(features, level)
+            model, timeline = self._progress.model, self._progress.timeline
+            if timeline is not None and model.dim:
+                X = coming_rows(X, timeline, horizon)
+            features = checked_features(X, horizon, "step", model.dim, self._columns)
+            forecasts, labels = model.predict(features, level), timeline or self._labels
         index, name = (labels.following(horizon), labels.name) if labels else (None, None)
         mean, low, high = (labelled(each.copy(), index, name) for each in forecasts.T)
         return Prediction(mean=mean, low=low, high=high, level=level)
@@ -167,17 +194,42 @@ class Forecaster(StoredModel):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        self._progress = Progress.from_state(self._model, state) if self._model else None
         self._labels = None if state["labels"] is None else Labels.from_state(state["labels"])
 
     def _contents(self) -> dict[str, Any]:
-        return super()._contents() | {"labels": self._labels and dataclasses.asdict(self._labels)}
+        times = self._progress.times_state() if self._progress else {}
+        labels = self._labels and dataclasses.asdict(self._labels)
+        return super()._contents() | times | {"labels": labels}
 
     def _checked(self, y: Any, X: Any) -> Rows:
         return checked_rows(y, X, None if self._model is None else self._model.dim, self._columns)
 
-    def _begin(self, rows: Rows, horizon: int) -> Model:
-        """The model that is to learn these rows, once they are known to be within the limits."""
-        model = self._model or Model(self._options, rows.features.shape[1])
-        model.require_feasible(len(rows.y), horizon)
-        self._model, self._columns = model, rows.columns
-        return model
+    def _begin(self, rows: Rows, progress: Progress) -> None:
+        self._progress, self._model, self._columns = progress, progress.model, rows.columns
+
+    def _learn(
+        self,
+        rows: Rows,
+        progress: Progress,
+        placement: Placement,
+        between_slices: Callable[[], None] = lambda: None,
+    ) -> Floats:
+        """Returns the forecast of each row as given."""
+        steps, model = placement.steps, progress.model
+        # The place -1, of a row that is not new, finds the NaN at the end.
+        forecasts, first = np.full(steps.size + 1, np.nan), model.n_rows
+
+        def learn_slice(part: slice) -> None:
+            forecasts[part] = model.learn(steps.y[part], steps.features[part], between_slices)
+
+        self._begin(rows, progress)
+        try:
+            progress.learn(steps, learn_slice)
+        finally:
+            self._label(rows, model.n_rows - first)
+        return forecasts[placement.places]
+
+    def _label(self, rows: Rows, n_learnt: int) -> None:
+        index = None if rows.index is None or rows.axis else rows.index[:n_learnt]
+        self._labels = Labels.after(self._labels, index, rows.name)

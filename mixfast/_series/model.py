@@ -1,6 +1,6 @@
 """A forecaster's compiled state, run in slices so that Ctrl-C is seen."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import NormalDist
 from typing import Any
 
@@ -32,13 +32,20 @@ class Model:
         return self.mixture.series.time
 
     @property
+    def n_values(self) -> int:
+        return self.mixture.n_values
+
+    @property
     def baseline_names(self) -> list[str]:
         return list(self.mixture.baselines.predictors)
 
-    def learn(self, y: Floats, features: Floats) -> Floats:
+    def learn(
+        self, y: Floats, features: Floats, between_slices: Callable[[], None] = lambda: None
+    ) -> Floats:
         """Returns the forecast made before each value."""
         forecasts, features = np.empty(len(y)), _with_a_column(features)
         for rows in self._slices(len(y), 1):
+            between_slices()
             self.mixture.learn(y[rows], features[rows], forecasts[rows])
         return forecasts
 
@@ -76,10 +83,13 @@ class Model:
         return (slice(first, min(first + length, n)) for first in range(0, n, length))
 
     def get_state(self) -> dict[str, Any]:
-        return {"n_features": self.dim, "mixture": self.mixture.get_state()}
+        # The season may have been inferred, and so differ from the forecaster's option.
+        season, mixture = self.options.season, self.mixture.get_state()
+        return {"n_features": self.dim, "season": season, "mixture": mixture}
 
     @classmethod
     def from_state(cls, options: Options, state: dict[str, Any]) -> "Model":
+        options = Options(options.lags, state["season"])
         model = cls(options, count("n_features", state["n_features"], 0, MOST_FEATURES))
         require_sound(state["mixture"], model.mixture)
         model.mixture.set_state(state["mixture"])

@@ -33,6 +33,9 @@ class Options:
         if len(self.periods) > MOST_SEASONS:
             raise ValueError(f"season can hold {MOST_SEASONS} periods, not {len(self.periods)}")
 
+    def with_seasons(self, periods: tuple[int, ...]) -> "Options":
+        return Options(self.lags, periods[0] if len(periods) == 1 else periods or None)
+
     @property
     def periods(self) -> list[int]:
         given = self.season if isinstance(self.season, tuple) else (self.season or 1,)

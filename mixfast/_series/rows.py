@@ -7,18 +7,38 @@ import numpy as np
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.columns import Names, column_names, in_known_order, row_names
-from mixfast._series.labels import index_of, is_pandas, require_increasing
+from mixfast._series.labels import index_of, is_pandas
 from mixfast._series.options import MOST_FEATURES, MOST_STEPS
+from mixfast._series.timeline import Steps
+from mixfast._times.axis import Axis, times_in
+from mixfast._times.ticks import Times
 
 
 class Rows(NamedTuple):
-    """`index` is that of a pandas y, and None for an array."""
+    """As given. `index` is that of a pandas y, and `axis` is set if it holds times."""
 
-    y: Floats
-    features: Floats
+    steps: Steps
     columns: Names
     index: Any
     name: Any
+    axis: Axis | None
+
+    @property
+    def size(self) -> int:
+        return self.steps.size
+
+    def at(self, places: Any) -> "Rows":
+        index = None if self.index is None else self.index[places]
+        return self._replace(steps=self.steps.at(places), index=index)
+
+    def then(self, later: "Rows") -> "Rows":
+        if self.size == 0 or later.size == 0:
+            return self if self.size else later
+        if (self.axis and self.axis.family) != (later.axis and later.axis.family):
+            raise ValueError("the chunks must all have times of one kind, or all have none")
+        has_labels = self.index is not None and later.index is not None
+        index = self.index.append(later.index) if has_labels else None
+        return later._replace(steps=self.steps.then(later.steps), index=index)
 
 
 def checked_rows(y: Any, X: Any, n_features: int | None, columns: Names) -> Rows:
@@ -34,10 +54,15 @@ def checked_rows(y: Any, X: Any, n_features: int | None, columns: Names) -> Rows
     is_one_row = len(values) == 1 < features.shape[1] and np.ndim(X) == 1
     if is_pandas(y) and is_pandas(X) and not is_one_row and not index_of(X).equals(index_of(y)):
         raise ValueError("X and y have different indexes; align them, as with X.reindex(y.index)")
-    require_increasing(index_of(y))
     names = columns or (row_names(X) if is_one_row else column_names(X)) or None
     name = y.name if is_pandas(y) and y.ndim == 1 else None
-    return Rows(values, features, names, index_of(y), name)
+    if found := times_of(y):
+        return Rows(Steps(values, features, found[1]), names, y.index, name, found[0])
+    return Rows(Steps.undated(values, features), names, index_of(y), name, None)
+
+
+def times_of(value: Any) -> tuple[Axis, Times] | None:
+    return times_in(value.index) if is_pandas(value) else None
 
 
 def checked_features(X: Any, n: int, each: str, n_features: int | None, columns: Names) -> Floats:

@@ -7,8 +7,9 @@ from mixfast._series.results import OWN_NAME, BacktestScores
 
 
 class Tally:
-    def __init__(self, baseline_names: list[str], horizon: int, level: float) -> None:
-        self._names, self._level = [OWN_NAME, *baseline_names], level
+    def __init__(self, baselines: list[str], unused: list[str], horizon: int, level: float) -> None:
+        self._used = [k for k, name in enumerate(baselines) if name not in unused]
+        self._names, self._level = [OWN_NAME, *(baselines[k] for k in self._used)], level
         self._n, self._n_inside = np.zeros((2, horizon), np.int64)
         self._widths = np.zeros(horizon)
         self._squares, self._sizes = np.zeros((2, horizon, len(self._names)))
@@ -17,7 +18,8 @@ class Tally:
         """Each has a row for each origin and a column for each step. NaN is not scored."""
         mean, low, high = np.moveaxis(forecasts, 2, 0)
         scored = ~np.isnan(actual + mean)
-        errors = np.concatenate([mean[..., None], baselines], axis=2) - actual[..., None]
+        errors = np.concatenate([mean[..., None], baselines[..., self._used]], axis=2)
+        errors -= actual[..., None]
         errors[~scored] = 0
         self._n += scored.sum(axis=0)
         self._n_inside += ((low <= actual) & (actual <= high)).sum(axis=0)

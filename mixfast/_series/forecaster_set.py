@@ -1,0 +1,265 @@
+"""The public ForecasterSet: a forecaster for each of many series, in one file."""
+
+import contextlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from mixfast._core.lock import Lock
+from mixfast._learner.stored import STATE_FORMAT, option
+from mixfast._lib import archive
+from mixfast._lib.limits import require_memory
+from mixfast._lib.packing import packed, unpacked
+from mixfast._lib.threads import Pool, check_threads
+from mixfast._pickle import PickledByPublicName
+from mixfast._series import panel
+from mixfast._series.cautions import cautions_about, warn_of
+from mixfast._series.forecaster import Forecaster
+from mixfast._series.labels import is_pandas, labelled
+from mixfast._series.options import Options
+from mixfast._series.progress import planned
+from mixfast._series.results import Prediction
+from mixfast._series.rows import checked_horizon, checked_level
+
+# What a forecaster with the default lags takes, at the least.
+BYTES_PER_SERIES = 300_000
+_MOST_CAUTIONS = 5
+
+
+class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
+    """A `Forecaster` for each of many series. They learn on all cores, and are saved in one file.
+
+    It is a mapping from each series' name to its forecaster. A name is a text or a whole number,
+    or a tuple of those. Each forecaster is the same as if its series had been learnt alone.
+
+    Parameters
+    ----------
+    lags, season
+        As for `Forecaster`. Each new series gets these.
+
+    Attributes
+    ----------
+    metadata : dict
+        For your own JSON values. It is saved with the forecasters.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import mixfast as mf
+    >>> days = pd.date_range("2024-01-01", periods=30)
+    >>> shops = mf.ForecasterSet()
+    >>> before = shops.update(pd.DataFrame({"north": 5.0, "south": 8.0}, days))
+    >>> shops.predict(1).mean
+    north  2024-01-31    5.0
+    south  2024-01-31    8.0
+    dtype: float64
+    """
+
+    lags: int | tuple[int, ...] = option("lags")
+    season: int | tuple[int, ...] | None = option("season")
+
+    def __init__(
+        self, lags: int | Iterable[int] = 12, season: int | Iterable[int] | None = None
+    ) -> None:
+        given: Any = lags, season
+        self.metadata: dict[str, Any] = {}
+        self._options, self._lock = Options(*given), Lock()
+        self._members: dict[Any, Forecaster] = {}
+        self._level_names: list[str | None] = []
+
+    def update(self, y: Any, X: Any = None, *, n_threads: int | None = None) -> Any:
+        """Learn the next rows of some series. If any series is refused, none is changed.
+
+        Parameters
+        ----------
+        y : pandas DataFrame or Series
+            A DataFrame has a column for each series. A Series has an index whose levels give each
+            row's series and time, in any order of rows.
+        X : pandas DataFrame, optional
+            Other columns, on the same index as y. With a column for each series, all share them.
+        n_threads : int, optional
+            The default is one for each core.
+
+        Returns
+        -------
+        pandas DataFrame or Series
+            The forecast of each value of y, made just before it was learnt.
+        """
+        import pandas as pd
+
+        n_threads, is_wide = check_threads(n_threads), panel.is_wide(y)
+        if X is not None and not (is_pandas(X) and X.index.equals(y.index)):
+            raise ValueError("X must be a pandas object with the same index as y")
+        parts: list[Any]
+        if is_wide:
+            parts = [(name, np.s_[:, k], y.iloc[:, k], X) for k, name in enumerate(y.columns)]
+        else:
+            y = y.iloc[:, 0] if y.ndim == 2 else y
+            parts = [
+                (name, at, own, None if X is None else X.iloc[at].set_axis(own.index))
+                for name, at, own in panel.groups(y)
+            ]
+        forecasts = np.empty(y.shape)
+        with self._lock:
+            self._learn(parts if len(y) else [], forecasts, n_threads)
+            levels = y.columns.names if is_wide else panel.level_names(y.index)
+            self._level_names = [each if isinstance(each, str) else None for each in levels]
+        if is_wide:
+            return pd.DataFrame(forecasts, y.index, y.columns)
+        return labelled(forecasts, y.index, y.name)
+
+    def _learn(self, parts: list[Any], forecasts: np.ndarray, n_threads: int | None) -> None:
+        request = f"Learning {len(parts):,} series"
+        require_memory(BYTES_PER_SERIES * len(parts), request, "Pass fewer series")
+        plans, cautions = [], []
+        for name, at, y, X in parts:
+            p = self._members.get(_checked_name(name)) or Forecaster(self.lags, self.season)
+            with _naming(name):
+                rows = p._checked(y, X)
+                progress, placement = planned(p._options, p._progress, rows, 1)
+            cautions += [f"series {name!r}: {each}" for each in cautions_about(rows, placement)]
+            plans.append((_checked_name(name), at, p, (rows, progress, placement)))
+        if (n_more := len(cautions) - _MOST_CAUTIONS) > 0:
+            cautions[_MOST_CAUTIONS:] = [f"there are {n_more:,} more warnings about other series"]
+        warn_of(cautions, stacklevel=3)
+        self._members |= {name: p for name, _, p, _ in plans}
+
+        def learn(plan: Any) -> None:
+            _, at, p, arguments = plan
+            with p._lock:
+                forecasts[at] = p._learn(*arguments, between_slices=pool.check_running)
+
+        with Pool(n_threads) as pool:
+            pool.each(learn, plans)
+
+    def predict(self, horizon: int = 1, X: Any = None, level: float = 0.9) -> Prediction:
+        """Forecast the next rows of every series.
+
+        Parameters
+        ----------
+        horizon, level
+            As for `Forecaster.predict`.
+        X : pandas DataFrame, optional
+            The other columns at the next times. Its index has levels for the series and the time,
+            or only the times if all series share them.
+
+        Returns
+        -------
+        Prediction
+            Its fields are pandas Series, indexed by each series' name and its own next times.
+        """
+        import pandas as pd
+
+        horizon, level = checked_horizon(horizon), checked_level(level)
+        is_long = is_pandas(X) and X.index.nlevels > 1
+        own = {name: rows for name, _, rows in panel.groups(X)} if is_long else {}
+        aheads = {}
+        with self._lock:
+            if not self._members:
+                raise ValueError("this set has no series yet; call update first")
+            for name, p in self._members.items():
+                with _naming(name):
+                    aheads[name] = p.predict(horizon, own.get(name) if is_long else X, level)
+        fields = {
+            field: panel.stacked(
+                {name: pd.Series(getattr(each, field)) for name, each in aheads.items()},
+                self._level_names,
+            )
+            for field in ("mean", "low", "high")
+        }
+        return Prediction(**fields, level=level)
+
+    def save(self, path: archive.PathLike) -> None:
+        """Write one file from which `mixfast.load` continues every series bit for bit.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that is already there survives any failure.
+        """
+        state = self.__getstate__()
+        members = {
+            str(k): packed(each | {"metadata": json.dumps(each["metadata"])})
+            for k, each in enumerate(state.pop("members"))
+        }
+        contents = state | {"members": members, "metadata": json.dumps(self.metadata)}
+        del contents["format"]
+        archive.write(path, "forecasters", contents)
+
+    def __getitem__(self, name: Any) -> Forecaster:
+        return self._members[name]
+
+    def __setitem__(self, name: Any, p: Forecaster) -> None:
+        if not isinstance(p, Forecaster):
+            raise TypeError(f"a ForecasterSet holds Forecasters, not {type(p).__name__}")
+        with self._lock:
+            self._members[_checked_name(name)] = p
+
+    def __delitem__(self, name: Any) -> None:
+        with self._lock:
+            del self._members[name]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __repr__(self) -> str:
+        season = "" if self.season is None else f", season={self.season}"
+        return f"ForecasterSet(lags={self.lags}{season}) of {len(self):,} series"
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return {
+                "format": STATE_FORMAT,
+                "settings": dict(vars(self._options)),
+                "level_names": list(self._level_names),
+                "names": list(self._members),
+                "members": [p.__getstate__() for p in self._members.values()],
+                "metadata": dict(self.metadata),
+            }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > STATE_FORMAT:
+            raise ValueError("this set was stored by a newer mixfast; upgrade to load it")
+        ForecasterSet.__init__(self, **state["settings"])
+        self.metadata, self._level_names = {**state["metadata"]}, list(state["level_names"])
+        archive.require(all(isinstance(n, str | None) for n in self._level_names), "names as text")
+        for name, member in zip(state["names"], state["members"], strict=True):
+            p = Forecaster.__new__(Forecaster)
+            p.__setstate__(member)
+            self[tuple(name) if isinstance(name, list) else name] = p
+        archive.require(len(self) == len(state["names"]), "another name for each series")
+
+
+def set_from_document(document: dict[str, Any]) -> ForecasterSet:
+    """The inverse of `save`."""
+    members = (unpacked(document["members"][str(k)]) for k in range(len(document["members"])))
+    state = {
+        "format": STATE_FORMAT,
+        "members": (each | {"metadata": json.loads(each["metadata"])} for each in members),
+        "metadata": json.loads(document["metadata"]),
+    }
+    stored = ForecasterSet.__new__(ForecasterSet)
+    stored.__setstate__(document | state)
+    return stored
+
+
+def _checked_name(name: Any) -> Any:
+    if isinstance(name, tuple) and not any(isinstance(each, tuple) for each in name):
+        return tuple(map(_checked_name, name))
+    if isinstance(name, str | int | np.integer | np.bool_):
+        return name.item() if isinstance(name, np.generic) else name
+    raise TypeError(f"a series' name must be a text or a whole number, not {name!r}")
+
+
+@contextlib.contextmanager
+def _naming(name: Any) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"series {name!r}: {error}") from None
