@@ -116,6 +116,7 @@ def test_predict_needs_only_the_features(command):
         (CLEAN.replace(",", ";"), ""),
         (CLEAN.replace(",", "\t").upper(), ""),
         (CLEAN.replace(",", ";").replace(".", ","), "--decimal ,"),
+        (CLEAN.replace(",", ";").replace(".", ","), ""),
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), ""),
         ("Weekly CO2\n" + CLEAN, ""),
         ("Value,\n,\n" + CLEAN + ",\n,\n", ""),
@@ -135,7 +136,7 @@ def test_predict_needs_only_the_features(command):
             "",
         ),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_files_as_users_save_them(command, content, flags):
     Path("data.csv").write_text(CLEAN)
@@ -175,7 +176,6 @@ def test_parquet_and_awkward_names(command):
 @pytest.mark.parametrize(
     ("content", "flags", "message"),
     [
-        (CLEAN.replace(",", ";").replace(".", ","), "", "pass --decimal ,"),
         (CLEAN, "--decimal ,", "pass --decimal ."),
         (CLEAN.replace(".", ","), "", "--decimal"),
         (CLEAN.replace(".", ","), "--sep ,", "more cells than the header"),
@@ -184,10 +184,8 @@ def test_parquet_and_awkward_names(command):
         (CLEAN.replace("317.3", "high"), "", "row 2 of data.csv holds 'high' in column 'value'"),
         (CLEAN.replace("value", "co2"), "", "no column 'value'; its header reads as 'date', 'co2'"),
         (CLEAN.replace("date", "value"), "", "more than one column"),
-        (CLEAN + "Total:,9999\nSource: NOAA,\n", "", "is a total"),
         (CLEAN.replace("317.3", "1,317.3"), "--sep ,", "row 2 of data.csv has more cells"),
         ("value\n1\n2\nvalue\n3\n4\n", "", "holds 'value'"),
-        (CLEAN.replace("317.3", '"1,317.3"'), "", "separate thousands"),
         (CLEAN, "--domain -1 1", "widen --domain"),
         (CLEAN, "--resume p.csv", "already reads"),
         (BODY, "", "needs a header"),
@@ -198,7 +196,7 @@ def test_parquet_and_awkward_names(command):
         (CLEAN, "--warmup 500", "nothing to score"),
         (CLEAN, "--resume data.csv", "not a mixfast file"),
     ],
-    ids=range(22),
+    ids=range(19),
 )
 def test_a_bad_file_gets_one_line_and_writes_nothing(command, content, flags, message):
     Path("data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -1,46 +1,124 @@
-"""SQL that reads a cell's text as a number."""
+"""Reading a cell's text as a number: the file's way of writing numbers, and SQL for it."""
 
+import contextlib
+import dataclasses
 import re
+import shlex
+from collections.abc import Iterable, Sequence
 
 from mixfast._lib.checks import LARGEST
 
 PADDING = " \t\r\n\f\v\N{NO-BREAK SPACE}"
-EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")
+# Spaces and apostrophes are never decimal marks.
+_SPACERS = (
+    " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
+)
+_CURRENCIES = "$€£¥₹"
+_SIGN = "[-+\N{MINUS SIGN}]?"
+_VALUE = re.compile(
+    rf"{_SIGN}[{_CURRENCIES}]? ?{_SIGN}[.,]?\d([-+.,\de]|[{_SPACERS}]\d{{3}})*\s?[%{_CURRENCIES}]?"
+    "|true|false",
+    re.IGNORECASE,
+)
 
 
-def number(place: int, decimal: str) -> str:
-    """NaN for an empty cell, and infinity for other text that is not a number."""
+@dataclasses.dataclass(frozen=True)
+class Numbers:
+    """`decimal` has the decimal marks, and `thousands` the mark that may group digits, if any."""
 
-    def matches(pattern: str) -> str:
-        return f"regexp_full_match(c{place}, '[{PADDING}]*({pattern})[{PADDING}]*', 'i')"
+    decimal: str
+    thousands: str = ""
+    missing: Sequence[str] = ()
 
-    plain = f"c{place}"
-    for old, new in {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", decimal: "."}.items():
-        plain = f"replace({plain}, '{old}', '{new}')"
-    # DuckDB's cast alone would also take 2024_01 and +-1.
-    return f"""CASE
-        WHEN {matches(_pattern(decimal))} THEN coalesce(TRY_CAST({plain} AS DOUBLE), 'inf')
-        WHEN c{place} IS NULL OR {matches("|".join(EMPTY))} THEN 'nan'::DOUBLE
-        WHEN {matches("true")} THEN 1
-        WHEN {matches("false")} THEN 0
-        ELSE 'inf'::DOUBLE END"""
+    @classmethod
+    def with_mark(cls, decimal: str, missing: Sequence[str] = ()) -> "Numbers":
+        return cls(decimal, ",."[decimal == ","], missing)
+
+    def sql(self, place: int) -> str:
+        """NaN for an empty cell, and infinity for other text that is not a number."""
+        cell = f"c{place}"
+
+        def matches(pattern: str) -> str:
+            return (
+                f"regexp_full_match({cell}, {quoted(f'[{PADDING}]*({pattern})[{PADDING}]*')}, 'i')"
+            )
+
+        def cast(text: str) -> str:
+            for old, new in {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", ",": "."}.items():
+                text = f"replace({text}, '{old}', '{new}')"
+            return f"coalesce(TRY_CAST({text} AS DOUBLE), 'inf')"
+
+        marks = quoted(f"[{self.thousands}{_SPACERS}{_CURRENCIES}%]")
+        markers = ", ".join(f"lower({quoted(each.strip())})" for each in ("", *self.missing))
+        # DuckDB's cast alone would also take 2024_01 and +-1.
+        return f"""CASE
+            WHEN {matches(self._plain)} THEN {cast(cell)}
+            WHEN {cell} IS NULL OR {matches("|".join(EMPTY))}
+                OR lower(trim({cell}, '{PADDING}')) IN ({markers}) THEN 'nan'::DOUBLE
+            WHEN {matches(self._dressed)} THEN {cast(f"regexp_replace({cell}, {marks}, '', 'g')")}
+            WHEN {matches("true")} THEN 1
+            WHEN {matches("false")} THEN 0
+            ELSE 'inf'::DOUBLE END"""
+
+    @property
+    def missing_values(self) -> list[float]:
+        """The markers that are numbers. -999 also matches -999.0."""
+        values = []
+        for text in self.missing:
+            with contextlib.suppress(ValueError):
+                values.append(float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-")))
+        return values
+
+    def reads(self, text: str) -> bool:
+        return re.fullmatch(f"{self._plain}|{self._dressed}", text.strip(PADDING)) is not None
+
+    def why_not(self, text: str) -> str:
+        """Completes "... which is not"."""
+        if self.reads(text):
+            return f"within the limit of {LARGEST:g}; rescale the column, or pass {marking(text)}"
+        marks = [mark for mark in ",." if Numbers.with_mark(mark).reads(text)]
+        if len(marks) == 2:
+            return (
+                "a number with one meaning. If the comma is the decimal mark, pass --decimal , "
+                "and if it separates thousands, pass --decimal ."
+            )
+        if marks:
+            return f"written like the other numbers. Correct it, or pass --decimal {marks[0]}"
+        return f"a finite number. Correct it, or if it marks a missing value, pass {marking(text)}"
+
+    @property
+    def _plain(self) -> str:
+        mark = f"[{self.decimal}]"
+        return f"{_SIGN}([0-9]+{mark}?[0-9]*|{mark}[0-9]+)([eE]{_SIGN}[0-9]+)?"
+
+    @property
+    def _dressed(self) -> str:
+        """With grouped digits, a currency or a per cent sign."""
+        group = f"[{self.thousands}{_SPACERS}]"
+        whole = f"([1-9][0-9]{{0,2}}({group}[0-9]{{2,3}})*{group}[0-9]{{3}}|[0-9]+)"
+        start = f"({_SIGN}([{_CURRENCIES}] ?)?|[{_CURRENCIES}] ?{_SIGN})"
+        return f"{start}{whole}([{self.decimal}][0-9]+)?([{_SPACERS}]?[%{_CURRENCIES}])?"
 
 
-def why_not_a_number(text: str, decimal: str) -> str:
-    """Completes "... which is not"."""
-    other = "." if decimal == "," else ","
-    if re.fullmatch(_pattern(decimal), text):
-        return f"within the limit of {LARGEST:g}; rescale the column"
-    if re.fullmatch(_pattern(other), text):
-        return (
-            f"a number. If {other!r} is the decimal mark, pass --decimal {other} but if it "
-            "separates thousands, remove it"
-        )
-    if re.fullmatch(_pattern(decimal), re.sub(rf"(?<=\d)[{other}'\s](?=\d{{3}})", "", text)):
-        return "a plain number; remove the marks that separate thousands"
-    return "a finite number; correct it, or leave the cell empty"
+def shown_mark(texts: Iterable[str]) -> str | None:
+    """The decimal mark that most cells prove, if any does. 1,5 proves one, and 1,500 does not."""
+    point, comma = Numbers.with_mark("."), Numbers.with_mark(",")
+    votes = [point.reads(text) - comma.reads(text) for text in texts if "." in text or "," in text]
+    return ",."[sum(votes) >= 0] if any(votes) else None
 
 
-def _pattern(decimal: str) -> str:
-    sign = "[-+\N{MINUS SIGN}]?"
-    return f"{sign}([0-9]+[{decimal}]?[0-9]*|[{decimal}][0-9]+)([eE]{sign}[0-9]+)?"
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number or a date in figures."""
+    return _VALUE.fullmatch(cell.strip()) is not None
+
+
+def marking(text: str) -> str:
+    """The flag that makes `text` a gap. After a space, most texts with a dash would be flags."""
+    is_like_flag = re.match("-.", text) and not re.fullmatch(r"-\d*\.?\d+", text)
+    return f"--missing{'=' if is_like_flag else ' '}{shlex.quote(text[:40])}"
+
+
+def quoted(text: str) -> str:
+    """An SQL string."""
+    return "'" + text.replace("'", "''") + "'"

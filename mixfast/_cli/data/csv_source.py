@@ -12,11 +12,12 @@ import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from mixfast._cli.data.aligned import SEP
 from mixfast._cli.data.cells import PADDING
-from mixfast._cli.data.header import find_header
+from mixfast._cli.data.file import File
+from mixfast._cli.data.header import RULE, find_header, starts_with_figures
 from mixfast._cli.data.source import Block, Check, UnreadableRow, database, select_list
 from mixfast._cli.data.text import TextFormat, decoded
 
@@ -34,8 +35,8 @@ _FILE = """read_csv($path, columns = $columns, delim = $sep, quote = '"', escape
 _FIRST_REJECT = """SELECT line_byte_position, error_type FROM reject_errors
     ORDER BY line_byte_position, error_type != 'UNQUOTED VALUE' LIMIT 1"""
 _TOO_LONG = (
-    "has more cells than the header; quote cells that hold the separator, or pass --decimal , "
-    "if the numbers have decimal commas"
+    "has more cells than the header. Quote cells that hold the separator, as numbers with "
+    "--decimal , may; or pass --row-names if the header lacks a name for the first column"
 )
 _REJECTS = {
     "UNQUOTED VALUE": "has a quote that is not closed, or text after a closing quote",
@@ -49,21 +50,34 @@ class _Reject(NamedTuple):
 
 
 class CsvSource:
-    def __init__(self, path: Path, names: Sequence[str], stated: TextFormat) -> None:
-        self._path, self._stated, self.decimal = path, stated, stated.decimal
-        with decoded(path, stated.encoding) as stream:
+    def __init__(self, file: File, names: Sequence[str], stated: TextFormat) -> None:
+        self._file, self._stated = file, stated
+        with decoded(file, stated.encoding) as stream:
             top = io.StringIO(self._read_block(stream).removeprefix("\N{BYTE ORDER MARK}"))
         lines = list(itertools.islice(top, HEADER_SEARCH_LINES))
-        self._found = find_header(path, lines, names, stated.separators)
-        self.header = self._found.cells
-        self._columns = [f"c{k}" for k in range(self._found.widest_row + SPARE_COLUMNS)]
+        self._found = found = find_header(file, lines, names, stated)
+        self.header, self.sep, self.notes = found.cells, found.sep, list(found.notes)
+        self._has_figures_first = starts_with_figures(found.rows)
+        # Labels such as #1 and errors such as #DIV/0! are data.
+        self._note = r"[ \t]*#([ \t#]|$)"
+        if self._has_figures_first:
+            self._note = r"[ \t]*#([^DNRV]|D[^I]|N[^/AU]|R[^E]|V[^A]|$)"
+        rows = [row.cells for row in found.rows if row.cells]
+        self.sample = [cells for cells in rows if not re.match(self._note, cells[0])]
+        widest = max(map(len, [self.header, *self.sample]))
+        self._columns = [f"c{k}" for k in range(widest + SPARE_COLUMNS)]
+        self._n_named = max(k for k, cell in enumerate(self.header) if cell) + 1
         self.blank_rows_are_gaps = len(self.header) == 1
         self.is_blank = _all_empty(self._columns)
         label = rf"^[{PADDING}]*(grand |sub-? ?)?(totals?|sum|average|mean)\b"
         self.is_total = f"regexp_matches(coalesce(c0, ''), '{label}', 'i')"
+        self.is_note = f"regexp_matches(coalesce(c0, ''), '^{self._note}')"
+        if len(self.header) > 1:
+            is_short = f"c{len(self.header) - 1} IS NULL"
+            self.is_note += f" OR (c1 IS NULL AND {self.is_blank}) OR (c0 ^@ '#' AND {is_short})"
         if n_above := self._found.n_numeric_above:
             warnings.warn(
-                f"{path} has rows of numbers above its header, which ends on line "
+                f"{file} has rows of numbers above its header, which ends on line "
                 f"{self._found.n_lines:,}. They are not used ({n_above:,} in all)",
                 RuntimeWarning,
                 stacklevel=1,
@@ -72,7 +86,7 @@ class CsvSource:
     def checks(self, places: Sequence[int]) -> list[Check]:
         """A row of another length may have its cells shifted. Stating --sep allows most such."""
         width, is_strict = len(self.header), not self._stated.sep
-        named = max(k for k, cell in enumerate(self.header) if cell) + 1
+        named = self._n_named
         numbers = (f"TRY_CAST({name} AS DOUBLE) IS NOT NULL" for name in self._columns[named:])
         has_extra = f"NOT {_all_empty(self._columns[width:])}"
         checks = [
@@ -89,17 +103,29 @@ class CsvSource:
                 "has a quoted cell over several lines that look like rows, but were read as one",
             ),
         ]
-        if is_strict:
+        if self._has_figures_first:
+            checks.append(Check(self.is_total, "skip", "totals or means"))
+        if is_strict or self._found.aligned:
             short = (
                 "has fewer cells than the header; correct or remove it, or state --sep to read "
                 "its last cells as empty"
             )
+            if self._found.aligned:
+                short = "has fewer cells than the header; write NA where a cell is empty"
             checks.append(Check(f"c{named - 1} IS NULL", "error", short))
             checks.append(Check(has_extra, "error", _TOO_LONG))
         else:
             ignored = "has more cells than the header, which were ignored"
             checks.append(Check(has_extra, "warning", ignored))
         return checks
+
+    def is_footnote(self, places: Sequence[int], is_unusable: str) -> str:
+        line = f"concat({', '.join(self._columns)})"
+        words = rf"regexp_matches(c0, '\pL.*[ :].*\pL|\pL:') OR regexp_full_match({line}, '{RULE}')"
+        if not self._has_figures_first:
+            return f"({words}) AND (c{self._n_named - 1} IS NULL OR {is_unusable})"
+        other = "false" if 0 in places else r"regexp_matches(c0, '^\s*[^-+.\d\s]')"
+        return rf"({words} OR {other}) AND NOT regexp_matches(c0, '^\d\d')"
 
     def _has_quoted_rows(self, places: Sequence[int]) -> str:
         """Two stray quotes, such as ditto marks, make one valid cell of all the rows between."""
@@ -110,7 +136,7 @@ class CsvSource:
 
     def select(self, expressions: Mapping[str, str]) -> Iterator[Block]:
         query = f"SELECT {select_list(expressions)} FROM {_FILE}"
-        with database(self._path) as connection:
+        with database(self._file) as connection:
             blocks, unread = self._blocks(), b""
             while text := unread + next(blocks, b""):
                 rows, reject = self._parse(connection, query, text)
@@ -119,8 +145,11 @@ class CsvSource:
                     # The block may only have ended inside a quoted cell. So a row is at fault
                     # only if it is rejected again at the start of the next block.
                     if reject.offset == 0:
-                        line = unread.partition(b"\n")[0].decode()
-                        raise UnreadableRow(f"{reject.cause}: {line[:60]!r}")
+                        line, _, unread = unread.partition(b"\n")
+                        if re.match(self._note, line.decode()):
+                            continue
+                        shown = line.decode().replace(SEP, " ")
+                        raise UnreadableRow(f"{reject.cause}: {shown[:60]!r}")
                     rows, _ = self._parse(connection, query, text[: reject.offset])
                 yield {name: column[:-1] for name, column in rows.items()}
 
@@ -129,10 +158,12 @@ class CsvSource:
 
     def _blocks(self) -> Iterator[bytes]:
         """Whole lines from below the header, as UTF-8."""
-        with decoded(self._path, self._stated.encoding) as stream:
+        with decoded(self._file, self._stated.encoding) as stream:
             for _ in range(self._found.n_lines):
                 stream.readline()
             while text := self._read_block(stream):
+                if self._found.aligned:
+                    text = self._found.aligned.delimited(text)
                 # DuckDB passes over an empty line, but not over an empty quoted cell.
                 yield (
                     re.sub(r"(?m)^\n", '""\n', text) if self.blank_rows_are_gaps else text
@@ -143,7 +174,7 @@ class CsvSource:
         if text.endswith("\n") or not text:
             return text
         if stream.read(1):
-            raise ValueError(f"{self._path} has a line of over {BLOCK_CHARACTERS:,} characters")
+            raise ValueError(f"{self._file} has a line of over {BLOCK_CHARACTERS:,} characters")
         return text + "\n"
 
     def _parse(self, connection: Any, query: str, text: bytes) -> tuple[Block, _Reject | None]:

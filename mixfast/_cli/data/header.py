@@ -1,17 +1,33 @@
-"""Finding a table's header, its separator, and the wanted columns in it."""
+"""Finding a table's header and its separator."""
 
 import contextlib
 import csv
+import itertools
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from mixfast._cli.data.cells import EMPTY
+from mixfast._cli.data.aligned import SEP, Aligned, aligned_lines
+from mixfast._cli.data.cells import EMPTY, is_value
+from mixfast._cli.data.file import File
+from mixfast._cli.data.names import is_time_name, key, no_header_message, places_of, tidy
+from mixfast._cli.data.text import TextFormat
 
-_VALUE = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[-+.,\de]*|true|false", re.IGNORECASE)
-# The csv module takes only one character as a separator, so this one stands in for more.
-_STAND_IN = "\x1f"
+RULE = r"[-=+|:`_ ]*[-=`_]{3}[-=+|:`_ ]*"
+_MOST_ROWS_OF_UNITS = 3
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    last_line: int
+
+    @property
+    def is_note(self) -> bool:
+        return re.match(r"\s*#(?!N/A)", "".join(self.cells[:1])) is not None
+
+    @property
+    def has_figures(self) -> bool:
+        return any(is_value(cell) or re.search(r"\d[-/.: ]\d|\d{4}", cell) for cell in self.cells)
 
 
 class Header(NamedTuple):
@@ -21,124 +37,172 @@ class Header(NamedTuple):
     n_lines: int
     # The first line below it with a number in a wanted column, or else the end of the search.
     data_line: int
-    # The most cells in any of the first rows below the header.
-    widest_row: int
+    # The first rows below the header.
+    rows: list[Row]
     # The rows above the header that could be data.
     n_numeric_above: int
+    aligned: Aligned | None = None
+    notes: tuple[str, ...] = ()
 
 
-class _Row(NamedTuple):
-    cells: list[str]
-    last_line: int
-
-
-def find_header(
-    path: Path, lines: list[str], names: Sequence[str], separators: Sequence[str]
-) -> Header:
+def find_header(file: File, lines: list[str], names: Sequence[str], stated: TextFormat) -> Header:
     """The row among `lines` that has all `names`, trying each separator."""
-    splits = {sep: _split(lines, sep) for sep in separators}
+    splits = {sep: _split(lines, sep) for sep in stated.separators}
     found = [header for sep, rows in splits.items() if (header := _header(rows, sep, names))]
+    is_open = stated.may_be_aligned and not any(_is_convincing(each, len(lines)) for each in found)
+    if is_open and (spaced := aligned_lines(lines, lambda cells: _places_of_all(cells, names))):
+        header = _header(_split(spaced[1], SEP), SEP, names)
+        aligned = [header._replace(aligned=spaced[0])] if header else []
+        found = aligned if stated.sep and aligned else found + aligned
     if not found:
         rows = [row.cells for rows in splits.values() for row in rows]
-        raise ValueError(no_header_message(path, rows, names, is_text=True))
+        raise ValueError(no_header_message(file, rows, names, is_text=True))
     # Under a wrong separator, a title can pass for a header of one cell, or for one without data.
     header = min(found, key=lambda each: (each.data_line, -len(each.cells)))
-    _require_no_rows_inside(path, header, names)
-    return header._replace(cells=[_tidy(cell) for cell in header.cells])
+    _require_no_rows_inside(file, header, names)
+    header = header._replace(cells=[tidy(cell) for cell in header.cells])
+    if stated.row_names or _lacks_first_name(header, names, lines, stated):
+        note = f"the header of {file} has one name too few, so the first column is taken as unnamed"
+        header = header._replace(
+            cells=["", *header.cells], notes=() if stated.row_names else (note,)
+        )
+    return _below_units(file, header, names, stated.missing)
 
 
-def place_of(path: Path, name: str, header: Sequence[str]) -> int | None:
-    """The index of a column. Letter case matters only between names that differ in nothing else."""
-    found = _places(header, [name])
-    if len(found) > 1:
-        found = [k for k in found if _tidy(header[k]) == _tidy(name)]
-        if len(found) != 1:
-            raise ValueError(f"{path} has more than one column named {name!r}; rename one")
-    return found[0] if found else None
+def starts_with_figures(rows: Sequence[Row]) -> bool:
+    """Whether the first column holds numbers or dates, so that words in it are no data."""
+    firsts = [row.cells[0] for row in rows if "".join(row.cells[:1]).strip()]
+    n = sum(bool(re.match(r"\s*[-+.]?\d", cell)) for cell in firsts)
+    return n > 0 and n >= len([cell for cell in firsts if not cell.startswith("# ")]) / 2
 
 
-def no_header_message(
-    path: Path, rows: Sequence[list[str]], names: Sequence[str], *, is_text: bool
-) -> str:
-    if not any(cell.strip() for row in rows for cell in row):
-        return f"{path} is empty"
-    # Under a wrong separator a row of decimal commas splits too, so words count before cells.
-    likeliest = max(
-        rows,
-        key=lambda row: (
-            len(_places(row, names)),
-            sum(bool(re.match(r"\s*[^\W\d]", cell)) for cell in row),
-            len(row),
-        ),
-    )
-    missing = next(name for name in names if not _places(likeliest, [name]))
-    shown = ", ".join(repr(_tidy(cell)[:40]) for cell in likeliest[:12])
-    message = f"{path} has no column {missing!r}; its header reads as {shown}"
-    if is_text and (len(likeliest) == 1 or any(map(_is_value, likeliest))):
-        message += ". The file needs a header row. If it has one, state --sep or --encoding"
-    return message
+def _is_convincing(header: Header, n_lines: int) -> bool:
+    if header.sep == " ":
+        widths = {len(row.cells) for row in header.rows if row.cells and not row.is_note}
+        return all(header.cells[1:]) and widths <= {len(header.cells)}
+    return len(header.cells) > 1 and header.data_line <= n_lines
 
 
-def _split(lines: list[str], sep: str) -> list[_Row]:
-    mark = sep if len(sep) == 1 and sep != " " else _STAND_IN
-    marked = (line.replace(sep, mark) for line in lines)
+def _places_of_all(cells: list[str], names: Sequence[str]) -> list[int]:
+    return places_of(cells, names) if set(map(key, names)) <= set(map(key, cells)) else []
+
+
+def _split(lines: list[str], sep: str) -> list[Row]:
+    # The csv module takes only one character as a separator, so another stands in for more.
+    mark = sep if len(sep) == 1 and sep != " " else SEP
+    # A quote in a note need not be closed.
+    bare = (line.replace('"', "") if re.match("#[ #]", line) else line for line in lines)
+    marked = (line.replace(sep, mark) for line in bare)
     reader, rows = csv.reader(marked, delimiter=mark, skipinitialspace=True), []
     # A cell too long for the csv module ends the search. The data rows are DuckDB's to read.
     with contextlib.suppress(csv.Error):
         for cells in reader:
-            rows.append(_Row([cell.replace(mark, sep) for cell in cells], reader.line_num))
+            rows.append(Row([cell.replace(mark, sep) for cell in cells], reader.line_num))
     return rows
 
 
-def _header(rows: list[_Row], sep: str, names: Sequence[str]) -> Header | None:
+def _header(rows: list[Row], sep: str, names: Sequence[str]) -> Header | None:
     """A title may repeat the names, so take the last row that has them before any data."""
     chosen, data_line = None, 0
     places: list[int] = []
-    for index, (cells, last_line) in enumerate(rows):
-        if any(_values_at(cells, places)):
+    for index, row in enumerate(rows):
+        is_remark = row.is_note and not re.match(r"\s*#\w", row.cells[0])
+        if any(_values_at(row.cells, places)) and not is_remark:
             break
-        data_line = last_line + 1
-        if chosen is not None and _is_gap_under(rows[chosen].cells, cells, places):
-            continue
-        if set(map(_key, names)) <= set(map(_key, cells)):
-            chosen, places = index, _places(cells, names)
+        data_line = row.last_line + 1
+        if chosen is not None:
+            # The header may lack the first name.
+            is_longer = len(row.cells) == len(rows[chosen].cells) + 1 and not is_remark
+            if is_longer and any(_values_at(row.cells[1:], places)):
+                data_line = row.last_line
+                break
+            is_outranked = row.is_note and not rows[chosen].is_note
+            if is_outranked or _is_gap_under(rows[chosen].cells, row.cells, places):
+                continue
+        if own := _places_of_all(row.cells, names):
+            chosen, places = index, own
     if chosen is None:
         return None
-    widest = max(len(row.cells) for row in rows[chosen:])
-    n_numeric = sum(all(_values_at(row.cells, places)) for row in rows[:chosen])
-    return Header(rows[chosen].cells, sep, rows[chosen].last_line, data_line, widest, n_numeric)
+    above = (row for row in rows[:chosen] if not row.is_note)
+    n_numeric = sum(all(_values_at(row.cells, places)) for row in above)
+    cells, n_lines = rows[chosen]
+    return Header(cells, sep, n_lines, data_line, rows[chosen + 1 :], n_numeric)
 
 
 def _is_gap_under(header: list[str], cells: list[str], places: list[int]) -> bool:
     """Whether a row has no values, so that a name in it is a label. A lone word may be a title."""
     is_lone_word = sum(1 for cell in header if cell.strip()) == 1
-    return not is_lone_word and all(k < len(cells) and _key(cells[k]) in EMPTY for k in places)
+    return not is_lone_word and all(k < len(cells) and key(cells[k]) in EMPTY for k in places)
 
 
-def _require_no_rows_inside(path: Path, header: Header, names: Sequence[str]) -> None:
-    places = _places(header.cells, names)
+def _require_no_rows_inside(file: File, header: Header, names: Sequence[str]) -> None:
+    places = places_of(header.cells, names)
     for line in (line for cell in header.cells for line in cell.split("\n")[1:]):
         cells = line.split(header.sep)
         if len(cells) > 1 and any(_values_at(cells, places)):
-            raise ValueError(f"the header of {path} has a quote that is not closed")
+            raise ValueError(f"the header of {file} has a quote that is not closed")
 
 
-def _places(cells: Sequence[str], names: Sequence[str]) -> list[int]:
-    keys = set(map(_key, names))
-    return [k for k, cell in enumerate(cells) if _key(cell) in keys]
+def _lacks_first_name(
+    header: Header, names: Sequence[str], lines: list[str], stated: TextFormat
+) -> bool:
+    """As R and pandas write a table. A stray last column or a decimal comma looks much the same."""
+    rows = [row for row in header.rows if row.has_figures and not row.is_note]
+    longer = [row.cells for row in rows if len(row.cells) == len(header.cells) + 1]
+    if not longer or len(longer) < 0.9 * len(rows) or not any(c[-1].strip() for c in longer):
+        return False
+    firsts, places = [cells[0].strip() for cells in longer], places_of(header.cells, names)
+    has_values = all(any(is_value(cells[k + 1]) for cells in longer) for k in places)
+    if len(set(firsts)) < len(firsts) or not has_values:
+        return False
+    is_counter = firsts[0] in ("0", "1") and all(map(str.isdecimal, firsts))
+    if is_time_name(header.cells[0]) and not is_counter:
+        return False
+    if lines[rows[0].last_line - 1].startswith('"') and is_counter:
+        return True
+    if stated.sep and not header.aligned and not any(is_value(cells[-1]) for cells in longer):
+        return False
+    if header.sep == "," and all(map(_may_have_decimal_comma, longer)):
+        return False
+    if all(map(str.isdecimal, firsts)):
+        return sorted(firsts, key=int) in (firsts, firsts[::-1])
+    return not all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", cell) for cell in firsts)
+
+
+def _may_have_decimal_comma(cells: list[str]) -> bool:
+    pairs = map(",".join, itertools.pairwise(cells))
+    return any(re.fullmatch(r"\s*[-+]?\d+,\d+\s*", pair) for pair in pairs)
+
+
+def _below_units(
+    file: File, header: Header, names: Sequence[str], missing: Sequence[str]
+) -> Header:
+    """Rules, units and further names between the header and the first row are part of it."""
+    places, empty = places_of(header.cells, names), {*EMPTY, *map(key, missing)}
+    has_figures_first, n_units = starts_with_figures(header.rows), 0
+    for row in header.rows:
+        text = "".join(row.cells)
+        if row.is_note or (not text.strip() and len(header.cells) > 1):
+            continue
+        wanted = [row.cells[k] for k in places if k < len(row.cells)]
+        has_units = any(re.search(r"[^\W\d]|[%°$€£]", c) and key(c) not in empty for c in wanted)
+        has_name = has_figures_first and 0 not in places and text.strip() != ""
+        is_rule = re.fullmatch(RULE, text) and key(text) not in empty and len(header.cells) > 1
+        if not is_rule and (row.has_figures or not (has_units or has_name)):
+            break
+        if (n_units := n_units + 1) > _MOST_ROWS_OF_UNITS:
+            break
+        note = (
+            f"line {row.last_line:,} of {file} has no numbers, and is taken as part of the header"
+        )
+        first = header.cells[0] or (tidy(row.cells[0]) if not is_rule else "")
+        header = header._replace(
+            cells=[first, *header.cells[1:]],
+            n_lines=row.last_line,
+            notes=(*header.notes, note) if has_units else header.notes,
+        )
+    return header._replace(rows=[row for row in header.rows if row.last_line > header.n_lines])
 
 
 def _values_at(cells: list[str], places: list[int]) -> list[bool]:
-    return [k < len(cells) and _is_value(cells[k]) for k in places]
-
-
-def _is_value(cell: str) -> bool:
-    return _VALUE.fullmatch(cell.strip()) is not None
-
-
-def _tidy(name: str) -> str:
-    return " ".join(name.split())
-
-
-def _key(name: str) -> str:
-    return _tidy(name).casefold()
+    return [k < len(cells) and is_value(cells[k]) for k in places]

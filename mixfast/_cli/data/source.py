@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
+from mixfast._cli.data.file import File
 from mixfast._lib.extras import require_extra
 
 # Some consecutive rows, as an array for each expression that was selected.
@@ -23,11 +23,12 @@ class UnreadableRow(Exception):
 class Check:
     """An SQL condition on a row, and what follows where it holds.
 
-    The message completes "row N of FILE ...". A note is part of the command's report.
+    The message completes "row N of FILE ...". A note is part of the command's report. A row that
+    is skipped gets no number, and its message completes "N lines of FILE were passed over as".
     """
 
     condition: str
-    level: Literal["error", "warning", "note"]
+    level: Literal["error", "warning", "note", "skip"]
     message: str
     # Whether the condition is only the file's layout if every row meets it.
     harmless_if_uniform: bool = False
@@ -37,15 +38,24 @@ class Source(Protocol):
     """A file whose cells are the text columns c0, c1, ... of an SQL relation."""
 
     header: list[str]
-    decimal: str
+    # The cells of the first rows.
+    sample: list[list[str]]
+    # Lines for the command's report.
+    notes: list[str]
+    sep: str
     # Whether a row without content is a missing observation, or is no row at all.
     blank_rows_are_gaps: bool
-    # SQL conditions for a row without content, and for one labelled as a total.
+    # SQL conditions for a row without content, for one labelled as a total, and for a line that
+    # is no row, such as a note.
     is_blank: str
     is_total: str
+    is_note: str
 
     def checks(self, places: Sequence[int]) -> list[Check]:
         """What can be wrong with a row, given the columns that are used."""
+
+    def is_footnote(self, places: Sequence[int], is_unusable: str) -> str:
+        """SQL for a row without numbers that is no data if no data follows it."""
 
     def select(self, expressions: Mapping[str, str]) -> Iterator[Block]:
         """Evaluate SQL expressions on every row below the header, in order."""
@@ -54,8 +64,8 @@ class Source(Protocol):
 
 
 @contextlib.contextmanager
-def database(path: Path) -> Iterator[Any]:
-    """A connection for reading `path`. DuckDB's errors become one line without SQL."""
+def database(file: File) -> Iterator[Any]:
+    """A connection for reading `file`. DuckDB's errors become one line without SQL."""
     require_extra("duckdb", "cli", "Reading a table")
     import duckdb
 
@@ -72,7 +82,7 @@ def database(path: Path) -> Iterator[Any]:
         if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
             raise KeyboardInterrupt from None
         cause = re.split(r"\n\s*LINE \d", str(error))[0].rpartition("Error: ")[2]
-        raise ValueError(f"cannot read {path}: {cause[:300]}") from None
+        raise ValueError(f"cannot read {file}: {cause[:300]}") from None
 
 
 def select_list(expressions: Mapping[str, str]) -> str:

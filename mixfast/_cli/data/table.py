@@ -1,25 +1,39 @@
-"""Numeric columns of a CSV, TSV or Parquet file, in chunks. No row is lost without a report."""
+"""Numeric columns of a text or Parquet file, in chunks. No row is lost without a report."""
 
 import dataclasses
+import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from mixfast._cli.data import cells
 from mixfast._cli.data.csv_source import CsvSource
-from mixfast._cli.data.header import no_header_message, place_of
+from mixfast._cli.data.file import File
+from mixfast._cli.data.names import no_header_message, place_of
 from mixfast._cli.data.parquet_source import ParquetSource
+from mixfast._cli.data.rows import DataRows
 from mixfast._cli.data.source import Block, Check, Source, UnreadableRow
-from mixfast._cli.data.text import TextFormat, suffixes
+from mixfast._cli.data.text import TextFormat
 from mixfast._lib.checks import LARGEST, Floats
+from mixfast._lib.sentinels import Extremes
+from mixfast._times.ticks import counted
 
 CHUNK_ROWS = 2**15
 CHUNK_BYTES = 2**24
 # A total among this many last rows closes the table.
 FOOTER_ROWS = 4
 _TOO_LARGE = float(np.nextafter(LARGEST, np.inf))
+
+
+class Part(NamedTuple):
+    """Some rows: a column of `values` for each name, and the further expressions in `more`."""
+
+    n_before: int
+    values: Floats
+    more: Block
 
 
 @dataclasses.dataclass
@@ -38,7 +52,7 @@ class _Tally:
 class Table:
     """The columns `names` of a file. A name in `optional` that the file lacks reads as empty.
 
-    Rows are numbered from 1 below the header. Rows without any content are not numbered.
+    Rows are numbered from 1 below the header. Notes and rows without content are not numbered.
     Once all chunks have been read, `notes` has lines for the command's report.
     """
 
@@ -46,143 +60,181 @@ class Table:
         self, path: Path, names: Sequence[str], stated: TextFormat, optional: Sequence[str] = ()
     ) -> None:
         needed = [name for name in names if name not in optional]
-        self._path, self._source = path, _open(path, needed, stated)
-        header = self._source.header
-        self._places = [place_of(path, name, header) for name in names]
-        if any(place_of(path, name, header) is None for name in needed):
-            raise ValueError(no_header_message(path, [header], needed, is_text=False))
-        self._used = [place for place in self._places if place is not None]
-        self._checks = {f"check{k}": c for k, c in enumerate(self._source.checks(self._used))}
-        self.notes: list[str] = []
+        self.file = File(path)
+        self.source = _open(self.file, needed, stated)
+        self.header, self.notes = self.source.header, list(self.source.notes)
+        for name in needed:
+            self.place(name)
+        self._places = [place_of(self.file, name, self.header) for name in names]
+        self.used = [place for place in self._places if place is not None]
+        self._numbers = self._way_of_writing(stated)
+
+    def place(self, name: str) -> int:
+        if (place := place_of(self.file, name, self.header)) is None:
+            raise ValueError(no_header_message(self.file, [self.header], [name], is_text=False))
+        return place
+
+    def sample(self, place: int) -> list[str]:
+        """A column's first cells."""
+        return [row[place].strip() if place < len(row) else "" for row in self.source.sample]
+
+    def row(self, number: int) -> str:
+        return f"row {number:,} of {self.file}"
 
     def estimated_rows(self) -> int:
-        return self._source.estimated_rows()
+        return self.source.estimated_rows()
 
-    def chunks(self, sample_size: int = 1) -> Iterator[Floats]:
+    def chunks(self, sample_size: int = 1, parts: Iterable[Part] | None = None) -> Iterator[Floats]:
         """Arrays with a column for each name, and NaN for an empty cell.
 
         `sample_size` is the count of numbers that the caller makes of each row.
         """
-        row_bytes = 8 * max(sample_size, len(self._places))
-        return _regrouped(self._checked_values(), min(CHUNK_ROWS, CHUNK_BYTES // row_bytes + 1))
+        size = chunk_rows(max(sample_size, len(self._places)))
+        return regrouped((part.values for part in parts or self.parts()), size)
 
-    def _checked_values(self) -> Iterator[Floats]:
-        tallies = {name: _Tally() for name in (*self._checks, "total")}
-        done = waiting = passed_over = 0
-        are_gaps = self._source.blank_rows_are_gaps
+    def parts(
+        self, more: Mapping[str, str] = {}, checks: Sequence[Check] = (), is_undated: str = "false"
+    ) -> Iterator[Part]:
+        """`checks` and `is_undated`, which holds if a row's time is unreadable, may use `more`."""
+        own = {f"check{k}": c for k, c in enumerate([*self.source.checks(self.used), *checks])}
+        rows = self._rows(more, own, is_undated)
+        tallies = {name: _Tally() for name in own if own[name].level != "skip"}
+        totals, extremes, done = _Tally(), [Extremes() for _ in self._places], 0
         try:
-            for block in self._source.select(self._expressions()):
-                # Blank rows wait for a filled one, since those at the end are no part of the table.
-                filled = np.flatnonzero(~block["blank"].astype(bool))
-                if len(filled) == 0:
-                    waiting += len(block["blank"])
-                    continue
-                if are_gaps:
-                    yield np.full((waiting, len(self._places)), np.nan)
-                    done += waiting
-                else:
-                    passed_over += filled[-1] + 1 - len(filled) + (waiting if done else -filled[0])
-                waiting = len(block["blank"]) - 1 - filled[-1]
-                kept = slice(filled[-1] + 1) if are_gaps else filled
-                values = self._values(
-                    {name: each[kept] for name, each in block.items()}, tallies, done
-                )
+            for block in rows:
+                for name, tally in (*tallies.items(), ("total", totals)):
+                    tally.add(block[name].astype(bool) & ~block["blank"].astype(bool), done)
+                faults = [(each.first, own[name]) for name, each in tallies.items() if each.n]
+                values = self._values(block, faults, done)
+                for each, column in zip(extremes, values.T, strict=True):
+                    each.add(column)
+                yield Part(done, values, {name: block[name] for name in more})
                 done += len(values)
-                yield values
         except UnreadableRow as error:
-            row = done + (waiting if are_gaps else 0) + 1
-            raise ValueError(f"{self._row(row)} {error}") from None
-        self._report(tallies, done, passed_over)
+            raise ValueError(f"{self.row(done + rows.n_waiting + 1)} {error}") from None
+        self._report([(tallies[name], own[name]) for name in tallies], totals, done)
+        self._report_skipped(rows, warns_of_blanks=is_undated == "false")
+        self._report_sentinels(extremes)
 
-    def _expressions(self) -> dict[str, str]:
-        source = self._source
-        numbers = {f"number{k}": cells.number(k, source.decimal) for k in self._used}
+    def _way_of_writing(self, stated: TextFormat) -> cells.Numbers:
+        own = [cell for place in self.used for cell in self.sample(place)]
+        mark = stated.decimal or cells.shown_mark(own)
+        mark = mark or cells.shown_mark(cell for row in self.source.sample[:50] for cell in row)
+        if mark is None and self.source.sep == ";":
+            if any("," in cell for cell in own):
+                return cells.Numbers.with_mark(",", stated.missing)
+            for cell in [cell for cell in own if re.search(r"\d\.\d{3}", cell)][:1]:
+                self.notes.append(
+                    f"the point in {cell} is read as the decimal mark. If it separates thousands, "
+                    "pass --decimal ,"
+                )
+            return cells.Numbers(".,", "", stated.missing)
+        if mark is None:
+            return cells.Numbers(".", "", stated.missing)
+        return cells.Numbers.with_mark(mark, stated.missing)
+
+    def _rows(
+        self, more: Mapping[str, str], checks: Mapping[str, Check], is_undated: str
+    ) -> DataRows:
+        source = self.source
+        numbers = {f"number{k}": self._numbers.sql(k) for k in self.used}
         unusable = " ".join(
-            f"WHEN abs(number{k}) BETWEEN {_TOO_LARGE} AND 'inf' THEN c{k}" for k in self._used
+            f"WHEN abs(number{k}) BETWEEN {_TOO_LARGE} AND 'inf' THEN c{k}" for k in self.used
         )
-        return {
+        has_number = " OR ".join(f"isfinite({name})" for name in numbers)
+        is_footnote = source.is_footnote(self.used, f"unusable IS NOT NULL OR {is_undated}")
+        expressions = {
             **numbers,
+            **more,
             "unusable": f"CASE {unusable} END",
             "blank": source.is_blank,
             "total": source.is_total,
-            **{name: check.condition for name, check in self._checks.items()},
+            "note": f"coalesce({source.is_note}, false)",
+            "numeric": has_number,
+            "footnote": f"""CASE WHEN numeric AND NOT ({is_undated}) THEN false
+                ELSE coalesce({is_footnote}, false) END""",
+            **{name: f"coalesce({check.condition}, false)" for name, check in checks.items()},
         }
+        skips = {name: check.message for name, check in checks.items() if check.level == "skip"}
+        return DataRows(source.select(expressions), skips, source.blank_rows_are_gaps)
 
-    def _values(self, block: Block, tallies: dict[str, _Tally], done: int) -> Floats:
+    def _values(self, block: Block, met: list[tuple[int, Check]], done: int) -> Floats:
         """The wanted columns, or an error for the first row at fault."""
         empty = np.full(len(block["blank"]), np.nan)
         columns = [empty if k is None else block[f"number{k}"] for k in self._places]
         values = np.column_stack(columns).astype(np.float64)
-        for name, tally in tallies.items():
-            tally.add(block[name].astype(bool) & ~block["blank"].astype(bool), done)
-        faults = [
-            (tallies[name].first, check.message)
-            for name, check in self._checks.items()
-            if check.level == "error" and tallies[name].n
-        ]
+        values[np.isin(values, self._numbers.missing_values)] = np.nan
+        faults = [(row, check.message) for row, check in met if check.level == "error"]
         for row, column in np.argwhere(np.abs(values) >= _TOO_LARGE)[:1]:
             text = block["unusable"][row].strip(cells.PADDING)
-            name = self._source.header[self._places[column]]
-            cause = cells.why_not_a_number(text, self._source.decimal)
+            name, cause = self.header[self._places[column]], self._numbers.why_not(text)
             faults.append(
                 (done + 1 + row, f"holds {text[:40]!r} in column {name!r}, which is not {cause}")
             )
         if faults:
             row, message = min(faults, key=lambda fault: fault[0])
-            raise ValueError(f"{self._row(row)} {message}")
+            raise ValueError(f"{self.row(row)} {message}")
         return values
 
-    def _report(self, tallies: dict[str, _Tally], n_rows: int, passed_over: int) -> None:
-        totals = tallies["total"]
+    def _report(self, found: list[tuple[_Tally, Check]], totals: _Tally, n_rows: int) -> None:
         if totals.first > max(n_rows - FOOTER_ROWS, 1):
             raise ValueError(
-                f"{self._row(totals.first)} is a total or a mean, not an observation; remove it"
+                f"{self.row(totals.first)} is a total or a mean, not an observation; remove it"
             )
-        found: list[tuple[_Tally, Check]] = [(tallies[n], c) for n, c in self._checks.items()]
         # On most rows, such a label is the name of a series.
         if totals.n < n_rows / 2:
             message = "is labelled as a total or a mean, but was used as an observation"
-            found.append((totals, Check(self._source.is_total, "warning", message)))
+            found.append((totals, Check(self.source.is_total, "warning", message)))
         for tally, check in found:
             if tally.n and not (check.harmless_if_uniform and tally.n == n_rows):
                 others = f" (and so for {tally.n - 1:,} more)" if tally.n > 1 else ""
-                say = self.notes.append if check.level == "note" else _warn
-                say(f"{self._row(tally.first)} {check.message}{others}")
-        if passed_over:
-            _warn(
-                f"{passed_over:,} rows of {self._path} have no content and were passed over. If "
+                say = self.notes.append if check.level == "note" else warn
+                say(f"{self.row(tally.first)} {check.message}{others}")
+
+    def _report_skipped(self, rows: DataRows, warns_of_blanks: bool) -> None:
+        for reason, n in (+rows.skipped).items():
+            self.notes.append(f"passed over {counted(n, 'line')} of {self.file} as {reason}")
+        if rows.n_blank and warns_of_blanks:
+            warn(
+                f"{rows.n_blank:,} rows of {self.file} have no content and were passed over. If "
                 "they stand for missing observations, write NA in them, so that they count as gaps"
             )
 
-    def _row(self, number: int) -> str:
-        return f"row {number:,} of {self._path}"
+    def _report_sentinels(self, extremes: list[Extremes]) -> None:
+        for place, each in zip(self._places, extremes, strict=True):
+            for text, n in each.sentinels().items():
+                warn(
+                    f"column {self.header[place or 0]!r} is {text} in {counted(n, 'row')}, which "
+                    f"looks like a marker of missing values. If it is, pass {cells.marking(text)}"
+                )
 
 
-def _open(path: Path, names: Sequence[str], stated: TextFormat) -> Source:
-    if not path.is_file():
-        raise ValueError(
-            f"{path} is not a regular file" if path.exists() else f"there is no file {path}"
-        )
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise ValueError(f"{path} is a spreadsheet; save it as CSV first")
-    if path.suffix.lower() in (".zip", ".bz2", ".xz", ".7z"):
-        raise ValueError(f"{path} is an archive; unpack it first")
-    if {".parquet", ".parq", ".pq"} & set(suffixes(path)):
-        return ParquetSource(path)
-    return CsvSource(path, names, stated)
+def _open(file: File, names: Sequence[str], stated: TextFormat) -> Source:
+    if file.suffixes[0] in (".xlsx", ".xls", ".ods"):
+        raise ValueError(f"{file} is a spreadsheet; save it as CSV first")
+    if file.suffixes[0] in (".zip", ".bz2", ".xz", ".7z"):
+        raise ValueError(f"{file} is an archive; unpack it first")
+    if {".parquet", ".parq", ".pq"} & set(file.suffixes):
+        return ParquetSource(file)
+    return CsvSource(file, names, stated)
 
 
-def _regrouped(parts: Iterable[Floats], size: int) -> Iterator[Floats]:
+def chunk_rows(numbers_per_row: int) -> int:
+    return min(CHUNK_ROWS, CHUNK_BYTES // (8 * numbers_per_row) + 1)
+
+
+def regrouped(parts: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
     """Chunks of `size` rows, so that even the rounding is the same however a file is stored."""
-    rest = None
+    waiting, n = [], 0
     for part in parts:
-        rows = part if rest is None else np.vstack([rest, part])
-        whole = len(rows) - len(rows) % size
-        yield from (rows[start : start + size] for start in range(0, whole, size))
-        rest = rows[whole:]
-    if rest is not None and len(rest):
-        yield rest
+        waiting.append(part)
+        if (n := n + len(part)) >= size:
+            rows, whole = np.concatenate(waiting), n - n % size
+            yield from (rows[start : start + size] for start in range(0, whole, size))
+            waiting, n = [rows[whole:]], n - whole
+    if n:
+        yield np.concatenate(waiting)
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=1)

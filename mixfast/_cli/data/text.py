@@ -8,10 +8,10 @@ import importlib
 import io
 import sys
 import zlib
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
+from mixfast._cli.data.file import File
 from mixfast._lib.extras import require_extra
 from mixfast._lib.limits import require_memory
 
@@ -20,34 +20,46 @@ SEPARATORS = (",", ";", "\t", "|")
 
 @dataclasses.dataclass(frozen=True)
 class TextFormat:
-    """What the user stated about a CSV or TSV file."""
+    """What the user stated about a file."""
 
     sep: str | None = None
-    decimal: str = "."
+    decimal: str | None = None
     encoding: str = "utf-8"
+    missing: Sequence[str] = ()
+    row_names: bool = False
 
     @classmethod
-    def from_flags(cls, arguments: argparse.Namespace) -> "TextFormat":
-        return cls(arguments.sep, arguments.decimal, arguments.encoding)
+    def from_flags(cls, arguments: argparse.Namespace, missing: Sequence[str] = ()) -> "TextFormat":
+        """`missing` has the markers that a saved model was given."""
+        markers = tuple(dict.fromkeys([*missing, *arguments.missing]))
+        stated = arguments.sep, arguments.decimal, arguments.encoding
+        return cls(*stated, markers, arguments.row_names)
 
     @property
     def separators(self) -> list[str]:
         """The separators to try, likeliest first."""
         return [self.sep] if self.sep else sorted(SEPARATORS, key=lambda sep: sep == self.decimal)
 
+    @property
+    def may_be_aligned(self) -> bool:
+        return self.sep in (None, " ")
+
 
 def add_file_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading CSV and TSV").add_argument
-    meaning = "the separator, such as ';' or tab (default: found from the header)"
+    add = parser.add_argument_group("reading the file").add_argument
+    meaning = "further markers of a missing value, such as -999 or '***'"
+    add("--missing", nargs="+", action="extend", default=[], metavar="TEXT", help=meaning)
+    meaning = "the separator, such as ';', tab or space (default: found from the header)"
     add("--sep", type=_separator, help=meaning)
-    meaning = "the decimal mark, '.' (default) or ','"
-    add("--decimal", choices=[".", ","], default=".", metavar="MARK", help=meaning)
+    meaning = "the decimal mark, '.' or ',' (default: found from the numbers)"
+    add("--decimal", choices=[".", ","], metavar="MARK", help=meaning)
     meaning = "the text encoding, such as cp1252, latin-1 or utf-16 (default: %(default)s)"
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help=meaning)
+    add("--row-names", action="store_true", help="the header lacks a name for the first column")
 
 
 def _separator(text: str) -> str:
-    sep = "\t" if text.lower() in ("tab", r"\t") else text
+    sep = {"tab": "\t", r"\t": "\t", "space": " "}.get(text.lower(), text)
     if len(sep.encode()) > 4 or set(sep) & set('"\r\n'):
         raise argparse.ArgumentTypeError(f"{text!r} is not a separator such as ';' or tab")
     return sep
@@ -61,35 +73,30 @@ def _encoding(name: str) -> str:
     return name.lower()
 
 
-def suffixes(path: Path) -> list[str]:
-    """The ending of the name, and then that of the file that it links to."""
-    return [path.suffix.lower(), path.resolve().suffix.lower()]
-
-
 @contextlib.contextmanager
-def decoded(path: Path, encoding: str) -> Iterator[TextIO]:
+def decoded(file: File, encoding: str) -> Iterator[TextIO]:
     """The file's text, decompressed, with a line feed for every kind of line end."""
     opener: Any = open
     damage: tuple[type[Exception], ...] = ()
-    if ".gz" in suffixes(path):
+    if ".gz" in file.suffixes:
         opener, damage = gzip.open, (EOFError, gzip.BadGzipFile, zlib.error)
-    elif ".zst" in suffixes(path):
+    elif ".zst" in file.suffixes:
         zstd = _zstd()
         opener, damage = zstd.open, (EOFError, zstd.ZstdError)
     try:
-        with opener(path, "rb") as file:
+        with opener(file.path, "rb") as stream:
             if encoding == "utf-16":
                 # Unlike `decode`, Python's stream decoder insists on a byte-order mark.
                 advice = "State --encoding utf-16-le or utf-16-be, which are read piece by piece"
-                require_memory(3 * path.stat().st_size, f"Reading {path}", advice)
-                yield io.TextIOWrapper(io.BytesIO(file.read().decode(encoding).encode()), "utf-8")
+                require_memory(3 * file.path.stat().st_size, f"Reading {file}", advice)
+                yield io.TextIOWrapper(io.BytesIO(stream.read().decode(encoding).encode()), "utf-8")
             else:
-                yield io.TextIOWrapper(file, encoding)
+                yield io.TextIOWrapper(stream, encoding)
     except damage as error:
-        raise ValueError(f"cannot read {path}: it is cut off or damaged ({error})") from None
+        raise ValueError(f"cannot read {file}: it is cut off or damaged ({error})") from None
     except UnicodeError:
         raise ValueError(
-            f"cannot read {path}: it is not {encoding} text. Save it as UTF-8, or name its "
+            f"cannot read {file}: it is not {encoding} text. Save it as UTF-8, or name its "
             "encoding, like --encoding cp1252, --encoding latin-1 or --encoding utf-16"
         ) from None
 

@@ -1,0 +1,70 @@
+"""Columns by their names."""
+
+import re
+from collections.abc import Sequence
+
+from mixfast._cli.data.cells import is_value
+from mixfast._cli.data.file import File
+
+_TIME_WORDS = {
+    *("date", "dates", "time", "timestamp", "datetime", "dt", "ds", "ts", "epoch", "unixtime"),
+    *("year", "yr", "yyyy", "month", "day", "week", "quarter", "period", "hour"),
+    *("yearmonth", "yyyymm", "yyyymmdd", "ym", "ymd"),
+    *("datum", "zeit", "jahr", "monat", "fecha", "año", "ano", "année", "annee", "anno"),
+}
+
+
+def place_of(file: File, name: str, header: Sequence[str]) -> int | None:
+    """The index of a column. Letter case matters only between names that differ in nothing else."""
+    found = places_of(header, [name])
+    if len(found) > 1:
+        found = [k for k in found if tidy(header[k]) == tidy(name)]
+        if len(found) != 1:
+            raise ValueError(f"{file} has more than one column named {name!r}; rename one")
+    return found[0] if found else None
+
+
+def places_of(cells: Sequence[str], names: Sequence[str]) -> list[int]:
+    keys = set(map(key, names))
+    return [k for k, cell in enumerate(cells) if key(cell) in keys]
+
+
+def no_header_message(
+    file: File, rows: Sequence[list[str]], names: Sequence[str], *, is_text: bool
+) -> str:
+    if not any(cell.strip() for row in rows for cell in row):
+        return f"{file} is empty"
+    # Under a wrong separator a row of decimal commas splits too, so words count before cells.
+    likeliest = max(
+        rows,
+        key=lambda row: (
+            len(places_of(row, names)),
+            not "".join(row).startswith("#"),
+            sum(bool(re.match(r"\s*[^\W\d]", cell)) for cell in row),
+            len(row),
+        ),
+    )
+    missing = next(name for name in names if not places_of(likeliest, [name]))
+    shown = ", ".join(repr(tidy(cell)[:40]) for cell in likeliest[:12])
+    message = f"{file} has no column {missing!r}; its header reads as {shown}"
+    if is_text and (len(likeliest) == 1 or any(map(is_value, likeliest))):
+        message += ". The file needs a header row. If it has one, state --sep or --encoding"
+    return message
+
+
+def words_of(name: str) -> list[str]:
+    """Such as "order" and "date" for OrderDate."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def is_time_name(name: str) -> bool:
+    return not _TIME_WORDS.isdisjoint(words_of(name))
+
+
+def tidy(name: str) -> str:
+    return " ".join(name.split())
+
+
+def key(name: str) -> str:
+    """A header may be written as a note."""
+    return (tidy(name).lstrip("#\N{BYTE ORDER MARK} ") or tidy(name)).casefold()
