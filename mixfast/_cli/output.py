@@ -91,7 +91,7 @@ def check_paths(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -
     """Require that each output is writable, and is neither an input nor another output."""
     if sum(map(is_standard_output, outputs)) > 1:
         raise ValueError("only one output can go to standard output; give the others a file")
-    taken = {os.path.realpath(path) for path in inputs if path is not None}
+    taken = {os.path.realpath(path) for path in inputs if path and path != STANDARD_OUTPUT}
     for path in outputs:
         if path is not None and path != STANDARD_OUTPUT:
             require_writable(path)

@@ -11,14 +11,14 @@ import itertools
 import re
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TextIO
 
 from mixfast._cli.data.aligned import SEP
 from mixfast._cli.data.cells import PADDING
 from mixfast._cli.data.file import File
 from mixfast._cli.data.header import RULE, find_header, starts_with_figures
-from mixfast._cli.data.source import Block, Check, UnreadableRow, database, select_list
+from mixfast._cli.data.source import Block, Check, Stages, UnreadableRow, database, query_of
 from mixfast._cli.data.text import TextFormat, decoded
 
 # Also the length of the longest row that is sure to be read.
@@ -134,8 +134,8 @@ class CsvSource:
         line = f"concat_ws($sep, {', '.join(self._columns)})"
         return f"regexp_matches({line}, '(?s)(^|\\n){row}.*\\n{row}')"
 
-    def select(self, expressions: Mapping[str, str]) -> Iterator[Block]:
-        query = f"SELECT {select_list(expressions)} FROM {_FILE}"
+    def select(self, stages: Stages) -> Iterator[Block]:
+        query = query_of(stages, _FILE)
         with database(self._file) as connection:
             blocks, unread = self._blocks(), b""
             while text := unread + next(blocks, b""):

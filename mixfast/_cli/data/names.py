@@ -12,6 +12,18 @@ _TIME_WORDS = {
     *("yearmonth", "yyyymm", "yyyymmdd", "ym", "ymd"),
     *("datum", "zeit", "jahr", "monat", "fecha", "año", "ano", "année", "annee", "anno"),
 }
+_QUALIFIERS = {
+    *("calendar", "fiscal", "financial", "decimal", "frac", "fraction", "reference", "ref"),
+    *("observation", "obs", "report", "start", "end", "ending", "of", "id", "ad", "ce", "code"),
+}
+_DATE_WORDS = {"date", "dates", "datetime", "timestamp", "ds", "datum", "fecha"}
+_COUNTERS = {"t", "time", "step", "timestep", "time step", "time idx", "time index", "ds", "period"}
+_SERIES_WORDS = {
+    *("series", "id", "uid", "key", "name", "group", "entity", "unit", "subject", "patient", "run"),
+    *("store", "shop", "item", "sku", "product", "customer", "client", "account", "dept"),
+    *("station", "site", "sensor", "device", "meter", "machine", "host", "channel", "location"),
+    *("country", "region", "city", "geo", "ticker", "symbol", "variable", "metric", "indicator"),
+}
 
 
 def place_of(file: File, name: str, header: Sequence[str]) -> int | None:
@@ -59,6 +71,25 @@ def words_of(name: str) -> list[str]:
 
 def is_time_name(name: str) -> bool:
     return not _TIME_WORDS.isdisjoint(words_of(name))
+
+
+def is_wholly_time_name(name: str) -> bool:
+    """True for "fiscal year", but not for "year built"."""
+    return is_time_name(name) and set(words_of(name)) <= _TIME_WORDS | _QUALIFIERS
+
+
+def is_date_name(name: str) -> bool:
+    return not _DATE_WORDS.isdisjoint(words_of(name))
+
+
+def is_counter_name(name: str) -> bool:
+    return " ".join(words_of(name)) in _COUNTERS
+
+
+def is_series_name(name: str) -> bool:
+    """True for "store" and "StoreID", but not for "store size" or "month name"."""
+    words = [each for each in words_of(name) if each not in ("no", "nr", "nbr", "number", "code")]
+    return bool(words) and words[-1] in _SERIES_WORDS and not is_time_name(name)
 
 
 def tidy(name: str) -> str:

@@ -2,13 +2,13 @@
 
 import contextlib
 import glob
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from mixfast._cli.data.file import File
-from mixfast._cli.data.source import Block, Check, database, select_list
+from mixfast._cli.data.source import Block, Check, Stages, database, query_of
 
 BLOCK_CELLS = 2**18
 SAMPLE_ROWS = 1000
@@ -34,7 +34,7 @@ class ParquetSource:
                 self.header.append(name)
             nested = max(nested - 1, 0) + n_children
         cells = {f"text{k}": f"coalesce(c{k}, '')" for k in range(len(self.header))}
-        with contextlib.closing(self._rows(cells, SAMPLE_ROWS)) as blocks:
+        with contextlib.closing(self._rows([cells], SAMPLE_ROWS)) as blocks:
             self.sample = [list(row) for row in next(blocks, [])]
 
     def checks(self, places: Sequence[int]) -> list[Check]:
@@ -43,13 +43,13 @@ class ParquetSource:
     def is_footnote(self, places: Sequence[int], is_unusable: str) -> str:
         return "false"
 
-    def select(self, expressions: Mapping[str, str]) -> Iterator[Block]:
-        for rows in self._rows(expressions, BLOCK_CELLS // len(expressions) + 1):
-            yield dict(zip(expressions, np.array(rows, object).T, strict=True))
+    def select(self, stages: Stages) -> Iterator[Block]:
+        for rows in self._rows(stages, BLOCK_CELLS // len(stages[-1]) + 1):
+            yield dict(zip(stages[-1], np.array(rows, object).T, strict=True))
 
-    def _rows(self, expressions: Mapping[str, str], size: int) -> Generator[list[Any], None, None]:
+    def _rows(self, stages: Stages, size: int) -> Generator[list[Any], None, None]:
         cells = {f"c{k}": f"CAST(#{k + 1} AS VARCHAR)" for k in range(len(self.header))}
-        query = f"SELECT {select_list(expressions)} FROM (SELECT {select_list(cells)} FROM {_FILE})"
+        query = query_of(stages, query_of([cells], _FILE))
         with database(self._file) as connection:
             # Otherwise the text of a timestamp would depend on the machine.
             connection.execute("SET TimeZone = 'UTC'")

@@ -13,6 +13,8 @@ from mixfast._lib.extras import require_extra
 
 # Some consecutive rows, as an array for each expression that was selected.
 Block: TypeAlias = dict[str, np.ndarray]
+# Named SQL expressions, each worked out once. A stage may use the names of those before it.
+Stages: TypeAlias = Sequence[Mapping[str, str]]
 
 
 class UnreadableRow(Exception):
@@ -57,8 +59,8 @@ class Source(Protocol):
     def is_footnote(self, places: Sequence[int], is_unusable: str) -> str:
         """SQL for a row without numbers that is no data if no data follows it."""
 
-    def select(self, expressions: Mapping[str, str]) -> Iterator[Block]:
-        """Evaluate SQL expressions on every row below the header, in order."""
+    def select(self, stages: Stages) -> Iterator[Block]:
+        """The last stage's expressions for every row below the header, in order."""
 
     def estimated_rows(self) -> int: ...
 
@@ -85,5 +87,9 @@ def database(file: File) -> Iterator[Any]:
         raise ValueError(f"cannot read {file}: {cause[:300]}") from None
 
 
-def select_list(expressions: Mapping[str, str]) -> str:
-    return ", ".join(f"{sql} AS {name}" for name, sql in expressions.items())
+def query_of(stages: Stages, relation: str) -> str:
+    for k, stage in enumerate(stages, 1):
+        own = [sql if sql == name else f"{sql} AS {name}" for name, sql in stage.items()]
+        kept = ["*"] if k < len(stages) else []
+        relation = f"(SELECT {', '.join(kept + own)} FROM {relation})"
+    return relation

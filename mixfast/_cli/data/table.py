@@ -15,7 +15,7 @@ from mixfast._cli.data.file import File
 from mixfast._cli.data.names import no_header_message, place_of
 from mixfast._cli.data.parquet_source import ParquetSource
 from mixfast._cli.data.rows import DataRows
-from mixfast._cli.data.source import Block, Check, Source, UnreadableRow
+from mixfast._cli.data.source import Block, Check, Source, Stages, UnreadableRow
 from mixfast._cli.data.text import TextFormat
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._lib.sentinels import Extremes
@@ -28,8 +28,21 @@ FOOTER_ROWS = 4
 _TOO_LARGE = float(np.nextafter(LARGEST, np.inf))
 
 
+@dataclasses.dataclass
+class Extra:
+    """What to work out for each row besides its numbers. All its SQL may use the `stages`."""
+
+    stages: Stages = ()
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    checks: Sequence[Check] = ()
+    # If rows are placed by their times, the condition that a row's time cannot be read.
+    is_undated: str | None = None
+    # If the first column names each row's series, "Total" is a name like any other.
+    starts_with_series: bool = False
+
+
 class Part(NamedTuple):
-    """Some rows: a column of `values` for each name, and the further expressions in `more`."""
+    """Some rows: a column of `values` for each name, and the extra columns in `more`."""
 
     n_before: int
     values: Floats
@@ -92,12 +105,13 @@ class Table:
         size = chunk_rows(max(sample_size, len(self._places)))
         return regrouped((part.values for part in parts or self.parts()), size)
 
-    def parts(
-        self, more: Mapping[str, str] = {}, checks: Sequence[Check] = (), is_undated: str = "false"
-    ) -> Iterator[Part]:
-        """`checks` and `is_undated`, which holds if a row's time is unreadable, may use `more`."""
-        own = {f"check{k}": c for k, c in enumerate([*self.source.checks(self.used), *checks])}
-        rows = self._rows(more, own, is_undated)
+    def parts(self, extra: Extra | None = None) -> Iterator[Part]:
+        extra = extra or Extra()
+        checks = [*self.source.checks(self.used), *extra.checks]
+        own = {f"check{k}": check for k, check in enumerate(checks)}
+        if extra.starts_with_series:
+            own = {name: c for name, c in own.items() if c.condition != self.source.is_total}
+        rows = self._rows(extra, own)
         tallies = {name: _Tally() for name in own if own[name].level != "skip"}
         totals, extremes, done = _Tally(), [Extremes() for _ in self._places], 0
         try:
@@ -108,12 +122,12 @@ class Table:
                 values = self._values(block, faults, done)
                 for each, column in zip(extremes, values.T, strict=True):
                     each.add(column)
-                yield Part(done, values, {name: block[name] for name in more})
+                yield Part(done, values, {name: block[name] for name in extra.columns})
                 done += len(values)
         except UnreadableRow as error:
             raise ValueError(f"{self.row(done + rows.n_waiting + 1)} {error}") from None
         self._report([(tallies[name], own[name]) for name in tallies], totals, done)
-        self._report_skipped(rows, warns_of_blanks=is_undated == "false")
+        self._report_skipped(rows, warns_of_blanks=extra.is_undated is None)
         self._report_sentinels(extremes)
 
     def _way_of_writing(self, stated: TextFormat) -> cells.Numbers:
@@ -133,9 +147,8 @@ class Table:
             return cells.Numbers(".", "", stated.missing)
         return cells.Numbers.with_mark(mark, stated.missing)
 
-    def _rows(
-        self, more: Mapping[str, str], checks: Mapping[str, Check], is_undated: str
-    ) -> DataRows:
+    def _rows(self, extra: Extra, checks: Mapping[str, Check]) -> DataRows:
+        is_undated = extra.is_undated or "false"
         source = self.source
         numbers = {f"number{k}": self._numbers.sql(k) for k in self.used}
         unusable = " ".join(
@@ -144,11 +157,11 @@ class Table:
         has_number = " OR ".join(f"isfinite({name})" for name in numbers)
         is_footnote = source.is_footnote(self.used, f"unusable IS NOT NULL OR {is_undated}")
         expressions = {
-            **numbers,
-            **more,
+            **{name: name for name in numbers},
+            **extra.columns,
             "unusable": f"CASE {unusable} END",
             "blank": source.is_blank,
-            "total": source.is_total,
+            "total": "false" if extra.starts_with_series else source.is_total,
             "note": f"coalesce({source.is_note}, false)",
             "numeric": has_number,
             "footnote": f"""CASE WHEN numeric AND NOT ({is_undated}) THEN false
@@ -156,7 +169,8 @@ class Table:
             **{name: f"coalesce({check.condition}, false)" for name, check in checks.items()},
         }
         skips = {name: check.message for name, check in checks.items() if check.level == "skip"}
-        return DataRows(source.select(expressions), skips, source.blank_rows_are_gaps)
+        blocks = source.select([numbers, *extra.stages, expressions])
+        return DataRows(blocks, skips, source.blank_rows_are_gaps)
 
     def _values(self, block: Block, met: list[tuple[int, Check]], done: int) -> Floats:
         """The wanted columns, or an error for the first row at fault."""

@@ -1,0 +1,131 @@
+"""The columns that could hold a table's times, alone or together as year, month and day do."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+
+from mixfast._cli.data.cells import EMPTY
+from mixfast._cli.data.names import is_time_name, words_of
+from mixfast._cli.data.table import Table
+
+# A column is of some kind if this share of its first cells is.
+MOST = 0.6
+_PLAIN_NUMBER = r"[-+]?[\d.,]?\d*([.,]\d*)?([eE][-+]?\d+)?"
+_CLOCK = r"\d\d?:\d\d.{0,20}|\d\d?\.\d\d\.\d\d|\d\d? ?[AaPp][Mm]"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Role:
+    """A part of a time: its columns' names, their cells, and SQL for the text that it adds."""
+
+    names: str
+    cells: str
+    sql: str
+    follows: tuple[str, ...]
+
+
+_WHOLE = r"regexp_extract({}, '\d+')"
+_ROLES = {
+    "year": _Role("year|yr|yyyy|yy|jahr|año|ano|année|anno", r"\d{4}(\.0)?", _WHOLE, ()),
+    "month": _Role(
+        "month( name| num(ber)?)?|mon|mo|mm|mn|monat|mes|mois|mese|period",
+        r"M?(0?[1-9]|1[0-3])(\.0)?|[A-Za-z]{3,9}\.?",
+        r"' ' || regexp_replace({}, '\.0$', '')",
+        ("year",),
+    ),
+    "quarter": _Role("quarter|qtr|q|period", r"[Qq]?\D*0?[1-4]\D*", f"' q' || {_WHOLE}", ("year",)),
+    "day": _Role(
+        "day( of month)?|dy|dd|da|dom|tag|día|dia|jour|date",
+        r"[0-3]?\d(\.0)?",
+        f"' ' || {_WHOLE}",
+        ("month",),
+    ),
+    "day of year": _Role(
+        "doy|yday|day( of year)?", r"\d{1,3}", f"' ' || lpad({_WHOLE}, 3, '0')", ("year",)
+    ),
+    "week": _Role("(iso )?(week|wk)", r"[Ww]?\d\d?", f"' w' || {_WHOLE}", ("year",)),
+    "clock": _Role(".*", _CLOCK, "' ' || replace({}, '.', ':')", ("date", "day", "day of year")),
+    "clock in figures": _Role(
+        "time|hhmm|hrmn|hour",
+        r"[0-2]?\d[0-5]\d|[0-5]?\d",
+        r"' ' || regexp_replace(lpad(trim({}), 4, '0'), '(..)(..)', '\1:\2')",
+        ("date", "day", "day of year"),
+    ),
+    "hour": _Role(
+        "hour( ending| of day)?|hr|hh|he|stunde|hora|heure|time",
+        r"([01]?\d|2[0-4])(\.0)?",
+        f"' ' || {_WHOLE} || ':'",
+        ("date", "day", "day of year"),
+    ),
+    "minute": _Role("minute|min|mm|mn|mi", r"[0-5]?\d", _WHOLE, ("hour",)),
+    "second": _Role("second|sec|ss", r"[0-5]?\d", f"':' || {_WHOLE}", ("minute",)),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class TimeColumns:
+    """`cell` is SQL for their text. `is_numeric` says that it is one column of plain numbers."""
+
+    places: tuple[int, ...]
+    cell: str
+    is_numeric: bool = False
+
+
+def named_columns(table: Table, names: Sequence[str]) -> TimeColumns:
+    """A column without a name is the first."""
+    places = [table.place(name) if name else 0 for name in names]
+    if len(places) == 1:
+        return _lone(table, places[0])
+    for start in (_from_year(table, places), with_clock(table, _lone(table, places[0]), places)):
+        if start and set(start.places) == set(places):
+            return start
+    return TimeColumns(tuple(places), f"concat_ws(' ', {', '.join(f'c{k}' for k in places)})")
+
+
+def possible_columns(table: Table, places: Sequence[int]) -> Iterator[TimeColumns]:
+    for place in places:
+        own = _lone(table, place)
+        is_wanted = not own.is_numeric or place == 0 or is_time_name(table.header[place])
+        if is_wanted and _are_mostly(table, place, r".{0,60}\d.{0,30}"):
+            yield own
+    if (joined := _from_year(table, places)) and len(joined.places) > 1:
+        yield joined
+
+
+def with_clock(table: Table, dates: TimeColumns, places: Sequence[int]) -> TimeColumns:
+    return _extended(table, dates, "date", places)
+
+
+def _lone(table: Table, place: int) -> TimeColumns:
+    return TimeColumns((place,), f"c{place}", _are_mostly(table, place, _PLAIN_NUMBER))
+
+
+def _from_year(table: Table, places: Sequence[int]) -> TimeColumns | None:
+    for place in places:
+        if _plays(table, place, "year"):
+            year = TimeColumns((place,), _WHOLE.format(f"c{place}"))
+            return _extended(table, year, "year", places)
+    return None
+
+
+def _extended(table: Table, own: TimeColumns, last: str, places: Sequence[int]) -> TimeColumns:
+    for name, role in _ROLES.items():
+        for place in places:
+            if last in role.follows and place not in own.places and _plays(table, place, name):
+                cell = f"{own.cell} || {role.sql.replace('{}', f'c{place}')}"
+                return _extended(table, TimeColumns((*own.places, place), cell), name, places)
+    return own
+
+
+def _plays(table: Table, place: int, name: str) -> bool:
+    role, words = _ROLES[name], " ".join(words_of(table.header[place]))
+    if name == "clock" and words and not is_time_name(words):
+        return False
+    if name == "clock in figures" and not any(len(cell) > 2 for cell in table.sample(place)):
+        return False
+    return bool(re.fullmatch(role.names, words)) and _are_mostly(table, place, role.cells)
+
+
+def _are_mostly(table: Table, place: int, pattern: str) -> bool:
+    cells = [cell for cell in table.sample(place) if cell.lower() not in EMPTY]
+    return sum(bool(re.fullmatch(pattern, cell)) for cell in cells) >= MOST * max(len(cells), 1)
