@@ -7,6 +7,7 @@ import io
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -51,7 +52,7 @@ def add_progress_flag(add: Callable[..., Any]) -> None:
 
 
 def add_resume_flag(add: Callable[..., Any]) -> None:
-    meaning = "continue MODEL, or that of --save, with rows that follow those it has seen"
+    meaning = "continue MODEL, or that of --save, with the rows that follow those it has seen"
     add("--resume", nargs="?", const=True, type=Path, metavar="MODEL", help=meaning)
 
 
@@ -142,7 +143,7 @@ def opened(path: Path) -> contextlib.AbstractContextManager[IO[bytes]]:
 def csv_writer(
     path: Path | None, header: Sequence[str], *, outlive_pipe: bool = False
 ) -> Iterator[Callable[..., None]]:
-    """Yield a function that writes columns of numbers, with NaN for an empty cell.
+    """Yield a function that writes columns: arrays, with NaN for an empty cell, or lists of cells.
 
     With `outlive_pipe`, a closed pipe is no error, so that the command can finish its files.
     """
@@ -164,7 +165,16 @@ def csv_writer(
             stack.close()
 
 
-def _cells(column: np.ndarray) -> list[str]:
+def text_cell(text: str) -> str:
+    """A user's text as a CSV cell. An apostrophe keeps a spreadsheet from seeing a formula."""
+    if re.match(r"\s*[-+=@]", text) and not re.fullmatch(r"[-+]\d+(\.\d+)?", text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+
+def _cells(column: np.ndarray | list[str]) -> list[str]:
+    if isinstance(column, list):
+        return column
     return ["" if math.isnan(number) else repr(number) for number in column.tolist()]
 
 

@@ -49,7 +49,8 @@ def tidy(axes: Axes, legend_at: Any = "best", **labels: Any) -> None:
     axes.set(**labels)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc=legend_at, fontsize=9)
+    if legend_at is not None:
+        axes.legend(frameon=False, loc=legend_at, fontsize=9)
 
 
 def draw_runs(axes: Axes, t: Any, runs: Floats, label: str, colour: str) -> None:

@@ -15,6 +15,8 @@ from mixfast._cli.data.recipe import Recipe, Samples, Windows
 from mixfast._cli.data.scores import Baselines, Scores
 from mixfast._cli.data.table import Table
 from mixfast._cli.data.text import TextFormat, add_file_flags
+from mixfast._cli.dates.flags import add_time_flags
+from mixfast._cli.dates.watch import Watch
 from mixfast._learner import defaults as _defaults
 from mixfast._lib import tables
 from mixfast._lib.checks import Floats
@@ -57,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="do not standardise the inputs and the target",
     )
     options.add_learner_flags(parser, DEFAULTS)
+    add_time_flags(parser)
     add_file_flags(parser)
     add = output.add_output_flags(parser, "mixfast-fit.png")
     add("--save", type=Path, metavar="MODEL", help="save the model with its preprocessing")
@@ -70,8 +73,9 @@ def run(arguments: argparse.Namespace) -> None:
     resumed = output.resumed_path(arguments, arguments.predictions)
     output.check_save_path(arguments.save)
     fitted = _resumed(arguments, resumed) if resumed else _new(arguments)
-    table = Table(arguments.data, fitted.recipe.columns, TextFormat.from_flags(arguments))
-    scores = Scores()
+    stated = TextFormat.from_flags(arguments, fitted.missing)
+    table = Table(arguments.data, fitted.recipe.columns, stated)
+    watch, scores = Watch(table, arguments, fitted.last_time), Scores()
     counts = dict.fromkeys(("rows", "empty", "no_window", "warmup"), 0)
     has_files = any((arguments.save, arguments.plot, output.json_file(arguments)))
     shown = output.wants_progress(arguments)
@@ -81,7 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.predictions, ("row", "actual", "prediction"), outlive_pipe=has_files
         ) as write,
     ):
-        batches = _batches(table, fitted, counts, advance)
+        batches = _batches(table.chunks(fitted.recipe.dim, watch.parts()), fitted, counts, advance)
         if not resumed:
             batches = _after_warm_up(batches, fitted, counts, arguments)
         for samples, baselines in batches:
@@ -91,6 +95,7 @@ def run(arguments: argparse.Namespace) -> None:
         if scores.n == 0:
             raise ValueError(f"{arguments.data} leaves nothing to score: {_tally(counts)}")
     if arguments.save is not None:
+        fitted.last_time, fitted.missing = watch.last, stated.missing
         fitted.save(arguments.save)
     _report(arguments, fitted, counts, scores, table.notes)
 
@@ -128,9 +133,9 @@ def _resumed(arguments: argparse.Namespace, path: Path) -> Fitted:
 
 
 def _batches(
-    table: Table, fitted: Fitted, counts: dict[str, int], advance: Callable[[int], None]
+    chunks: Iterator[Floats], fitted: Fitted, counts: dict[str, int], advance: Callable[[int], None]
 ) -> Iterator[_Batch]:
-    for chunk in table.chunks(fitted.recipe.dim):
+    for chunk in chunks:
         if counts["rows"] == 0:
             fitted.opening = checked_opening(chunk, fitted.opening)
         samples = fitted.windows.cut(chunk)

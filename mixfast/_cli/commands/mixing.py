@@ -11,7 +11,10 @@ import numpy as np
 from mixfast import __version__, mixing
 from mixfast._cli import options, output, plots, report
 from mixfast._cli.data.series import longest_stretch
+from mixfast._cli.data.table import Table
 from mixfast._cli.data.text import TextFormat, add_file_flags
+from mixfast._cli.dates.flags import add_time_flags
+from mixfast._cli.dates.watch import Watch
 from mixfast._cli.specs import parse_copula
 from mixfast._lib import tables
 from mixfast._numerics.markov import NotMixing
@@ -55,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[DEFAULT_LAGS],
         help=f"the lags, like 1,2,5 or 1-100 (default: {','.join(map(str, DEFAULT_LAGS))})",
     )
+    add_time_flags(parser)
     add_file_flags(parser)
     output.add_output_flags(parser, "mixfast-mixing.png")
 
@@ -98,9 +102,8 @@ def _compute(arguments: argparse.Namespace, lags: list[int]) -> None:
 def _estimate(arguments: argparse.Namespace, lags: list[int]) -> None:
     if arguments.column is None:
         raise ValueError("--data needs --column")
-    series, lines = longest_stretch(
-        arguments.data, arguments.column, TextFormat.from_flags(arguments)
-    )
+    table = Table(arguments.data, [arguments.column], TextFormat.from_flags(arguments))
+    series, lines = longest_stretch(table, Watch(table, arguments).parts())
     with warnings.catch_warnings():
         # The report lists them, from `found.warnings`.
         warnings.simplefilter("ignore", RuntimeWarning)

@@ -12,6 +12,8 @@ from mixfast._cli.data.model_file import KEY, fitted_from, load_learner
 from mixfast._cli.data.recipe import Recipe, Samples, Windows
 from mixfast._cli.data.table import Table
 from mixfast._cli.data.text import TextFormat, add_file_flags
+from mixfast._cli.dates.flags import add_time_flags
+from mixfast._cli.dates.watch import Watch
 from mixfast._lib.progress import progress_bar
 
 
@@ -37,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where to write the CSV (default: standard output)",
     )
     output.add_progress_flag(add)
+    add_time_flags(parser)
     add_file_flags(parser)
 
 
@@ -45,8 +48,10 @@ def run(arguments: argparse.Namespace) -> None:
     learner = load_learner(arguments.model)
     recipe = _recipe(learner, arguments.model, options.column_list(arguments.features))
     optional = [] if recipe.memory else [recipe.target]
-    table = Table(arguments.data, recipe.columns, TextFormat.from_flags(arguments), optional)
-    windows = Windows(recipe)
+    missing = fitted_from(learner, arguments.model).missing if KEY in learner.metadata else ()
+    stated = TextFormat.from_flags(arguments, missing)
+    table = Table(arguments.data, recipe.columns, stated, optional)
+    watch, windows = Watch(table, arguments), Windows(recipe)
     shown, n_predicted = output.wants_progress(arguments), 0
     with (
         progress_bar(table.estimated_rows() if shown else 0, shown=shown, unit="row") as advance,
@@ -61,7 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
             write(samples.rows, samples.actual, predictions)
             return int(known.sum())
 
-        for chunk in table.chunks(recipe.dim):
+        for chunk in table.chunks(recipe.dim, watch.parts()):
             n_predicted += predict(windows.cut(chunk))
             advance(len(chunk))
         n_rows, n_missed = windows.n_rows, windows.n_rows - n_predicted

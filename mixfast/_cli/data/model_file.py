@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ _CONTENTS = {
     "KernelLearner": "a learner, as mixfast fit and predict use",
     "KernelRLS": "a KernelRLS",
     "Forecaster": "a forecaster, as mixfast forecast --resume uses",
+    "ForecasterSet": "forecasters of several series, as mixfast forecast --resume uses",
     "SimulationResult": "the result of a simulation",
 }
 
@@ -34,6 +36,9 @@ class Fitted:
     baselines: Baselines
     # A digest of the first rows of the file that was learnt last.
     opening: str = ""
+    # The last row's time, as an instant and on its clock, and the markers of missing values.
+    last_time: list[int] | None = None
+    missing: Sequence[str] = ()
 
     def save(self, path: Path) -> None:
         self.learner.metadata[KEY] = {
@@ -41,6 +46,8 @@ class Fitted:
             "recent": [None if np.isnan(each) else each for each in self.windows.recent.tolist()],
             "baselines": dataclasses.asdict(self.baselines),
             "opening": self.opening,
+            "last_time": self.last_time,
+            "missing": list(self.missing),
         }
         self.learner.save(path)
 
@@ -58,8 +65,8 @@ def checked_opening(chunk: Floats, last: str) -> str:
     return digest
 
 
-def load_kind(path: Path, kind: type[Kind]) -> Kind:
-    if not isinstance(found := load(path), kind):
+def load_kind(path: Path, *kinds: type[Kind]) -> Kind:
+    if not isinstance(found := load(path), kinds):
         raise ValueError(
             f"{path} holds {_CONTENTS[type(found).__name__]}, not a model for this command"
         )
@@ -79,6 +86,9 @@ def fitted_from(learner: KernelLearner, path: Path) -> Fitted:
         recent = np.array(stored["recent"], np.float64).reshape(recipe.memory)
         n, mean, last = (stored["baselines"][name] for name in ("n", "mean", "last"))
         baselines = Baselines(count("n", n), real("mean", mean), real("last", last))
-    except (KeyError, TypeError, ValueError) as error:
+        time, missing = stored.get("last_time"), [str(each) for each in stored.get("missing", [])]
+        time = None if time is None else np.array(time, np.int64).reshape(2).tolist()
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"cannot load {path}: its preprocessing is damaged: {error}") from None
-    return Fitted(learner, recipe, Windows(recipe, recent), baselines, str(stored.get("opening")))
+    windows, opening = Windows(recipe, recent), str(stored.get("opening"))
+    return Fitted(learner, recipe, windows, baselines, opening, time, missing)

@@ -1,20 +1,20 @@
 """One column of a table, read whole as a time series."""
 
-from pathlib import Path
+from collections.abc import Iterable
 
 import numpy as np
 
-from mixfast._cli.data.table import Table
-from mixfast._cli.data.text import TextFormat
+from mixfast._cli.data.table import Part, Table
 from mixfast._lib.checks import Floats
 from mixfast._lib.limits import require_memory
 
 
-def longest_stretch(path: Path, column: str, stated: TextFormat) -> tuple[Floats, list[str]]:
+def longest_stretch(table: Table, parts: Iterable[Part]) -> tuple[Floats, list[str]]:
     """The longest run of consecutive values without a gap, and lines that report the choice."""
-    table = Table(path, [column], stated)
-    require_memory(300 * table.estimated_rows(), f"Estimating from {path}", "Use a part of it")
-    values = np.concatenate([np.empty(0), *(chunk[:, 0] for chunk in table.chunks())])
+    require_memory(
+        300 * table.estimated_rows(), f"Estimating from {table.file}", "Use a part of it"
+    )
+    values = np.concatenate([np.empty(0), *(part.values[:, 0] for part in parts)])
     gaps = np.concatenate([[-1], np.flatnonzero(np.isnan(values)), [len(values)]])
     longest = int(np.argmax(np.diff(gaps)))
     first, stop = gaps[longest] + 1, gaps[longest + 1]

@@ -25,7 +25,9 @@ UNREADABLE_ADVICE = (
 )
 
 
-def possible_times(table: Table, flags: TimeFlags, taken: Sequence[int] = ()) -> list[list[Reading]]:
+def possible_times(
+    table: Table, flags: TimeFlags, taken: Sequence[int] = ()
+) -> list[list[Reading]]:
     """The likeliest columns of times, each with its possible readings."""
     if flags.columns is not None:
         return _stated(table, flags) if flags.columns else []
@@ -182,4 +184,4 @@ def _counts_up(numbers: np.ndarray) -> bool:
     """In a file of several series, it may repeat or start again."""
     steps = np.diff(numbers)
     rises = steps[steps > 0]
-    return len(rises) >= np.sum(steps < 0) and bool(rises.max() < 1.5 * rises.min())
+    return len(rises) >= max(int(np.sum(steps < 0)), 1) and bool(rises.max() < 1.5 * rises.min())

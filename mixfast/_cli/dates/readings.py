@@ -47,7 +47,9 @@ class Reading:
         return int(min(np.sum(steps > 0), np.sum(steps < 0)))
 
 
-def readings_of(table: Table, candidates: Sequence[TimeColumns], flags: TimeFlags) -> list[list[Reading]]:
+def readings_of(
+    table: Table, candidates: Sequence[TimeColumns], flags: TimeFlags
+) -> list[list[Reading]]:
     """For each candidate, the readings between which its first rows do not decide."""
     allowed = _allowed(flags)
     if not table.source.sample or not candidates:
@@ -123,7 +125,9 @@ def _n_typical(table: Table, reading: Reading, is_stated: bool) -> int:
     # Jan-05 and Jan-06 are more likely days without a year.
     if spelling is spellings.SHORT_MONTHS and np.sum(steps >= _YEAR) > np.sum(steps > 0) / 2:
         return 0
-    if spelling is spellings.EXCEL_DAYS and {"date", "datetime", "datum"}.isdisjoint(words_of(name)):
+    if spelling is spellings.EXCEL_DAYS and {"date", "datetime", "datum"}.isdisjoint(
+        words_of(name)
+    ):
         return 0
     if spelling is spellings.YEARS and not is_stated:
         is_named = is_wholly_time_name(name)

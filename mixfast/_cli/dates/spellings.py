@@ -129,7 +129,7 @@ EXCEL_DAYS = Spelling(
     r"[1-5]\d{4}([.,]\d+)?",
     is_whole=True,
 )
-_FIRST_YEAR = rf"CAST(regexp_extract({{words}}, '\d{{4}}') AS BIGINT)"
+_FIRST_YEAR = r"CAST(regexp_extract({words}, '\d{4}') AS BIGINT)"
 
 # Of two that read as many cells, the earlier is chosen.
 SPELLINGS = (

@@ -39,7 +39,7 @@ class Watch:
 
     def parts(self) -> Iterator[Part]:
         stamps = [Stamps(t.reading.columns.cell, f"time{k}") for k, t in enumerate(self._trails)]
-        columns = {}
+        columns: dict[str, str] = {}
         for k, (own, trail) in enumerate(zip(stamps, self._trails, strict=True)):
             columns |= {f"clock{k}": own.clocks(trail.reading.spelling), f"east{k}": own.offsets()}
         extra = Extra([stage for own in stamps for stage in own.stages], columns)
@@ -49,6 +49,7 @@ class Watch:
             yield part
         for trail in self._trails:
             trail.follow()
+        self.last = None
         if self._trails:
             self._report(min(self._trails, key=lambda t: (t.n_unread, t.faults.total())))
 

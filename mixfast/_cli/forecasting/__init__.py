@@ -1,0 +1,1 @@
+"""The stages of `mixfast forecast`: gather the rows, replay each series, and report."""

@@ -1,0 +1,135 @@
+"""A series' records in order of time, as the chunks that a backtest takes."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from mixfast._cli.data.table import regrouped
+from mixfast._cli.dates.stamps import NO_ZONE
+from mixfast._cli.dates.zones import instants_in, zone_with
+from mixfast._cli.forecasting.gather import Gathered
+from mixfast._cli.forecasting.periods import means
+from mixfast._lib.limits import require_memory
+from mixfast._times.axis import Axis
+from mixfast._times.ticks import HOUR, MINUTE, SECOND, UNKNOWN, Ticks
+
+# This many of the latest changes of offset tell which zone a series is in.
+_OFFSETS_KEPT = 16
+
+
+class Feed:
+    """The rows as they come in the file."""
+
+    disorder, n_repeats = "", 0
+
+    def __init__(self, gathered: Gathered, key: int, size: int) -> None:
+        self._gathered, self._key, self._size = gathered, key, size
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        return regrouped(self._gathered.spool.pieces(self._key), self._size)
+
+    def targets(self, records: np.ndarray) -> Any:
+        return records["values"][:, 0]
+
+
+class DatedFeed(Feed):
+    """The records' times become instants. Only a series that is out of order is held in memory.
+
+    `zone` is that of the rows that were learnt before.
+    """
+
+    def __init__(self, gathered: Gathered, key: int, size: int, zone: Any) -> None:
+        super().__init__(gathered, key, size)
+        self._sorted: np.ndarray | None = None
+        self._offsets: dict[int, int] = {}
+        if not self._survey(self._with_instants(super().blocks())):
+            self._sorted = self._in_order()
+            self._survey([self._sorted])
+        stated = gathered.settings.zone
+        self._zone = (
+            ZoneInfo(stated) if stated else self._offsets and zone_with(self._offsets, zone)
+        )
+
+    def given(self) -> Iterator[np.ndarray]:
+        """The file's own rows, whatever --every says."""
+        if self._sorted is None:
+            return self._with_instants(super().blocks())
+        return regrouped([self._sorted], self._size)
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        if every := self._gathered.settings.every:
+            return regrouped(means(self.given(), every, self._zone), self._size)
+        return self.given()
+
+    def targets(self, records: np.ndarray) -> Any:
+        import pandas as pd
+
+        ticks, reading = np.ascontiguousarray(records["time"]), self._gathered.reading
+        if reading and reading.spelling.grain == "number":
+            index = Axis("floats" if (ticks % SECOND).any() else "integers", name="time").index(
+                ticks
+            )
+        else:
+            index = pd.DatetimeIndex(ticks.view("M8[us]"), name="time")
+            index = index.tz_localize("UTC").tz_convert(self._zone) if self._zone else index
+        return pd.Series(records["values"][:, 0], index, name=self._gathered.settings.target)
+
+    def _survey(self, blocks: Iterable[np.ndarray]) -> bool:
+        """Count the repeated times and note the offsets. False if the rows are out of order."""
+        self.n_repeats, self._offsets, last = 0, {}, np.empty(0, np.int64)
+        for block in blocks:
+            times, east = block["time"], block["east"]
+            lengths, last = np.diff(np.append(last, times)), times[-1:]
+            if (lengths < 0).any():
+                return False
+            self.n_repeats += 0 if self._gathered.settings.every else int(np.sum(lengths == 0))
+            if east[0] != NO_ZONE:
+                changes = np.flatnonzero(np.diff(east))
+                shown = np.unique([0, *changes, *changes + 1, len(east) - 1])
+                found = zip(times[shown].tolist(), east[shown].tolist(), strict=True)
+                self._offsets = dict([*self._offsets.items(), *found][-_OFFSETS_KEPT:])
+        return True
+
+    def _in_order(self) -> np.ndarray:
+        spool, key = self._gathered.spool, self._key
+        request = f"Sorting the {spool.count(key):,} rows of a series"
+        require_memory(4 * spool.count(key) * spool.dtype.itemsize, request, "Sort the file first")
+        (records,) = self._with_instants([np.concatenate([*spool.pieces(key)])])
+        self.disorder = "newest first" if (np.diff(records["time"]) <= 0).all() else "out of order"
+        return records[np.argsort(records["time"], kind="stable")]
+
+    def _with_instants(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        zone, recent = self._gathered.settings.zone, np.empty(0, np.int64)
+        for given in blocks:
+            block, is_local = given.copy(), given["east"] == NO_ZONE
+            block["time"] -= np.where(is_local, 0, block["east"]).astype(np.int64) * MINUTE
+            if zone and is_local.any():
+                # The hour that comes twice may have begun in the block before.
+                clocks = np.append(recent, block["time"][is_local])
+                block["time"][is_local] = instants_in(zone, clocks)[len(recent) :]
+                recent = clocks[np.abs(clocks - clocks[-1]) <= 2 * HOUR]
+                for row in block["row"][block["time"] == UNKNOWN][:1]:
+                    raise ValueError(
+                        f"{self._gathered.table.row(row)} has a time that the clocks of {zone} "
+                        "skip. If the file's clock ignores summer time, leave out --zone"
+                    )
+            yield block
+
+
+class RowFinder:
+    """The file's row at each of some instants, which are asked for in order."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._blocks, self._block = feed.blocks(), np.empty(0, [("row", "i8"), ("time", "i8")])
+
+    def rows_at(self, instants: Ticks) -> Ticks:
+        rows, done = np.empty(len(instants), np.int64), 0
+        while done < len(rows):
+            places = np.searchsorted(self._block["time"], instants[done:])
+            places = places[places < len(self._block)]
+            rows[done : done + len(places)] = self._block["row"][places]
+            if (done := done + len(places)) < len(rows):
+                self._block = next(self._blocks)
+        return rows

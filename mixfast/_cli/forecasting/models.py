@@ -1,0 +1,138 @@
+"""The forecasters of a command, and how it reads their table. Both are saved in one file."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixfast import Forecaster, ForecasterSet
+from mixfast._cli import options, output
+from mixfast._cli.data.model_file import load_kind
+from mixfast._cli.dates.flags import zone_name
+from mixfast._cli.forecasting.periods import period_rule
+
+KEY = "mixfast forecast"
+# The cells that name a series. The only series of a file has none.
+Name = tuple[str, ...]
+
+
+@dataclasses.dataclass
+class Settings:
+    """`time` and `by` are None unless stated or found, and empty if they were stated as none."""
+
+    target: str
+    features: list[str]
+    time: list[str] | None = None
+    spelling: str | None = None
+    by: list[str] | None = None
+    missing: list[str] = dataclasses.field(default_factory=list)
+    zone: str | None = None
+    every: str | None = None
+
+    def __post_init__(self) -> None:
+        names = _folded([*self.names, *(self.by or [])])
+        if names[0] in names[1 : len(self.names)]:
+            raise ValueError("the target cannot be its own feature; its earlier values are used")
+        if len(set(names)) < len(names):
+            raise ValueError("--target, --features and --by name a column twice")
+
+    @property
+    def names(self) -> list[str]:
+        return [self.target, *self.features]
+
+
+class Models:
+    """`members` has each series that was saved, and gains those that are kept."""
+
+    def __init__(self, settings: Settings, start: Forecaster | ForecasterSet) -> None:
+        self.settings, self._start = settings, start
+        self._keys: dict[Name, Any] = {}
+        self.members: dict[Name, Forecaster] = {}
+        if isinstance(start, Forecaster):
+            self.members[()] = start
+        else:
+            for key, p in start.items():
+                name = tuple(map(str, key if isinstance(key, tuple) else [key]))
+                self._keys[name], self.members[name] = key, p
+
+    @classmethod
+    def new(cls, arguments: argparse.Namespace) -> "Models":
+        settings = _stated(arguments)
+        lags = 12 if arguments.lags is None else arguments.lags
+        seasons = arguments.season or [None]
+        kind = ForecasterSet if settings.by else Forecaster
+        return cls(settings, kind(lags, seasons if len(seasons) > 1 else seasons[0]))
+
+    @classmethod
+    def resumed(cls, arguments: argparse.Namespace, path: Path) -> "Models":
+        start: Any = load_kind(path, Forecaster, ForecasterSet)
+        stored = _stored(start, path) or _named_in_python(start, arguments)
+        features, by = options.column_list(arguments.features), _folded(stored.by or [])
+        asked = [arguments.target or stored.target, *(features or stored.features)]
+        seasons = set(np.atleast_1d(start.season or 1))
+        differs = {
+            "--target or --features": _folded(asked) != _folded(stored.names),
+            "--lags": arguments.lags not in (None, start.lags),
+            "--season": set(arguments.season or seasons) != seasons,
+            "--by": arguments.by is not None and _folded(arguments.by) != by,
+            "--every": arguments.every not in (None, stored.every),
+        }
+        output.require_none_differs(differs, path)
+        stored.zone = arguments.zone or stored.zone
+        stored.by = stored.by or arguments.by if arguments.by is not None else stored.by
+        models = cls(stored, start)
+        for name in models.members:
+            if len(name) != len(by):
+                way = "leave out --by" if not name else f"give --by with {len(name)} of the columns"
+                raise ValueError(f"{path} holds {'several' if name else 'one'} series; {way}")
+        return models
+
+    def start_of(self, name: Name) -> Forecaster:
+        return self.members.get(name) or Forecaster(self._start.lags, self._start.season)
+
+    def save(self, path: Path) -> None:
+        saved: Any = self.members.get((), self._start)
+        for name, p in self.members.items():
+            if name:
+                saved[self._keys.get(name, name if name[1:] else name[0])] = p
+        saved.metadata[KEY] = dataclasses.asdict(self.settings)
+        saved.save(path)
+
+
+def label(name: Name) -> str:
+    return "/".join(name)
+
+
+def _stated(arguments: argparse.Namespace) -> Settings:
+    if arguments.target is None:
+        raise ValueError("give --target COLUMN")
+    features = options.column_list(arguments.features)
+    stated = {flag: getattr(arguments, flag) for flag in ("by", "zone", "every")}
+    return Settings(arguments.target, features, **stated)
+
+
+def _stored(start: Forecaster | ForecasterSet, path: Path) -> Settings | None:
+    if KEY not in start.metadata:
+        return None
+    try:
+        known = [field.name for field in dataclasses.fields(Settings)]
+        settings = Settings(**{k: v for k, v in start.metadata[KEY].items() if k in known})
+        _folded([*(settings.time or []), *settings.missing, settings.spelling or ""])
+        settings.zone = settings.zone and zone_name(settings.zone)
+        settings.every = settings.every and period_rule(settings.every)
+    except (argparse.ArgumentTypeError, AttributeError, TypeError, ValueError) as error:
+        raise ValueError(f"cannot load {path}: its settings are damaged: {error}") from None
+    return settings
+
+
+def _named_in_python(start: Forecaster | ForecasterSet, arguments: argparse.Namespace) -> Settings:
+    first = start if isinstance(start, Forecaster) else next(iter(start.values()), Forecaster())
+    settings = _stated(arguments)
+    settings.features = list(first.feature_names or settings.features)
+    return settings
+
+
+def _folded(names: list[str]) -> list[str]:
+    return [name.strip().casefold() for name in names]

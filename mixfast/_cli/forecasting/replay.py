@@ -1,0 +1,173 @@
+"""Learning one series of the table, with the record of what happened to its rows."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mixfast import Backtest, BacktestScores, Forecaster, Prediction, backtest_chunks
+from mixfast._cli.dates.style import Style
+from mixfast._cli.forecasting import overlap
+from mixfast._cli.forecasting.feed import DatedFeed, Feed, RowFinder
+from mixfast._cli.forecasting.models import Name
+from mixfast._lib.checks import Floats
+from mixfast._times.axis import times_in
+from mixfast._times.ticks import UNKNOWN, Times
+
+MOST_PLOTTED = 2000
+PAST = np.dtype(
+    [
+        *((name, "i8") for name in ("row", "instant", "clock")),
+        *((name, "f8") for name in ("actual", "prediction", "low", "high")),
+    ]
+)
+
+
+@dataclasses.dataclass
+class Outcome:
+    """`ahead` is None if there are too few values. `latest` has the last records of the past.
+
+    `counts` has the rows that are "new", of which some are "empty" or "shocks", those that are
+    "old", "repeats" or "future", the "absent" times, and the "trailing" rows without a value.
+    """
+
+    name: Name
+    forecaster: str
+    n_seen: int
+    n_values: int
+    spacing: str | None
+    season: Any
+    counts: Counter[str]
+    scores: BacktestScores
+    latest: np.ndarray
+    disorder: str = ""
+    may_repeat: bool = False
+    # The first step ahead at which a feature is not known.
+    unknown_step: int = 0
+    ahead: Prediction | None = None
+    style: Style | None = None
+    # The model's last time before these rows and after them, and the times ahead.
+    resumed_at: Times | None = None
+    last: Times | None = None
+    future: Times | None = None
+
+
+class Replay:
+    """`record` is called with each piece of the past."""
+
+    def __init__(
+        self, feed: Feed, start: Forecaster, n_features: int, record: Callable[[np.ndarray], None]
+    ) -> None:
+        self._feed, self._start, self._n_features, self._record = feed, start, n_features, record
+        self._counts: Counter[str] = Counter(repeats=feed.n_repeats)
+        self._latest, self._n_skipped, self._may_repeat = np.empty(0, PAST), 0, False
+        # With features, the last rows that lack a target are the future.
+        self._held: list[np.ndarray] = []
+        self._style = Style("day")
+        self._finder = RowFinder(feed) if isinstance(feed, DatedFeed) else None
+        self._rows = np.empty(0, np.int64)
+        if self._finder is None:
+            targets = map(feed.targets, feed.blocks())
+            found = overlap.overlap(overlap.latest_values(start), targets)
+            self._n_skipped, self._may_repeat = found
+
+    def run(self, name: Name, horizon: int, level: float) -> tuple[Outcome, Forecaster]:
+        start, counts = self._start, self._counts
+        for piece in backtest_chunks(start, self._chunks(), horizon, level, resume=True):
+            if len(piece.actual):
+                self._add(piece)
+        p = piece.forecaster
+        counts["future"] = sum(map(len, self._held))
+        counts["old"] = max(counts.pop("given", 0) - counts["new"] - counts["repeats"], 0)
+        counts["absent"] = max(p.n_seen - start.n_seen - counts["new"], 0)
+        counts["shocks"] = max(p.n_shocks - start.n_shocks, 0)
+        facts = repr(p), p.n_seen, p.n_values, p.spacing, p.season
+        outcome = Outcome(name, *facts, counts, piece.scores, self._latest)
+        outcome.disorder, outcome.may_repeat = self._feed.disorder, self._may_repeat
+        outcome.resumed_at, outcome.last = _last_time(start), _last_time(p)
+        if p.n_values >= 2:
+            self._forecast(outcome, p, horizon, level)
+        return outcome, p
+
+    def _chunks(self) -> Iterator[tuple[Any, Floats]]:
+        for block in self._feed.blocks():
+            known = np.flatnonzero(~np.isnan(block["values"][:, 0]))
+            end = known.max(initial=-1) + 1 if self._n_features else len(block)
+            if end:
+                for ready in (*self._held, block[:end]):
+                    yield self._chunk(ready)
+                self._held.clear()
+            if end < len(block):
+                self._held.append(block[end:])
+
+    def _chunk(self, records: np.ndarray) -> tuple[Any, Floats]:
+        new = records[max(self._n_skipped - self._counts["given"], 0) :]
+        self._counts["given"] += int(np.count_nonzero(records["row"]))
+        if self._finder is None:
+            self._rows = np.append(self._rows, new["row"])
+        return self._feed.targets(new), new["values"][:, 1:]
+
+    def _add(self, piece: Backtest) -> None:
+        past = np.empty(len(piece.actual), PAST)
+        past["actual"] = piece.actual
+        for field, values in (("prediction", piece.mean), ("low", piece.low), ("high", piece.high)):
+            past[field] = np.asarray(values)[:, 0]
+        if self._finder is None:
+            past["row"], self._rows = np.split(self._rows, [len(past)])
+            past["instant"] = past["clock"] = UNKNOWN
+            overlap.remember(piece.forecaster, past["actual"])
+        else:
+            past["instant"], past["clock"] = self._times(piece.actual.index)
+            past["row"] = self._finder.rows_at(past["instant"])
+            past = past[past["row"] > 0]
+        known, counts = np.flatnonzero(~np.isnan(past["actual"])), self._counts
+        counts.update(new=len(past), empty=len(past) - len(known))
+        after = -1 - int(known[-1]) if len(known) else counts["trailing"]
+        counts["trailing"] = len(past) + after
+        self._latest = np.append(self._latest, past[-MOST_PLOTTED:])[-MOST_PLOTTED:]
+        self._record(past)
+
+    def _times(self, index: Any) -> Times:
+        found = times_in(index)
+        assert found is not None
+        axis, times = found
+        grain: Any = "day" if axis.family.startswith("dates") else "number"
+        self._style = Style(grain, axis.zone is not None, self._style.tick).fitting(times.clocks)
+        return times
+
+    def _forecast(self, outcome: Outcome, p: Forecaster, horizon: int, level: float) -> None:
+        features = np.full((horizon, self._n_features), np.nan)
+        ahead = p.predict(horizon, features, level)
+        if outcome.last is not None:
+            outcome.future = self._times(ahead.mean.index)
+            outcome.style = self._style
+        if self._held:
+            held = np.concatenate(self._held)
+            steps, rows = self._future_rows(held, outcome, horizon)
+            features[steps] = held["values"][rows, 1:]
+            ahead = p.predict(horizon, features, level)
+        for step in np.flatnonzero(np.isnan(features).any(axis=1))[:1]:
+            outcome.unknown_step = int(step) + 1
+        mean, low, high = map(np.asarray, (ahead.mean, ahead.low, ahead.high))
+        outcome.ahead = Prediction(mean=mean, low=low, high=high, level=level)
+
+    def _future_rows(self, held: np.ndarray, outcome: Outcome, horizon: int) -> tuple[Any, Any]:
+        """The steps ahead that have a row, and those rows' places. A time may be a little off."""
+        if self._finder is None or outcome.future is None or outcome.last is None:
+            return (np.arange(min(horizon, len(held))),) * 2
+        wanted = outcome.future.instants
+        leeway = np.diff(wanted, prepend=outcome.last.instants).min() // 4
+        rows = np.minimum(np.searchsorted(held["time"], wanted - leeway), len(held) - 1)
+        steps = np.flatnonzero(np.abs(held["time"][rows] - wanted) <= leeway)
+        return steps, rows[steps]
+
+
+def _last_time(p: Forecaster) -> Times | None:
+    if (time := p.last_time) is None:
+        return None
+    import pandas as pd
+
+    found = times_in(pd.Index([time], name="time"))
+    return found and found[1]
