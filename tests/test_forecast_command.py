@@ -70,7 +70,6 @@ def test_resuming_gives_the_same_future(command):
     command("forecast old.csv --target y --season 19 --save m.npz")
     assert command("forecast new.csv --resume --save m.npz --horizon 4 --output f.csv")[2] == ""
     assert read("f.csv").equals(read("whole.csv")) and mf.load("m.npz").n_seen == 600
-    assert "learnt again" in command("forecast new.csv --resume m.npz")[2]
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ class Suspects:
         found = {(c.n_distinct, c.n_runs): c for c in self._watched[::-1] if c.splits(n_series)}
         points = {c: c.points + c.is_ordered + self._lacks_times for c in found.values()}
         self._doubtful = [each for each in points if points[each] == 1]
-        if guilty := [each for each in points if points[each] > 1]:
+        if max(points.values(), default=0) > 1:
+            guilty = [each for each in points if points[each] > 1 or each.is_named]
             raise ValueError(self._message(guilty, "seems to hold"))
 
     def warn(self) -> None:

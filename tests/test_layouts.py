@@ -1,0 +1,102 @@
+"""Tables as they are published give the clean file's forecasts, or a message."""
+
+import io
+import sys
+
+import numpy as np
+import pytest
+from published import DAYS, assert_forecast_of, forecast, refusal, save, values
+from series import with_values
+
+Y = values()
+ISO = DAYS.strftime("%Y-%m-%d")
+HOLES = [20, 21, 50, 77, 100]
+
+
+def rows(form="{},{}", y=Y):
+    return list(map(form.format, ISO, y))
+
+
+def among(lines, *others):
+    return [*lines[:30], *others, *lines[30:]]
+
+
+def with_commas(lines):
+    return [line.replace(".", ",") for line in lines]
+
+
+NOTES = [f"# Note {k}: 3 stations, y in mm; see 1.2" for k in range(10)]
+LAYOUTS = {
+    "notes": [*NOTES, "date,y", *among(rows(), "# moved, 2021"), "# end"],
+    "aligned under notes": [*NOTES, "date            y", *rows("{}  {:>7}")],
+    "a header in the notes": [*NOTES, "#   date      y", *rows("  {}  {:>7}")],
+    "single spaces": ["date y", *rows("{} {}")],
+    "aligned with a time of day": ["date                    y", *rows("{} 00:00:00  {:>7}")],
+    "aligned parts of a date": ["year month day y", *map("{:%Y %2m %2d} {:7}".format, DAYS, Y)],
+    "padded cells": ["date       ,      y", *rows("{} , {:>6} ")],
+    "blank lines": ["", "  ", "date,y", "", *among(rows(), "", " \t", ","), "  "],
+    "mixed line ends": ["date,y\r", *rows("{},{}\r")[:50], "\r".join(rows()[50:60]), *rows()[60:]],
+    "an unnamed index": [",y", *rows()],
+    "no cell for the index": ["y", *rows('"{}",{}')],
+    "row names from R": ['"date" "y"', *(f'"{k}" {r}' for k, r in enumerate(rows("{} {}"), 1))],
+    "decimal commas": ["date;y", *with_commas(rows("{};{}"))],
+    "quoted decimal commas": [
+        "date,y",
+        *(f'{d},"{v:.4f}"'.replace(".", ",") for d, v in zip(ISO, Y)),
+    ],
+    "a title and units": ["Rainfall at the station", "", "Date,Y", "UTC,mm", *rows()],
+    "footnotes": ["date,y", *rows(), "", "Source: the office of statistics", "Updated in 2021"],
+    "a total": ["date,y", *rows(), "Total,1200"],
+    "joined files": ["date,y", *among(rows(), "date,y")],
+    "a spreadsheet's hint": ["sep=;", "date;y", *rows("{};{}")],
+    "markdown": ["| date | y |", "|---|---|", *rows("| {} | {} |")],
+    "a separator at the end": ["date,y,", *rows("{},{},")],
+    "a currency": ["date,y", *rows("{},${}")],
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_layouts(command, name):
+    save(LAYOUTS[name])
+    future, _, err = forecast(command)
+    assert err == "" and future.time[0] == "2021-05-01"
+    assert_forecast_of(future, Y, 7)
+
+
+def test_grouped_digits(command):
+    y = (Y * 1000).round() + 0.5
+    save(["date,y", *rows('{},"{:,}"', y)])
+    assert_forecast_of(forecast(command)[0], y, 7)
+    save(["date,y", *rows('{},"{:,.0f}"', y - 0.5)])
+    assert "--decimal" in refusal(command)
+    assert_forecast_of(forecast(command, "--decimal .")[0], y - 0.5, 7)
+
+
+def test_standard_input(command, monkeypatch):
+    text = "\n".join(LAYOUTS["decimal commas"])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    assert_forecast_of(forecast(command, name="-")[0], Y, 7)
+
+
+def test_a_marker_is_an_error_that_names_the_flag(command):
+    save(["date,y", *rows(y=["***" if k in HOLES else each for k, each in enumerate(Y)])])
+    assert "row 21 of a.csv holds '***'" in (err := refusal(command)) and "--missing '***'" in err
+    assert_forecast_of(forecast(command, "--missing ***")[0], with_values(Y, HOLES, np.nan), 7)
+
+
+@pytest.mark.parametrize("sentinel", ["-999", "9999", "-99.99"])
+def test_a_sentinel_is_a_warning_that_names_the_flag(command, sentinel):
+    save(["date,y", *rows(y=with_values(Y, HOLES, float(sentinel)))])
+    assert f"--missing {sentinel}" in forecast(command)[2]
+    future, _, err = forecast(command, f"--missing {sentinel}")
+    assert err == ""
+    assert_forecast_of(future, with_values(Y, HOLES, np.nan), 7)
+
+
+def test_the_other_commands_take_markers_and_a_model_keeps_them(command):
+    save(["date,y", *rows(y=with_values(Y, [100], -999))])
+    fit = "fit a.csv --target y --lags 2"
+    assert "--missing -999" in command(fit)[2]
+    assert "1 skipped for empty" in command(f"{fit} --missing -999 --save m.npz")[1]
+    assert "\n101,," in command("predict m.npz a.csv")[1]
+    assert "rows 1 to 100" in command("mixing --data a.csv --column y --missing -999")[1]

@@ -1,0 +1,102 @@
+"""`forecast --resume` learns each row once."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from published import DAYS, N, assert_forecast_of, forecast, read, refusal, save_columns, values
+from series import with_values
+
+import mixfast as mf
+
+Y = values()
+JOB = "--resume --save m.npz"
+
+
+@pytest.mark.parametrize("start", [0, 60, 80])
+def test_only_new_rows_are_learnt_and_a_second_run_changes_nothing(command, start):
+    save_columns(date=DAYS[:80], y=Y[:80])
+    forecast(command, "--save m.npz")
+    save_columns(date=DAYS[start:], y=Y[start:])
+    future, out, err = forecast(command, f"{JOB} --predictions p.csv")
+    assert_forecast_of(future, Y, 7)
+    assert err == "" and "learnt 40 new rows" in out and read("p.csv").row[0] == 81 - start
+    assert (f"skipped {80 - start} rows" in out and "up to 2021-03-21" in out) == (start < 80)
+    saved = Path("m.npz").read_bytes()
+    again, out, err = forecast(command, f"{JOB} --plot")
+    assert again.equals(future) and Path("m.npz").read_bytes() == saved
+    assert err == "" and "there is nothing new" in out
+
+
+def test_a_daily_row_keeps_the_spelling_the_markers_and_the_gaps(command):
+    texts, y = DAYS.strftime("%d/%m/%Y"), with_values(Y, [5, 92], -999)
+    save_columns(date=texts[:90], y=y[:90])
+    forecast(command, "--missing -999 --save m.npz")
+    for day in (slice(90, 91), slice(0), slice(92, 93), slice(93, 94)):
+        save_columns(date=texts[day], y=y[day])
+        future, _, _ = forecast(command, JOB)
+    assert future.time[0] == "2021-04-05"
+    assert_forecast_of(future, with_values(Y, [5, 91, 92], np.nan)[:94], 7)
+
+
+def test_values_that_arrive_late_are_learnt(command):
+    save_columns(date=DAYS, y=with_values(Y, np.r_[100:N], np.nan))
+    assert "20 in all" in forecast(command, "--save m.npz")[1]
+    save_columns(date=DAYS, y=Y)
+    assert_forecast_of(forecast(command, JOB)[0], Y, 7)
+
+
+def test_series_come_and_go(command):
+    def save_series(**spans):
+        parts = [pd.DataFrame({"id": k, "date": DAYS[s], "y": Y[s]}) for k, s in spans.items()]
+        pd.concat(parts).to_csv("a.csv", index=False)
+
+    save_series(old=slice(50), both=slice(70))
+    forecast(command, "--by id --save m.npz")
+    save_series(both=slice(60, N), new=slice(30))
+    future, out, _ = forecast(command, JOB)
+    assert "no rows of series 'old'" in out and "learnt 80 new rows" in out
+    for name, end in {"old": 50, "both": N, "new": 30}.items():
+        assert_forecast_of(future[future.series == name], Y[:end], 7)
+    saved = Path("m.npz").read_bytes()
+    assert forecast(command, JOB)[0].equals(future) and Path("m.npz").read_bytes() == saved
+
+
+@pytest.mark.parametrize("start", [0, 30, 65, 80])
+def test_without_times_an_overlap_is_known_by_its_values(command, start):
+    save_columns(y=Y[:80])
+    forecast(command, "--save m.npz")
+    save_columns(y=Y[start:])
+    for _ in range(2):
+        future, _, err = forecast(command, JOB)
+        assert_forecast_of(future, Y, None)
+        assert err == ""
+
+
+def test_without_times_a_doubtful_overlap_is_learnt_with_a_warning(command):
+    save_columns(y=np.zeros(50))
+    forecast(command, "--save m.npz")
+    assert "learnt again" in forecast(command, JOB)[2] and mf.load("m.npz").n_seen == 100
+
+
+def test_models_from_python_go_on(command):
+    one, many = mf.Forecaster(), mf.ForecasterSet()
+    one.update(pd.Series(Y, DAYS)[:80])
+    many.update(pd.DataFrame({7: Y}, DAYS)[:80])
+    save_columns(date=DAYS, y=Y, id=[7] * N)
+    for model, flags, wrong in ((one, "", "--by id"), (many, "--by id", "")):
+        model.save("m.npz")
+        assert "--by" in refusal(command, f"{JOB} {wrong}")
+        assert_forecast_of(forecast(command, f"{JOB} {flags}")[0], Y, 7)
+    assert list(mf.load("m.npz")) == [7]
+
+
+def test_a_file_that_has_lost_its_times_is_refused(command):
+    save_columns(date=DAYS[:80], y=Y[:80])
+    forecast(command, "--save m.npz")
+    save_columns(y=Y[80:])
+    assert "--time none" in refusal(command, JOB)
+    future, _, _ = forecast(command, f"{JOB} --time none")
+    assert future.time[0] == "2021-05-01"
+    assert_forecast_of(future, Y, 7)
