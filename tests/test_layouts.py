@@ -42,7 +42,7 @@ LAYOUTS = {
     "decimal commas": ["date;y", *with_commas(rows("{};{}"))],
     "quoted decimal commas": [
         "date,y",
-        *(f'{d},"{v:.4f}"'.replace(".", ",") for d, v in zip(ISO, Y)),
+        *(f'{d},"{v:.4f}"'.replace(".", ",") for d, v in zip(ISO, Y, strict=True)),
     ],
     "a title and units": ["Rainfall at the station", "", "Date,Y", "UTC,mm", *rows()],
     "footnotes": ["date,y", *rows(), "", "Source: the office of statistics", "Updated in 2021"],
