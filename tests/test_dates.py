@@ -70,6 +70,24 @@ def test_spellings(command, times, season, expected, forms):
         ({"timestamp": seconds(HOURS)}, (24, 168), NEXT_HOURS[0]),
         ({"timestamp": seconds(HOURS) * 1000}, (24, 168), NEXT_HOURS[0]),
         ({"Date": 44197 + np.arange(N)}, 7, NEXT_DAYS[0]),
+        ({"": MONTHS.strftime("%Y%m")}, 12, "2005-01"),
+        ({"Monat": MONTHS.strftime("%b %y").str.replace("Dec", "Dez")}, 12, "2005-01"),
+        ({"mois": MONTHS.strftime("%b.-%Y").str.replace("Aug.", "août")}, 12, "2005-01"),
+        (
+            {"week": pd.date_range("2019-01-07", periods=N, freq="7D").strftime("%G%V")},
+            52,
+            "2021-04-26",
+        ),
+        (
+            {"date": MONTHS.tz_localize("Europe/London").tz_convert("UTC").astype(str)},
+            12,
+            "2005-01-01",
+        ),
+        (
+            {"date": MONTHS + pd.offsets.MonthEnd(), "period": MONTHS.strftime("%Y%b")},
+            12,
+            "2005-01-31",
+        ),
         ({"": ISO}, 7, NEXT_DAYS[0]),
         ({"Year": MONTHS.year, "Month": MONTHS.month}, 12, "2005-01"),
         ({"year": MONTHS.year, "month": MONTHS.strftime("%B")}, 12, "2005-01"),
@@ -132,7 +150,9 @@ def test_absent_days_are_gaps_and_repeats_count_once(command, monkeypatch):
     save_columns(date=ISO[kept], y=Y[kept])
     future, out, err = forecast(command, "--predictions p.csv")
     assert_forecast_of(future, with_values(Y, np.r_[40:70], np.nan), 7)
-    assert "30 absent times" in out and "1 row with the time and values of another" in out
+    assert (
+        "30 absent times as missing" in out and "1 row with the time and values of another" in out
+    )
     assert err == "" and read("p.csv").row.tolist() == [*range(3, 11), *range(12, 92)]
 
 
@@ -156,7 +176,8 @@ def test_the_future_crosses_a_change_of_the_clocks(command):
 
 def test_irregular_times_need_a_period(command, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_ROWS", 50)
-    minutes = np.sort(np.random.default_rng(0).choice(60 * N, 400, replace=False))
+    minutes = np.sort(np.random.default_rng(0).choice(60 * N - 1, 400, replace=False))
+    minutes[-1] = 60 * N - 1
     y = pd.Series(values(400), HOURS[0] + pd.to_timedelta(minutes, "min"))
     save_columns(time=y.index, y=y)
     assert "not evenly spaced" in (err := refusal(command)) and "--every" in err
@@ -249,3 +270,31 @@ def test_fit_warns_if_a_file_does_not_follow_on(command):
         save(["date,y", *map("{},{}".format, ISO[start:], Y[start:])])
         err = command("fit a.csv --resume m.npz")[2]
         assert message in err and bool(err) == bool(message)
+
+
+def test_fit_warns_of_a_counter_that_starts_again(command):
+    save_columns(ds=np.arange(N) % 60, y=Y)
+    assert "goes back at row 61" in command(OTHERS[0])[2]
+
+
+@pytest.mark.parametrize(("name", "form"), [("date", "%d%m%Y"), ("Day", "%d-%b")])
+def test_times_that_are_not_understood_are_a_warning(command, name, form):
+    save_columns(**{name: DAYS.strftime(form)[::-1]}, y=Y[::-1])
+    _, out, err = forecast(command)
+    assert "--time-format" in err and "no times were found" in out
+    assert_forecast_of(forecast(command, f"--time-format {form}")[0], Y, 7)
+
+
+def test_a_short_year_may_come_first(command):
+    save_columns(date=DAYS[:31].strftime("%y/%m/%d"), y=Y[:31])
+    assert "--time-format %y/%m/%d" in refusal(command)
+
+
+def test_fiscal_years_do_not_scramble_the_months(command):
+    save_columns(year=MONTHS.year + (MONTHS.month > 9), month=MONTHS.month, y=Y)
+    assert "do not start in January" in refusal(command)
+
+
+def test_unix_times_are_in_utc(command):
+    save_columns(unix=seconds(AUTUMN), y=Y)
+    assert forecast(command, "--zone Europe/Vienna")[0].time[0] == "2021-11-02 23:00:00+01:00"

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from published import DAYS, assert_forecast_of, forecast, refusal, save, values
+from published import DAYS, assert_forecast_of, forecast, read, refusal, save, values
 from series import with_values
 
 Y = values()
@@ -51,6 +51,12 @@ LAYOUTS = {
     "a spreadsheet's hint": ["sep=;", "date;y", *rows("{};{}")],
     "markdown": ["| date | y |", "|---|---|", *rows("| {} | {} |")],
     "a separator at the end": ["date,y,", *rows("{},{},")],
+    "a note on the target": ["# columns: date x y", "# y is in mm", *rows("{} 7 {}")],
+    "names by their place": [
+        "#                    daily    st.dev",
+        "# date                   y    of days",
+        *rows("{}  3  4   {:>7}       0.5"),
+    ],
     "a currency": ["date,y", *rows("{},${}")],
 }
 
@@ -100,3 +106,52 @@ def test_the_other_commands_take_markers_and_a_model_keeps_them(command):
     assert "1 skipped for empty" in command(f"{fit} --missing -999 --save m.npz")[1]
     assert "\n101,," in command("predict m.npz a.csv")[1]
     assert "rows 1 to 100" in command("mixing --data a.csv --column y --missing -999")[1]
+
+
+def test_two_notes_that_could_be_the_header(command):
+    save(["# date x y", "# y mm daily", *rows("{} 7 {}")])
+    assert_forecast_of(forecast(command)[0], Y, 7)
+    save(["# x y", "# y mm", *(f"7 {each}" for each in Y)])
+    assert "lines 1 and 2 of a.csv could each be its header" in refusal(command)
+
+
+@pytest.mark.parametrize("form", ["{};{}", "{}   {}"])
+def test_a_file_without_a_header(command, form):
+    save(["# A note", *rows(form)])
+    assert "--header" in refusal(command) and "every column" in refusal(command, "--header y")
+    future, _, _ = forecast(command, "--header date,y --predictions p.csv")
+    assert_forecast_of(future, Y, 7)
+    assert read("p.csv").row[0] == 3
+
+
+def test_remarks_after_aligned_rows(command):
+    save(["date            y", *rows("{}  {:>7}")[:-2], *rows("{}  {:>7}  Provisional")[-2:]])
+    assert "--sep" in refusal(command)
+    assert_forecast_of(forecast(command, "--sep space")[0], Y, 7)
+
+
+def test_points_that_may_separate_thousands(command):
+    y = (Y * 100).round()
+    save(["date;y", *(line.replace(",", ".") for line in rows("{};{:,.0f}", y))])
+    assert "--decimal ," in refusal(command)
+    assert_forecast_of(forecast(command, "--decimal , --save m.npz")[0], y, 7)
+    save(["date;y", "2021-05-01;1.050"])
+    assert_forecast_of(forecast(command, "--resume m.npz")[0], [*y, 1050], 7)
+
+
+def test_negative_amounts_in_brackets(command):
+    y = (Y - 10).round(2)
+    save(["date,y", *rows(y=[f"$({-each})" if each < 0 else f"${each}" for each in y])])
+    assert_forecast_of(forecast(command)[0], y, 7)
+
+
+@pytest.mark.parametrize("flag", ["--missing --", "--missing=--", "--missing x -99,9 --"])
+def test_a_marker_may_look_like_a_flag(command, flag):
+    save(["date,y", *rows(y=["--" if k in HOLES else each for k, each in enumerate(Y)])])
+    future, _, _ = forecast(command, f"{flag} --lags 12")
+    assert_forecast_of(future, with_values(Y, HOLES, np.nan), 7)
+
+
+def test_a_sentinel_in_the_last_row_does_not_move_the_forecast(command):
+    save(["date,y", *rows(y=with_values(Y, [-1], -9999))])
+    assert abs(forecast(command)[0].prediction - 10).max() < 2

@@ -115,3 +115,15 @@ def test_faults_name_the_series_or_the_row(command):
     assert "row 2 of a.csv has a value, but its --by cell is empty" in refusal(
         command, "--by store"
     )
+
+
+def test_a_sparse_series_takes_the_step_of_the_file(command):
+    days, y = [3, 4, 10, 31, 33, 70], values()
+    sparse = pd.DataFrame({"store": "rare", "date": DAYS[days], "y": y[days]})
+    monthly = pd.DataFrame({"store": "monthly", "date": DAYS[DAYS.day == 1], "y": y[:4]})
+    pd.concat([panel(), sparse, monthly]).to_csv("a.csv", index=False)
+    future, out, _ = forecast(command, "--by store")
+    assert_forecast_of(
+        future[future.series == "rare"], np.where(np.isin(range(N), days), y, np.nan)[3:71], 7
+    )
+    assert "1 day (4 series) or 1 month (1 series)" in out

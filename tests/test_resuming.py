@@ -22,7 +22,7 @@ def test_only_new_rows_are_learnt_and_a_second_run_changes_nothing(command, star
     future, out, err = forecast(command, f"{JOB} --predictions p.csv")
     assert_forecast_of(future, Y, 7)
     assert err == "" and "learnt 40 new rows" in out and read("p.csv").row[0] == 81 - start
-    assert (f"skipped {80 - start} rows" in out and "up to 2021-03-21" in out) == (start < 80)
+    assert (f"skipped {80 - start} rows" in out and "reached 2021-03-21" in out) == (start < 80)
     saved = Path("m.npz").read_bytes()
     again, out, err = forecast(command, f"{JOB} --plot")
     assert again.equals(future) and Path("m.npz").read_bytes() == saved
@@ -100,3 +100,18 @@ def test_a_file_that_has_lost_its_times_is_refused(command):
     future, _, _ = forecast(command, f"{JOB} --time none")
     assert future.time[0] == "2021-05-01"
     assert_forecast_of(future, Y, 7)
+
+
+@pytest.mark.parametrize("has_history", [True, False])
+def test_an_unfinished_period_waits_for_its_other_rows(command, has_history):
+    hours, y = pd.date_range("2021", periods=24 * 30, freq="h"), values(24 * 30)
+    start = 0
+    for end in (24 * 27 + 6, 24 * 27 + 9, 24 * 27 + 9, 24 * 28 + 6, 24 * 29, 24 * 30):
+        save_columns(time=hours[start:end], y=y[start:end])
+        flags = JOB if Path("m.npz").exists() else "--every day --save m.npz"
+        future, out, _ = forecast(command, flags)
+        assert ("unfinished" in out) == bool(end % 24) and mf.load("m.npz").n_seen == end // 24
+        start = 0 if has_history else end
+    p = mf.Forecaster(season=7)
+    p.update(y.reshape(-1, 24).mean(axis=1))
+    assert future.prediction.tolist() == pytest.approx(p.predict(3).mean, rel=1e-9)

@@ -285,3 +285,24 @@ def test_a_refused_series_is_named_and_leaves_the_set_as_it_was():
     assert len(shops) == 0
     with pytest.raises(TypeError, match="a column for each series"):
         shops.update(wave())
+
+
+@pytest.mark.parametrize("kind", [str, int])
+@pytest.mark.parametrize(("name", "form", "step"), [("date", "%Y%m%d", "D"), ("Year", "%Y", "YS")])
+def test_an_index_of_figures_can_hold_times(kind, name, form, step):
+    labels = pd.date_range("1950", periods=70, freq=step).strftime(form).astype(kind)
+    y = pd.Series(np.arange(70.0), labels.rename(name))
+    p = mf.Forecaster()
+    p.update(y[::-1])
+    assert p.predict().mean.iloc[0] == pytest.approx(70, abs=0.1)
+
+
+def test_frames_and_indexes_that_hide_their_meaning_are_refused():
+    frame = pd.DataFrame({"id": ["a", "a", "b", "b"], "k": [1, 2, 1, 2], "y": 1.0})
+    with pytest.raises(ValueError, match="ForecasterSet"):
+        mf.Forecaster().update(frame.set_index(["id", "k"]).y)
+    for model in (mf.Forecaster(), mf.ForecasterSet()):
+        with pytest.raises((TypeError, ValueError), match="set_index"):
+            model.update(frame)
+    with pytest.raises(ValueError, match="to_datetime"):
+        mf.Forecaster().update(pd.Series(1.0, ["Feb-21", "Jan-21"]))

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from mixfast import __version__
 from mixfast._cli.commands import bound, demo, fit, forecast, mixing, predict, simulate, sweep
+from mixfast._cli.data.text import with_markers_as_values
 from mixfast._cli.exiting import clean_exit
 
 COMMANDS = {
@@ -33,7 +34,9 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     # If standard error is closed, `print` would send the messages into the data.
     with clean_exit(), contextlib.redirect_stderr(sys.stderr or io.StringIO()):
-        return _run(_parser().parse_args(argv))
+        return _run(
+            _parser().parse_args(with_markers_as_values(sys.argv[1:] if argv is None else argv))
+        )
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,5 +1,6 @@
 """Several series in one pandas object: taking them apart, and putting results together."""
 
+import datetime
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ def is_wide(y: Any) -> bool:
     """Whether y has a column for each series. Otherwise its index names each row's series."""
     if is_pandas(y) and y.index.nlevels > 1 and (y.ndim == 1 or y.shape[1] == 1):
         return False
-    if is_pandas(y) and y.ndim == 2 and y.index.nlevels == 1:
+    if is_pandas(y) and y.ndim == 2 and y.index.nlevels == 1 and not _has_labels(y):
         if not y.columns.is_unique:
             raise ValueError("two columns of y have the same name")
         return True
@@ -21,6 +22,10 @@ def is_wide(y: Any) -> bool:
         "y must be a pandas DataFrame with a column for each series, or a Series whose index has "
         "levels for the series and the time, as frame.set_index(['store', 'date'])['sales'] has"
     )
+
+
+def _has_labels(frame: Any) -> bool:
+    return len(frame) > 0 and any(isinstance(x, str | datetime.date) for x in frame.iloc[0])
 
 
 def level_names(index: Any) -> list[Any]:

@@ -43,6 +43,11 @@ class Rows(NamedTuple):
 
 def checked_rows(y: Any, X: Any, n_features: int | None, columns: Names) -> Rows:
     """`n_features` and `columns` are those of the earlier rows, if there were any."""
+    if is_pandas(y) and y.ndim == 2 and y.shape[1] > 1:
+        raise ValueError(
+            f"y must be one series, not a frame of {y.shape[1]} columns. Select it with its times, "
+            "as in frame.set_index('date')['sales'], and pass other columns as X"
+        )
     values = floats("y", _with_nan(y))
     if values.shape[1:] not in ((), (1,)):
         raise ValueError(

@@ -14,7 +14,7 @@ from mixfast._lib.archive import require
 from mixfast._times.ticks import LARGEST_TICK, SECOND, UNKNOWN, Ticks, Times
 
 # Other numeric indexes are mostly row numbers, which start again in every frame.
-NUMERIC_NAMES = ("year", "time")
+NUMERIC_NAMES = ("year", "time", "timestamp", "ds")
 # Kinds of the same family can follow one another in a series.
 _FAMILIES = {
     **dict.fromkeys(("timestamps", "periods", "dates"), "dates"),
@@ -22,7 +22,9 @@ _FAMILIES = {
     "durations": "durations",
 }
 _DATE_LIKE = re.compile(
-    r"\d{4}-(\d\d|Q\d)|\d{4}Q\d|\d{1,4}([-/.])\d\d?\2\d\d"
+    r"\d{4}[-/M](\d\d|Q\d)|\d\d?/\d{4}$|(19|20)\d\d[01]\d[0-3]\d$"
+    r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[- ]\d"
+    r"|\d{4}Q\d|\d{1,4}([-/.])\d\d?\2\d\d"
     r"|(\d\d?[- ])?[A-Z][a-z]{2}[a-z]*[- ].*\d{4}"
 )
 
@@ -88,8 +90,14 @@ def times_in(index: Any) -> tuple[Axis, Times] | None:
         if axis.zone:
             times = times._replace(clocks=_plain(index.tz_localize(None)).clocks)
         return axis, times
-    if index.dtype.kind in "iuf":
-        return _numbers_in(index, name) if (name or "").casefold() in NUMERIC_NAMES else None
+    word, is_numeric = (name or "").casefold(), index.dtype.kind in "iuf"
+    is_compact_date = word in ("date", "ds") and len(index) > 0 and _DATE_LIKE.match(str(index[0]))
+    if is_numeric and is_compact_date:
+        return _times_in_objects(index.astype(str), name)
+    if is_numeric:
+        return _numbers_in(index, name) if word in NUMERIC_NAMES else None
+    if word == "year" and index.astype(str).str.isdecimal().all():
+        return _numbers_in(index.astype(int), name)
     return _times_in_objects(index, name) if len(index) else None
 
 
@@ -113,7 +121,7 @@ def _times_in_levels(index: Any) -> tuple[Axis, Times] | None:
     levels = [index.get_level_values(k) for k in range(index.nlevels)]
     varying = [level for level in levels if level.nunique() > 1]
     found = [times for level in varying or levels if (times := times_in(level))]
-    if found and len(varying) > 1:
+    if len(varying) > 1:
         raise ValueError(
             "the index has several levels, so it may hold several series. Give those to a "
             "ForecasterSet, or else make one level of times, as pandas.to_datetime can"

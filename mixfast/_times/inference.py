@@ -131,6 +131,9 @@ def _weeklies(clocks: Ticks, step: int) -> Iterator[Spacing]:
 
 
 def _monthlies(clocks: Ticks) -> Iterator[Spacing]:
+    if (clocks % DAY == 0).any():
+        # In UTC, London's midnights are at 23:00 in summer.
+        clocks = np.where(clocks % DAY == DAY - HOUR, clocks + HOUR, clocks)
     months, dates = months_of(clocks), clocks // DAY
     days, time_of_day = dates - first_days(months) + 1, _usual(clocks % DAY) or 0
     stride = int(np.quantile(np.diff(months), LEAST_ADJACENT, method="inverted_cdf"))

@@ -10,6 +10,7 @@ import numpy as np
 from mixfast._lib.archive import require
 from mixfast._times.ticks import (
     DAY,
+    HOUR,
     LARGEST_TICK,
     SECOND,
     WEEK,
@@ -207,7 +208,9 @@ class Monthly(Spacing):
         return np.where(rest == 0, steps, 0)
 
     def _places(self, clocks: Ticks) -> tuple[Ticks, np.ndarray]:
-        choices = months_of(clocks)[:, None] * len(self.days) + np.arange(len(self.days))
+        # The eve of a month's first day may stand for that day.
+        months = months_of(clocks + HOUR * (self.days[0] == 1))
+        choices = months[:, None] * len(self.days) + np.arange(len(self.days))
         misses = np.abs(self._days_at(choices) - clocks[:, None] // DAY)
         tolerance = MONTH_TOLERANCE if len(self.days) == 1 else 1
         return choices[:, 0] + misses.argmin(axis=1), misses.min(axis=1) <= tolerance

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threads", type=options.whole, metavar="N", help=meaning)
     add = add_time_flags(parser)
     add("--zone", type=zone_name, metavar="NAME", help="the times' zone, such as Europe/Vienna")
-    meaning = "learn the mean of each period, such as 15min, 1h, day, week or month"
+    meaning = "learn the mean of each period, such as 15min, 1h, day, workday or month"
     add("--every", type=period_rule, metavar="PERIOD", help=meaning)
     add_file_flags(parser)
     add = output.add_output_flags(parser, "mixfast-forecast.png")
@@ -66,8 +66,9 @@ def run(arguments: argparse.Namespace) -> None:
     require_extra("pandas", "cli", "mixfast forecast")
     models = Models.new(arguments) if resumed is None else Models.resumed(arguments, resumed)
     settings, shown = models.settings, output.wants_progress(arguments)
-    stated = TextFormat.from_flags(arguments, settings.missing)
-    table, settings.missing = Table(arguments.data, settings.names, stated), list(stated.missing)
+    stated = TextFormat.from_flags(arguments, settings.missing, settings.decimal)
+    table = Table(arguments.data, settings.names, stated)
+    settings.missing, settings.decimal = list(stated.missing), table.decimal
     with (
         Pool(check_threads(arguments.threads)) as pool,
         Spool(record_type(len(settings.names))) as records,

@@ -49,14 +49,16 @@ class Numbers:
                 text = f"replace({text}, '{old}', '{new}')"
             return f"coalesce(TRY_CAST({text} AS DOUBLE), 'inf')"
 
-        marks = quoted(f"[{self.thousands}{_SPACERS}{_CURRENCIES}%]")
+        marks = quoted(f"[{self.thousands}{_SPACERS}{_CURRENCIES}%()]")
+        bare = cast(f"regexp_replace({cell}, {marks}, '', 'g')")
         markers = ", ".join(f"lower({quoted(each.strip())})" for each in ("", *self.missing))
         # DuckDB's cast alone would also take 2024_01 and +-1.
         return f"""CASE
             WHEN {matches(self._plain)} THEN {cast(cell)}
             WHEN {cell} IS NULL OR {matches("|".join(EMPTY))}
                 OR lower(trim({cell}, '{PADDING}')) IN ({markers}) THEN 'nan'::DOUBLE
-            WHEN {matches(self._dressed)} THEN {cast(f"regexp_replace({cell}, {marks}, '', 'g')")}
+            WHEN {matches(self._dressed)} THEN {bare}
+            WHEN {matches(self._owed)} THEN -{bare}
             WHEN {matches("true")} THEN 1
             WHEN {matches("false")} THEN 0
             ELSE 'inf'::DOUBLE END"""
@@ -85,7 +87,13 @@ class Numbers:
             )
         if marks:
             return f"written like the other numbers. Correct it, or pass --decimal {marks[0]}"
-        return f"a finite number. Correct it, or if it marks a missing value, pass {marking(text)}"
+        cure = "Remove the text around the number" if re.search(r"\d[.,]\d", text) else "Correct it"
+        return f"a finite number. {cure}, or if it marks a missing value, pass {marking(text)}"
+
+    @property
+    def _owed(self) -> str:
+        """An accountant's negative amount."""
+        return rf"([{_CURRENCIES}] *)?\({self._dressed.replace(_SIGN, '')}\)"
 
     @property
     def _plain(self) -> str:
@@ -114,9 +122,8 @@ def is_value(cell: str) -> bool:
 
 
 def marking(text: str) -> str:
-    """The flag that makes `text` a gap. After a space, most texts with a dash would be flags."""
-    is_like_flag = re.match("-.", text) and not re.fullmatch(r"-\d*\.?\d+", text)
-    return f"--missing{'=' if is_like_flag else ' '}{shlex.quote(text[:40])}"
+    """The flag that makes `text` a gap."""
+    return f"--missing {shlex.quote(text[:40])}"
 
 
 def quoted(text: str) -> str:

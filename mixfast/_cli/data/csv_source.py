@@ -113,7 +113,9 @@ class CsvSource:
             if self._found.aligned:
                 short = "has fewer cells than the header; write NA where a cell is empty"
             checks.append(Check(f"c{named - 1} IS NULL", "error", short))
-            checks.append(Check(has_extra, "error", _TOO_LONG))
+        if is_strict:
+            advice = ". To ignore further text, state the separator with --sep"
+            checks.append(Check(has_extra, "error", _TOO_LONG + advice))
         else:
             ignored = "has more cells than the header, which were ignored"
             checks.append(Check(has_extra, "warning", ignored))

@@ -2,12 +2,13 @@
 
 import contextlib
 import csv
+import dataclasses
 import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mixfast._cli.data.aligned import SEP, Aligned, aligned_lines
+from mixfast._cli.data.aligned import SEP, Aligned, aligned_lines, is_prose
 from mixfast._cli.data.cells import EMPTY, is_value
 from mixfast._cli.data.file import File
 from mixfast._cli.data.names import is_time_name, key, no_header_message, places_of, tidy
@@ -47,10 +48,12 @@ class Header(NamedTuple):
 
 def find_header(file: File, lines: list[str], names: Sequence[str], stated: TextFormat) -> Header:
     """The row among `lines` that has all `names`, trying each separator."""
+    if stated.header:
+        return _given_header(file, lines, names, stated)
     splits = {sep: _split(lines, sep) for sep in stated.separators}
     found = [header for sep, rows in splits.items() if (header := _header(rows, sep, names))]
     is_open = stated.may_be_aligned and not any(_is_convincing(each, len(lines)) for each in found)
-    if is_open and (spaced := aligned_lines(lines, lambda cells: _places_of_all(cells, names))):
+    if spaced := is_open and aligned_lines(file, lines, lambda row: _places_of_all(row, names)):
         header = _header(_split(spaced[1], SEP), SEP, names)
         aligned = [header._replace(aligned=spaced[0])] if header else []
         found = aligned if stated.sep and aligned else found + aligned
@@ -67,6 +70,25 @@ def find_header(file: File, lines: list[str], names: Sequence[str], stated: Text
             cells=["", *header.cells], notes=() if stated.row_names else (note,)
         )
     return _below_units(file, header, names, stated.missing)
+
+
+def _given_header(file: File, lines: list[str], names: Sequence[str], stated: TextFormat) -> Header:
+    """For --header. It is found as if it stood above the first line, with the file's separator."""
+    first = next((line for line in lines if line.strip() and not re.match(r"\s*#", line)), "")
+    fitting = [
+        s for s in stated.separators if len(_split([first], s)[0].cells) == len(stated.header)
+    ]
+    top = (fitting or [stated.sep or " "])[0].join(stated.header) + "\n"
+    try:
+        header = find_header(file, [top, *lines], names, dataclasses.replace(stated, header=()))
+    except ValueError:
+        header = None
+    if header is None or len(header.cells) != len(stated.header):
+        raise ValueError(
+            f"--header must name every column of {file}, including those that are used. Its first "
+            f"row is {first.strip()[:60]!r}"
+        )
+    return header._replace(n_lines=header.n_lines - 1)
 
 
 def starts_with_figures(rows: Sequence[Row]) -> bool:
@@ -116,7 +138,9 @@ def _header(rows: list[Row], sep: str, names: Sequence[str]) -> Header | None:
             if is_longer and any(_values_at(row.cells[1:], places)):
                 data_line = row.last_line
                 break
-            is_outranked = row.is_note and not rows[chosen].is_note
+            is_outranked = row.is_note and (
+                not rows[chosen].is_note or is_prose(sep.join(row.cells))
+            )
             if is_outranked or _is_gap_under(rows[chosen].cells, row.cells, places):
                 continue
         if own := _places_of_all(row.cells, names):

@@ -9,12 +9,13 @@ from mixfast._cli.data.file import File
 _TIME_WORDS = {
     *("date", "dates", "time", "timestamp", "datetime", "dt", "ds", "ts", "epoch", "unixtime"),
     *("year", "yr", "yyyy", "month", "day", "week", "quarter", "period", "hour"),
-    *("yearmonth", "yyyymm", "yyyymmdd", "ym", "ymd"),
+    *("yearmonth", "yyyymm", "yyyymmdd", "ym", "ymd", "unix", "utc", "when", "mois"),
     *("datum", "zeit", "jahr", "monat", "fecha", "año", "ano", "année", "annee", "anno"),
 }
 _QUALIFIERS = {
     *("calendar", "fiscal", "financial", "decimal", "frac", "fraction", "reference", "ref"),
     *("observation", "obs", "report", "start", "end", "ending", "of", "id", "ad", "ce", "code"),
+    *("s", "ms", "sec", "min", "h", "local", "gmt", "created"),
 }
 _DATE_WORDS = {"date", "dates", "datetime", "timestamp", "ds", "datum", "fecha"}
 _COUNTERS = {"t", "time", "step", "timestep", "time step", "time idx", "time index", "ds", "period"}
@@ -60,7 +61,9 @@ def no_header_message(
     shown = ", ".join(repr(tidy(cell)[:40]) for cell in likeliest[:12])
     message = f"{file} has no column {missing!r}; its header reads as {shown}"
     if is_text and (len(likeliest) == 1 or any(map(is_value, likeliest))):
-        message += ". The file needs a header row. If it has one, state --sep or --encoding"
+        message += (
+            ". The file needs a header row, or --header. If it has one, state --sep or --encoding"
+        )
     return message
 
 

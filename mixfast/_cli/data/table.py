@@ -80,6 +80,8 @@ class Table:
             self.place(name)
         self._places = [place_of(self.file, name, self.header) for name in names]
         self.used = [place for place in self._places if place is not None]
+        # The decimal mark, if it is stated or the file shows it.
+        self.decimal: str | None = None
         self._numbers = self._way_of_writing(stated)
 
     def place(self, name: str) -> int:
@@ -134,6 +136,9 @@ class Table:
         own = [cell for place in self.used for cell in self.sample(place)]
         mark = stated.decimal or cells.shown_mark(own)
         mark = mark or cells.shown_mark(cell for row in self.source.sample[:50] for cell in row)
+        mark = self.decimal = mark or stated.earlier_decimal
+        if mark is None and self.source.sep not in (",", ""):
+            self._require_no_grouping(own, stated.missing)
         if mark is None and self.source.sep == ";":
             if any("," in cell for cell in own):
                 return cells.Numbers.with_mark(",", stated.missing)
@@ -146,6 +151,15 @@ class Table:
         if mark is None:
             return cells.Numbers(".", "", stated.missing)
         return cells.Numbers.with_mark(mark, stated.missing)
+
+    def _require_no_grouping(self, own: list[str], missing: Sequence[str]) -> None:
+        dotted = [cell for cell in own if re.fullmatch(r"-?[1-9]\d?\.\d{3}", cell)]
+        whole = [c for c in own if re.fullmatch(r"(?!999)[1-9]\d\d", c) and c not in missing]
+        if dotted and whole:
+            raise ValueError(
+                f"{self.file} has numbers such as {dotted[0]} and {whole[0]}. If the point "
+                "separates thousands, pass --decimal , and otherwise pass --decimal ."
+            )
 
     def _rows(self, extra: Extra, checks: Mapping[str, Check]) -> DataRows:
         is_undated = extra.is_undated or "false"

@@ -6,6 +6,7 @@ import dataclasses
 import gzip
 import importlib
 import io
+import re
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
@@ -27,13 +28,18 @@ class TextFormat:
     encoding: str = "utf-8"
     missing: Sequence[str] = ()
     row_names: bool = False
+    header: Sequence[str] = ()
+    # The decimal mark of the file that was learnt last, for one that does not show its own.
+    earlier_decimal: str | None = None
 
     @classmethod
-    def from_flags(cls, arguments: argparse.Namespace, missing: Sequence[str] = ()) -> "TextFormat":
-        """`missing` has the markers that a saved model was given."""
-        markers = tuple(dict.fromkeys([*missing, *arguments.missing]))
+    def from_flags(
+        cls, arguments: argparse.Namespace, missing: Sequence[str] = (), decimal: str | None = None
+    ) -> "TextFormat":
+        """`missing` and `decimal` are those of a saved model."""
+        markers = tuple(dict.fromkeys(map(str.strip, [*missing, *arguments.missing])))
         stated = arguments.sep, arguments.decimal, arguments.encoding
-        return cls(*stated, markers, arguments.row_names)
+        return cls(*stated, markers, arguments.row_names, arguments.header, decimal)
 
     @property
     def separators(self) -> list[str]:
@@ -56,6 +62,22 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
     meaning = "the text encoding, such as cp1252, latin-1 or utf-16 (default: %(default)s)"
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help=meaning)
     add("--row-names", action="store_true", help="the header lacks a name for the first column")
+    meaning = "the columns' names, for a file without a header"
+    add("--header", type=lambda text: text.split(","), default=(), metavar="A,B", help=meaning)
+
+
+def with_markers_as_values(argv: Sequence[str]) -> list[str]:
+    """argparse would take a marker such as -- or -99,9 for a flag, unless a space comes first."""
+    words, is_marker = [], False
+    for word in argv:
+        flag, _, value = word.partition("=")
+        is_marker &= not re.match("--[a-z]|-[a-z]$", word)
+        if flag == "--missing" and value:
+            words.append(f"{flag}= {value}")
+        else:
+            words.append(f" {word}" if is_marker and word.startswith("-") else word)
+        is_marker |= word == "--missing"
+    return words
 
 
 def _separator(text: str) -> str:

@@ -12,6 +12,20 @@ from mixfast._cli.data.table import Table
 MOST = 0.6
 _PLAIN_NUMBER = r"[-+]?[\d.,]?\d*([.,]\d*)?([eE][-+]?\d+)?"
 _CLOCK = r"\d\d?:\d\d.{0,20}|\d\d?\.\d\d\.\d\d|\d\d? ?[AaPp][Mm]"
+# German, French, Spanish, Italian, Portuguese and Dutch, where the first letters are not English.
+_FOREIGN_MONTHS = {
+    "jan": "jän|jänner|ene|enero|gen|gennaio",
+    "feb": "f[ée]v|f[ée]vr|f[ée]vrier|fevereiro",
+    "mar": "mär|märz|mrz|mrt|maart",
+    "apr": "avr|avril|abr|abril",
+    "may": "mai|maio|mag|maggio|mei",
+    "jun": "juin|giu|giugno",
+    "jul": "juil|juill|juillet|lug|luglio",
+    "aug": "ao[uû]t?|ago|agosto",
+    "sep": "set|setembro|settembre",
+    "oct": "okt|oktober|ott|ottobre|out|outubro",
+    "dec": "dez|dezember|dezembro|déc|décembre|dic|diciembre|dicembre",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +43,7 @@ _ROLES = {
     "year": _Role("year|yr|yyyy|yy|jahr|año|ano|année|anno", r"\d{4}(\.0)?", _WHOLE, ()),
     "month": _Role(
         "month( name| num(ber)?)?|mon|mo|mm|mn|monat|mes|mois|mese|period",
-        r"M?(0?[1-9]|1[0-3])(\.0)?|[A-Za-z]{3,9}\.?",
+        r"M?(0?[1-9]|1[0-3])(\.0)?|[^\W\d]{3,10}\.?",
         r"' ' || regexp_replace({}, '\.0$', '')",
         ("year",),
     ),
@@ -86,7 +100,7 @@ def possible_columns(table: Table, places: Sequence[int]) -> Iterator[TimeColumn
     for place in places:
         own = _lone(table, place)
         is_wanted = not own.is_numeric or place == 0 or is_time_name(table.header[place])
-        if is_wanted and _are_mostly(table, place, r".{0,60}\d.{0,30}"):
+        if is_wanted and _are_mostly(table, place, r".{0,60}\d.{0,50}"):
             yield own
     if (joined := _from_year(table, places)) and len(joined.places) > 1:
         yield joined
@@ -97,7 +111,18 @@ def with_clock(table: Table, dates: TimeColumns, places: Sequence[int]) -> TimeC
 
 
 def _lone(table: Table, place: int) -> TimeColumns:
-    return TimeColumns((place,), f"c{place}", _are_mostly(table, place, _PLAIN_NUMBER))
+    return TimeColumns(
+        (place,), _in_english(table, place), _are_mostly(table, place, _PLAIN_NUMBER)
+    )
+
+
+def _in_english(table: Table, place: int) -> str:
+    """SQL for a column's cells. Few files need the translation, which is slow."""
+    cell, text = f"c{place}", " ".join(table.sample(place)).lower()
+    if re.search(rf"(?<![^\W\d])({'|'.join(_FOREIGN_MONTHS.values())})(?![^\W\d])", text):
+        for name, others in _FOREIGN_MONTHS.items():
+            cell = rf"regexp_replace({cell}, '(^|\PL)(?:{others})(\PL|$)', '\1{name}\2', 'i')"
+    return cell
 
 
 def _from_year(table: Table, places: Sequence[int]) -> TimeColumns | None:
@@ -112,7 +137,7 @@ def _extended(table: Table, own: TimeColumns, last: str, places: Sequence[int]) 
     for name, role in _ROLES.items():
         for place in places:
             if last in role.follows and place not in own.places and _plays(table, place, name):
-                cell = f"{own.cell} || {role.sql.replace('{}', f'c{place}')}"
+                cell = f"{own.cell} || {role.sql.replace('{}', _in_english(table, place))}"
                 return _extended(table, TimeColumns((*own.places, place), cell), name, places)
     return own
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixfast._cli.data.cells import EMPTY
-from mixfast._cli.data.names import is_counter_name, is_date_name
+from mixfast._cli.data.names import is_counter_name, is_date_name, is_wholly_time_name
 from mixfast._cli.data.table import Table, warn
 from mixfast._cli.dates.columns import named_columns, possible_columns, with_clock
 from mixfast._cli.dates.flags import TimeFlags
@@ -20,8 +20,8 @@ from mixfast._times.ticks import DAY, UNKNOWN
 _GRAINS = ("day", "month", "quarter", "number")
 _MOST_CANDIDATES = 30
 UNREADABLE_ADVICE = (
-    "Correct it, state the form with --day-first, --month-first or --time-format, or pass --time "
-    "none to take the rows as consecutive steps"
+    "Correct or remove it, state the form with --day-first, --month-first or --time-format, or "
+    "pass --time none to take the rows as consecutive steps"
 )
 
 
@@ -43,7 +43,7 @@ def possible_times(
         each
         for each in found
         if _coarseness(each[0]) == _coarseness(finest)
-        or (each[0].n_distinct >= finest.n_distinct and each[0].spelling.grain != "number")
+        or (each[0].n_distinct >= finest.n_distinct and _differs(each[0], finest))
     ]
     plainest = min(_indirectness(each[0]) for each in found)
     found = [each for each in found if _indirectness(each[0]) == plainest]
@@ -65,6 +65,7 @@ def chosen_times(table: Table, flags: TimeFlags, taken: Sequence[int]) -> Readin
         return None
     reading = _settled(table, found[0])
     _require_one_century(table, reading)
+    _require_calendar_years(table, reading)
     return reading
 
 
@@ -99,6 +100,14 @@ def _stated(table: Table, flags: TimeFlags) -> list[list[Reading]]:
 
 def _coarseness(reading: Reading) -> int:
     return _GRAINS.index(reading.spelling.grain)
+
+
+def _differs(coarse: Reading, fine: Reading) -> bool:
+    """False if the coarse times are years, or only name the fine ones' months or quarters."""
+    if coarse.spelling.grain == "number" or len(coarse.known) != len(fine.known):
+        return coarse.spelling.grain != "number"
+    lags = fine.known - coarse.known
+    return not ((lags >= 0) & (lags < 92 * DAY)).all()
 
 
 def _indirectness(reading: Reading) -> int:
@@ -139,11 +148,13 @@ def _settled(table: Table, readings: list[Reading]) -> Reading:
     readings = [each for each, kept in zip(readings, is_open, strict=True) if kept]
     if example is None:
         return readings[0]
-    if re.match(r"\d\d?\. ?\d\d?\.", example) and readings[0].spelling is DAY_FIRST:
+    is_dotted = re.match(r"\d\d?\. ?\d\d?\.", example)
+    if is_dotted and [each.spelling for each in readings] == [DAY_FIRST, MONTH_FIRST]:
         table.notes.append(f"{example} is read with the day first. If not so, pass --month-first")
         return readings[0]
     ways = {DAY_FIRST: "--day-first", MONTH_FIRST: "--month-first"}
-    options = [ways.get(each.spelling, "--time-format %y-%m-%d") for each in readings]
+    year_first = "--time-format %y{0}%m{0}%d".format(re.sub(r"\w", "", example)[:1])
+    options = [ways.get(each.spelling, year_first) for each in readings]
     raise ValueError(
         f"the order of day and month in {described(table, readings[0])} of {table.file} is "
         f"ambiguous, as in {example[:40]!r}. Pass {' or '.join(options)}"
@@ -160,23 +171,42 @@ def _require_one_century(table: Table, reading: Reading) -> None:
         )
 
 
+def _require_calendar_years(table: Table, reading: Reading) -> None:
+    """In a fiscal year, the months after December would be sorted before it."""
+    lengths = np.abs(np.diff(reading.known)) // DAY
+    n_ahead, n_back = (np.sum(np.abs(lengths - days) <= 2) for days in (395, 334))
+    if len(reading.columns.places) > 1 and min(n_ahead, n_back) > len(lengths) / 24:
+        raise ValueError(
+            f"the years in {described(table, reading)} of {table.file} do not start in January. "
+            "Use calendar years, or pass --time none to take the rows as consecutive steps"
+        )
+
+
 def _warn_of_unused(table: Table, taken: Sequence[int]) -> None:
-    for place, name in enumerate(table.header):
+    others = [k for k in range(len(table.header)) if k not in (*table.used, *taken)]
+    if others:
+        table.notes.append("no times were found, so the rows are taken as consecutive steps")
+    for place in others:
+        name = table.header[place]
         cells = [cell for cell in table.sample(place) if cell.lower() not in EMPTY]
-        if place in (*table.used, *taken) or len(set(cells)) < 2:
+        is_named = is_wholly_time_name(name) or is_counter_name(name)
+        if len(set(cells)) < 2:
             continue
-        if not all(re.fullmatch(r"-?\d+(\.\d+)?", cell) for cell in cells):
-            if is_date_name(name):
+        if all(re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", cell) for cell in cells):
+            if _counts_up(np.array(cells, float)) or not (is_named or is_date_name(name)):
+                continue
+            if not (is_date_name(name) and len(cells[0]) > 4):
                 warn(
-                    f"column {name!r} has cells such as {cells[0][:40]!r}, which are not read as "
-                    "times, so the rows are taken as consecutive steps. State --time-format, or "
-                    "pass --time none"
+                    f"column {name!r} does not count up evenly, but the rows are taken as "
+                    f"consecutive steps. If it holds their times, pass --time {shlex.quote(name)}, "
+                    "and otherwise --time none"
                 )
-        elif is_counter_name(name) and not _counts_up(np.array(cells, float)):
+                continue
+        if is_date_name(name) or ((is_named or not name) and re.search(r"\d\W|\W\d", cells[0])):
             warn(
-                f"column {name!r} does not count up evenly, but the rows are taken as consecutive "
-                f"steps. If it holds their times, pass --time {shlex.quote(name)}, and otherwise "
-                "--time none"
+                f"column {name!r} has cells such as {cells[0][:40]!r}, which are not read as "
+                "times, so the rows are taken as consecutive steps. State --time-format, or "
+                "pass --time none"
             )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixfast._cli.data.cells import EMPTY
-from mixfast._cli.data.names import is_time_name, is_wholly_time_name, words_of
+from mixfast._cli.data.names import is_date_name, is_time_name, is_wholly_time_name, words_of
 from mixfast._cli.data.source import database, query_of
 from mixfast._cli.data.table import Table
 from mixfast._cli.dates import spellings
@@ -106,6 +106,11 @@ def _likeliest(table: Table, every: list[Reading], flags: TimeFlags) -> list[Rea
         if each.spelling.name == flags.earlier and len(each.known) >= max(most, MOST * n_cells):
             return [each]
     if most < MOST * max(n_cells, 1):
+        name = table.header[every[0].columns.places[0]]
+        # Such a column may be 240131 or 31012024, which is no counter.
+        is_stated &= not (
+            is_date_name(name) and all(len(t) in (5, 6, 7, 8) for t in every[0].texts)
+        )
         numbers = [each for each in every if each.spelling is spellings.NUMBERS and is_stated]
         return [each for each in numbers if len(each.known) >= MOST * max(n_cells, 1)]
     best = [each for each in every if counts[each] == most]
@@ -129,12 +134,16 @@ def _n_typical(table: Table, reading: Reading, is_stated: bool) -> int:
         words_of(name)
     ):
         return 0
+    if spelling is spellings.WEEKS and not re.search("week|wk", name, re.IGNORECASE):
+        return 0
     if spelling is spellings.YEARS and not is_stated:
         is_named = is_wholly_time_name(name)
     if columns.is_numeric and not is_named:
         is_counted = reading.n_turns == 0 and reading.n_distinct == len(reading.known) > 2
         is_yearly = spelling is spellings.YEARS and (steps == steps[:1]).all()
-        if not (is_counted and columns.places == (0,) and (is_yearly or spelling in ORDERS)):
+        is_monthly = spelling.grain == "month" and is_read.all() and len(is_read) > 12
+        is_likely = is_yearly or is_monthly or spelling in ORDERS or (spelling.is_utc and not name)
+        if not (is_counted and columns.places == (0,) and is_likely):
             return 0
     if not is_named and spelling.grain != "number":
         is_read &= (reading.clocks > _LIKELY_TICKS[0]) & (reading.clocks < _LIKELY_TICKS[1])
@@ -150,5 +159,6 @@ def _without_unlikely_order(readings: list[Reading]) -> list[Reading]:
     fewest = min(each.n_turns for each in usual)
     if last.n_turns < fewest:
         return [last]
-    is_open = last.n_turns == fewest and re.match(r"\d\d-\d", last.texts[0])
+    is_finer = np.ptp(last.known) < min(np.ptp(each.known) for each in usual)
+    is_open = last.n_turns == fewest and (is_finer or re.match(r"\d\d-\d", last.texts[0]))
     return readings if is_open else usual

@@ -32,6 +32,7 @@ class Spelling:
     typical: str = ".*"
     # Whether the cases read the time of day too.
     is_whole: bool = False
+    is_utc: bool = False
 
     def sql(self, text: str, words: str) -> str:
         return f"CASE {' '.join(self.cases)} END".replace("{text}", text).replace("{words}", words)
@@ -97,7 +98,7 @@ def _epoch(name: str, n_more_digits: int) -> Spelling:
     whole = _when(rf"-?\d{{1,{11 + n_more_digits}}}", ticks, "{text}")
     cases = (whole, _scaled(SECOND // 10**n_more_digits)) if n_more_digits <= 6 else (whole,)
     typical = rf"([3-9]|[1-3]\d)\d{{{8 + n_more_digits}}}(\.\d+)?"
-    return Spelling(f"{name} since 1970", "day", cases, typical, is_whole=True)
+    return Spelling(f"{name} since 1970", "day", cases, typical, is_whole=True, is_utc=True)
 
 
 _PLAIN_DAYS = (
@@ -120,7 +121,10 @@ _PLAIN_MONTHS = (
     _compact(r"\d\d", "%Y%m"),
 )
 SHORT_MONTHS = Spelling("short months", "month", (*_layouts("%b %y", "%y %b"), *_PLAIN_MONTHS))
-YEARS = Spelling("years", "number", (_scaled(SECOND),), r"(1\d|2[0-2])\d\d([.,]\d+)?")
+WEEKS = Spelling("weeks", "day", (*_layouts("%G %V"), _compact(r"\d\d", "%G%V")))
+YEARS = Spelling(
+    "years", "number", (_scaled(SECOND),), r"(1\d|2[0-2])\d\d([.,]\d+)?|[12]\.\d+e\+03"
+)
 NUMBERS = Spelling("numbers", "number", YEARS.cases)
 EXCEL_DAYS = Spelling(
     "Excel days",
@@ -134,6 +138,7 @@ _FIRST_YEAR = r"CAST(regexp_extract({words}, '\d{4}') AS BIGINT)"
 # Of two that read as many cells, the earlier is chosen.
 SPELLINGS = (
     *ORDERS,
+    WEEKS,
     Spelling(
         "spans of years",
         "number",

@@ -17,8 +17,10 @@ _HOURS_EAST = {
     **{"aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
 }
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
-# Times of day without colons get them.
 _CLOCK_REWRITES = {
+    # A span, as pandas writes a week, stands for its start.
+    r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$": r"\1",
+    # Times of day without colons get them.
     r"^(\d{8})[t _:-]?(\d\d)(\d\d)?(\d\d)?(\D|$)": r"\1 \2:\3:\4\5",
     r"^(\d+[-/.]\w+[-/.]\d+)[t _]+(\d\d?)(?:[-.h](\d\d))?(?:[-.](\d\d))?( ?[ap]m|z)?$": (
         r"\1 \2:\3:\4\5"

@@ -1,11 +1,13 @@
 """For the commands that take rows as they come: a warning if their dates are not consecutive."""
 
 import argparse
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
+from mixfast._cli.data.names import is_counter_name
 from mixfast._cli.data.table import Extra, Part, Table, warn
 from mixfast._cli.dates.finding import described, possible_times
 from mixfast._cli.dates.flags import TimeFlags
@@ -35,6 +37,10 @@ class Watch:
     ) -> None:
         self._table, self.last = table, last
         found = possible_times(table, TimeFlags(arguments.time, arguments.spelling))
+        counters = [name for name in table.header if is_counter_name(name)]
+        if counters and not found and arguments.time is None:
+            with contextlib.suppress(ValueError):
+                found = possible_times(table, TimeFlags(counters[:1]))
         self._trails = [_Trail(reading, last) for readings in found for reading in readings]
 
     def parts(self) -> Iterator[Part]:

@@ -28,11 +28,13 @@ def explained(fault: TimeFault, gathered: Gathered, feed: DatedFeed) -> str:
         return f"at {where}, {fault.cause}. {fault.advice}"
     if fault.kind == "repeated":
         where = f"rows {rows[0]:,} and {rows[1]:,} of {table.file}"
-        if advice := _about_columns(gathered, rows):
+        is_rare = len(rows) == 2 and feed.n_repeats < gathered.n_rows / 10
+        if is_rare and gathered.settings.zone is None and _is_night_of_change(fault.instant):
+            ways.insert(0, "--zone with a name such as Europe/Vienna if the clocks went back")
+        elif advice := _about_columns(gathered, rows):
             return f"at {where}, {fault.cause}. {advice}"
-        ways.insert(0, "--by COLUMN if they are several series")
-        if len(rows) == 2 and gathered.settings.zone is None and _is_night_of_change(fault.instant):
-            ways[0] = "--zone with a name such as Europe/Vienna if the clocks went back"
+        else:
+            ways.insert(0, "--by COLUMN if they are several series")
     return f"at {where}, {fault.cause}. Pass {'; or '.join(ways)}"
 
 

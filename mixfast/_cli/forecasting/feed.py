@@ -6,11 +6,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from mixfast import Forecaster
 from mixfast._cli.data.table import regrouped
 from mixfast._cli.dates.stamps import NO_ZONE
 from mixfast._cli.dates.zones import instants_in, zone_with
 from mixfast._cli.forecasting.gather import Gathered
-from mixfast._cli.forecasting.periods import means
+from mixfast._cli.forecasting.periods import Periods, stored_remainder
 from mixfast._lib.limits import require_memory
 from mixfast._times.axis import Axis
 from mixfast._times.ticks import HOUR, MINUTE, SECOND, UNKNOWN, Ticks
@@ -23,6 +24,7 @@ class Feed:
     """The rows as they come in the file."""
 
     disorder, n_repeats = "", 0
+    periods: Periods | None = None
 
     def __init__(self, gathered: Gathered, key: int, size: int) -> None:
         self._gathered, self._key, self._size = gathered, key, size
@@ -37,20 +39,24 @@ class Feed:
 class DatedFeed(Feed):
     """The records' times become instants. Only a series that is out of order is held in memory.
 
-    `zone` is that of the rows that were learnt before.
+    `start` has learnt the earlier rows.
     """
 
-    def __init__(self, gathered: Gathered, key: int, size: int, zone: Any) -> None:
+    def __init__(self, gathered: Gathered, key: int, size: int, start: Forecaster) -> None:
         super().__init__(gathered, key, size)
         self._sorted: np.ndarray | None = None
         self._offsets: dict[int, int] = {}
         if not self._survey(self._with_instants(super().blocks())):
             self._sorted = self._in_order()
             self._survey([self._sorted])
-        stated = gathered.settings.zone
+        if gathered.by and 0 < gathered.spool.count(key) <= size:
+            self._sorted = gathered.grid.filled(np.concatenate([*self.given()]), start.spacing)
+        stated, zone = gathered.settings.zone, getattr(start.last_time, "tz", None)
         self._zone = (
             ZoneInfo(stated) if stated else self._offsets and zone_with(self._offsets, zone)
         )
+        if every := gathered.settings.every:
+            self.periods = Periods(every, self._zone, stored_remainder(start))
 
     def given(self) -> Iterator[np.ndarray]:
         """The file's own rows, whatever --every says."""
@@ -59,8 +65,8 @@ class DatedFeed(Feed):
         return regrouped([self._sorted], self._size)
 
     def blocks(self) -> Iterator[np.ndarray]:
-        if every := self._gathered.settings.every:
-            return regrouped(means(self.given(), every, self._zone), self._size)
+        if self.periods:
+            return regrouped(self.periods.means(self.given()), self._size)
         return self.given()
 
     def targets(self, records: np.ndarray) -> Any:

@@ -14,6 +14,7 @@ from mixfast._cli.dates.finding import UNREADABLE_ADVICE, chosen_times, describe
 from mixfast._cli.dates.flags import TimeFlags
 from mixfast._cli.dates.readings import Reading
 from mixfast._cli.dates.stamps import NO_ZONE, UNKNOWN_ZONE, Stamps
+from mixfast._cli.forecasting.grid import Grid
 from mixfast._cli.forecasting.models import Name, Settings
 from mixfast._cli.forecasting.spool import Spool
 from mixfast._cli.forecasting.suspects import Suspects
@@ -45,11 +46,15 @@ class Gathered:
         if set(times) & set(self.by):
             raise ValueError("a column cannot be in both --time and --by")
         self.suspects = Suspects(table, settings, self.by, times)
+        self.grid = Grid(
+            self.reading if self.by and not (settings.zone or settings.every) else None
+        )
         self._first_zone: tuple[int, bool] | None = None
 
     def read(self, advance: Callable[[int], None]) -> None:
         size = BATCH_BYTES // self.spool.dtype.itemsize + 1
         for batch in regrouped(self._records(advance), size):
+            self.grid.add(batch)
             ordered = batch[np.argsort(batch["series"], kind="stable")] if self.by else batch
             for own in np.split(ordered, 1 + np.flatnonzero(np.diff(ordered["series"]))):
                 self.spool.add(int(own["series"][0]), own)
@@ -79,7 +84,8 @@ class Gathered:
             stamps = Stamps(self.reading.columns.cell)
             extra.stages = [*stamps.stages, {"clock": stamps.clocks(self.reading.spelling)}]
             east = stamps.offsets(reads_names=self.settings.zone is None)
-            extra.stages = [*extra.stages, {"east": east}]
+            is_utc = self.reading.spelling.is_utc and self.settings.zone is not None
+            extra.stages = [*extra.stages, {"east": "0" if is_utc else east}]
             extra.is_undated = f"clock = {UNKNOWN + 1} - 1"
             odd = f"CASE WHEN {extra.is_undated} OR east = {UNKNOWN_ZONE} THEN {stamps.text} END"
             columns |= {"clock": "clock", "east": "east", "odd": odd}

@@ -22,7 +22,7 @@ from mixfast._lib.limits import require_memory
 from mixfast._lib.threads import Pool
 from mixfast._series.cautions import DataWarning
 from mixfast._series.forecaster_set import BYTES_PER_SERIES
-from mixfast._times.ticks import TimeFault
+from mixfast._times.ticks import TimeFault, counted
 
 
 class Job:
@@ -62,10 +62,12 @@ class Job:
         self.outcomes = [found[place] for place in range(len(self.names))]
         if not any(each.ahead for each in self.outcomes):
             most = max(each.n_values for each in self.outcomes)
-            rows = "its longest series" if self.gathered.by else f"{self.gathered.n_rows:,} rows"
+            rows = (
+                "its longest series" if self.gathered.by else counted(self.gathered.n_rows, "row")
+            )
             raise ValueError(
-                f"column {self._models.settings.target!r} of {self.gathered.table.file} has {most} "
-                f"values in {rows}; a forecast needs at least 2"
+                f"column {self._models.settings.target!r} of {self.gathered.table.file} has "
+                f"{counted(most, 'value')} in {rows}; a forecast needs at least 2"
             )
 
     @property
@@ -102,11 +104,7 @@ class Job:
             chunk_rows(max(4 * arguments.horizon, n_features)),
         )
         prefix = f"series {label(name)!r}: " if name else ""
-        feed = (
-            DatedFeed(*own, getattr(start.last_time, "tz", None))
-            if gathered.reading
-            else Feed(*own)
-        )
+        feed = DatedFeed(*own, start) if gathered.reading else Feed(*own)
         try:
             replay = Replay(feed, start, n_features, record)
             outcome, p = replay.run(name, arguments.horizon, arguments.level)

@@ -12,6 +12,7 @@ from mixfast._cli import options, output
 from mixfast._cli.data.model_file import load_kind
 from mixfast._cli.dates.flags import zone_name
 from mixfast._cli.forecasting.periods import period_rule
+from mixfast._lib.archive import require
 
 KEY = "mixfast forecast"
 # The cells that name a series. The only series of a file has none.
@@ -28,6 +29,7 @@ class Settings:
     spelling: str | None = None
     by: list[str] | None = None
     missing: list[str] = dataclasses.field(default_factory=list)
+    decimal: str | None = None
     zone: str | None = None
     every: str | None = None
 
@@ -120,6 +122,7 @@ def _stored(start: Forecaster | ForecasterSet, path: Path) -> Settings | None:
         known = [field.name for field in dataclasses.fields(Settings)]
         settings = Settings(**{k: v for k, v in start.metadata[KEY].items() if k in known})
         _folded([*(settings.time or []), *settings.missing, settings.spelling or ""])
+        require(settings.decimal in (None, ".", ","), "a decimal mark")
         settings.zone = settings.zone and zone_name(settings.zone)
         settings.every = settings.every and period_rule(settings.every)
     except (argparse.ArgumentTypeError, AttributeError, TypeError, ValueError) as error:

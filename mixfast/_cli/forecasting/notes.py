@@ -7,7 +7,7 @@ import numpy as np
 
 from mixfast._cli.data.table import warn
 from mixfast._cli.dates.finding import described
-from mixfast._cli.dates.spellings import EXCEL_DAYS, ORDERS
+from mixfast._cli.dates.spellings import EXCEL_DAYS, ORDERS, WEEKS
 from mixfast._cli.forecasting.job import Job
 from mixfast._cli.forecasting.models import label
 from mixfast._cli.forecasting.replay import Outcome
@@ -46,7 +46,7 @@ def _about_times(job: Job) -> Iterator[str]:
     if reading is None:
         return
     spelling = reading.spelling
-    is_notable = spelling in (*ORDERS[1:], EXCEL_DAYS) or "1970" in spelling.name
+    is_notable = spelling in (*ORDERS[1:], EXCEL_DAYS, WEEKS) or spelling.is_utc
     steps = Counter(each.spacing for each in job.outcomes if each.spacing).most_common()
     shown = [text + (f" ({n:,} series)" if steps[1:] else "") for text, n in steps[:4]]
     seasons = {each.season for each in job.outcomes if each.spacing}
@@ -59,7 +59,7 @@ def _about_times(job: Job) -> Iterator[str]:
     )
     if every := job.gathered.settings.every:
         n, unit = every.split()
-        yield f"a row here is the mean of the file's rows in {counted(int(n), unit)}"
+        yield f"each row that is learnt is the mean of the file's rows in {counted(int(n), unit)}"
     has_years = not job.is_resumed and max(each.counts["new"] for each in job.outcomes) >= 2 * 365
     if shown == ["1 day"] and season == [7] and has_years:
         yield "if the series has a yearly cycle too, pass --season 7 365"
@@ -73,7 +73,12 @@ def _about_rows(job: Job) -> Iterator[str]:
     if counts["repeats"]:
         yield f"passed over {counted(counts['repeats'], 'row')} with the time and values of another"
     if counts["absent"]:
-        yield f"{counted(counts['absent'], 'absent time')} taken as gaps"
+        yield f"took {counted(counts['absent'], 'absent time')} as missing"
+        has_hours = any("from" in (each.spacing or "") for each in job.outcomes)
+        if has_hours and job.gathered.settings.zone is None:
+            yield "if the times are in UTC but the hours follow a local clock, pass --zone"
+    if found := [each for each in job.outcomes if each.counts["unfinished"]]:
+        yield f"the last period{_of(found)} is unfinished, so it is forecast and not yet learnt"
     if found := [each for each in job.outcomes if each.counts["trailing"] and each.ahead]:
         yield (
             f"the last rows{_of(found)} have no value ({counts['trailing']:,} in all). They are "
@@ -95,7 +100,7 @@ def _about_resuming(job: Job) -> Iterator[str]:
     until = ""
     if style and ends:
         times = Times.joined(*ends)
-        until = f", up to {style.texts(times.at([times.instants.argmax()]))[0]}"
+        until = f". It had reached {style.texts(times.at([times.instants.argmax()]))[0]}"
     if counts["old"]:
         yield f"skipped {counted(counts['old'], 'row')} that the model had already learnt{until}"
     yield f"learnt {counted(counts['new'], 'new row')}" if counts["new"] else "there is nothing new"

@@ -12,6 +12,7 @@ from mixfast._cli.dates.style import Style
 from mixfast._cli.forecasting import overlap
 from mixfast._cli.forecasting.feed import DatedFeed, Feed, RowFinder
 from mixfast._cli.forecasting.models import Name
+from mixfast._cli.forecasting.periods import KEY as PERIOD_KEY
 from mixfast._lib.checks import Floats
 from mixfast._times.axis import times_in
 from mixfast._times.ticks import UNKNOWN, Times
@@ -30,7 +31,8 @@ class Outcome:
     """`ahead` is None if there are too few values. `latest` has the last records of the past.
 
     `counts` has the rows that are "new", of which some are "empty" or "shocks", those that are
-    "old", "repeats" or "future", the "absent" times, and the "trailing" rows without a value.
+    "old" or "repeats", the "absent" times, the "trailing" rows without a value, and whether the
+    last period is "unfinished".
     """
 
     name: Name
@@ -79,13 +81,15 @@ class Replay:
             if len(piece.actual):
                 self._add(piece)
         p = piece.forecaster
-        counts["future"] = sum(map(len, self._held))
         counts["old"] = max(counts.pop("given", 0) - counts["new"] - counts["repeats"], 0)
         counts["absent"] = max(p.n_seen - start.n_seen - counts["new"], 0)
         counts["shocks"] = max(p.n_shocks - start.n_shocks, 0)
         facts = repr(p), p.n_seen, p.n_values, p.spacing, p.season
         outcome = Outcome(name, *facts, counts, piece.scores, self._latest)
         outcome.disorder, outcome.may_repeat = self._feed.disorder, self._may_repeat
+        if (periods := self._feed.periods) and periods.remainder:
+            p.metadata[PERIOD_KEY] = dataclasses.asdict(periods.remainder)
+            counts.update(old=periods.n_old, unfinished=periods.remainder.sums is not None)
         outcome.resumed_at, outcome.last = _last_time(start), _last_time(p)
         if p.n_values >= 2:
             self._forecast(outcome, p, horizon, level)

@@ -14,10 +14,11 @@ from mixfast._cli.data.table import Table, warn
 from mixfast._cli.forecasting.models import Settings
 
 _MOST_COLUMNS, _MOST_SERIES, _FEWEST_ROWS = 8, 200_000, 5
-# These describe the rows of one series.
+# As names or as cells, these describe the rows of one series.
 _REMARKS = {
     *("status", "flag", "quality", "note", "notes", "comment", "remark", "remarks", "footnote"),
     *("holiday", "season", "weekday", "weekend", "dow", "split", "set", "phase", "source"),
+    *("tz", "cd", "qualifier", "provisional", "preliminary", "estimate", "estimated", "forecast"),
 }
 _CALENDAR = {
     name.lower()[:n] for name in (*calendar.day_name, *calendar.month_name) for n in (3, 9)
@@ -84,7 +85,7 @@ class _Column:
         is_label &= 2 * cells.count("") < len(cells) and not filled <= _CALENDAR
         self.place, self.is_named = place, is_label and is_series_name(name)
         self.is_possible = (
-            is_label and not is_time_name(name) and _REMARKS.isdisjoint(words_of(name))
+            is_label and not is_time_name(name) and _REMARKS.isdisjoint({*words_of(name), *filled})
         )
         self.points = 1 if self.is_named else 0 if is_text else -1
         self.n_rows = self.n_runs = 0

@@ -14,13 +14,16 @@ from mixfast._cli.forecasting.models import label
 from mixfast._cli.forecasting.notes import total_counts
 from mixfast._cli.forecasting.replay import Outcome
 from mixfast._lib import tables
+from mixfast._times.ticks import counted
 
 MOST_SHOWN = 50
 
 
 def text(outcomes: Sequence[Outcome], style: Style | None, notes: list[str]) -> str:
     counts, first = total_counts(outcomes), outcomes[0]
-    rows = f"{counts['new']:,} rows{f' in {len(outcomes):,} series' if first.name else ''}: "
+    rows = counted(counts["new"], "row") + (
+        f" in {len(outcomes):,} series: " if first.name else ": "
+    )
     rows += f"{counts['empty']:,} empty, {counts['shocks']:,} taken for a spike or a level shift."
     if not first.name:
         rows += f" {first.forecaster} has seen {first.n_seen:,}."

@@ -37,6 +37,9 @@ cdef class Shocks:
 
     cdef double persistence(self) noexcept nogil:
         """The share of the shock that is held which the next value is expected to keep."""
+        if self.now.jump != 0 and self.series.time == self.now.time + 1:
+            if is_all_nines(self.series.at(self.now.time)[0] + self.now.offset + self.now.jump):
+                return 0
         return (0.5 * clipped(self.now.response, 1) + self.now.kept) / (0.5 + self.now.n_settled)
 
     cdef bint ends_false_start(self, double given) noexcept nogil:
