@@ -103,6 +103,7 @@ def test_every_spelling_of_a_gap():
 @pytest.mark.parametrize("factor", [2.0**-300, 2.0**-30, -1, 2.0**30, 2.0**300])
 def test_units_change_nothing(factor):
     y, X = eventful()
+    y[y == -999] = -990  # Only a sentinel is known by its digits.
     expected = mf.Forecaster().update(y, X)
     assert_allclose(mf.Forecaster().update(y * factor, X / factor) / factor, expected, rtol=1e-9)
 

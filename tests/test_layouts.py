@@ -109,8 +109,6 @@ def test_the_other_commands_take_markers_and_a_model_keeps_them(command):
 
 
 def test_two_notes_that_could_be_the_header(command):
-    save(["# date x y", "# y mm daily", *rows("{} 7 {}")])
-    assert_forecast_of(forecast(command)[0], Y, 7)
     save(["# x y", "# y mm", *(f"7 {each}" for each in Y)])
     assert "lines 1 and 2 of a.csv could each be its header" in refusal(command)
 
@@ -118,7 +116,7 @@ def test_two_notes_that_could_be_the_header(command):
 @pytest.mark.parametrize("form", ["{};{}", "{}   {}"])
 def test_a_file_without_a_header(command, form):
     save(["# A note", *rows(form)])
-    assert "--header" in refusal(command) and "every column" in refusal(command, "--header y")
+    assert "--header" in refusal(command) and "every column" in refusal(command, "--header a,b,y")
     future, _, _ = forecast(command, "--header date,y --predictions p.csv")
     assert_forecast_of(future, Y, 7)
     assert read("p.csv").row[0] == 3

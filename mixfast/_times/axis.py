@@ -24,7 +24,7 @@ _FAMILIES = {
 _DATE_LIKE = re.compile(
     r"\d{4}[-/M](\d\d|Q\d)|\d\d?/\d{4}$|(19|20)\d\d[01]\d[0-3]\d$"
     r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[- ]\d"
-    r"|\d{4}Q\d|\d{1,4}([-/.])\d\d?\2\d\d"
+    r"|\d{4}Q\d|\d{1,4}(?P<mark>[-/.])\d\d?(?P=mark)\d\d"
     r"|(\d\d?[- ])?[A-Z][a-z]{2}[a-z]*[- ].*\d{4}"
 )
 

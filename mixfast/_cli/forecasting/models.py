@@ -96,7 +96,7 @@ class Models:
 
     def save(self, path: Path) -> None:
         saved: Any = self.members.get((), self._start)
-        for name, p in self.members.items():
+        for name, p in sorted(self.members.items()):
             if name:
                 saved[self._keys.get(name, name if name[1:] else name[0])] = p
         saved.metadata[KEY] = dataclasses.asdict(self.settings)
