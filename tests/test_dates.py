@@ -107,7 +107,7 @@ def test_kinds_of_time(command, columns, season, first):
 
 
 def test_parquet_has_times_too(command):
-    frame = pd.DataFrame({"when": DAYS, "y": Y})[::-1]
+    frame = pd.DataFrame({"when": DAYS, "y": Y})[::-1].copy()
     duckdb.from_df(frame).write_parquet("a.parquet")
     future, _, _ = forecast(command, name="a.parquet")
     assert future.time.tolist() == NEXT_DAYS
