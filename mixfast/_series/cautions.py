@@ -10,8 +10,8 @@ from mixfast._series.placing import Placement
 from mixfast._series.rows import Rows
 from mixfast._times.ticks import counted
 
-# Fewer steps than this say little about how many are absent.
-_FEWEST_STEPS = 20
+# Fewer rows than this say little about how many times are absent.
+_FEWEST_ROWS = 20
 
 
 class DataWarning(RuntimeWarning):
@@ -23,6 +23,10 @@ def warn_of(cautions: list[str], stacklevel: int) -> None:
         warnings.warn(each, DataWarning, stacklevel + 1)
 
 
+def is_mostly_absent(n_rows: int, n_absent: int) -> bool:
+    return n_absent > n_rows >= _FEWEST_ROWS
+
+
 def cautions_about(rows: Rows, placement: Placement) -> Iterator[str]:
     timeline, steps, places, _ = placement
     if rows.axis is None or timeline is None:
@@ -31,7 +35,7 @@ def cautions_about(rows: Rows, placement: Placement) -> Iterator[str]:
         last = str(timeline.last_time).removesuffix(" 00:00:00")
         yield f"skipped {counted(n_old, 'row')}, as the forecaster has learnt up to {last}"
     n_new = len(places) - n_old
-    if n_new >= _FEWEST_STEPS and steps.size > 2 * n_new:
+    if is_mostly_absent(n_new, steps.size - n_new):
         yield (
             f"most times are absent: {n_new:,} rows cover {steps.size:,} steps of "
             f"{timeline.spacing}, and the rest are gaps. If absent means 0, fill them in"

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mixfast import KernelLearner
 from mixfast._cli import options, output
-from mixfast._cli.data.model_file import KEY, fitted_from, load_learner
+from mixfast._cli.data.model_file import KEY, Fitted, fitted_from, load_learner
 from mixfast._cli.data.recipe import Recipe, Samples, Windows
 from mixfast._cli.data.table import Table
 from mixfast._cli.data.text import TextFormat, add_file_flags
@@ -46,10 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     output.check_paths([arguments.output], inputs=[arguments.model, arguments.data])
     learner = load_learner(arguments.model)
-    recipe = _recipe(learner, arguments.model, options.column_list(arguments.features))
+    fitted = fitted_from(learner, arguments.model) if KEY in learner.metadata else None
+    recipe = _recipe(fitted, arguments.model, options.column_list(arguments.features))
     optional = [] if recipe.memory else [recipe.target]
-    missing = fitted_from(learner, arguments.model).missing if KEY in learner.metadata else ()
-    stated = TextFormat.from_flags(arguments, missing)
+    stated = TextFormat.from_flags(arguments, fitted.missing if fitted else ())
     table = Table(arguments.data, recipe.columns, stated, optional)
     watch, windows = Watch(table, arguments), Windows(recipe)
     shown, n_predicted = output.wants_progress(arguments), 0
@@ -85,13 +84,13 @@ def run(arguments: argparse.Namespace) -> None:
         )
 
 
-def _recipe(learner: KernelLearner, path: Path, features: list[str]) -> Recipe:
-    if KEY not in learner.metadata:
+def _recipe(fitted: Fitted | None, path: Path, features: list[str]) -> Recipe:
+    if fitted is None:
         if not features:
             raise ValueError(f"{path} names no columns; give its inputs with --features")
         # A plain learner has no target column, so use a name that no column has.
         return Recipe.unscaled("\0", features, 0, False)
-    recipe = fitted_from(learner, path).recipe
+    recipe = fitted.recipe
     if features and len(features) != len(recipe.features):
         raise ValueError(f"{path} takes {len(recipe.features)} features, not {len(features)}")
     recipe.features = features or recipe.features

@@ -89,6 +89,10 @@ class Table:
             raise ValueError(no_header_message(self.file, [self.header], [name], is_text=False))
         return place
 
+    def unused(self, *taken: int) -> list[int]:
+        """The columns that are neither read as numbers nor `taken`."""
+        return [k for k in range(len(self.header)) if k not in (*self.used, *taken)]
+
     def sample(self, place: int) -> list[str]:
         """A column's first cells."""
         return [row[place].strip() if place < len(row) else "" for row in self.source.sample]

@@ -183,7 +183,7 @@ def _require_calendar_years(table: Table, reading: Reading) -> None:
 
 
 def _warn_of_unused(table: Table, taken: Sequence[int]) -> None:
-    others = [k for k in range(len(table.header)) if k not in (*table.used, *taken)]
+    others = table.unused(*taken)
     if others:
         table.notes.append("no times were found, so the rows are taken as consecutive steps")
     for place in others:

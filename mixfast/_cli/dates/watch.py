@@ -12,10 +12,11 @@ from mixfast._cli.data.table import Extra, Part, Table, warn
 from mixfast._cli.dates.finding import described, possible_times
 from mixfast._cli.dates.flags import TimeFlags
 from mixfast._cli.dates.readings import Reading
-from mixfast._cli.dates.stamps import NO_ZONE, Stamps
+from mixfast._cli.dates.stamps import Stamps
+from mixfast._cli.dates.zones import instants_at
 from mixfast._times.inference import likeliest_spacing
 from mixfast._times.spacing import Spacing
-from mixfast._times.ticks import MINUTE, UNKNOWN, Times, counted
+from mixfast._times.ticks import UNKNOWN, Times, counted
 
 _ROWS_FOR_SPACING = 4096
 _FAULTS = {
@@ -96,7 +97,7 @@ class _Trail:
     def add(self, part: Part, clocks: np.ndarray, offsets: np.ndarray) -> None:
         read = np.flatnonzero(clocks != UNKNOWN)
         self.n_unread += len(clocks) - len(read)
-        instants = clocks[read] - np.where(offsets[read] >= NO_ZONE, 0, offsets[read]) * MINUTE
+        instants = instants_at(clocks[read], offsets[read])
         rows = np.column_stack([instants, clocks[read], part.n_before + 1 + read])
         self._rows = np.concatenate([self._rows, rows])
         if len(self._rows) >= _ROWS_FOR_SPACING:

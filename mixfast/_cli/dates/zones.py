@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mixfast._cli.dates.stamps import NO_ZONE
 from mixfast._times.ticks import MINUTE, SECOND, UNKNOWN, Ticks
 
 # Many zones have had the same rules for years. These are tried first.
@@ -14,6 +15,19 @@ _USUAL = (
     *("Europe/Berlin", "Europe/London", "Europe/Athens", "America/New_York", "America/Chicago"),
     *("America/Denver", "America/Los_Angeles", "Australia/Sydney", "Pacific/Auckland"),
 )
+
+
+def instants_at(clocks: Ticks, offsets: np.ndarray) -> Ticks:
+    """For clock times with their offsets in minutes. One without an offset stays as it is."""
+    return clocks - np.where(offsets >= NO_ZONE, 0, offsets).astype(np.int64) * MINUTE
+
+
+def index_at(instants: Ticks, zone: Any) -> Any:
+    """A pandas index, in `zone` if there is one."""
+    import pandas as pd
+
+    index = pd.DatetimeIndex(instants.astype("M8[us]"), name="time")
+    return index.tz_localize("UTC").tz_convert(zone) if zone else index
 
 
 def instants_in(zone: str, clocks: Ticks) -> Ticks:

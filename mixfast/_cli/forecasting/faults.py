@@ -68,8 +68,7 @@ def _about_columns(gathered: Gathered, rows: np.ndarray) -> str:
 def _free_cells(gathered: Gathered, rows: np.ndarray) -> dict[int, list[str]]:
     """These rows' cells in each column that is not yet used."""
     table, extra = gathered.table, gathered.extra()
-    times = gathered.reading.columns.places if gathered.reading else ()
-    free = sorted(set(range(len(table.header))) - {*table.used, *gathered.by, *times})
+    free = table.unused(*gathered.by, *gathered.times)
     extra.columns = {f"cell{k}": f"trim(coalesce(c{k}, ''))" for k in free}
     cells: dict[int, list[str]] = {k: [] for k in free}
     for part in table.parts(extra) if free else ():

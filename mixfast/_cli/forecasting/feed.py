@@ -9,12 +9,12 @@ import numpy as np
 from mixfast import Forecaster
 from mixfast._cli.data.table import regrouped
 from mixfast._cli.dates.stamps import NO_ZONE
-from mixfast._cli.dates.zones import instants_in, zone_with
+from mixfast._cli.dates.zones import index_at, instants_at, instants_in, zone_with
 from mixfast._cli.forecasting.gather import Gathered
 from mixfast._cli.forecasting.periods import Periods, stored_remainder
 from mixfast._lib.limits import require_memory
 from mixfast._times.axis import Axis
-from mixfast._times.ticks import HOUR, MINUTE, SECOND, UNKNOWN, Ticks
+from mixfast._times.ticks import HOUR, SECOND, UNKNOWN, Ticks
 
 # This many of the latest changes of offset tell which zone a series is in.
 _OFFSETS_KEPT = 16
@@ -74,12 +74,10 @@ class DatedFeed(Feed):
 
         ticks, reading = np.ascontiguousarray(records["time"]), self._gathered.reading
         if reading and reading.spelling.grain == "number":
-            index = Axis("floats" if (ticks % SECOND).any() else "integers", name="time").index(
-                ticks
-            )
+            kind = "floats" if (ticks % SECOND).any() else "integers"
+            index = Axis(kind, name="time").index(ticks)
         else:
-            index = pd.DatetimeIndex(ticks.view("M8[us]"), name="time")
-            index = index.tz_localize("UTC").tz_convert(self._zone) if self._zone else index
+            index = index_at(ticks, self._zone)
         return pd.Series(records["values"][:, 0], index, name=self._gathered.settings.target)
 
     def _survey(self, blocks: Iterable[np.ndarray]) -> bool:
@@ -110,7 +108,7 @@ class DatedFeed(Feed):
         zone, recent = self._gathered.settings.zone, np.empty(0, np.int64)
         for given in blocks:
             block, is_local = given.copy(), given["east"] == NO_ZONE
-            block["time"] -= np.where(is_local, 0, block["east"]).astype(np.int64) * MINUTE
+            block["time"] = instants_at(block["time"], block["east"])
             if zone and is_local.any():
                 # The hour that comes twice may have begun in the block before.
                 clocks = np.append(recent, block["time"][is_local])

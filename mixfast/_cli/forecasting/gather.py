@@ -42,10 +42,10 @@ class Gathered:
         self.keys: dict[Name, int] = {} if self.by else {(): 0}
         self.n_rows = 0
         self.reading = self._chosen_times(arguments)
-        times = self.reading.columns.places if self.reading else ()
-        if set(times) & set(self.by):
+        self.times = self.reading.columns.places if self.reading else ()
+        if set(self.times) & set(self.by):
             raise ValueError("a column cannot be in both --time and --by")
-        self.suspects = Suspects(table, settings, self.by, times)
+        self.suspects = Suspects(table, settings, self.by, self.times)
         self.grid = Grid(
             self.reading if self.by and not (settings.zone or settings.every) else None
         )

@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 from mixfast._cli.dates.readings import Reading
-from mixfast._cli.dates.stamps import NO_ZONE
+from mixfast._cli.dates.zones import instants_at
 from mixfast._times.inference import likeliest_spacing
 from mixfast._times.spacing import Spacing
-from mixfast._times.ticks import MINUTE, Ticks, Times
+from mixfast._times.ticks import Ticks, Times
 
 _MOST_TIMES = 200_000
 # A series shows its own step if it has this many times, and this share of them are adjacent.
@@ -25,15 +25,15 @@ class Grid:
 
     def add(self, records: np.ndarray) -> None:
         if self._is_open:
-            east = np.where(records["east"] == NO_ZONE, 0, records["east"]).astype(np.int64)
-            self._instants = np.union1d(self._instants, records["time"] - east * MINUTE)
+            instants = instants_at(records["time"], records["east"])
+            self._instants = np.union1d(self._instants, instants)
             self._is_open = len(self._instants) <= _MOST_TIMES
 
     def filled(self, records: np.ndarray, earlier_step: str | None) -> np.ndarray:
         """A whole series in order. If it is sparse, it gains an empty row 0 at the other times."""
-        own = np.unique(records["time"])
-        if self._spacing is None or len(own) == 0 or earlier_step not in (None, str(self._spacing)):
+        if self._spacing is None or earlier_step not in (None, str(self._spacing)):
             return records
+        own = np.unique(records["time"])
         inside = self._instants[slice(*np.searchsorted(self._instants, own[[0, -1]]))]
         absent = np.setdiff1d(inside, own, assume_unique=True)
         if len(absent) == 0 or (len(own) >= _FEWEST_TIMES and self._regular_spacing(own)):

@@ -83,7 +83,7 @@ class Models:
         }
         output.require_none_differs(differs, path)
         stored.zone = arguments.zone or stored.zone
-        stored.by = stored.by or arguments.by if arguments.by is not None else stored.by
+        stored.by = arguments.by if stored.by is None else stored.by
         models = cls(stored, start)
         for name in models.members:
             if len(name) != len(by):

@@ -11,10 +11,8 @@ from mixfast._cli.dates.spellings import EXCEL_DAYS, ORDERS, WEEKS
 from mixfast._cli.forecasting.job import Job
 from mixfast._cli.forecasting.models import label
 from mixfast._cli.forecasting.replay import Outcome
+from mixfast._series.cautions import is_mostly_absent
 from mixfast._times.ticks import Times, counted
-
-# Fewer rows than this say little about how many times are absent.
-_FEWEST_ROWS = 20
 
 
 def total_counts(outcomes: Sequence[Outcome]) -> Counter[str]:
@@ -29,7 +27,7 @@ def warn_about(job: Job) -> None:
     job.gathered.suspects.warn()
     if short := [each for each in job.outcomes if each.ahead is None]:
         warn(f"there is no forecast{_of(short)}, since a forecast needs at least 2 values")
-    if sparse := [o for o in job.outcomes if o.counts["absent"] > o.counts["new"] >= _FEWEST_ROWS]:
+    if sparse := [o for o in job.outcomes if is_mostly_absent(o.counts["new"], o.counts["absent"])]:
         warn(
             f"most times{_of(sparse)} are absent at a step of {sparse[0].spacing}, and are taken "
             "as gaps. If absent means 0, add those rows. For a longer step, pass --every"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mixfast import Forecaster
+from mixfast._cli.dates.zones import index_at
 from mixfast._lib.checks import Floats
 from mixfast._times.ticks import DAY, HOUR, MINUTE, SECOND, Ticks, TimeFault
 
@@ -115,8 +116,7 @@ class Periods:
         """The periods' records, their ends, and their sums and counts."""
         import pandas as pd
 
-        index = pd.DatetimeIndex(records["time"].astype("M8[us]"))
-        index = index.tz_localize("UTC").tz_convert(self._zone) if self._zone else index
+        index = index_at(records["time"], self._zone)
         for k in np.flatnonzero(np.diff(records["time"]) // self._length > _MOST_IN_A_GAP):
             cause = f"{index[k + 1]} follows {index[k]} by over {_MOST_IN_A_GAP:,} periods"
             advice = "Correct the time if it is mistyped, or give --every a longer period"

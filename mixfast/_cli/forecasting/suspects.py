@@ -38,8 +38,7 @@ class Suspects:
         self._table, self._by = table, [table.header[k] for k in by]
         self._lacks_times = not times or settings.every is not None
         is_settled = settings.by == [] or (by and not self._lacks_times)
-        free = set(range(len(table.header))) - {*table.used, *by, *times}
-        found = [_Column(table, k) for k in sorted(free) if not is_settled]
+        found = [] if is_settled else [_Column(table, k) for k in table.unused(*by, *times)]
         found = [each for each in found if each.is_named or (each.is_possible and not by)]
         found = [each for each in found if each.points + self._lacks_times >= 0]
         self._watched = sorted(found, key=lambda each: -each.points)[:_MOST_COLUMNS]
