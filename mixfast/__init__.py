@@ -20,10 +20,11 @@ from mixfast import _legacy
 from mixfast._lib.version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
-    from mixfast import bounds, copulas, hilbert, kernels, mixing
+    from mixfast import bounds, copulas, hilbert, kernels, mixing, targets
     from mixfast._chains.copula_chain import CopulaChain
     from mixfast._chains.finite_chain import FiniteChain
     from mixfast._learner.learner import KernelLearner
+    from mixfast._learner.power import Power
     from mixfast._learner.rls import KernelRLS
     from mixfast._lib.limits import limits
     from mixfast._load import load
@@ -41,7 +42,7 @@ if _typing.TYPE_CHECKING:
     forecast = expected_error
 
 # Each name is imported at its first use, which keeps `import mixfast` quick.
-_SUBMODULES = ("bounds", "copulas", "embed", "hilbert", "kernels", "mixing")
+_SUBMODULES = ("bounds", "copulas", "embed", "hilbert", "kernels", "mixing", "targets")
 _HOMES = {
     "Backtest": "_series.results:Backtest",
     "BacktestScores": "_series.results:BacktestScores",
@@ -52,6 +53,7 @@ _HOMES = {
     "ForecasterSet": "_series.forecaster_set:ForecasterSet",
     "KernelLearner": "_learner.learner:KernelLearner",
     "KernelRLS": "_learner.rls:KernelRLS",
+    "Power": "_learner.power:Power",
     "Prediction": "_series.results:Prediction",
     "Problem": "_problem.problem:Problem",
     "SimulationResult": "_study.result:SimulationResult",
@@ -76,6 +78,7 @@ __all__ = [
     "ForecasterSet",
     "KernelLearner",
     "KernelRLS",
+    "Power",
     "Prediction",
     "Problem",
     "SimulationResult",
@@ -93,6 +96,7 @@ __all__ = [
     "load",
     "mixing",
     "simulate",
+    "targets",
 ]
 
 

@@ -148,7 +148,7 @@ class OnlineKernelRegressor(_Regressor):
         method: str = "auto",
         tol: float = 1e-12,
         budget: int | None = None,
-        average: bool = False,
+        average: bool | int = False,
         n_threads: int | None = None,
     ) -> None:
         self.kernel = kernel
@@ -219,7 +219,7 @@ class OnlineKernelRegressor(_Regressor):
         return self.learner_.predict(rows)
 
     def _options_for(self, dim: int) -> _Options:
-        options = {name: getattr(self, name) for name in _OPTION_NAMES}
+        options = {name: getattr(self, name) for name in _OPTION_NAMES if name != "gamma"}
         return _Options(self._kernel_for(dim), n_threads=self.n_threads, **options)
 
     def _learner_with(self, options: _Options) -> KernelLearner:

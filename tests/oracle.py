@@ -1,7 +1,9 @@
 """The textbook loop and the kernels' formulas, sharing no code with mixfast."""
 
+import math
 from dataclasses import dataclass
 
+import mpmath
 import numpy as np
 
 from mixfast import kernels
@@ -9,6 +11,16 @@ from mixfast import kernels
 
 def distances(x, centres, length_scale):
     return np.sqrt((((x[:, None] - centres) / length_scale) ** 2).sum(axis=2))
+
+
+def bernoulli(k, x):
+    numbers = [float(mpmath.bernoulli(j)) for j in range(k + 1)]
+    return np.polyval([math.comb(k, j) * b for j, b in enumerate(numbers)], x)
+
+
+def value_at(sequence, t):
+    """Of a number or a Power."""
+    return sequence if np.isscalar(sequence) else sequence.a / (t + sequence.shift) ** sequence.p
 
 
 def gram(kernel, x, centres):
@@ -23,6 +35,11 @@ def gram(kernel, x, centres):
             return (1 + np.minimum(x[:, None], centres)).prod(axis=2)
         case kernels.Polynomial():
             return (kernel.coef0 + x @ centres.T) ** kernel.degree
+        case kernels.Linear():
+            return x @ centres.T
+        case kernels.PeriodicSpline(order=m):
+            values = bernoulli(2 * m, (x[:, None] - centres) % 1) / math.factorial(2 * m)
+            return ((-1) ** (m - 1) * values).prod(axis=2)
         case kernels.Kernel(factor=factor):
             return factor * gram(kernel.kernel, x, centres)
     return gram(kernel.left, x, centres) + gram(kernel.right, x, centres)
@@ -48,6 +65,7 @@ def textbook(
     y,
     *,
     lam=0.01,
+    gamma=None,
     theta=0.75,
     step=1.0,
     t0=1.0,
@@ -57,20 +75,21 @@ def textbook(
 ):
     x = np.reshape(x, (len(x), -1))
     corner = np.maximum(*(np.abs(np.broadcast_to(side, (1, x.shape[1]))) for side in domain))
-    eta = lam + gram(kernel, corner, corner)[0, 0]
+    eta = value_at(lam, 1) + gram(kernel, corner, corner)[0, 0]
     first, start = initial or (x[:0], [])
     centres = np.concatenate([np.reshape(first, (-1, x.shape[1])), x])
     a = np.concatenate([start, np.zeros(len(x))])
-    total, predictions = a.copy(), np.empty(len(x))
+    total, n_summed, predictions = a.copy(), 1, np.empty(len(x))
     for i, k in enumerate(range(len(start), len(a))):
         row = gram(kernel, x[i : i + 1], centres[: k + 1])[0]
         value = row @ a[: k + 1]
-        predictions[i] = row @ total[: k + 1] / (i + 1) if average else value
-        gamma = step / (eta * (1 + i / t0) ** theta)
-        a *= 1 - gamma * lam
-        a[k] = gamma * (y[i] - value)
-        total += a
-    return Expansion(kernel, centres, total / (len(x) + 1) if average else a, predictions)
+        predictions[i] = row @ total[: k + 1] / n_summed if average else value
+        size = value_at(gamma, i + 1) if gamma else step / (eta * (1 + i / t0) ** theta)
+        a *= 1 - size * value_at(lam, i + 1)
+        a[k] = size * (y[i] - value)
+        # `a` is now f_(i + 2).
+        total, n_summed = (total + a, n_summed + 1) if i + 2 > average else (a.copy(), 1)
+    return Expansion(kernel, centres, total / n_summed if average else a, predictions)
 
 
 def sample(n, dim=1, seed=0):

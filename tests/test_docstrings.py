@@ -10,6 +10,7 @@ import pytest
 import mixfast as mf
 
 SUBMODULES = ("kernels", "copulas", "mixing", "bounds", "hilbert", "sklearn", "river", "embed")
+SUBMODULES += ("targets",)
 
 
 def names_in(module):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from oracle import assert_close, sample, textbook
 
 import mixfast as mf
-from mixfast.kernels import RBF, Matern, Polynomial, Sobolev
+from mixfast.kernels import RBF, Linear, Matern, PeriodicSpline, Polynomial, Sobolev
 
 ROUGH = [Matern(0.2, 0.5), Matern(0.2, 1.5), Matern(0.2, 2.5), Sobolev()]
 CASES = [
@@ -28,8 +28,13 @@ CASES = [
     ("spectral", RBF(0.3) + 2 * Polynomial(2), 2),
     *(("tree", k, 1) for k in ROUGH),
     ("tree", 2 * Matern(0.01, 2.5) + Sobolev() + 0.5 * Matern(1, 0.5), 1),
+    *(("spline", PeriodicSpline(order), 1) for order in (1, 2, 3, 8)),
+    ("spline", PeriodicSpline(1) + 50 * PeriodicSpline(2), 1),
+    *(("direct", PeriodicSpline(order), d) for order, d in [(1, 1), (4, 1), (2, 2)]),
+    *((method, Linear(), d) for method in ("direct", "spectral") for d in (1, 5)),
 ]
 ONE_OF_EACH = [("direct", RBF(0.1)), ("spectral", RBF(0.1)), ("tree", Matern(0.1, 2.5))]
+ONE_OF_EACH.append(("spline", 12 * PeriodicSpline(1)))
 
 
 def by_the_textbook(kernel, x, y, **options):

@@ -11,8 +11,8 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("__main__", "__init__", "_legacy", "sklearn", "river", "_cli", "_load", "_series", "_study"),
     *("_theory", "_experiment", "_problem", "hilbert", "bounds", "mixing", "_learner", "_engines"),
-    *("_chains", "copulas", "kernels", "_copulas", "_kernels", "_numerics", "_core", "embed"),
-    *("_times", "_lib", "_pickle"),
+    *("_chains", "targets", "copulas", "kernels", "_copulas", "_kernels", "_numerics", "_core"),
+    *("embed", "_times", "_lib", "_pickle"),
 ]
 # These are written against the public API, as a user's program is.
 CLIENTS = ("_cli", "sklearn", "river", "_legacy")

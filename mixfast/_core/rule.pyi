@@ -2,6 +2,7 @@ from typing import Any
 
 from typing_extensions import disjoint_base
 
+from mixfast._core.guard import Guard
 from mixfast._core.schedule import Schedule
 from mixfast._core.store import Store
 from mixfast._lib.checks import Floats
@@ -17,6 +18,8 @@ class Descent:
         low: Floats,
         high: Floats,
         largest_y: float,
+        mean_from: int,
+        guard: Guard | None,
     ) -> None: ...
     @property
     def n_seen(self) -> int: ...

@@ -24,8 +24,9 @@ _LONGEST_TASK = 3e7
 class Steps(Protocol):
     """What an engine may ask of a schedule, to judge a run before it starts."""
 
-    @property
-    def lam(self) -> float: ...
+    def gamma(self, t: Any) -> Any: ...
+
+    def lam(self, t: Any) -> Any: ...
 
     def sum_of_steps(self, n: Any) -> Any: ...
 
@@ -137,6 +138,10 @@ class Engine(ABC):
 
         pool.each(predict_from, range(0, len(x), size))
         return values
+
+    def value_cost(self) -> float:
+        """Nominal nanoseconds to predict at one point."""
+        return self.store.step_cost()
 
     def require_time_to_predict(self, n: int) -> None:  # noqa: B027
         """Refuse to predict at n points if that cannot finish."""

@@ -9,10 +9,11 @@ from mixfast._engines.base import Engine
 from mixfast._engines.direct import Direct
 from mixfast._engines.space import Space
 from mixfast._engines.spectral import Spectral
+from mixfast._engines.spline import Spline
 from mixfast._engines.tree import Tree
 
 # Fastest first.
-ENGINES: list[type[Engine]] = [Spectral, Tree, Direct]
+ENGINES: list[type[Engine]] = [Spectral, Tree, Spline, Direct]
 
 
 def engine_names() -> list[str]:

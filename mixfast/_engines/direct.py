@@ -69,12 +69,13 @@ class Direct(TermEngine):
         terms = self.store.n_terms + done
         if self.budget:
             return np.minimum(terms, self.budget)
-        if self.average or steps.lam == 0 or self.tol == 0:
+        now = work.n_seen + done
+        if self.average or steps.lam(1) == 0 or self.tol == 0:
             return terms
         # A term is forgotten once lam times the sum of the later steps has passed `age`.
-        age = math.log(10 / self.tol) + math.log1p(self.space.c_k_squared / steps.lam)
-        now = work.n_seen + done
-        rate = steps.lam * (steps.sum_of_steps(now + 1) - steps.sum_of_steps(now))
+        lam = steps.lam(now + 1)
+        age = math.log(10 / self.tol) + np.log(lam + self.space.c_k_squared) - np.log(lam)
+        rate = lam * (steps.sum_of_steps(now + 1) - steps.sum_of_steps(now))
         return np.minimum(terms, 256 + age / np.maximum(rate, 1e-200))
 
     def _check_arrays(self, state: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """The K-norm of a kernel expansion, also where its terms cancel or their squares underflow."""
 
+import dataclasses
 import math
 import warnings
 from collections.abc import Callable
@@ -40,6 +41,8 @@ def norm_of_expansion(
     """The norm of f, the sum of coefficient * K(centre, .). `evaluate` gives f's values."""
     if not coefficients.any():
         return 0.0
+    if space.is_unbounded:
+        space = dataclasses.replace(space, c_k_squared=space.terms.diagonal(centres).max() or 1.0)
     unit = unit_of(coefficients)
     # Each value of f has a rounding error of about C_K times this.
     rounding = _EPSILON * math.sqrt(space.c_k_squared) * euclidean_norm(coefficients / unit)

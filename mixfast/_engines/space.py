@@ -25,7 +25,14 @@ class Space:
     @classmethod
     def everywhere(cls, terms: Terms, dim: int) -> "Space":
         low, high = np.full(dim, -LARGEST), np.full(dim, LARGEST)
-        return cls(terms, low, high, False, terms.largest_diagonal(low, high))
+        if terms.bounded:
+            return cls(terms, low, high, False, terms.largest_diagonal(low, high))
+        return cls(terms, low, high, False, float(terms.diagonal(high[None])[0]))
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Then `c_k_squared` is that of the largest allowed input, and says nothing of the data."""
+        return not (self.has_domain or self.terms.bounded)
 
     @property
     def dim(self) -> int:

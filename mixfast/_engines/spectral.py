@@ -36,11 +36,15 @@ class Spectral(Engine):
         if self.budget:
             return "a budget applies only to the direct engine"
         if len(self._maps) < len(self.space.terms):
-            return "it takes only RBF and polynomial kernels"
+            return "it takes only RBF, linear and polynomial kernels"
         for _, each in self._maps:
             if obstacle := each.obstacle(self.space.dim):
                 return obstacle
-        return "" if self.space.has_domain else "it needs domain=(low, high)"
+        return "" if self.space.has_domain or self._is_exact else "it needs domain=(low, high)"
+
+    @property
+    def _is_exact(self) -> bool:
+        return all(each.exact for _, each in self._maps)
 
     def _obstacle_in_size(self) -> str:
         if (stored := self.basis.size) > MOST_STORED:
@@ -70,15 +74,16 @@ class Spectral(Engine):
     def notice(self, steps: Steps) -> Notice:
         """An error in K acts for as long as the iterate remembers: min(sum of steps, 1 / lam)."""
         notable = max(NOTABLE_TOLS * self.tol, NOTABLE_DEVIATION)
-        exact = all(each.exact for _, each in self._maps)
-        longest_memory = notable / (self.space.c_k_squared * kernel_error(0 if exact else self.tol))
-        n = np.logspace(0, 18, 181)
-        due = n[steps.sum_of_steps(n) > longest_memory]
-        if steps.lam * longest_memory >= 1 or len(due) == 0:
+        error, n = self.space.c_k_squared * kernel_error(self.tol), np.logspace(0, 18, 181)
+        if self._is_exact:
+            # Rounding is relative to K(x, x), which seldom passes 2 / gamma in a stable run.
+            error = np.minimum(self.space.c_k_squared, 2 / steps.gamma(1)) * kernel_error(0)
+        due = n[(steps.sum_of_steps(n) * error > notable) & (steps.lam(n) * notable < error)]
+        if len(due) == 0:
             return Notice()
         return Notice(
             due[0],
-            f"with lam={steps.lam:g} and this many steps, the spectral engine's error in the "
+            f"with lam={steps.lam(due[0]):g} and this many steps, the spectral engine's error in the "
             f"kernel may add up to more than {notable:g} of max|y|. A smaller tol or a larger lam "
             "lessens it; the direct engine is free of it.",
         )
@@ -129,7 +134,8 @@ class Spectral(Engine):
         angles = np.random.default_rng(0).uniform(0, np.pi, (3 * len(weights) + 64, space.dim))
         if space.dim == 1:
             angles = np.linspace(0, np.pi, len(angles))[:, None]
-        spread = space.low + (space.high - space.low) * (1 - np.cos(angles)) / 2
+        low, high = (-1.0, 1.0) if space.is_unbounded else (space.low, space.high)
+        spread = low + (high - low) * (1 - np.cos(angles)) / 2
         centres = np.clip(spread, space.low, space.high)
         features = self.store.features(centres)
         coefficients = np.linalg.lstsq(features.T, weights, rcond=1e-14)[0].astype(np.float64)
@@ -166,7 +172,7 @@ class Spectral(Engine):
     def _separates(self, grid: Grid) -> bool:
         """Whether features and points are both tensor products, to be treated an axis at a time."""
         products = self.basis.products
-        if len(grid.axes) == 1 or not all(product.axes for product in products):
+        if len(grid.axes) < 2 or not all(product.axes for product in products):
             return False
         return all(
             factor.n_stored * len(axis.nodes) <= _MOST_MATRIX_ENTRIES

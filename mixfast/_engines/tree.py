@@ -6,19 +6,18 @@ from typing import Any
 import numpy as np
 
 from mixfast._core.tree import MOST_KERNEL_TERMS, ORDERS, TreeStore
-from mixfast._engines.base import Steps, TermEngine, Workload, require_no_overflow
+from mixfast._engines.base import require_no_overflow
+from mixfast._engines.growing import GrowingEngine, require_known_epochs
 from mixfast._engines.space import Space
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats, count
-from mixfast._lib.limits import require_memory
 
 # As in src/simd/tree_sums.h.
 FAN, VACANT, MOST_HEIGHT = 16, 1e300, 10
 
 
-class Tree(TermEngine):
+class Tree(GrowingEngine):
     name = "tree"
-    exact = True
 
     def obstacle(self) -> str:
         if self.budget:
@@ -38,11 +37,6 @@ class Tree(TermEngine):
     def _new_store(self) -> TreeStore:
         return TreeStore(self.space.terms.compiled(1), self.average, self._functions)
 
-    def require_feasible(self, work: Workload, steps: Steps, way_out: str) -> None:
-        growth = min(work.n, work.distinct) * self.store.bytes_per_sample()
-        n_bytes = work.at_once * (self.store.bytes_held() + growth)
-        require_memory(n_bytes, str(work), "Use fewer samples, or set a budget")
-
     def _check_arrays(self, state: dict[str, Any]) -> None:
         n_moments = sum(ORDERS[function] for function in self._functions)
         _check_shapes(state, self._channels, n_moments)
@@ -55,14 +49,11 @@ def _check_shapes(state: dict[str, Any], channels: int, n_moments: int) -> None:
     require_array(leaves, "leaves", (None, 1 + channels, FAN))
     require_array(nodes, "nodes", (None, rows, FAN))
     require_array(children, "children", (len(nodes), FAN), np.int32)
-    require_array(state["folds"], "folds", (None, 2))
-    for values in (leaves[:, 1:], nodes[:, 1:], state["folds"]):
+    require_known_epochs(state)
+    for values in (leaves[:, 1:], nodes[:, 1:]):
         require_no_overflow(values)
     for block in (leaves, nodes):
         require(not block[:, 1:].any(where=block[:, :1] == VACANT), "nothing in vacant places")
-    for name, n in (("leaf_epochs", len(leaves)), ("node_epochs", len(nodes))):
-        require_array(state[name], name, (n,), np.int64)
-        require(((state[name] >= 0) & (state[name] < len(state["folds"]))).all(), "known epochs")
     require(type(state["root"]) is type(state["height"]) is int, "whole numbers for the tree")
 
 

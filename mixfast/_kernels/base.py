@@ -122,6 +122,8 @@ class Elementary(Kernel):
 
     # Whether K(x, x) is bounded over all x. If not, the learner needs a domain.
     _bounded: ClassVar[bool] = True
+    # Whether an unbounded one is finite at every allowed input. Absolute steps then need no domain.
+    _finite_everywhere: ClassVar[bool] = False
 
     def __init_subclass__(cls, storable: bool = False, **options: Any) -> None:
         """`storable` lets `save` write the class, if its fields are JSON. It is not inherited."""

@@ -22,6 +22,7 @@ class VectorForm(NamedTuple):
     stretch: tuple[float, ...] | None = None
     degree: int = 0
     coef0: float = 0.0
+    coefficients: tuple[float, ...] = ()
 
 
 class Term(NamedTuple):
@@ -79,6 +80,10 @@ class Terms:
     @property
     def bounded(self) -> bool:
         return all(kernel._bounded for _, kernel in self)
+
+    @property
+    def finite_everywhere(self) -> bool:
+        return all(kernel._bounded or kernel._finite_everywhere for _, kernel in self)
 
     @property
     def vectorised(self) -> bool:

@@ -105,3 +105,41 @@ class Polynomial(Elementary, storable=True):
 
     def _profiles(self, states: Floats, centres: Floats, axis: int, dim: int) -> list[Floats]:
         return [(states / np.abs(states).max()) ** self.degree]
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Linear(Elementary, storable=True):
+    """The kernel x . x', which makes the learner least-squares SGD without an intercept.
+
+    A learner needs a `domain`, or an absolute step `gamma`. Its weights are
+    `f.predict(np.eye(d))`.
+
+    Examples
+    --------
+    >>> from mixfast.kernels import Linear
+    >>> Linear()([[1.0, 2.0]], [[3.0, 0.5]])
+    array([[4.]])
+    """
+
+    _bounded, _finite_everywhere = False, True
+
+    def _gram(self, left: Floats, right: Floats) -> Floats:
+        return left @ right.T
+
+    def _diagonal(self, x: Floats) -> Floats:
+        return (x * x).sum(axis=1)
+
+    @property
+    def _vector_form(self) -> VectorForm:
+        return VectorForm("linear")
+
+    @property
+    def _feature_map(self) -> FeatureMap:
+        return PolynomialFeatures(1, 0.0)
+
+    @property
+    def _rough_nodes(self) -> int:
+        return 0
+
+    def _profiles(self, states: Floats, centres: Floats, axis: int, dim: int) -> list[Floats]:
+        return [states / np.abs(states).max()]

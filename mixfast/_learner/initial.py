@@ -28,7 +28,7 @@ def from_terms(options: Options, centres: Floats, coefficients: Floats) -> Model
     model.check_points("initial's centres", centres)
     with Pool(options.n_threads) as pool:
         model.engine.start_from_terms(centres, coefficients, pool)
-    return model
+    return _started(model)
 
 
 def from_model(options: Options, source: Model) -> Model:
@@ -40,5 +40,13 @@ def from_model(options: Options, source: Model) -> Model:
         )
     model = Model.new(options, source.space.dim)
     if model.engine.start_as_copy(source.engine):
-        return model
+        return _started(model)
     return from_terms(options, *source.engine.terms())
+
+
+def _started(model: Model) -> Model:
+    """A large f_1 is no sign of divergence."""
+    if model.guard:
+        with Pool(model.options.n_threads) as pool:
+            model.guard.first_norm = model.engine.norm(pool)
+    return model

@@ -14,6 +14,7 @@ from mixfast._kernels.base import terms_of
 from mixfast._learner import initial as starting
 from mixfast._learner.model import Model
 from mixfast._learner.options import Options
+from mixfast._learner.power import Power
 from mixfast._learner.stored import StoredLearner, option
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import LARGEST, Floats, count
@@ -31,15 +32,18 @@ class KernelLearner(StoredLearner):
 
     After t - 1 samples the learner holds f_t, where::
 
-        f_{t+1} = (1 - gamma_t lam) f_t + gamma_t (y_t - f_t(x_t)) K(x_t, .)
-        gamma_t = step / ((lam + C_K^2) (1 + (t - 1) / t0)^theta),   C_K^2 = sup K(x, x)
+        f_{t+1} = (1 - gamma_t lam_t) f_t + gamma_t (y_t - f_t(x_t)) K(x_t, .)
+        gamma_t = step / ((lam_1 + C_K^2) (1 + (t - 1) / t0)^theta),   C_K^2 = sup K(x, x)
 
     Parameters
     ----------
     kernel : Kernel or callable
         From `mixfast.kernels`, or a function as for `kernels.Custom`.
-    lam : float, default 0.01
+    lam : float or Power, default 0.01
         The regularisation, at least 0.
+    gamma : float or Power, optional
+        The step size itself, in place of `theta`, `step` and `t0`. If it makes the iteration
+        diverge, `update` raises a ValueError.
     theta : float, default 0.75
         The exponent by which the step size decays, in [0, 1]. 0 gives a constant step.
     step : float, default 1.0
@@ -48,15 +52,16 @@ class KernelLearner(StoredLearner):
         The number of steps over which the decay sets in.
     domain : (low, high), optional
         The range of the inputs; each end is a number, or one for each dimension. The spectral
-        engine and the Sobolev and polynomial kernels need it.
-    method : {"auto", "spectral", "tree", "direct"}, default "auto"
+        engine needs it for RBF, and so do unbounded kernels, except Linear with `gamma`.
+    method : {"auto", "spectral", "tree", "spline", "direct"}, default "auto"
         The engine. "auto" takes the fastest that can serve.
     tol : float, default 1e-12
         How far from the exact iterate an engine may go to save work, relative to max|y|.
     budget : int, optional
         A cap on the number of stored terms. This approximates: see `discarded`.
-    average : bool, default False
-        Predict with the mean of f_1, ..., f_t instead of f_t.
+    average : bool or int, default False
+        True predicts with the mean of f_1, ..., f_t instead of f_t. A number N predicts with the
+        mean of f_N, ..., f_t, and with f_t while t < N.
     n_threads : int, optional
         Threads for `update` and `predict`; by default one for each core. Results do not depend
         on it.
@@ -82,14 +87,15 @@ class KernelLearner(StoredLearner):
     """
 
     kernel: Kernel = option("kernel")
-    lam: float = option("lam")
+    lam: float | Power = option("lam")
+    gamma: float | Power | None = option("gamma")
     theta: float = option("theta")
     step: float = option("step")
     t0: float = option("t0")
     domain: tuple[Any, Any] | None = option("domain")
     tol: float = option("tol")
     budget: int | None = option("budget")
-    average: bool = option("average")
+    average: bool | int = option("average")
     n_threads: int | None = option("n_threads")
 
     _KIND, _OPTIONS, _MODEL = "learner", Options, Model
@@ -100,7 +106,8 @@ class KernelLearner(StoredLearner):
         self,
         kernel: Kernel | Callable[[Floats, Floats], ArrayLike],
         *,
-        lam: float = 0.01,
+        lam: float | Power = 0.01,
+        gamma: float | Power | None = None,
         theta: float = 0.75,
         step: float = 1.0,
         t0: float = 1.0,
@@ -108,13 +115,13 @@ class KernelLearner(StoredLearner):
         method: str = "auto",
         tol: float = 1e-12,
         budget: int | None = None,
-        average: bool = False,
+        average: bool | int = False,
         n_threads: int | None = None,
         initial: Initial = None,
     ) -> None:
         given: Any = kernel
         options = Options(
-            given, lam, theta, step, t0, domain, method, tol, budget, average, n_threads
+            given, lam, theta, step, t0, domain, method, tol, budget, average, n_threads, gamma
         )
         super().__init__(options)
         self._model = None if initial is None else self._model_from(initial)

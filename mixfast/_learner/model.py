@@ -10,9 +10,10 @@ from mixfast._core.rule import Descent
 from mixfast._engines.base import Engine, Notice, Workload
 from mixfast._engines.choice import engine_names, only_lacks_domain, why_quadratic
 from mixfast._learner.options import Options
+from mixfast._learner.stability import guard_for, require_some_stable_step
 from mixfast._lib.archive import require
 from mixfast._lib.arrays import require_moderate
-from mixfast._lib.checks import LARGEST, Floats, count
+from mixfast._lib.checks import LARGEST, Floats, count, real
 from mixfast._lib.threads import Pool
 
 LONG_DIRECT_RUN = 50_000
@@ -24,6 +25,7 @@ class Model:
     def __init__(self, options: Options, engine: Engine) -> None:
         self.options, self.engine, self.space = options, engine, engine.space
         self.schedule = options.schedule(self.space)
+        self.guard = guard_for(self.schedule, self.space) if options.gamma else None
         self.descent = Descent(
             engine.store,
             self.schedule.compiled(),
@@ -31,6 +33,8 @@ class Model:
             self.space.low,
             self.space.high,
             LARGEST,
+            options.average or 1,
+            self.guard,
         )
         self._lacks_domain = only_lacks_domain(engine)
         self.notice = self._first_notice()
@@ -80,6 +84,7 @@ class Model:
 
     def require_feasible(self, work: Workload) -> None:
         way_out = "Pass domain=(low, high) for the spectral engine" if self._lacks_domain else ""
+        require_some_stable_step(self.schedule, self.space, work)
         self.engine.require_feasible(work, self.schedule, way_out)
 
     def warn_if_due(self, work: Workload, stacklevel: int) -> None:
@@ -119,6 +124,8 @@ class Model:
         engine = options.stored_engine(dim, method, state["basis"])
         require(type(state["engine"]["n_seen"]) is int, "n_seen to be a whole number")
         count("n_seen", state["engine"]["n_seen"])
+        for name in ("largest_y", "first_norm") if options.gamma else ():
+            real(name, state["engine"][name], 0)
         engine.check_state(state["engine"])
         model = cls(options, engine)
         model.descent.set_state(state["engine"])

@@ -10,13 +10,18 @@ from mixfast._engines.choice import choose_engine, engine_named, engine_names
 from mixfast._engines.space import Space
 from mixfast._kernels.base import terms_of
 from mixfast._kernels.custom import as_kernel
-from mixfast._learner.schedule import Schedule, require_stable
+from mixfast._learner.power import Power, number_or_power
+from mixfast._learner.schedule import Decay, Schedule
+from mixfast._learner.stability import require_stable, require_stable_shrinking
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import LARGEST, count, real
 from mixfast._lib.threads import check_threads
 from mixfast.kernels import Kernel
 
 Side: TypeAlias = float | tuple[float, ...]
+# The defaults of the options that `gamma` stands in for.
+RELATIVE_STEPS = {"step": 1.0, "theta": 0.75, "t0": 1.0}
+STEP_NEEDS_DOMAIN = "its step size depends on where the inputs lie"
 
 
 def methods() -> list[str]:
@@ -28,7 +33,7 @@ class Options:
     """The arguments of KernelLearner, checked. A `Model` resolves them for an input dimension."""
 
     kernel: Kernel
-    lam: float
+    lam: float | Power
     theta: float
     step: float
     t0: float
@@ -36,27 +41,42 @@ class Options:
     method: str
     tol: float
     budget: int | None
-    average: bool
+    average: bool | int
     n_threads: int | None
+    # Format version 1 stored none.
+    gamma: float | Power | None = None
 
     def __post_init__(self) -> None:
         vars(self)["kernel"] = as_kernel(self.kernel)
         if self.method not in methods():
             raise ValueError(f"method must be one of {', '.join(methods())}, not {self.method!r}")
-        if not isinstance(self.average, bool | np.bool_):
-            raise TypeError(f"average must be True or False, not {self.average!r}")
         vars(self).update(
-            lam=real("lam", self.lam, 0, 1e50),
+            lam=number_or_power("lam", self.lam, 0),
             theta=real("theta", self.theta, 0, 1),
             step=real("step", self.step, 0, open_low=True),
             t0=real("t0", self.t0, 1e-50, 1e50),
             domain=None if self.domain is None else _check_domain(self.domain),
             tol=real("tol", self.tol, 0, 0.1),
             budget=None if self.budget is None else count("budget", self.budget, 1),
-            average=bool(self.average),
+            average=_check_average(self.average),
             n_threads=check_threads(self.n_threads),
+            gamma=None if self.gamma is None else number_or_power("gamma", self.gamma, 1e-50),
         )
-        require_stable(self.step, self.theta, self.t0)
+        if self.gamma is None:
+            require_stable(self.step, self.theta, self.t0)
+            return
+        if given := [name for name, usual in RELATIVE_STEPS.items() if vars(self)[name] != usual]:
+            raise ValueError(
+                f"gamma sets the step sizes in place of step, theta and t0, so leave out "
+                f"{' and '.join(given)}. For falling steps, use gamma=Power(a, p)"
+            )
+        require_stable_shrinking(Schedule(Decay.of(self.gamma), Decay.of(self.lam)))
+
+    @property
+    def fixed_lam(self) -> float:
+        """The lam of the f_lambda that the learner tends to, or 0 if there is none."""
+        lam = Decay.of(self.lam)
+        return 0.0 if lam.theta else lam.first
 
     @property
     def dim(self) -> int | None:
@@ -73,7 +93,10 @@ class Options:
 
     @property
     def lacks_domain(self) -> bool:
-        return self.domain is None and not terms_of(self.kernel).bounded
+        terms = terms_of(self.kernel)
+        return self.domain is None and not (
+            terms.finite_everywhere if self.gamma else terms.bounded
+        )
 
     def fixed_differences(self, other: "Options") -> list[str]:
         """The options that differ from `other`'s, among those that shape the stored function."""
@@ -91,17 +114,23 @@ class Options:
         return engine
 
     def schedule(self, space: Space) -> Schedule:
-        return Schedule(self.step / (self.lam + space.c_k_squared), self.theta, self.t0, self.lam)
+        lam = Decay.of(self.lam)
+        if self.gamma is not None:
+            return Schedule(Decay.of(self.gamma), lam)
+        return Schedule(
+            Decay(self.step / (lam.first + space.c_k_squared), self.theta, self.t0), lam
+        )
 
     @property
     def _for_engine(self) -> dict[str, Any]:
-        return {"tol": self.tol, "budget": self.budget, "average": self.average}
+        return {"tol": self.tol, "budget": self.budget, "average": bool(self.average)}
 
     def _space(self, dim: int) -> Space:
         if self.lacks_domain:
+            cause = "its values can overflow" if self.gamma else STEP_NEEDS_DOMAIN
+            other = ", or an absolute step gamma" if terms_of(self.kernel).finite_everywhere else ""
             raise ValueError(
-                f"{self.kernel!r} is unbounded, so its step size depends on where the inputs lie; "
-                "pass domain=(low, high)"
+                f"{self.kernel!r} is unbounded, so {cause}; pass domain=(low, high){other}"
             )
         if self.domain is None:
             return Space.everywhere(terms_of(self.kernel), dim)
@@ -110,7 +139,21 @@ class Options:
 
 
 # All but the kernel and the threads, which callers treat apart.
-OPTION_NAMES = tuple(field.name for field in dataclasses.fields(Options))[1:-1]
+OPTION_NAMES = tuple(
+    field.name for field in dataclasses.fields(Options) if field.name not in ("kernel", "n_threads")
+)
+
+
+def _check_average(average: Any) -> bool | int:
+    if isinstance(average, bool | np.bool_):
+        return bool(average)
+    try:
+        return count("average", average, 1)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            "average must be True or False, or the t from which to average, like 1000; not "
+            f"{average!r}"
+        ) from None
 
 
 def _check_domain(domain: Any) -> tuple[Side, Side]:

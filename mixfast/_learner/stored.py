@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 
 from mixfast._core.lock import Lock
 from mixfast._kernels.records import kernel_from, record_of
+from mixfast._learner.power import from_power_record, power_record
 from mixfast._lib import archive
 from mixfast._lib.columns import Names, stored_names
 from mixfast._pickle import PickledByPublicName
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 
 
 def option(name: str) -> Any:
@@ -41,10 +42,7 @@ class StoredModel(PickledByPublicName):
         path : str or path-like
             A file that is already there survives any failure.
         """
-        with self._lock:
-            contents = self._contents()
-        settings, metadata = self._to_record(contents["settings"]), json.dumps(self.metadata)
-        archive.write(path, self._KIND, contents | {"settings": settings, "metadata": metadata})
+        archive.write(path, self._KIND, document_of(self))
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
@@ -97,15 +95,25 @@ class StoredLearner(StoredModel):
 
     @staticmethod
     def _to_record(settings: dict[str, Any]) -> dict[str, Any]:
-        return settings | {"kernel": record_of(settings["kernel"])}
+        plain = {name: power_record(value) for name, value in settings.items()}
+        return plain | {"kernel": record_of(settings["kernel"])}
 
     @staticmethod
     def _from_record(record: dict[str, Any]) -> dict[str, Any]:
-        return record | {"kernel": kernel_from(record["kernel"])}
+        others = {name: from_power_record(record[name]) for name in record if name != "kernel"}
+        return {"kernel": kernel_from(record["kernel"])} | others
+
+
+def document_of(stored: StoredModel) -> dict[str, Any]:
+    """What `save` writes."""
+    with stored._lock:
+        contents = stored._contents()
+    settings, metadata = stored._to_record(contents["settings"]), json.dumps(stored.metadata)
+    return contents | {"kind": stored._KIND, "settings": settings, "metadata": metadata}
 
 
 def from_document(kind: type[StoredModel], document: dict[str, Any]) -> StoredModel:
-    """The inverse of `save`."""
+    """The inverse of `document_of`."""
     options = kind._from_record(document["settings"])
     state = {"settings": options, "metadata": json.loads(document["metadata"])}
     stored = kind.__new__(kind)

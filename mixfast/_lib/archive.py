@@ -16,7 +16,7 @@ import numpy as np
 from mixfast._lib.limits import require_memory
 from mixfast._lib.writing import writing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

@@ -14,6 +14,8 @@ typedef struct {
     double rate;
     /* A factor for each coordinate's difference, or NULL if all are 1. */
     const double *stretch;
+    /* Of a polynomial of this `degree`, lowest power first. */
+    const double *coefficients;
 } mf_term;
 
 typedef struct {

@@ -18,7 +18,9 @@
     X(matern32, RADIAL, unit_diagonal)                                                             \
     X(matern52, RADIAL, unit_diagonal)                                                             \
     X(sobolev, PLAIN, sobolev_diagonal)                                                            \
-    X(polynomial, PLAIN, polynomial_diagonal)
+    X(polynomial, PLAIN, polynomial_diagonal)                                                      \
+    X(linear, PLAIN, linear_diagonal)                                                              \
+    X(spline, PLAIN, spline_diagonal)
 
 /* Vectors in flight: enough to fill the pipelines, few enough to stay in 16 registers. */
 #define GROUP 4
@@ -110,6 +112,43 @@ static double polynomial_diagonal(const mf_term *term, ptrdiff_t dim, const doub
     double base = term->coef0;
     for (ptrdiff_t j = 0; j < dim; j++) base += x[j] * x[j];
     return pow(base, term->degree);
+}
+
+KERNEL_VALUES(linear) {
+    EACH out[g] = splat(0);
+    for (ptrdiff_t j = 0; j < dim; j++)
+        EACH out[g] += load(centres + j * MF_TILE + g * LANES) * x[j];
+}
+
+static double linear_diagonal(const mf_term *term, ptrdiff_t dim, const double *x) {
+    double sum = 0;
+    for (ptrdiff_t j = 0; j < dim; j++) sum += x[j] * x[j];
+    return (void)term, sum;
+}
+
+/* Each factor is a polynomial in the square of (the distance on the circle - 1/2). */
+KERNEL_VALUES(spline) {
+    EACH out[g] = splat(1);
+    for (ptrdiff_t j = 0; j < dim; j++) {
+        vec square[GROUP], factor[GROUP];
+        EACH {
+            vec difference = vabs(load(centres + j * MF_TILE + g * LANES) - x[j]);
+            vec whole = (difference + 0x1p52) - 0x1p52;
+            vec offset = keep((mask)(difference < 0x1p52), vabs(difference - whole)) - 0.5;
+            square[g] = offset * offset;
+            factor[g] = splat(term->coefficients[term->degree]);
+        }
+        for (int k = term->degree - 1; k >= 0; k--)
+            EACH factor[g] = factor[g] * square[g] + term->coefficients[k];
+        EACH out[g] *= factor[g];
+    }
+}
+
+static double spline_diagonal(const mf_term *term, ptrdiff_t dim, const double *x) {
+    double factor = 0, product = 1;
+    for (int k = term->degree; k >= 0; k--) factor = factor / 4 + term->coefficients[k];
+    for (ptrdiff_t j = 0; j < dim; j++) product *= factor;
+    return (void)x, product;
 }
 
 #endif

@@ -5,6 +5,7 @@ simd_sources = files(
   'isa.c',
   'kernel_sums.c',
   'per_step.c',
+  'spline_sums.c',
   'tree_sums.c',
   'triangles.c',
 )

@@ -18,6 +18,8 @@ from mixfast._core.arrays import aligned_zeros, enlarged
 
 # Nanoseconds of work that repay handing a task to another thread.
 cdef double TASK = 2e5
+# Steps that overshoot keep raising the bound `lost`. It says nothing long before this.
+cdef double MOST_LOST = 1e200
 # Of the 32 kB first-level cache.
 cdef Py_ssize_t PANEL_DOUBLES = 3072
 
@@ -80,7 +82,7 @@ cdef class DirectStore(TermStore):
         # An outlier must not loosen tol for good, so it fades, at half the rate of its term.
         self.largest_value *= min(0.5 + 0.5 * step.stretch, 1.0)
         self.largest_value = max(self.largest_value, fabs(step.y))
-        self.lost *= step.stretch
+        self.lost = min(self.lost * step.stretch, MOST_LOST)
         if self.lost < DBL_MIN:
             self.lost = 0
         self.lost_from_sum += self.lost
@@ -130,6 +132,10 @@ cdef class DirectStore(TermStore):
             k = (self.n_terms + MF_TILE - 1) // MF_TILE * MF_TILE
             memmove(self.tiles, term_at(self, dropped), k * self.rows * sizeof(double))
             memset(term_at(self, k), 0, dropped * self.rows * sizeof(double))
+
+    cdef void restart_mean(self) noexcept nogil:
+        TermStore.restart_mean(self)
+        self.lost_from_sum = self.lost
 
     def discarded(self):
         return self.lost if self.channels == 1 else self.lost_from_sum / self.n_iterates

@@ -9,6 +9,7 @@ cdef extern from "kernel_sums.h" nogil:
         double amplitude
         double rate
         const double* stretch
+        const double* coefficients
 
     ctypedef struct mf_kernel:
         const mf_term* terms
@@ -33,6 +34,6 @@ cdef extern from "kernel_sums.h" nogil:
 
 cdef class CompiledKernel:
     cdef mf_kernel spec
-    cdef double[:, ::1] stretches
+    cdef double[:, ::1] stretches, coefficients
 
     cdef double diagonal(self, const double* x) noexcept nogil

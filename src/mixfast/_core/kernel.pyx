@@ -26,10 +26,12 @@ cdef class CompiledKernel:
             raise MemoryError
         self.spec = mf_kernel(specs, len(terms), dim)
         stretches = np.ones((len(terms), dim))
-        self.stretches = stretches
+        coefficients = np.zeros((len(terms), 1 + max([len(f.coefficients) for _, f in terms] + [0])))
+        self.stretches, self.coefficients = stretches, coefficients
         for t, (amplitude, form) in enumerate(terms):
             specs[t] = mf_term(kind_of(form.function), form.degree, form.coef0, amplitude,
-                               form.rate, NULL)
+                               form.rate, NULL, &self.coefficients[t, 0])
+            coefficients[t, :len(form.coefficients)] = form.coefficients
             if form.stretch is not None:
                 stretches[t] = form.stretch
                 specs[t].stretch = &self.stretches[t, 0]

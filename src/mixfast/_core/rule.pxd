@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from mixfast._core.guard cimport Guard
 from mixfast._core.schedule cimport Schedule
 from mixfast._core.store cimport BLOCK, Store, mf_steps
 
@@ -7,7 +8,10 @@ from mixfast._core.store cimport BLOCK, Store, mf_steps
 cdef class Descent:
     cdef Store store
     cdef Schedule schedule
+    cdef Guard guard
     cdef readonly int64_t n_seen
+    # The steps before the mean begins. Until then it is the iterate itself.
+    cdef int64_t delay
     cdef double c_k_squared, largest_y, folding_cost
     cdef double[::1] low, high, point
 

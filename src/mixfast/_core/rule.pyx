@@ -33,7 +33,10 @@ cdef inline Addition addition(Descent descent, Py_ssize_t i, const double* x,
     cdef const double* sums = descent.sums + 2 * i
     cdef double a = MF_AMOUNT(descent.steps, i, y, sums[0])
     cdef double gamma = descent.schedule.gammas[i], lam = descent.schedule.lams[i]
-    cdef double stretch = max(fabs(1 - gamma * lam), fabs(1 - gamma * (lam + descent.c_k_squared)))
+    cdef double diagonal = descent.c_k_squared
+    if descent.guard is not None and gamma * (lam + diagonal) > 2:
+        diagonal = descent.guard.diagonal(x)
+    cdef double stretch = max(fabs(1 - gamma * lam), fabs(1 - gamma * (lam + diagonal)))
     return Addition(i, x, y, sums, a, MF_MEAN_AMOUNT(descent.steps, i, a), stretch)
 
 
@@ -45,10 +48,14 @@ cdef inline bint is_plain_vector(x, Py_ssize_t size):
 
 
 cdef class Descent:
-    """Only `learn_one` checks its input, against the box [low, high] and `largest_y`."""
+    """Only `learn_one` checks its input, against the box [low, high] and `largest_y`.
+
+    A store that averages does so from the iterate number `mean_from` on.
+    """
 
     def __init__(self, Store store not None, Schedule schedule not None, double c_k_squared, low,
-                 high, double largest_y):
+                 high, double largest_y, int64_t mean_from, Guard guard):
+        self.delay, self.guard = mean_from - 1, guard
         self.store, self.schedule, self.c_k_squared = store, schedule, c_k_squared
         self.low, self.high, self.largest_y = np.array(low), np.array(high), largest_y
         self.point = np.empty(store.dim)
@@ -60,16 +67,24 @@ cdef class Descent:
     cdef Py_ssize_t advance(self, const double* x, const double* y, double* out,
                             Py_ssize_t n) except -1 nogil:
         """Learn at least one of n samples, and return how many. A failure changes nothing."""
+        cdef bint folds
         n = min(n, BLOCK - self.n_seen % BLOCK)
+        if self.n_seen < self.delay:
+            n = min(n, self.delay - self.n_seen)
         self.store.reserve(n)
         n = self.plan_scales(n)
-        if n == 0:
+        folds, n = n == 0, max(n, 1)
+        if self.guard is not None:
+            n = self.guard.admit(self.store, self.schedule, self.n_seen, x, y, n)
+        if folds:
             self.take_folding_step(x, y[0], out)
-            n = 1
         else:
             self.take_steps(x, y, out, n)
         self.n_seen += n
-        self.store.n_iterates = self.n_seen + 1
+        if self.n_seen <= self.delay:
+            self.store.restart_mean()
+        else:
+            self.store.n_iterates = self.n_seen + 1 - self.delay
         if self.n_seen % BLOCK == 0:
             self.store.end_block()
         return n
@@ -92,7 +107,10 @@ cdef class Descent:
         cdef double weight = self.store.weight, error = self.store.weight_error, addend
         cdef Py_ssize_t i
         self.weights[0] = self.weights[n] = weight
-        if self.store.channels == 2:
+        if self.n_seen < self.delay:
+            for i in range(n + 1):
+                self.weights[i] = 0
+        elif self.store.channels == 2:
             for i in range(n):
                 # Kahan's sum: a plain one drifts over a billion nearly equal terms.
                 addend = self.scales[i + 1] - error
@@ -104,6 +122,7 @@ cdef class Descent:
     cdef int take_steps(self, const double* x, const double* y, double* out,
                         Py_ssize_t n) except -1 nogil:
         cdef double weight_error = self.plan_weights(n)
+        cdef bint is_early = self.n_seen < self.delay
         cdef Addition step
         cdef Py_ssize_t i
         if not self.store.run_fused(x, y, &self.steps, n, self.sums):
@@ -112,24 +131,28 @@ cdef class Descent:
                 self.store.visit(i, x, self.sums + 2 * i)
                 step = addition(self, i, x, y[i])
                 self.store.scale, self.store.weight = self.scales[i + 1], self.weights[i + 1]
+                if is_early:
+                    self.store.restart_mean()
                 self.store.add_visited(&step)
-                self.store.n_iterates += 1
+                if not is_early:
+                    self.store.n_iterates += 1
                 x += self.store.dim
         self.store.scale, self.store.weight = self.scales[n], self.weights[n]
         self.store.weight_error = weight_error
 
-        if self.store.channels == 1:
+        if self.store.channels == 1 or is_early:
             for i in range(n):
                 out[i] = self.scales[i] * self.sums[2 * i]
         else:
             for i in range(n):
                 out[i] = ((self.weights[i] * self.sums[2 * i] + self.sums[2 * i + 1])
-                          / (self.n_seen + i + 1))
+                          / (self.n_seen - self.delay + i + 1))
         return 0
 
     cdef int take_folding_step(self, const double* x, double y, double* out) except -1 nogil:
         """One step that folds its new scale, which may be exactly 0, into the store."""
-        cdef double scale = self.scales[1], weight = self.store.weight
+        cdef double scale = self.scales[1]
+        cdef double weight = 0 if self.n_seen < self.delay else self.store.weight
         cdef Addition step
         self.store.look_ahead(x, 1, self.sums)
         self.store.visit(0, x, self.sums)
@@ -186,9 +209,14 @@ cdef class Descent:
         return prediction
 
     def get_state(self):
-        return {"n_seen": self.n_seen} | self.store.get_state()
+        state = {"n_seen": self.n_seen} | self.store.get_state()
+        if self.guard is not None:
+            state |= {"largest_y": self.guard.largest_y, "first_norm": self.guard.first_norm}
+        return state
 
     def set_state(self, state):
         self.n_seen = state["n_seen"]
-        self.store.n_iterates = self.n_seen + 1
+        self.store.n_iterates = max(1, self.n_seen + 1 - self.delay)
+        if self.guard is not None:
+            self.guard.largest_y, self.guard.first_norm = state["largest_y"], state["first_norm"]
         self.store.set_state(state)

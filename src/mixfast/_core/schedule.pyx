@@ -6,8 +6,41 @@ from mixfast._core.isa cimport active_isa
 from mixfast._core.per_step cimport MF_SERIES_TERMS, mf_per_step
 
 
+# first (1 + (t - 1) / t0)^-theta, for theta from 0 to 2.
+cdef struct Decay:
+    double first, theta, t0
+    double binomials[MF_SERIES_TERMS]
+
+
+cdef Decay decay_of(double first, double theta, double t0) noexcept:
+    cdef Decay decay
+    cdef int k
+    decay.first, decay.theta, decay.t0, decay.binomials[0] = first, theta, t0, 1
+    for k in range(1, MF_SERIES_TERMS):
+        decay.binomials[k] = decay.binomials[k - 1] * (1 - k - theta) / k
+    return decay
+
+
+cdef void fill_decay(const Decay* decay, int64_t n_seen, Py_ssize_t n, double* out) noexcept nogil:
+    cdef int i, k, offset = n_seen % BLOCK
+    cdef int64_t anchor = n_seen - offset
+    cdef double at_anchor
+    cdef double series[MF_SERIES_TERMS]
+    cdef double per_step = 1 / (decay.t0 + anchor)
+    if decay.theta != 0 and BLOCK * BLOCK * per_step > 1:
+        for i in range(n):
+            out[i] = decay.first * pow(1 + (n_seen + i) / decay.t0, -decay.theta)
+        return
+    # pow costs as much as a spectral step. With r <= 1/BLOCK the series of (1 + r)^-theta is exact
+    # to rounding.
+    at_anchor = decay.first * pow(1 + anchor / decay.t0, -decay.theta)
+    for k in range(MF_SERIES_TERMS):
+        series[k] = at_anchor * decay.binomials[k]
+    mf_per_step(active_isa()).series(series, offset, per_step, n, out)
+
+
 cdef class Schedule:
-    """gamma_t lam_t must not rise with t, and no value may depend on where a block starts."""
+    """Neither gamma_t nor lam_t may rise with t, and no value may depend on where a block starts."""
 
     cdef void fill(self, int64_t n_seen, Py_ssize_t n) noexcept nogil:
         """Put the n steps after `n_seen` in `gammas` and `lams`. They lie within one BLOCK."""
@@ -15,33 +48,18 @@ cdef class Schedule:
 
 
 cdef class DecayingSchedule(Schedule):
-    """gamma_t = first_gamma (1 + (t - 1) / t0)^-theta, with a constant lam."""
+    """`gamma` and `lam` are each (first, theta, t0), for first (1 + (t - 1) / t0)^-theta."""
 
-    cdef double first_gamma, theta, t0
-    cdef double binomials[MF_SERIES_TERMS]
+    cdef Decay gamma, lam
 
-    def __init__(self, double first_gamma, double theta, double t0, double lam):
+    def __init__(self, gamma, lam):
         cdef int k
-        self.first_gamma, self.theta, self.t0 = first_gamma, theta, t0
+        self.gamma = decay_of(gamma[0], gamma[1], gamma[2])
+        self.lam = decay_of(lam[0], lam[1], lam[2])
         for k in range(BLOCK):
-            self.lams[k] = lam
-        self.binomials[0] = 1
-        for k in range(1, MF_SERIES_TERMS):
-            self.binomials[k] = self.binomials[k - 1] * (1 - k - theta) / k
+            self.lams[k] = self.lam.first
 
     cdef void fill(self, int64_t n_seen, Py_ssize_t n) noexcept nogil:
-        cdef int i, k, offset = n_seen % BLOCK
-        cdef int64_t anchor = n_seen - offset
-        cdef double gamma
-        cdef double series[MF_SERIES_TERMS]
-        cdef double per_step = 1 / (self.t0 + anchor)
-        if self.theta != 0 and BLOCK * BLOCK * per_step > 1:
-            for i in range(n):
-                self.gammas[i] = self.first_gamma * pow(1 + (n_seen + i) / self.t0, -self.theta)
-            return
-        # pow costs as much as a spectral step. With r <= 1/BLOCK the series of (1 + r)^-theta
-        # is exact to rounding.
-        gamma = self.first_gamma * pow(1 + anchor / self.t0, -self.theta)
-        for k in range(MF_SERIES_TERMS):
-            series[k] = gamma * self.binomials[k]
-        mf_per_step(active_isa()).series(series, offset, per_step, n, self.gammas)
+        fill_decay(&self.gamma, n_seen, n, self.gammas)
+        if self.lam.theta != 0:
+            fill_decay(&self.lam, n_seen, n, self.lams)

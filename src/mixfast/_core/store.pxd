@@ -45,6 +45,7 @@ cdef class Store:
     cdef bint run_fused(self, const double* x, const double* y, const mf_steps* steps,
                         Py_ssize_t n, double* sums) noexcept nogil
     cdef void end_block(self) noexcept nogil
+    cdef void restart_mean(self) noexcept nogil
 
     cdef double value(self, const double* sums) noexcept nogil
     cdef int fill_predictions(self, const double* x, Py_ssize_t n, double* out) except -1 nogil

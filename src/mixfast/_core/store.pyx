@@ -72,6 +72,10 @@ cdef class Store:
         """Called after every BLOCK steps, however the samples were cut into calls."""
         pass
 
+    cdef void restart_mean(self) noexcept nogil:
+        """Make f the only iterate in the sum. B must be 0."""
+        self.weight, self.weight_error, self.n_iterates = self.scale, 0, 1
+
     def expect(self, Py_ssize_t n):
         """Hint that n more samples are coming."""
 

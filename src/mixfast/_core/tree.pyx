@@ -10,10 +10,10 @@ A fold would touch the whole tree, so it only opens a new epoch. Each leaf and n
 when it is next written.
 """
 
-from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy, memmove, memset
 
+from mixfast._core.epochs cimport address, bring_up_to_date, open_epoch
 from mixfast._core.isa cimport active_isa
 from mixfast._core.kernel cimport mf_kernel, mf_term
 from mixfast._core.store cimport BLOCK, Addition, TermStore
@@ -134,22 +134,7 @@ cdef inline void gather(Moments* total, Moments m) noexcept nogil:
 
 cdef inline void catch_up(const mf_tree* tree, double* a, Py_ssize_t size,
                           int64_t* epoch) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef double scale, weight
-    if tree.epoch == 0 or epoch[0] == tree.epoch:
-        return
-    scale, weight = tree.folds[2 * epoch[0]], tree.folds[2 * epoch[0] + 1]
-    if tree.channels == 2:
-        for j in range(size):
-            a[size + j] += weight * a[j]
-    for j in range(size):
-        a[j] *= scale
-    epoch[0] = tree.epoch
-
-
-cdef void* address(array) except NULL:
-    cdef unsigned char[::1] view = array.reshape(-1).view(np.uint8)
-    return &view[0]
+    bring_up_to_date(tree.folds, tree.epoch, tree.channels, a, size, epoch)
 
 
 cdef class TreeStore(TermStore):
@@ -277,17 +262,8 @@ cdef class TreeStore(TermStore):
         self.insert(x[0], a, b)
 
     cdef void fold(self, double scale, double weight) noexcept nogil:
-        cdef int64_t epoch = self.tree.epoch
-        cdef double* since
         TermStore.fold(self, scale, weight)
-        # An epoch whose scale has died away is final, so this loop is short.
-        while epoch >= 0 and self.tree.folds[2 * epoch] != 0:
-            since = self.tree.folds + 2 * epoch
-            since[1] += weight * since[0]
-            since[0] = since[0] * scale if fabs(since[0] * scale) > 1e-60 else 0
-            epoch -= 1
-        self.tree.epoch += 1
-        self.tree.folds[2 * self.tree.epoch] = 1
+        self.tree.epoch = open_epoch(self.tree.folds, self.tree.epoch, scale, weight)
 
     cdef inline void insert(self, double x, double a, double b) noexcept nogil:
         """Add a term at the point that was just visited."""

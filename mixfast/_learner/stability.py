@@ -1,0 +1,76 @@
+"""Refusing steps that make the iteration diverge: in advance if possible, or else as it happens.
+
+A step of size g = gamma (lam + K(x, x)) multiplies an error by at most max(1, g - 1).
+"""
+
+import math
+
+import numpy as np
+
+from mixfast._core.guard import Guard
+from mixfast._engines.base import Workload
+from mixfast._engines.space import Space
+from mixfast._learner.schedule import Decay, Schedule
+from mixfast._lib.checks import Floats
+
+# Early steps may overshoot, as long as together they amplify an error by no more than this.
+MOST_AMPLIFICATION = 1e4
+# How far f may outgrow the outputs under absolute steps. Falling steps can recover from more.
+MOST_GROWTH, MOST_GROWTH_IF_FALLING = 1e3, 1e6
+# A shorter run is left to the guard, even if a longer one would be sure to diverge.
+FEW_STEPS = 100
+
+
+def require_stable(step: float, theta: float, t0: float) -> None:
+    """For relative steps. With inputs kept inside the domain, this rules out divergence."""
+    if step >= 2 and _amplifies(Decay(step, theta, t0)(_first_times())):
+        raise ValueError(
+            f"step={step:g} with theta={theta:g} and t0={t0:g} makes the iteration diverge: each "
+            "step of size 2 or more overshoots and amplifies the error. Use step < 2; to keep "
+            "steps large for longer, raise t0"
+        )
+
+
+def require_stable_shrinking(schedule: Schedule) -> None:
+    gamma, lam = schedule
+    if gamma.first * lam.first >= 2 and _amplifies(gamma(t := _first_times()) * lam(t)):
+        raise ValueError(
+            f"gamma * lam is {gamma.first * lam.first:g}, so the iteration diverges: each step "
+            "multiplies f by 1 - gamma lam. Lower gamma or lam"
+        )
+
+
+def require_some_stable_step(schedule: Schedule, space: Space, work: Workload) -> None:
+    """Without lam, an error never falls if K(x, x) is constant and every step overshoots."""
+    size, terms = schedule.gamma.first * space.c_k_squared, space.terms
+    is_certain = (
+        terms.bounded and terms.vectorised and not (schedule.gamma.theta or schedule.lam[0])
+    )
+    if size > 2 and is_certain and work.n_seen + work.n > FEW_STEPS:
+        raise ValueError(
+            f"gamma={schedule.gamma.first:g} makes the iteration diverge: gamma K(x, x) is "
+            f"{size:.4g}, and a step over 2 overshoots. Use gamma < {2 / space.c_k_squared:.4g}"
+        )
+
+
+def guard_for(schedule: Schedule, space: Space) -> Guard:
+    def refusal(t: int, size: float, value: float) -> ValueError:
+        gamma = schedule.gamma(t)
+        return ValueError(
+            f"the iteration diverges because gamma is too large: at step {t:,}, where f(x) is "
+            f"{value:.3g}, gamma = {gamma:.4g} gives gamma (lam + K(x, x)) = {size:.4g}, and a "
+            f"step over 2 overshoots. Start again with gamma < {2 * gamma / size:.3g}, or with "
+            "smaller inputs"
+        )
+
+    kernel = space.terms.compiled(space.dim) if space.terms.vectorised else None
+    growth = MOST_GROWTH_IF_FALLING if schedule.gamma.theta else MOST_GROWTH
+    return Guard(kernel, space.c_k_squared, growth, refusal)
+
+
+def _first_times() -> Floats:
+    return np.arange(1.0, 100_001)
+
+
+def _amplifies(sizes: Floats) -> bool:
+    return sizes[-1] >= 2 or np.log(sizes[sizes > 2] - 1).sum() > math.log(MOST_AMPLIFICATION)

@@ -1,0 +1,121 @@
+"""Target functions for experiments. In several dimensions, each is a function of the mean of x."""
+
+import dataclasses as _dataclasses
+
+import numpy as _np
+from numpy.typing import ArrayLike as _ArrayLike
+
+from mixfast._lib.checks import Floats as _Floats
+from mixfast._lib.checks import count as _count
+from mixfast._numerics.bernoulli import centred_bernoulli as _centred_bernoulli
+from mixfast._pickle import PickledByPublicName as _PickledByPublicName
+
+__all__ = ["Bernoulli", "bump", "sine", "step", "tent"]
+
+
+def _mean_coordinate(x: _ArrayLike) -> _Floats:
+    rows = _np.asarray(x, dtype=_np.float64)
+    return rows if rows.ndim < 2 else _np.einsum("ij->i", rows) / rows.shape[1]
+
+
+def sine(x: _ArrayLike) -> _Floats:
+    """sin(2 pi x).
+
+    Parameters
+    ----------
+    x : array_like of shape (n,) or (n, d)
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> mf.targets.sine([0.25, 0.75])
+    array([ 1., -1.])
+    """
+    return _np.sin(2 * _np.pi * _mean_coordinate(x))
+
+
+def bump(x: _ArrayLike) -> _Floats:
+    """exp(-50 (x - 1/2)^2).
+
+    Parameters
+    ----------
+    x : array_like of shape (n,) or (n, d)
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> mf.targets.bump([0.5, 0.6]).round(2)
+    array([1.  , 0.61])
+    """
+    return _np.exp(-50 * (_mean_coordinate(x) - 0.5) ** 2)
+
+
+def tent(x: _ArrayLike) -> _Floats:
+    """max(1 - |2 x - 1|, 0).
+
+    Parameters
+    ----------
+    x : array_like of shape (n,) or (n, d)
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> mf.targets.tent([0.25, 0.5])
+    array([0.5, 1. ])
+    """
+    return _np.maximum(1 - _np.abs(2 * _mean_coordinate(x) - 1), 0)
+
+
+def step(x: _ArrayLike) -> _Floats:
+    """-1 below x = 1/2, and 1 from there on.
+
+    Parameters
+    ----------
+    x : array_like of shape (n,) or (n, d)
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> mf.targets.step([0.25, 0.5])
+    array([-1.,  1.])
+    """
+    return _np.where(_mean_coordinate(x) < 0.5, -1.0, 1.0)
+
+
+@_dataclasses.dataclass(frozen=True, repr=False)
+class Bernoulli(_PickledByPublicName, home="mixfast.targets"):
+    """The Bernoulli polynomial B_k on [0, 1], repeated with the period 1.
+
+    Its Fourier coefficients fall as j^-k. So on uniform inputs it meets the source condition of
+    `kernels.PeriodicSpline(m)` for each exponent below (2k - 1) / 4m.
+
+    Parameters
+    ----------
+    degree : int
+        k, from 1 to 20.
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> 12 * mf.targets.Bernoulli(2)([0.0, 0.5])
+    array([ 2., -1.])
+    """
+
+    degree: int
+
+    def __post_init__(self) -> None:
+        vars(self)["degree"] = _count("degree", self.degree, 1, 20)
+
+    def __call__(self, x: _ArrayLike) -> _Floats:
+        """Its values.
+
+        Parameters
+        ----------
+        x : array_like of shape (n,) or (n, d)
+        """
+        u = _mean_coordinate(x)
+        offsets = u - _np.floor(u) * (u != 1) - 0.5
+        return _np.polyval([float(c) for c in _centred_bernoulli(self.degree)[::-1]], offsets)
+
+    def __repr__(self) -> str:
+        return f"Bernoulli({self.degree})"
