@@ -30,20 +30,29 @@ if _typing.TYPE_CHECKING:
     from mixfast._load import load
     from mixfast._problem.problem import Problem
     from mixfast._problem.solution import Solution
+    from mixfast._problem.source_target import SourceTarget
+    from mixfast._problem.spectrum import Spectrum
     from mixfast._series.backtest import backtest, backtest_chunks
     from mixfast._series.forecaster import Forecaster
     from mixfast._series.forecaster_set import ForecasterSet
     from mixfast._series.results import Backtest, BacktestScores, Prediction
+    from mixfast._sources.autoregression import Autoregression
+    from mixfast._sources.noise import Noise
+    from mixfast._sources.process import Process
+    from mixfast._study.rate import Rate
     from mixfast._study.result import SimulationResult
     from mixfast._study.simulate import simulate
+    from mixfast._study.sweep import Sweep, sweep
     from mixfast._theory.certify import certify
     from mixfast._theory.expected_error import Forecast, expected_error
+    from mixfast._theory.tuning import tune
 
     forecast = expected_error
 
 # Each name is imported at its first use, which keeps `import mixfast` quick.
 _SUBMODULES = ("bounds", "copulas", "embed", "hilbert", "kernels", "mixing", "targets")
 _HOMES = {
+    "Autoregression": "_sources.autoregression:Autoregression",
     "Backtest": "_series.results:Backtest",
     "BacktestScores": "_series.results:BacktestScores",
     "CopulaChain": "_chains.copula_chain:CopulaChain",
@@ -53,11 +62,17 @@ _HOMES = {
     "ForecasterSet": "_series.forecaster_set:ForecasterSet",
     "KernelLearner": "_learner.learner:KernelLearner",
     "KernelRLS": "_learner.rls:KernelRLS",
+    "Noise": "_sources.noise:Noise",
     "Power": "_learner.power:Power",
     "Prediction": "_series.results:Prediction",
     "Problem": "_problem.problem:Problem",
+    "Process": "_sources.process:Process",
+    "Rate": "_study.rate:Rate",
     "SimulationResult": "_study.result:SimulationResult",
     "Solution": "_problem.solution:Solution",
+    "SourceTarget": "_problem.source_target:SourceTarget",
+    "Spectrum": "_problem.spectrum:Spectrum",
+    "Sweep": "_study.sweep:Sweep",
     "backtest": "_series.backtest:backtest",
     "backtest_chunks": "_series.backtest:backtest_chunks",
     "certify": "_theory.certify:certify",
@@ -66,9 +81,12 @@ _HOMES = {
     "limits": "_lib.limits:limits",
     "load": "_load:load",
     "simulate": "_study.simulate:simulate",
+    "sweep": "_study.sweep:sweep",
+    "tune": "_theory.tuning:tune",
 }
 
 __all__ = [
+    "Autoregression",
     "Backtest",
     "BacktestScores",
     "CopulaChain",
@@ -78,11 +96,17 @@ __all__ = [
     "ForecasterSet",
     "KernelLearner",
     "KernelRLS",
+    "Noise",
     "Power",
     "Prediction",
     "Problem",
+    "Process",
+    "Rate",
     "SimulationResult",
     "Solution",
+    "SourceTarget",
+    "Spectrum",
+    "Sweep",
     "backtest",
     "backtest_chunks",
     "bounds",
@@ -96,7 +120,9 @@ __all__ = [
     "load",
     "mixing",
     "simulate",
+    "sweep",
     "targets",
+    "tune",
 ]
 
 

@@ -115,7 +115,8 @@ class Bernoulli(_PickledByPublicName, home="mixfast.targets"):
         """
         u = _mean_coordinate(x)
         offsets = u - _np.floor(u) * (u != 1) - 0.5
-        return _np.polyval([float(c) for c in _centred_bernoulli(self.degree)[::-1]], offsets)
+        falling = _np.array(_centred_bernoulli(self.degree)[::-1], _np.float64)
+        return _np.polyval(falling, offsets)
 
     def __repr__(self) -> str:
         return f"Bernoulli({self.degree})"

@@ -10,7 +10,17 @@ ROOT = Path(__file__).parents[1]
 # Top first. docs/architecture.md says what each holds.
 LAYERS = [
     *("__main__", "__init__", "_legacy", "sklearn", "river", "_cli", "_load", "_series", "_study"),
-    *("_theory", "_experiment", "_problem", "hilbert", "bounds", "mixing", "_learner", "_engines"),
+    *(
+        "_theory",
+        "_experiment",
+        "_problem",
+        "_sources",
+        "hilbert",
+        "bounds",
+        "mixing",
+        "_learner",
+        "_engines",
+    ),
     *("_chains", "targets", "copulas", "kernels", "_copulas", "_kernels", "_numerics", "_core"),
     *("embed", "_times", "_lib", "_pickle"),
 ]

@@ -2,15 +2,16 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import embed
-from mixfast._chains.base import FASTEST_DRAW, Chain, Coordinate, Discretised
-from mixfast._chains.marginals import Marginal, marginal_of, picklable
+from mixfast._chains.base import FASTEST_DRAW, Chain, Coordinate, Discretised, require_own_draws
+from mixfast._chains.marginals import HoldsLaws, Marginal, marginal_of, moments_of
 from mixfast._chains.sampling import checked_shape, in_slices, own_generator
 from mixfast._copulas.cells import Cells
 from mixfast._copulas.copula import law_of
@@ -18,7 +19,7 @@ from mixfast._copulas.interface import depth_of, name_of, step_of, transition_on
 from mixfast._core.handles import CopulaHandle
 from mixfast._core.step import Interpreted
 from mixfast._lib.arrays import floats
-from mixfast._lib.checks import Floats, real
+from mixfast._lib.checks import Floats, count, real
 from mixfast._numerics.markov import closed_classes
 from mixfast.copulas import Copula
 
@@ -28,7 +29,7 @@ STEP_IN_PRODUCT, STEP_IN_PYTHON, PIECE = 80.0, 1e5, 1e7
 
 
 @dataclasses.dataclass(frozen=True)
-class CopulaChain(Chain):
+class CopulaChain(HoldsLaws, Chain):
     """A stationary Markov chain with a given copula of consecutive states and a given marginal.
 
     X_t = F^-1(U_t), where the pair (U_t, U_t+1) has the copula and F is the marginal's cdf.
@@ -100,6 +101,21 @@ class CopulaChain(Chain):
         in_slices(fill, shape, rng, n_threads, depth_of(self.copula))
         return out[0] if n_chains is None else out
 
+    def thin(self, k: int) -> "CopulaChain":
+        """The chain of every k-th state, whose copula is `copula.power(k)`.
+
+        Parameters
+        ----------
+        k : int
+            At least 1.
+
+        Returns
+        -------
+        CopulaChain
+        """
+        require_own_draws(self)
+        return CopulaChain(self.copula.power(count("k", k, 1)), self.marginal)
+
     def handle(self, rng: Any = None) -> embed.Chain:
         """One endless stationary path, for Cython code to draw from. See docs/embedding.md.
 
@@ -116,13 +132,7 @@ class CopulaChain(Chain):
         return CopulaHandle(own_generator(rng), step_of(self.copula), quantile)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_law"}
-        return state | {"marginal": picklable(self.marginal)}
-
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+        return {name: value for name, value in super().__getstate__().items() if name != "_law"}
 
     @functools.cached_property
     def _law(self) -> Marginal:
@@ -177,24 +187,34 @@ class CopulaCoordinate(Coordinate):
     def quantile(self, u: Floats) -> Floats:
         return self.chain._quantile(u)
 
-    def stream(self, rng: np.random.Generator) -> "CopulaStream":
+    @property
+    def moments(self) -> tuple[float, float]:
+        return (0.5, 1 / 12) if self.is_uniform else moments_of("marginal", self.chain.marginal)
+
+    def checked_start(self, start: Any) -> Floats | None:
+        return None if start is None else self.chain._start_states(start, 1)
+
+    def stream(self, rng: np.random.Generator, start: Floats | None) -> "CopulaStream":
         # The costly samplers go a step at a time, so cutting a block up keeps its draws.
         longest = max(1, int(PIECE / self.draw_cost))
-        return CopulaStream(self.chain, rng, np.full((1, 2), np.nan), longest)
+        state = np.full((1, 2), np.nan) if start is None else start.copy()
+        return CopulaStream(self.chain, rng, state, longest)
 
     def discretised(self, n_cells: int) -> Discretised:
-        lower = np.linspace(0, 0.5, n_cells // 2 + 1)[1:]
-        if not self.is_uniform:
-            # A marginal may stretch the ends, so cells there hold less.
-            lower = np.append(np.sin(np.pi / 2 * lower[:-1]) ** 2, 0.5)
-        cells = Cells(lower)
+        # Errors gather at the ends, so cells there hold less. More cells reach further into a tail.
+        outward = np.linspace(1, 0, n_cells // 2 + 1)[1:]
+        if self.is_uniform:
+            cells = Cells(0.5 - 0.2 * outward - 0.3 * np.sin(np.pi / 2 * outward))
+        else:
+            scores = (1.2 + 0.55 * math.log2(n_cells)) * (0.6 * outward + 0.4 * outward**3)
+            cells = Cells(np.array([math.erfc(score / math.sqrt(2)) / 2 for score in scores]))
         P = transition_on(self.chain.copula, cells)
-        P[P < 1e-12] = 0
+        P[1e-12 * cells.shares > P] = 0
         if len(closed_classes(P)) > 1:
             raise ValueError("the chain is reducible, so runs do not settle on one f_lambda")
         middles = (cells.edges.p[1:] + cells.edges.p[:-1]) / 2
-        within = self.quantile(middles[:, None] + cells.shares[:, None] * np.arange(-15, 16) / 31)
-        return Discretised(within[:, 15:16], P / P.sum(axis=1, keepdims=True), cells.shares, within)
+        x = self.quantile(middles)[:, None]
+        return Discretised(x, P / P.sum(axis=1, keepdims=True), cells.shares, is_approximate=True)
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mixfast import embed
-from mixfast._chains.base import Chain, Coordinate, Discretised
+from mixfast._chains.base import Chain, Coordinate, Discretised, require_own_draws
 from mixfast._chains.sampling import checked_shape, in_slices, own_generator
 from mixfast._copulas.interface import name_of
 from mixfast._core.handles import FiniteHandle
@@ -113,6 +113,21 @@ class FiniteChain(Chain):
         in_slices(fill, shape, generator, n_threads)
         return out[0] if n_chains is None else out
 
+    def thin(self, k: int) -> "FiniteChain":
+        """The chain of every k-th state, whose matrix is the k-th power of P.
+
+        Parameters
+        ----------
+        k : int
+            At least 1.
+
+        Returns
+        -------
+        FiniteChain
+        """
+        require_own_draws(self)
+        return FiniteChain(markov.power(self.P, count("k", k, 1)), self.values)
+
     def handle(self, rng: Any = None) -> embed.Chain:
         """One endless stationary path of `values`, for Cython code. See docs/embedding.md.
 
@@ -212,8 +227,19 @@ class FiniteCoordinate(Coordinate):
         values, masses = self.atoms
         return values[np.searchsorted(np.cumsum(masses)[:-1], u)]
 
-    def stream(self, rng: np.random.Generator) -> "FiniteStream":
-        return FiniteStream(self.chain, rng, self.chain._start_states(None, 1, rng))
+    @property
+    def moments(self) -> tuple[float, float]:
+        values, masses = self.atoms
+        mean = float(masses @ values)
+        return mean, float(masses @ (values - mean) ** 2)
+
+    def checked_start(self, start: Any) -> int | None:
+        if start is None:
+            return None
+        return int(self.chain._start_states(start, 1, np.random.default_rng(0))[0])
+
+    def stream(self, rng: np.random.Generator, start: int | None) -> "FiniteStream":
+        return FiniteStream(self.chain, rng, self.chain._start_states(start, 1, rng))
 
     def discretised(self, n_cells: int) -> Discretised:
         chain, states = self.chain, np.flatnonzero(self.chain.stationary)

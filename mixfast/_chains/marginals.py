@@ -3,7 +3,7 @@
 import io
 import pickle
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -48,6 +48,31 @@ def marginal_of(law: Any) -> Marginal:
         raise ValueError(f"marginal has invalid parameters: its median is {median}")
     low, high = law.support()
     return Marginal(quantile, cdf, survival, (float(low), float(high)))
+
+
+def moments_of(name: str, law: Any) -> tuple[float, float]:
+    """The mean and the variance of any SciPy law of one variable. They may be infinite or NaN."""
+    if getattr(law, "numargs", 0):
+        raise TypeError(f"{name} lacks its parameters; write {law.name}({law.shapes})")
+    if not hasattr(law, "rvs"):
+        _restore_normals(law)
+    with np.errstate(all="ignore"):
+        mean, variance = law.mean(), law.var() if hasattr(law, "rvs") else law.variance()
+    if np.ndim(mean) > 0:
+        raise ValueError(f"{name} must be one law, but its parameters are arrays")
+    return float(mean), float(variance)
+
+
+class HoldsLaws:
+    """A base for classes whose attributes may be SciPy laws, so that they pickle and copy."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: picklable(value) for name, value in vars(self).items()}
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
 
 def picklable(law: Any) -> Any:

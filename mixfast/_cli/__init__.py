@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mixfast import __version__
-from mixfast._cli.commands import bound, demo, fit, forecast, mixing, predict, simulate, sweep
+from mixfast._cli.commands import bound, demo, fit, forecast, mixing, plan, predict, simulate, sweep
 from mixfast._cli.data.text import with_markers_as_values
 from mixfast._cli.exiting import clean_exit
 
@@ -19,6 +19,7 @@ COMMANDS = {
     "demo": demo,
     "simulate": simulate,
     "sweep": sweep,
+    "plan": plan,
     "mixing": mixing,
     "bound": bound,
     "fit": fit,

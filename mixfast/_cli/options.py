@@ -6,13 +6,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mixfast import CopulaChain, KernelLearner, Problem, limits
-from mixfast._cli.specs import parse_copula, parse_kernel, parse_marginal
-from mixfast._cli.targets import BUILT_IN, find_target
+from mixfast import KernelLearner, Power, limits
+from mixfast._cli.specs import parse_kernel, parse_power
 from mixfast._learner.learner import options_of
-from mixfast._learner.options import OPTION_NAMES, methods
-
-DEFAULT_COPULA = "frank(5)"
+from mixfast._learner.options import OPTION_NAMES, RELATIVE_STEPS, methods
 
 
 def whole(text: str) -> int:
@@ -26,55 +23,16 @@ def whole(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number such as 500 or 1e7")
 
 
-def add_problem_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("problem").add_argument
-    add(
-        "--copula",
-        action="append",
-        metavar="SPEC",
-        help=f"the copula of consecutive inputs, like {DEFAULT_COPULA} (the default), "
-        "clayton(2).rotate(90) or 0.3*gumbel(2)+0.7*independence; "
-        "repeat it for up to three input coordinates",
-    )
-    add(
-        "--marginal",
-        metavar="SPEC",
-        help="the inputs' distribution, from SciPy, like beta(2,5) (default: uniform on (0, 1))",
-    )
-    add(
-        "--target",
-        default="sine",
-        help=f"the function to learn: {', '.join(BUILT_IN)}, or module:function "
-        "(default: %(default)s)",
-    )
-    add("--noise", type=float, default=0.0, help="half-width of the uniform noise (default: 0)")
-    add(
-        "--bound",
-        type=float,
-        help="an upper bound on |target|, if known (1 for the built-in targets)",
-    )
+def number_or_text(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
-def problem_from(arguments: argparse.Namespace) -> Problem:
-    marginal = None if arguments.marginal is None else parse_marginal(arguments.marginal)
-    arguments.copula = arguments.copula or [DEFAULT_COPULA]
-    chains = [CopulaChain(parse_copula(text), marginal) for text in arguments.copula]
-    target = find_target(arguments.target)
-    bound = 1.0 if arguments.bound is None and target in BUILT_IN.values() else arguments.bound
-    chain = chains[0] if len(chains) == 1 else chains
-    return Problem(chain, target, noise=arguments.noise, bound=bound)
-
-
-def settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("copula", "marginal", "target", "noise", "bound", "kernel", *OPTION_NAMES)
-    return {name: getattr(arguments, name) for name in names}
-
-
-def summary(arguments: argparse.Namespace) -> str:
-    return (
-        f"{' x '.join(arguments.copula)}, target {arguments.target}, noise {arguments.noise:g}; "
-        f"{arguments.kernel}, lam {arguments.lam:g}, theta {arguments.theta:g}"
-    )
+def as_text(value: float | Power | None) -> float | str | None:
+    """A number as it is, and a Power as a flag would give it."""
+    return repr(value).lower() if isinstance(value, Power) else value
 
 
 def column_list(given: list[str] | None) -> list[str]:
@@ -86,8 +44,8 @@ def column_list(given: list[str] | None) -> list[str]:
 
 def add_learner_flags(
     parser: argparse.ArgumentParser, deferred: Mapping[str, Any] | None = None
-) -> None:
-    """Add a flag for each option of the learner.
+) -> Callable[..., Any]:
+    """Add a flag for each option of the learner, and return the function that adds to their group.
 
     `deferred` holds defaults that the command applies later. The help shows them, but a flag
     that is not given is then None, so that the command can tell which flags were given.
@@ -102,7 +60,13 @@ def add_learner_flags(
         group.add_argument(f"--{name}", help=meaning + note, **options)
 
     add("kernel", "the kernel, like matern(0.2,1.5) or 2*rbf(1)+sobolev", metavar="SPEC")
-    add("lam", "the strength of the regularisation, lambda", type=float)
+    meaning = "a number, or power(a,p,shift) for a (t + shift)^-p"
+    add("lam", f"the strength of the regularisation, lambda: {meaning}", type=number_or_text)
+    add(
+        "gamma",
+        f"the step size, in place of --theta, --step and --t0: {meaning}",
+        type=number_or_text,
+    )
     add("theta", "the exponent with which the step size decays; 0 keeps it constant", type=float)
     add("step", "relative size of the first step", type=float)
     add("t0", "about how many steps pass before the step size starts to decay", type=float)
@@ -117,9 +81,28 @@ def add_learner_flags(
     add("tol", "how far a fast engine may deviate from the exact result", type=float)
     meaning = "keep at most N kernel terms, which makes the result approximate; 0 is no limit"
     add("budget", meaning, type=whole, metavar="N")
-    add("average", "predict with the mean of the functions learnt so far", action="store_true")
+    meaning = "predict with the mean of the functions learnt so far"
+    if deferred:
+        # Such a command has a file name, which a flag with an optional value would swallow.
+        add("average", meaning, action="store_true")
+    else:
+        add(
+            "average",
+            f"{meaning}, or from t = N on",
+            type=whole,
+            nargs="?",
+            const=True,
+            metavar="N",
+        )
+    add(
+        "average-from",
+        "predict with the mean of the functions from t = N on",
+        type=whole,
+        metavar="N",
+    )
     add("threads", "the number of threads (default: one for each core)", type=whole, metavar="N")
     add_hours_flag(group.add_argument)
+    return group.add_argument
 
 
 def add_hours_flag(add: Callable[..., Any]) -> None:
@@ -132,9 +115,14 @@ def add_hours_flag(add: Callable[..., Any]) -> None:
 
 def _given(arguments: argparse.Namespace) -> dict[str, Any]:
     values = {name: getattr(arguments, name) for name in ("kernel", *OPTION_NAMES)}
+    if arguments.average_from is not None:
+        values["average"] = arguments.average_from
     given = {name: value for name, value in values.items() if value is not None}
     if "kernel" in given:
         given["kernel"] = parse_kernel(given["kernel"])
+    for name in ("lam", "gamma"):
+        if isinstance(given.get(name), str):
+            given[name] = parse_power(given[name], name)
     if "domain" in given:
         given["domain"] = tuple(given["domain"])
     if given.get("budget") == 0:
@@ -142,11 +130,23 @@ def _given(arguments: argparse.Namespace) -> dict[str, Any]:
     return given
 
 
+def changed_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The kernel, the budget if it is given, and each option that is not the learner's default."""
+    limits.direct_hours, defaults = arguments.max_hours, KernelLearner.__init__.__kwdefaults__ or {}
+    return {
+        name: value
+        for name, value in _given(arguments).items()
+        if name in ("kernel", "budget") or value != defaults[name]
+    }
+
+
 def learner_from(
     arguments: argparse.Namespace, defaults: Mapping[str, Any] | None = None
 ) -> KernelLearner:
-    limits.direct_hours = arguments.max_hours
-    return KernelLearner(n_threads=arguments.threads, **{**(defaults or {}), **_given(arguments)})
+    limits.direct_hours, given = arguments.max_hours, _given(arguments)
+    unwanted = RELATIVE_STEPS if "gamma" in given else {}
+    usual = {name: value for name, value in (defaults or {}).items() if name not in unwanted}
+    return KernelLearner(n_threads=arguments.threads, **(usual | given))
 
 
 def require_same_learner(arguments: argparse.Namespace, learner: KernelLearner, path: Path) -> None:

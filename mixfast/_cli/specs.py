@@ -1,4 +1,4 @@
-"""Copulas, kernels and marginals from text such as `frank(5)` or `2 * rbf(0.1) + sobolev`.
+"""Copulas, kernels, laws and schedules from text such as `frank(5)` or `2 * rbf(0.1) + sobolev`.
 
 The text is parsed into a syntax tree and matched against a few shapes. None of it is executed.
 """
@@ -9,12 +9,13 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from mixfast import copulas, kernels
+from mixfast import Power, copulas, kernels
 
 Lookup = Callable[[str], Callable[..., Any]]
 
 LONGEST = 20_000
 ALIASES = {"t": "studentt", "student": "studentt", "amh": "alimikhailhaq", "iid": "independence"}
+ALIASES["spline"] = "periodicspline"
 
 
 class _Weighted(NamedTuple):
@@ -32,16 +33,36 @@ def parse_kernel(text: str) -> kernels.Kernel:
     return _parse(text, "kernel", "rbf(0.1)", _classes(kernels, kernels.Kernel), kernels.Kernel)
 
 
+def parse_power(text: str, what: str) -> Power:
+    def lookup(name: str) -> Callable[..., Any]:
+        if name.lower() != "power":
+            raise ValueError(f"{what} must be a number, or power(a, p, shift)")
+        return Power
+
+    return _parse(text, what, "0.1 or power(1, 0.5, shift=10)", lookup, Power | int | float)
+
+
+def parse_numbers(text: str, what: str) -> Any:
+    def lookup(name: str) -> Callable[..., Any]:
+        raise ValueError(f"{name!r} is not a number")
+
+    return _parse(text, what, "[0.5, 1]", lookup, list | int | float)
+
+
 def parse_marginal(text: str) -> Any:
+    return parse_law(text, "marginal", "beta(2, 5)")
+
+
+def parse_law(text: str, what: str = "noise", example: str = "0.3 or norm(0, 0.1)") -> Any:
     from scipy import stats
 
     def lookup(name: str) -> Callable[..., Any]:
-        law = getattr(stats, name.lower(), None)
+        law = getattr(stats, "norm" if name.lower() == "normal" else name.lower(), None)
         if not isinstance(law, stats.rv_continuous | stats.rv_discrete):
             raise ValueError(f"scipy.stats has no distribution named {name!r}")
         return law
 
-    return _parse(text, "marginal", "beta(2, 5)", lookup, stats.distributions.rv_frozen)
+    return _parse(text, what, example, lookup, stats.distributions.rv_frozen)
 
 
 def normal_form(text: str) -> str:
@@ -69,7 +90,7 @@ def _classes(module: ModuleType, base: type) -> Lookup:
     return lookup
 
 
-def _parse(text: str, what: str, example: str, lookup: Lookup, kind: type) -> Any:
+def _parse(text: str, what: str, example: str, lookup: Lookup, kind: Any) -> Any:
     shown = repr(text if len(text) <= 80 else text[:77] + "...")
     if len(text) > LONGEST:
         raise ValueError(f"the {what} {shown} is longer than {LONGEST:,} characters")
@@ -114,6 +135,10 @@ def _read(node: ast.expr, lookup: Lookup) -> Any:
                         return factor * value
                     if isinstance(value, copulas.Copula):
                         return _Weighted([value], [factor])
+        case ast.BinOp(left=left, op=ast.Div(), right=right):
+            match read(left), read(right):
+                case int() | float() as above, int() | float() as below if below:
+                    return above / below
         case ast.BinOp(left=left, op=ast.Add(), right=right):
             match _read(left, lookup), _read(right, lookup):
                 case kernels.Kernel() as a, kernels.Kernel() as b:

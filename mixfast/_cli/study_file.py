@@ -1,60 +1,74 @@
-"""A study file: TOML whose lists span a grid of simulations."""
+"""A study file: TOML whose lists span a grid of simulations, once for each of its cases."""
 
 import argparse
 import itertools
 import math
 import re
 import tomllib
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mixfast import KernelLearner, Problem
-from mixfast._cli import options
+from mixfast._cli import experiment_flags
+from mixfast._cli.problem_flags import problem_from
 from mixfast._cli.specs import normal_form
 from mixfast._cli.targets import BUILT_IN
 from mixfast._lib.checks import count, real
 from mixfast._study.study import checkpoints
 
 MOST_POINTS = 10_000
-SPECS = ("copula", "marginal", "kernel")
-TEXT = (*SPECS, "target", "method")
-NUMBERS = ("noise", "bound", "lam", "theta", "step", "t0", "tol", "budget")
-ALIASES = {"copulas": "copula", "kernels": "kernel", "n_runs": "runs"}
-# Keys with one value for the whole study. A list in any other key is an axis of the grid.
+SPECS = ("copula", "marginal", "kernel", "noise_copula", "matrix", "values")
+TEXT = (*SPECS, "target", "method", "learner", "process", "autoregression", "noise_scale", "label")
+WHOLE = ("budget", "dim", "order", "held_out", "thin", "replay")
+NUMBERS = ("bound", "theta", "step", "t0", "tol", "alpha", "forget", *WHOLE)
+# Each of these may also be text, like the example.
+NUMBER_OR_TEXT = {
+    "noise": "t(3)",
+    "lam": "power(1, 0.5)",
+    "gamma": "power(1, 0.5)",
+    "start": "[1, 2]",
+}
+ALIASES = {"copulas": "copula", "kernels": "kernel", "n_runs": "runs", "cases": "case"}
+# Keys with one value. A list in any other key is an axis of the grid.
 ONCE = ("t", "runs", "seed", "domain")
+KEYS = (*TEXT, *NUMBER_OR_TEXT, *NUMBERS, "average", *ONCE)
 
 
 class Point(NamedTuple):
     settings: dict[str, Any]
-    problem: Problem
-    learner: KernelLearner
+    # As `mixfast.sweep` takes it.
+    case: tuple[Any, Any, dict[str, Any]]
 
 
 class Grid(NamedTuple):
+    """Every point's settings have all the `names`, of which those in `varied` differ."""
+
     points: list[Point]
-    t: Any
+    names: list[str]
+    varied: list[str]
     runs: int
     seed: int | None
 
 
 def parse_grid(text: str) -> Grid:
     try:
-        given = _flattened(_document(text))
-        if "t" not in given:
-            raise ValueError("it needs t, the last step, like t = 1e6")
-        checkpoints(given["t"])
-        _check_domain(given.get("domain"))
-        axes = {name: _axis(name, value) for name, value in given.items() if name not in ONCE}
-        if (n := math.prod(map(len, axes.values()))) > MOST_POINTS:
+        shared, cases = _parts(_document(text))
+        grids = [_axes(shared | case) for case in cases]
+        if (n := sum(math.prod(map(len, axes.values())) for axes in grids)) > MOST_POINTS:
             raise ValueError(f"its grid has {n:,} points, over the limit of {MOST_POINTS:,}")
+        runs = count("runs", shared.get("runs", 1), 1)
+        seed = count("seed", shared["seed"], 0, 2**63) if "seed" in shared else None
         points = [
-            _point(dict(zip(axes, values, strict=True)) | {"domain": given.get("domain")})
+            _point(dict(zip(axes, values, strict=True)))
+            for axes in grids
             for values in itertools.product(*axes.values())
         ]
-        seed = count("seed", given["seed"], 0, 2**63) if "seed" in given else None
-        return Grid(points, given["t"], count("runs", given.get("runs", 1), 1), seed)
     except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"in the study: {error}") from None
+    names = list(dict.fromkeys(name for point in points for name in point.settings))
+    points = [Point(dict.fromkeys(names) | settings, case) for settings, case in points]
+    varied = [name for name in names if len({str(point.settings[name]) for point in points}) > 1]
+    if "label" in names and len({point.settings["label"] for point in points}) == len(points):
+        varied = ["label"]
+    return Grid(points, names, varied, runs, seed)
 
 
 def _document(text: str) -> dict[str, Any]:
@@ -69,27 +83,47 @@ def _document(text: str) -> dict[str, Any]:
         ) from None
 
 
+def _key(name: str) -> str:
+    name = name.lower().replace("-", "_")
+    return ALIASES.get(name, name)
+
+
+def _parts(document: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The keys that all cases share, and those of each [[case]]."""
+    tables = [document.pop(name) for name in list(document) if _key(name) == "case"]
+    cases = [each for table in tables for each in (table if isinstance(table, list) else [table])]
+    if not all(isinstance(case, dict) for case in cases):
+        raise ValueError("a case must be a table: write [[case]] on a line above its keys")
+    cases = [_flattened(case) for case in cases]
+    if any("runs" in case or "seed" in case for case in cases):
+        raise ValueError("runs and seed are for the whole study; put them above the first [[case]]")
+    return _flattened(document), cases or [{}]
+
+
 def _flattened(document: dict[str, Any]) -> dict[str, Any]:
     """All keys in one dictionary. Tables such as [problem] only group them for the reader."""
     flat: dict[str, Any] = {}
-    known = (*TEXT, *NUMBERS, "average", *ONCE)
     for key, value in document.items():
         for name, each in value.items() if isinstance(value, dict) else [(key, value)]:
-            name = ALIASES.get(name.lower(), name.lower())
-            if name not in known:
-                raise ValueError(f"{name!r} is not one of the keys {', '.join(known)}")
+            if (name := _key(name)) not in KEYS:
+                raise ValueError(f"{name!r} is not one of the keys {', '.join(KEYS)}")
             if name in flat:
                 raise ValueError(f"{name} is given twice")
             values = each if isinstance(each, list) else [each]
-            if name not in (*TEXT, "average") and any(isinstance(value, str) for value in values):
+            if name in (*NUMBERS, *ONCE) and any(isinstance(value, str) for value in values):
                 raise ValueError(f"{name} must be a number, without quotes, not {each!r}")
             flat[name] = each
     return flat
 
 
-def _check_domain(domain: Any) -> None:
-    if not (domain is None or isinstance(domain, list)):
+def _axes(given: dict[str, Any]) -> dict[str, list[Any]]:
+    if "t" not in given:
+        raise ValueError("it needs t, the last step, like t = 1e6")
+    checkpoints(given["t"])
+    if not isinstance(given.get("domain", []), list):
         raise ValueError("domain must be a list, like [0, 1]")
+    axes = {name: _axis(name, value) for name, value in given.items() if name not in ONCE}
+    return axes | {"t": [given["t"]], "domain": [given.get("domain")]}
 
 
 def _axis(name: str, given: Any) -> list[Any]:
@@ -98,21 +132,37 @@ def _axis(name: str, given: Any) -> list[Any]:
         raise ValueError(f"{name} is an empty list")
     if name in TEXT and not all(isinstance(value, str) for value in values):
         raise ValueError(f"{name} must be text in quotes, or a list of such")
-    if name == "average" and not all(isinstance(value, int) for value in values):
-        raise ValueError("average must be true or false, without quotes, or a list of such")
-    check: Callable[..., Any] = count if name == "budget" else real
-    return [check(name, value) for value in values] if name in NUMBERS else values
+    if name == "average" and not all(isinstance(value, int | float) for value in values):
+        raise ValueError("average must be true or false, or a t, without quotes, or a list of such")
+    return values if name in (*TEXT, "average") else [_number(name, value) for value in values]
+
+
+def _number(name: str, value: Any) -> Any:
+    if name in NUMBER_OR_TEXT and isinstance(value, str):
+        if not re.search(r"[(\[]|^\s*[A-Za-z]\w+\s*$", value):
+            example = NUMBER_OR_TEXT[name]
+            raise ValueError(f'{name} must be a number, without quotes, or text like "{example}"')
+        return value
+    return count(name, value) if name in WHOLE else real(name, value)
 
 
 def _point(given: dict[str, Any]) -> Point:
     parser = argparse.ArgumentParser()
-    options.add_problem_flags(parser)
-    options.add_learner_flags(parser)
+    experiment_flags.add_experiment_flags(parser)
+    experiment_flags.add_order_flags(parser.add_argument)
     flags = parser.parse_args([])
-    vars(flags).update(given, copula=[given.get("copula", options.DEFAULT_COPULA)])
-    problem, learner = options.problem_from(flags), options.learner_from(flags)
-    settings = options.settings(flags) | {"copula": flags.copula[0]}
-    specs = {name: normal_form(settings[name]) for name in SPECS if settings[name] is not None}
-    if settings["target"].lower() in BUILT_IN:
+    vars(flags).update(given, copula=[given["copula"]] if "copula" in given else None)
+    flags.learner = flags.learner and flags.learner.lower()
+    problem = problem_from(flags)
+    learner = experiment_flags.learner_for(problem, flags, int(checkpoints(flags.t).max()))
+    settings = experiment_flags.settings(flags, learner) | {
+        "copula": flags.copula and flags.copula[0]
+    }
+    for name in (*SPECS, *NUMBER_OR_TEXT):
+        if isinstance(settings.get(name), str):
+            settings[name] = normal_form(settings[name])
+    if str(settings["target"]).lower() in BUILT_IN:
         settings["target"] = settings["target"].lower()
-    return Point(settings | specs, problem, learner)
+    label = {"label": given["label"]} if "label" in given else {}
+    own = {"t": flags.t, "start": experiment_flags.start_from(flags), "replay": flags.replay}
+    return Point(label | settings, (problem, learner, own))

@@ -2,11 +2,8 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from mixfast import KernelLearner, Problem
+from mixfast import Forecast, KernelLearner, Problem
 from mixfast._experiment.experiment import Experiment
-from mixfast._lib.checks import Floats
 from mixfast._theory.certify import bound_for
 from mixfast._theory.expected_error import expected_with_doubts
 from mixfast.bounds import Bound
@@ -15,12 +12,12 @@ DELTA = 0.1
 
 
 class Theory(NamedTuple):
-    """Curves for error_k. The forecast is a root mean square, and NaN where it is unreliable."""
+    """The bounds are on error_k."""
 
-    forecast: Floats | None
-    proven: Bound | None
-    published: Bound | None
-    notes: list[str]
+    expected: Forecast | None = None
+    proven: Bound | None = None
+    published: Bound | None = None
+    notes: tuple[str, ...] = ()
 
 
 def as_published(bound: Bound, theta: float) -> Bound:
@@ -36,23 +33,13 @@ def as_published(bound: Bound, theta: float) -> Bound:
 
 def theory_for(problem: Problem, learner: KernelLearner, t: Any) -> Theory:
     try:
-        experiment = Experiment(problem, learner)
+        experiment = Experiment(problem, learner, "the theory")
         expected, doubts = expected_with_doubts(experiment, t)
     except ValueError as reason:
-        return Theory(None, None, None, [f"No forecast or bounds: {reason}."])
-    curve = np.where(expected.reliable, np.sqrt(expected.mse_k), np.nan)
-    notes = [f"The forecast has gaps: {doubt}." for doubt in doubts]
+        return Theory(notes=(f"No expected error or bounds: {reason}.",))
+    notes = tuple(f"The expected error has gaps: {doubt}." for doubt in doubts)
     try:
         proven = bound_for(experiment, t, DELTA)
     except ValueError as reason:
-        return Theory(curve, None, None, [*notes, f"No bounds: {reason}."])
-    return Theory(curve, proven, as_published(proven, learner.theta), notes)
-
-
-def fitted_rate(t: Any, runs: Floats) -> float | None:
-    """The slope of log root mean square against log t, over the last two decades."""
-    size = np.sqrt(np.square(runs).mean(axis=0))
-    late = (t >= t.max() / 100) & (size > 0)
-    if t.max() < 100 or late.sum() < 3:
-        return None
-    return float(np.polyfit(np.log(t[late]), np.log(size[late]), 1)[0])
+        return Theory(expected, notes=(*notes, f"No bounds: {reason}."))
+    return Theory(expected, proven, as_published(proven, learner.theta), notes)

@@ -24,11 +24,24 @@ _LONGEST_TASK = 3e7
 class Steps(Protocol):
     """What an engine may ask of a schedule, to judge a run before it starts."""
 
-    def gamma(self, t: Any) -> Any: ...
+    @property
+    def gamma(self) -> Any:
+        """A function of t, like `lam`."""
 
-    def lam(self, t: Any) -> Any: ...
+    @property
+    def lam(self) -> Any: ...
 
     def sum_of_steps(self, n: Any) -> Any: ...
+
+
+class Evaluable(Protocol):
+    """A learnt function, as far as measuring its error needs it."""
+
+    def predict(self, x: Floats, pool: Pool) -> Floats: ...
+
+    def values_on(self, grid: Grid, pool: Pool) -> Floats: ...
+
+    def value_cost(self) -> float: ...
 
 
 class Workload(NamedTuple):

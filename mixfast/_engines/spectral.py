@@ -83,9 +83,9 @@ class Spectral(Engine):
             return Notice()
         return Notice(
             due[0],
-            f"with lam={steps.lam(due[0]):g} and this many steps, the spectral engine's error in the "
-            f"kernel may add up to more than {notable:g} of max|y|. A smaller tol or a larger lam "
-            "lessens it; the direct engine is free of it.",
+            f"with lam={steps.lam(due[0]):g} and this many steps, the spectral engine's error "
+            f"in the kernel may add up to more than {notable:g} of max|y|. A smaller tol or a "
+            "larger lam lessens it; the direct engine is free of it.",
         )
 
     def basis_record(self) -> Any:

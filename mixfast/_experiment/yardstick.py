@@ -1,40 +1,101 @@
 """The distances of a learner's function from f_lambda and from the target."""
 
+import math
+from abc import ABC, abstractmethod
+
 import numpy as np
 
 from mixfast._engines.base import Engine
-from mixfast._learner.model import Model
+from mixfast._experiment.trainee import Trainee
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
-from mixfast._problem.distance import REFINEMENT_GAIN, Ruler
+from mixfast._problem.distance import DOUBTFUL, REFINEMENT_GAIN, Ruler
+from mixfast._problem.held_out import sampled_minimiser
 from mixfast._problem.nystrom import Minimiser, minimiser
 from mixfast._problem.regression import Regression
 from mixfast._problem.sampled import Estimate, Stage
 
 
-class Yardstick:
-    """Measures copies of one model. All that depends only on the problem is computed once."""
+class Yardstick(ABC):
+    """Measures copies of one trainee. All that depends only on the problem is computed once."""
 
-    def __init__(self, regression: Regression, model: Model, pool: Pool) -> None:
-        lam = model.options.lam
-        quadrature = regression.quadrature(model.options.kernel, lam)
-        self._ruler = Ruler(quadrature, model.space)
-        self.target_norm = quadrature.fine.norm(quadrature.fine_target)
-        self.minimiser = minimiser(quadrature, lam, pool) if lam else None
-        self._limit = self.minimiser and _Limit(self.minimiser, self._ruler, model.engine)
+    target_norm: float
+    minimiser: Minimiser | None
+    # Whether its uncertainties are standard errors.
+    is_sampled: bool
+    # For warnings: what it is called, the relative uncertainty that earns one, and the way out.
+    name: str
+    doubtful: float
+    remedy: str
 
-    def errors(self, engine: Engine, pool: Pool) -> Floats:
+    @abstractmethod
+    def errors(self, trainee: Trainee, pool: Pool) -> Floats:
         """A row of error_k, error_rho and error_total, and a row of their uncertainties.
 
         Without f_lambda the first two are 0.
         """
-        ruler = self._ruler
-        on_fine = engine.values_on(ruler.fine, pool)
-        on_coarse = engine.values_on(ruler.coarse, pool) if ruler.coarse else None
+
+
+def yardstick_for(regression: Regression, trainee: Trainee, pool: Pool) -> Yardstick:
+    return (StretchYardstick if regression.process else GridYardstick)(regression, trainee, pool)
+
+
+class StretchYardstick(Yardstick):
+    """For a process, on its held-out stretch."""
+
+    is_sampled, name, doubtful = True, "the held-out stretch", 0.5
+    remedy = "A larger held_out may help. error_total does not rest on f_lambda"
+
+    def __init__(self, regression: Regression, trainee: Trainee, pool: Pool) -> None:
+        self._held_out = held_out = regression.held_out
+        self._targets = regression.target_at(held_out.cloud.points)
+        self.target_norm, self.minimiser = held_out.cloud.norm(self._targets), None
+        if engine := trainee.engine:
+            space, lam = regression.space(trainee.options.kernel), trainee.options.fixed_lam
+            self._limit = sampled_minimiser(held_out, self._targets, space, lam, pool)
+            self.minimiser = found = self._limit.found
+            self._expansion = engine.expansion(found.grid, found.coefficients, found.values)
+
+    def errors(self, trainee: Trainee, pool: Pool) -> Floats:
+        values = trainee.function.values_on(self._held_out.cloud, pool)
         in_k = in_rho = Estimate(0.0)
-        if self._limit:
+        if engine := trainee.engine:
+            limit = self._limit
+            distance = engine.distance_from(self._expansion, values[:: limit.stride], pool)
+            in_k = Estimate(distance, limit.found.accuracy_k)
+            value, spread = self._held_out.norm(values - limit.on_stretch)
+            in_rho = Estimate(value, math.hypot(spread, limit.accuracy_rho))
+        return np.array([in_k, in_rho, self._held_out.norm(values - self._targets)]).T
+
+
+class GridYardstick(Yardstick):
+    """For chains, by quadrature."""
+
+    is_sampled, name, doubtful = False, "the quadrature", DOUBTFUL
+    remedy = (
+        "A longer length scale, a smoother target, lighter tails or fewer input coordinates "
+        "would help"
+    )
+
+    def __init__(self, regression: Regression, trainee: Trainee, pool: Pool) -> None:
+        engine = trainee.engine
+        lam = trainee.options.fixed_lam if engine else 0.0
+        quadrature = regression.quadrature(trainee.options.kernel, lam)
+        self._ruler = Ruler(quadrature, trainee.space(regression))
+        self.target_norm = quadrature.fine.norm(quadrature.fine_target)
+        self.minimiser = None
+        if engine:
+            self.minimiser = minimiser(quadrature, lam, pool)
+            self._limit = _Limit(self.minimiser, self._ruler, engine)
+
+    def errors(self, trainee: Trainee, pool: Pool) -> Floats:
+        ruler, function = self._ruler, trainee.function
+        on_fine = function.values_on(ruler.fine, pool)
+        on_coarse = function.values_on(ruler.coarse, pool) if ruler.coarse else None
+        in_k = in_rho = Estimate(0.0)
+        if engine := trainee.engine:
             in_k, in_rho = self._limit.distances(engine, on_fine, on_coarse, pool)
-        return np.array([in_k, in_rho, ruler.from_target(engine, on_fine, on_coarse, pool)]).T
+        return np.array([in_k, in_rho, ruler.from_target(function, on_fine, on_coarse, pool)]).T
 
 
 class _Limit:

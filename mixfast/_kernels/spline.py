@@ -45,7 +45,9 @@ class PeriodicSpline(Elementary, storable=True):
         return self._at(np.zeros(len(x))) ** x.shape[1]
 
     def _at(self, distances: Floats) -> Floats:
-        return np.polyval(spline_coefficients(self.order)[::-1], (distances - 0.5) ** 2)
+        return np.asarray(
+            np.polyval(spline_coefficients(self.order)[::-1], (distances - 0.5) ** 2), np.float64
+        )
 
     @property
     def _length_scales(self) -> tuple[float, ...]:

@@ -15,6 +15,11 @@ from mixfast._lib.checks import Floats
 from mixfast._lib.columns import Names, column_names, in_known_order, row_names
 from mixfast.kernels import Kernel
 
+UNRESOLVED = (
+    "alpha / sample_weight is below 2e-13 K(x, x), where rounding takes over, so the fit is "
+    "regularised more than was asked. Raise alpha, or rescale the inputs"
+)
+
 
 class KernelRLS(StoredLearner):
     """Kernel recursive least squares: kernel ridge regression, one sample at a time.
@@ -185,12 +190,7 @@ class KernelRLS(StoredLearner):
         was_resolved = model.ridge.n_unresolved == 0
         predictions = model.learn(rows, y, weights)
         if was_resolved and model.ridge.n_unresolved:
-            warnings.warn(
-                "alpha / sample_weight is below 2e-13 K(x, x), where rounding takes over, so the "
-                "fit is regularised more than was asked. Raise alpha, or rescale the inputs",
-                RuntimeWarning,
-                stacklevel=3,
-            )
+            warnings.warn(UNRESOLVED, RuntimeWarning, stacklevel=3)
         return predictions
 
     def _check_targets(self, y: Floats, n: int) -> None:

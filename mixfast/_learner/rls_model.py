@@ -9,6 +9,7 @@ import numpy as np
 from mixfast._core.dictionary import Dictionary
 from mixfast._core.regression import forgetting_period
 from mixfast._core.ridge import Ridge
+from mixfast._engines.base import Workload
 from mixfast._kernels.base import terms_of
 from mixfast._kernels.custom import as_kernel
 from mixfast._lib.archive import require, require_array
@@ -69,20 +70,23 @@ class Model:
     def require_feasible(self, x: Floats) -> None:
         """Refuse samples that cannot be learnt within the limits."""
         try:
-            self._require_room(len(x), len(x))
+            self.require_room(Workload(len(x)))
         except (MemoryError, ValueError):
             # A repeated input adds no centre. Counting them is worth its time only now.
-            self._require_room(len(x), len(np.unique(x, axis=0)))
+            self.require_room(Workload(len(x), distinct=len(np.unique(x, axis=0))))
 
-    def _require_room(self, n: int, n_distinct: int) -> None:
-        budget, first = self.options.budget, self.ridge.dictionary.size
-        last = min(first + n_distinct, budget or math.inf)
+    def require_room(self, work: Workload) -> float:
+        """Refuse work that is past the limits. Returns the nominal nanoseconds for a step."""
+        n, budget, first = work.n, self.options.budget, self.ridge.dictionary.size
+        last = int(min(first + min(n, work.distinct), budget or math.inf))
         typical = last if first + n > 2 * last else (first + 2 * last) / 3
         passes = 1 + typical / 3 / forgetting_period(self.options.forget)
-        request = f"Learning {n:,} samples on {last:,} centres"
+        request = f"{work} on {last:,} centres"
         way_out = "Lower the budget" if budget else "Set a budget"
-        require_memory(16 * last * (last + self.dim + 2 * self.n_outputs), request, way_out)
-        require_time(1e-9 * _STEP_COST * n * typical**2 * passes, request, way_out)
+        n_bytes, cost = 16 * last * (last + self.dim + 2 * self.n_outputs), _STEP_COST * typical**2
+        require_memory(work.at_once * n_bytes, request, way_out)
+        require_time(1e-9 * work.n_runs * n * cost * passes, request, way_out)
+        return cost * passes
 
     def get_state(self) -> dict[str, Any]:
         shapes = {"dim": self.dim, "output_shape": list(self.output_shape)}

@@ -104,6 +104,18 @@ class StoredLearner(StoredModel):
         return {"kernel": kernel_from(record["kernel"])} | others
 
 
+def stored_options(stored: StoredModel) -> Any:
+    return stored._options
+
+
+def holding(kind: type[StoredModel], model: Any) -> Any:
+    """A new public object around a model that nothing else uses."""
+    stored = kind.__new__(kind)
+    StoredModel.__init__(stored, model.options)
+    stored._model = model
+    return stored
+
+
 def document_of(stored: StoredModel) -> dict[str, Any]:
     """What `save` writes."""
     with stored._lock:

@@ -46,22 +46,25 @@ def write(path: PathLike, kind: str, document: Mapping[str, Any]) -> None:
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[dict[str, Any]]:
     """Yield the document in `path`. Any error in the block is reported as a damaged file."""
-    with open(path, "rb") as file:
-        try:
-            yield _document(file, path)
-        except Invalid as error:
-            raise ValueError(f"cannot load {path}: {error}") from None
-        except MemoryError:
-            raise
-        # The readers of zip, npy and JSON, and the checks of each object, raise a dozen kinds.
-        except Exception as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise ValueError(
-                f"cannot load {path}: it is damaged or inconsistent: {cause}"
-            ) from None
+    with open(path, "rb") as file, blaming(path):
+        yield document_in(file, path)
 
 
-def _document(file: IO[bytes], path: PathLike) -> dict[str, Any]:
+@contextlib.contextmanager
+def blaming(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise ValueError(f"cannot load {path}: {error}") from None
+    except MemoryError:
+        raise
+    # The readers of zip, npy and JSON, and the checks of each object, raise a dozen kinds.
+    except Exception as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"cannot load {path}: it is damaged or inconsistent: {cause}") from None
+
+
+def document_in(file: IO[bytes], path: PathLike) -> dict[str, Any]:
     if file.read(4) != b"PK\x03\x04":
         raise Invalid("it is not a mixfast file, which is an .npz archive")
     if not zipfile.is_zipfile(file):

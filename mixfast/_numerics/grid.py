@@ -1,4 +1,4 @@
-"""A quadrature rule on a tensor grid."""
+"""Quadrature rules: on a tensor grid, and on scattered points."""
 
 import functools
 from collections.abc import Sequence
@@ -35,6 +35,17 @@ class Grid:
     def norm(self, values: Floats) -> float:
         """The L2 norm of a function with these values at the points."""
         return weighted_norm(self.weights, values)
+
+
+class Cloud(Grid):
+    """(n, d) points of equal weight. It has no axes."""
+
+    def __init__(self, points: Floats) -> None:
+        self.axes, self.points = (), np.ascontiguousarray(points)
+        self.weights = np.full(len(points), 1 / len(points))
+
+    def clipped(self, low: Floats, high: Floats) -> "Cloud":
+        return Cloud(np.clip(self.points, low, high))
 
 
 def along_axes(matrices: list[Floats], tensor: Floats) -> Floats:

@@ -56,3 +56,12 @@ def stationary_law(irreducible: Floats) -> Floats:
         law[k] = law[k + 1 :] @ work[k + 1 :, k]
         law /= law.sum()
     return law
+
+
+def power(P: Floats, k: int) -> Floats:
+    """P^k. Rows are rescaled at each squaring, which would otherwise double their error."""
+    if k == 1:
+        return P
+    half = power(P, k // 2)
+    product = half @ half @ P if k % 2 else half @ half
+    return product / product.sum(axis=1, keepdims=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mixfast._engines.base import Engine
+from mixfast._engines.base import Evaluable
 from mixfast._engines.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -34,7 +34,7 @@ class Ruler:
         self._sampled = SampledRule(quadrature)
 
     def from_target(
-        self, engine: Engine, on_fine: Floats, on_coarse: Floats | None, pool: Pool
+        self, engine: Evaluable, on_fine: Floats, on_coarse: Floats | None, pool: Pool
     ) -> Estimate:
         """The distance from the target of the engine's function, given its values on the grids."""
         if on_coarse is None:
@@ -65,7 +65,7 @@ class Ruler:
         on_fine: float,
         on_coarse: float,
         reliable: bool,
-        engine: Engine,
+        engine: Evaluable,
         other: Callable[[int, Stage], Floats],
         cost_of_other: float,
         pool: Pool,
@@ -83,7 +83,7 @@ class Ruler:
             inside = np.clip(stage.points, self._space.low, self._space.high)
             return engine.predict(inside, pool) - other(number, stage)
 
-        sampled = self._sampled.norm(difference, engine.store.step_cost() + cost_of_other)
+        sampled = self._sampled.norm(difference, engine.value_cost() + cost_of_other)
         # A grid that sampling bears out is the more precise of the two.
         confirmed = max(gap, abs(on_fine - sampled.value)) <= sampled.uncertainty
         return Estimate(on_fine, sampled.uncertainty) if confirmed else sampled

@@ -73,8 +73,8 @@ class Minimiser:
 def minimiser(quadrature: Quadrature, lam: float, pool: Pool) -> Minimiser:
     space = quadrature.space
     engine = choose_engine(space)
-    fine = _solve(engine, lam, quadrature.fine, quadrature.fine_target, pool)
-    coarse = _solve(engine, lam, quadrature.coarse, quadrature.coarse_target, pool)
+    fine = solve_on(engine, lam, quadrature.fine, quadrature.fine_target, pool)
+    coarse = solve_on(engine, lam, quadrature.coarse, quadrature.coarse_target, pool)
     held = engine.holding(fine.grid, fine.coefficients)
     check = Check(
         coarse,
@@ -94,7 +94,7 @@ def minimiser(quadrature: Quadrature, lam: float, pool: Pool) -> Minimiser:
     return Minimiser(space, *fine, largest, max(unit * math.sqrt(abs(squared)), missed), check)
 
 
-def _solve(engine: Engine, lam: float, grid: Grid, target_values: Floats, pool: Pool) -> OnGrid:
+def solve_on(engine: Engine, lam: float, grid: Grid, target_values: Floats, pool: Pool) -> OnGrid:
     """With W the weights, solve the symmetric form of (K + lam / W) coefficients = target."""
     root, unit = np.sqrt(grid.weights), unit_of(target_values)
     right = root * (target_values / unit)

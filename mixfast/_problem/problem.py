@@ -1,23 +1,37 @@
-"""A regression problem whose inputs follow Markov chains."""
+"""A regression problem: where its inputs come from, its target and its noise."""
 
 import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from mixfast._chains.base import Chain, coordinate_of, require_own_draws
+from mixfast._chains.base import Chain, Feed, coordinate_of, require_own_draws
+from mixfast._chains.marginals import HoldsLaws
 from mixfast._kernels.base import terms_of
 from mixfast._kernels.custom import as_kernel
 from mixfast._lib.checks import LARGEST, Floats, real
+from mixfast._lib.overrides import require_not_overridden
 from mixfast._lib.threads import Pool
 from mixfast._pickle import PickledByPublicName
 from mixfast._problem.distance import DOUBTFUL, Ruler
+from mixfast._problem.held_out import sampled_minimiser
 from mixfast._problem.nystrom import Minimiser, minimiser
 from mixfast._problem.quadrature import Quadrature
 from mixfast._problem.regression import Regression
 from mixfast._problem.sampled import Estimate
 from mixfast._problem.solution import Solution, solution_from
+from mixfast._problem.spectrum import Spectrum, spectrum_of
+from mixfast._sources.autoregression import (
+    HELD_OUT,
+    Autoregression,
+    AutoregressionFeed,
+    is_driven_by,
+)
+from mixfast._sources.functions import InputFunction
+from mixfast._sources.noise import Disturbance, Noise, checked_law
+from mixfast._sources.process import Process, feed_of
 from mixfast.kernels import Kernel
 
 MOST_CHAINS = 3
@@ -26,20 +40,22 @@ SMOOTH_ACCURACY, ROUGH_ACCURACY = 1e-8, 1e-4
 
 
 @dataclasses.dataclass(frozen=True)
-class Problem(PickledByPublicName):
-    """A source of samples: y = target(x) + uniform(-noise, noise), where x follows a chain.
+class Problem(HoldsLaws, PickledByPublicName):
+    """A source of samples: y = target(x) + noise, where x follows a chain or a process.
 
     Parameters
     ----------
-    chain : CopulaChain or FiniteChain, or a list of up to three
+    chain : CopulaChain, FiniteChain or Process, or a list of up to three chains
         The chains of a list are independent coordinates. A FiniteChain's inputs are its `values`.
     target : callable
         The regression function f_rho. It maps n inputs to n values. The inputs are an array of
-        shape (n,) for a chain, and (n, d) for a list of d chains.
-    noise : float, default 0.0
-        The half-width of the noise.
+        shape (n,) in one dimension, and (n, d) for a list of d chains or in more dimensions.
+    noise : float, SciPy distribution or Noise, default 0.0
+        A number a stands for the uniform law on (-a, a). A distribution must have the mean 0.
     bound : float, optional
         sup |target|, if known. `certify` needs it for a proven bound.
+    autoregressive : bool, default False
+        Whether y is the chain's own next value. `Problem.autoregression` sets it.
 
     Examples
     --------
@@ -51,29 +67,69 @@ class Problem(PickledByPublicName):
     0.04
     """
 
-    chain: Chain | Sequence[Chain]
+    chain: Chain | Process | Sequence[Chain]
     target: Callable[[Floats], ArrayLike]
     _: dataclasses.KW_ONLY
-    noise: float = 0.0
+    noise: Any = 0.0
     bound: float | None = None
+    autoregressive: bool = dataclasses.field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.chain, list):
             vars(self)["chain"] = tuple(self.chain)
-        for chain in self._chains:
-            if not isinstance(chain, Chain):
-                raise TypeError(
-                    f"chain must be a chain such as CopulaChain(copula), or a list of them, "
-                    f"not {chain!r}"
-                )
-            _ = coordinate_of(chain).support  # A chain without one stationary law fails here.
-        if not 1 <= len(self._chains) <= MOST_CHAINS:
-            raise ValueError(f"a problem takes 1 to {MOST_CHAINS} chains, not {len(self._chains)}")
+        if not isinstance(self.chain, Process):
+            _check_chains(self.chain if isinstance(self.chain, tuple) else (self.chain,))
         if not callable(self.target):
             raise TypeError(f"target must be a function of an array, not {self.target!r}")
-        vars(self)["noise"] = real("noise", self.noise, 0, LARGEST)
+        if not isinstance(self.noise, Noise):
+            vars(self)["noise"] = checked_law(self.noise)
         if self.bound is not None:
             vars(self)["bound"] = real("bound", self.bound, 0, LARGEST)
+        if self.autoregressive and not (
+            isinstance(self.chain, Autoregression)
+            and is_driven_by(self.chain, self.target, self.noise)
+        ):
+            raise ValueError(
+                "the target and the noise of an autoregressive problem are those of its chain; "
+                "to change them, call Problem.autoregression again"
+            )
+
+    @classmethod
+    def autoregression(
+        cls, g: Any, noise: Any = 0.5, order: int = 1, *, thin: int = 1, held_out: int = HELD_OUT
+    ) -> "Problem":
+        """The problem of learning g from the process x' = g(x) + noise, where y is the next value.
+
+        Parameters
+        ----------
+        g : callable
+            It maps n inputs to n values. An input is the last `order` values, newest first, so the
+            array has the shape (n,) for order 1, and (n, order) otherwise. A ctypes function or a
+            numba cfunc will do too, as `double g(double)` or `double g(int order, double *x)`.
+        noise : float, SciPy distribution or Noise, default 0.5
+            As for the class.
+        order : int, default 1
+            From 1 to 1000.
+        thin : int, default 1
+            With k, only every k-th pair (x, y) is kept.
+        held_out : int, default 524288
+            The length of the stretch on which errors are measured.
+
+        Returns
+        -------
+        Problem
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import mixfast as mf
+        >>> problem = mf.Problem.autoregression(lambda x: 0.9 * np.sin(2 * x), noise=0.5)
+        >>> f = mf.KernelLearner(mf.kernels.RBF(0.5), gamma=0.05, lam=0, average=True)
+        >>> mf.simulate(problem, f, [10**5], rng=0).error_total.round(2)
+        array([[0.02]])
+        """
+        chain = Autoregression(g, noise, order, held_out=held_out).thin(thin)
+        return cls(chain, g, noise=noise, autoregressive=True)
 
     def solve(self, kernel: Kernel, lam: float) -> Solution:
         """Find f_lambda, the minimiser of E (f(x) - target(x))^2 + lam |f|_K^2.
@@ -93,11 +149,15 @@ class Problem(PickledByPublicName):
         RuntimeWarning
             If its estimated error passes 1e-8 of the target's size for RBF and polynomial
             kernels, or 1e-4 for the others. Also if `approximation_error` is uncertain by over 2%.
+            For a process, see the solution's `accuracy` instead.
         """
         kernel = as_kernel(kernel)
         if real("lam", lam, 0, 1e50) == 0:
             raise ValueError("f_lambda needs lam > 0: without regularisation there is no minimiser")
-        quadrature = regression_of(self).quadrature(kernel, float(lam))
+        regression = regression_of(self)
+        if regression.process:
+            return _solution_on_stretch(regression, kernel, float(lam))
+        quadrature = regression.quadrature(kernel, float(lam))
         with Pool(None) as pool:
             found = minimiser(quadrature, float(lam), pool)
             residual = _approximation_error(found, quadrature, pool)
@@ -121,9 +181,40 @@ class Problem(PickledByPublicName):
             )
         return solution_from(kernel, found, residual.value)
 
-    @property
-    def _chains(self) -> tuple[Chain, ...]:
-        return self.chain if isinstance(self.chain, tuple) else (self.chain,)
+    def spectrum(self, kernel: Kernel) -> Spectrum:
+        """The eigenvalues of the kernel's integral operator under the inputs' stationary law.
+
+        Parameters
+        ----------
+        kernel : Kernel or callable
+
+        Returns
+        -------
+        Spectrum
+        """
+        return spectrum_of(regression_of(self), as_kernel(kernel))
+
+
+def _check_chains(chains: tuple[Any, ...]) -> None:
+    for chain in chains:
+        if isinstance(chain, Process):
+            raise TypeError("a Process cannot be one of a list; let it make all the coordinates")
+        if not isinstance(chain, Chain):
+            raise TypeError(
+                "chain must be a chain such as CopulaChain(copula), a list of them, or a Process, "
+                f"not {chain!r}"
+            )
+        _ = coordinate_of(chain).support  # A chain without one stationary law fails here.
+    if not 1 <= len(chains) <= MOST_CHAINS:
+        raise ValueError(f"a problem takes 1 to {MOST_CHAINS} chains, not {len(chains)}")
+
+
+def _solution_on_stretch(regression: Regression, kernel: Kernel, lam: float) -> Solution:
+    held_out = regression.held_out
+    targets = regression.target_at(held_out.cloud.points)
+    with Pool(None) as pool:
+        sampled = sampled_minimiser(held_out, targets, regression.space(kernel), lam, pool)
+    return solution_from(kernel, sampled.found, held_out.norm(sampled.on_stretch - targets).value)
 
 
 def _approximation_error(found: Minimiser, quadrature: Quadrature, pool: Pool) -> Estimate:
@@ -134,9 +225,38 @@ def _approximation_error(found: Minimiser, quadrature: Quadrature, pool: Pool) -
     return ruler.from_target(found.engine_on_box(), found.values, found.check.fine_on_coarse, pool)
 
 
-def regression_of(problem: Problem) -> Regression:
-    for chain in problem._chains:
+def regression_of(problem: Problem, start: Any = None) -> Regression:
+    """`start` is the state before the first input: for a list of chains, one or one for each."""
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a Problem, not {problem!r}")
+    feeds, starts, target = _feeds(problem.chain), [start], problem.target
+    takes_rows = isinstance(problem.chain, tuple) or feeds[0].dim > 1
+    if isinstance(problem.chain, tuple):
+        starts = list(start) if hasattr(start, "__len__") else starts * len(feeds)
+        if len(starts) != len(feeds):
+            raise ValueError(f"start must have one state for each of the {len(feeds)} chains")
+    if problem.autoregressive and isinstance(feeds[0], AutoregressionFeed):
+        target = feeds[0].function
+    return Regression(
+        feeds,
+        tuple(feed.checked_start(each) for feed, each in zip(feeds, starts, strict=True)),
+        InputFunction(target, "target", takes_rows, problem.bound),
+        Disturbance.of(problem.noise, takes_rows),
+        problem.autoregressive,
+    )
+
+
+def plain_regression_of(problem: Problem, start: Any = None) -> Regression:
+    """For callers that find f_lambda themselves."""
+    regression = regression_of(problem, start)
+    require_not_overridden(problem, ["solve"], "Pass a plain Problem")
+    return regression
+
+
+def _feeds(given: Any) -> tuple[Feed, ...]:
+    if isinstance(given, Process):
+        return (feed_of(given),)
+    chains = given if isinstance(given, tuple) else (given,)
+    for chain in chains:
         require_own_draws(chain)
-    coordinates = tuple(map(coordinate_of, problem._chains))
-    takes_rows = isinstance(problem.chain, tuple)
-    return Regression(coordinates, problem.target, takes_rows, problem.noise, problem.bound)
+    return tuple(map(coordinate_of, chains))

@@ -91,10 +91,11 @@ class Quadrature:
 
 
 def quadrature_for(
-    chains: Sequence[Coordinate], target: Function, space: Space, lam: float
+    chains: Sequence[Coordinate], target: Function, space: Space, lam: float, most_nodes: int = 0
 ) -> Quadrature:
-    direct = choose_engine(space).quadratic
-    most = round((MOST_DIRECT_NODES if direct else MOST_NODES) ** (1 / len(chains)))
+    """By default there are as many nodes as the space's engine can afford."""
+    affordable = MOST_DIRECT_NODES if choose_engine(space).quadratic else MOST_NODES
+    most = round((most_nodes or affordable) ** (1 / len(chains)))
     # An error in the integrals reaches f_lambda multiplied by up to C_K^2 / lam.
     damping = float(np.clip(lam / space.c_k_squared, 1e-3, 1))
     rough = space.terms.rough_nodes > 0

@@ -1,80 +1,89 @@
-"""A problem as the rest of mixfast sees it: coordinates, a checked target, and integrals."""
+"""A problem as the rest of mixfast sees it: feeds of inputs, a checked target, and noise."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from mixfast._chains.base import Coordinate
+from mixfast._chains.base import Coordinate, Feed
 from mixfast._engines.space import Space
 from mixfast._kernels.base import terms_of
-from mixfast._lib.arrays import floats
 from mixfast._lib.checks import LARGEST, Floats
+from mixfast._problem.held_out import HeldOut
 from mixfast._problem.quadrature import Quadrature, quadrature_for
+from mixfast._sources.functions import InputFunction
+from mixfast._sources.noise import Disturbance
+from mixfast._sources.process import ProcessFeed
 from mixfast.kernels import Kernel
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Regression:
-    coordinates: tuple[Coordinate, ...]
-    target: Callable[[Floats], ArrayLike]
-    # Whether the target takes arrays of shape (n, d), and not (n,).
-    takes_rows: bool
-    noise: float
-    bound: float | None
+    """Its feeds are chains, whose stationary law is known, or else one process."""
+
+    feeds: tuple[Feed, ...]
+    # For each feed, its checked state before the first input, or None.
+    starts: tuple[Any, ...]
+    target_at: InputFunction
+    noise: Disturbance
+    # Whether y comes from the feed, as its column after the input.
+    autoregressive: bool
 
     @property
     def dim(self) -> int:
-        return len(self.coordinates)
+        return sum(feed.dim for feed in self.feeds)
 
     @property
-    def noise_variance(self) -> float:
-        return self.noise**2 / 3
+    def coordinates(self) -> tuple[Coordinate, ...]:
+        """The chains. A process has none."""
+        return tuple(feed for feed in self.feeds if isinstance(feed, Coordinate))
+
+    @property
+    def process(self) -> ProcessFeed | None:
+        return self.feeds[0] if isinstance(self.feeds[0], ProcessFeed) else None
+
+    @functools.cached_property
+    def held_out(self) -> HeldOut:
+        """What stands in for the stationary law of a process."""
+        assert self.process is not None
+        return HeldOut(self.process, self.starts[0])
+
+    @property
+    def bound(self) -> float | None:
+        return self.target_at.bound
 
     @property
     def distinct_inputs(self) -> float:
-        return math.prod(each.n_values for each in self.coordinates)
+        return math.prod(each.n_values for each in self.feeds)
 
     @property
     def sample_cost(self) -> float:
-        """Nominal nanoseconds to draw one input."""
-        return sum(each.draw_cost for each in self.coordinates)
+        """Nominal nanoseconds to draw one sample."""
+        return sum(each.draw_cost for each in self.feeds) + self.noise.draw_cost
 
     def box(self) -> tuple[Floats, Floats]:
-        """The supports. An infinite end is cut where a step passes it with probability 1e-16."""
-        ends = np.array([2.0**-53, 1 - 2.0**-53])
-        supports = np.array([each.support for each in self.coordinates])
-        cuts = np.array([each.quantile(ends) for each in self.coordinates])
-        low, high = np.clip(np.where(np.isfinite(supports), supports, cuts), -LARGEST, LARGEST).T
+        """The supports. An infinite end is cut where a step passes it with probability 1e-16.
+
+        For a process it is the range of the held-out stretch.
+        """
+        if self.process:
+            low, high = self.held_out.low, self.held_out.high
+        else:
+            ends = np.array([2.0**-53, 1 - 2.0**-53])
+            supports = np.array([each.support for each in self.coordinates])
+            cuts = np.array([each.quantile(ends) for each in self.coordinates])
+            low, high = np.where(np.isfinite(supports), supports, cuts).clip(-LARGEST, LARGEST).T
         # A chain with one value still needs a box around it.
         high = np.where(high > low, high, low + 1e-9 * (1 + np.abs(low)))
         return np.ascontiguousarray(low), np.ascontiguousarray(high)
 
-    def target_at(self, points: Floats) -> Floats:
-        """The checked target at (n, d) points."""
-        # The target gets a copy, since it may work in place.
-        x = points.copy() if self.takes_rows else points[:, 0].copy()
-        values = floats("the target's result", self.target(x))
-        if values.shape not in ((len(x),), (len(x), 1)):
-            raise ValueError(
-                f"target must return one value for each input: given shape {x.shape}, "
-                f"it returned shape {values.shape}"
-            )
-        values = values.reshape(-1)
-        limit = LARGEST if self.bound is None else self.bound * (1 + 1e-12)
-        if not (values.min() >= -limit and values.max() <= limit):
-            row = np.argmin(np.abs(values) <= limit)
-            rule = "finite and within 1e100" if self.bound is None else f"within bound={self.bound}"
-            raise ValueError(f"target is {values[row]} at x = {points[row]}, but must be {rule}")
-        return values
-
     def quadrature(self, kernel: Kernel, lam: float) -> Quadrature:
         """Rules for the target and the functions of this kernel, fine enough to find f_lambda."""
-        return quadrature_for(self.coordinates, self.target_at, self._space(kernel), lam)
+        return quadrature_for(self.coordinates, self.target_at, self.space(kernel), lam)
 
-    def _space(self, kernel: Kernel) -> Space:
+    def space(self, kernel: Kernel) -> Space:
         terms = terms_of(kernel)
         if terms.dim not in (None, self.dim):
             raise ValueError(

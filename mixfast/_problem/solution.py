@@ -11,7 +11,7 @@ from mixfast._kernels.base import terms_of
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
-from mixfast._numerics.grid import Axis, Grid
+from mixfast._numerics.grid import Axis, Cloud, Grid
 from mixfast._pickle import PickledByPublicName
 from mixfast._problem.nystrom import Minimiser
 from mixfast.kernels import Kernel
@@ -29,7 +29,8 @@ class Solution(PickledByPublicName):
     approximation_error : float
         The distance of f_lambda from the target, in L2 of the stationary law.
     accuracy : float
-        An estimate of the largest error in `predict`, from a coarser quadrature rule.
+        An estimate of the largest error in `predict`, from a coarser quadrature rule. For a
+        process it is the largest standard error that the held-out stretch leaves.
 
     Examples
     --------
@@ -89,6 +90,7 @@ class Solution(PickledByPublicName):
             "kernel": self._kernel,
             "box": (space.low, space.high),
             "c_k_squared": space.c_k_squared,
+            "points": None if minimiser.grid.axes else minimiser.grid.points,
             "axes": [tuple(axis) for axis in minimiser.grid.axes],
             **{name: getattr(minimiser, name) for name in _PLAIN_FIELDS},
             "approximation_error": self.approximation_error,
@@ -97,7 +99,8 @@ class Solution(PickledByPublicName):
     def __setstate__(self, state: dict[str, Any]) -> None:
         low, high = state["box"]
         space = Space(terms_of(state["kernel"]), low, high, True, state["c_k_squared"])
-        grid = Grid([Axis(*axis) for axis in state["axes"]])
+        axes = [Axis(*axis) for axis in state["axes"]]
+        grid = Grid(axes) if axes else Cloud(state["points"])
         minimiser = Minimiser(space, grid, *(state[name] for name in _PLAIN_FIELDS))
         # Release 0.1.0 always took this figure from the grid.
         on_grid = grid.norm(minimiser.values - minimiser.target_values)

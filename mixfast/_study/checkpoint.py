@@ -7,13 +7,16 @@ import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mixfast._lib import archive as _archive
 from mixfast._lib.archive import require
-from mixfast._lib.checks import Floats, count
+from mixfast._lib.checks import count
 from mixfast._study.fingerprint import difference
-from mixfast._study.run import Run, RunInputs, errors_from
+from mixfast._study.run import Progress, Run, RunInputs
 
 SETTINGS = "settings.npz"
 
@@ -63,32 +66,50 @@ def _claimed_among_processes(path: Path) -> Iterator[None]:
         yield
 
 
+class Extent(NamedTuple):
+    """How much a call asks for. `t` rises."""
+
+    t: NDArray[np.int64]
+    n_runs: int
+
+    def short_of(self, first: "Extent") -> str:
+        if self.t[-1] < first.t[-1]:
+            return f"the last t was {first.t[-1]}, and is now {self.t[-1]}"
+        if self.n_runs < first.n_runs:
+            return f"n_runs was {first.n_runs}, and is now {self.n_runs}"
+        is_other = self.t[-1] == first.t[-1] and not np.array_equal(self.t, first.t)
+        return "t has other values" if is_other else ""
+
+
 class Store:
     """The files of one simulation's checkpoint. A folder with other settings is refused.
 
-    If the folder already has a seed, the attributes `seed` and `entropy` are the stored ones. A
-    different seed is refused only if `seeded`, that is, if the user chose it.
+    The first call fixes the settings. A later one may ask for more runs, or a larger last t. If the
+    folder already has a seed, the attributes `seed` and `entropy` are the stored ones. A different
+    seed is refused only if `seeded`, that is, if the user chose it.
     """
 
     def __init__(
         self,
         folder: Path,
         settings: dict[str, Any],
+        extent: Extent,
         seed: int | None,
         entropy: list[int],
         seeded: bool,
     ) -> None:
-        self._folder, path = folder, folder / SETTINGS
+        self._folder, self._t, path = folder, extent.t, folder / SETTINGS
         folder.mkdir(exist_ok=True)
         for name in ("run-*", SETTINGS):
             for leftover in folder.glob(f".{name}.*.partial"):
                 leftover.unlink()
         if not path.exists():
             document = {"seed": seed, "entropy": entropy, "token": secrets.token_hex(8)}
-            _archive.write(path, "checkpoint", document | {"settings": settings})
+            _archive.write(path, "checkpoint", document | {"settings": settings | extent._asdict()})
         with _archive.reading(path) as stored:
             require(stored["kind"] == "checkpoint", "the settings of a checkpoint")
-            changed = difference(stored["settings"], settings)
+            self._first = Extent(stored["settings"]["t"], stored["settings"]["n_runs"])
+            changed = difference(stored["settings"], settings) or extent.short_of(self._first)
             self.entropy = [count("entropy", each, 0, 2**63) for each in stored["entropy"]]
             self.seed, self._token = stored["seed"], stored["token"]
         if seeded and self.entropy != entropy and not changed:
@@ -97,27 +118,37 @@ class Store:
                 f"the seed was {self.seed}, and is now {seed}" if known else "the seed differs"
             )
         if changed:
-            raise ValueError(
-                f"the checkpoint {folder} is from different settings: {changed}. Repeat those, or "
-                "use another folder"
-            )
+            raise self._refusal(changed)
 
-    def finished(self, inputs: RunInputs, index: int) -> Floats | None:
-        """The errors of a run, or None if it has not finished."""
+    def progress(self, index: int) -> Progress:
+        """What is stored of a run. One that has gone past a wanted t unmeasured is refused."""
         with self._reading(index) as stored:
-            if stored is None or "model" in stored:
-                return None
-            return errors_from(stored, inputs)
+            found = Progress({}) if stored is None else Progress.from_record(stored, self._first.t)
+        for t in self._t[self._t <= found.n_seen].tolist():
+            if t not in found.measured:
+                raise self._refusal(f"t has other values, and run {index} went past t = {t:,}")
+        return found
 
-    def resumed(self, inputs: RunInputs, index: int) -> Run:
-        """A run at its last saved step, or at its start."""
-        with self._reading(index) as stored:
-            if stored is not None:
-                return Run(inputs, index, stored)
-        return Run(inputs, index)
+    def resumed(self, inputs: RunInputs, index: int) -> tuple[Run, Progress | None]:
+        """A run at its last saved step, and what is stored of it.
 
-    def save(self, index: int, state: dict[str, Any]) -> None:
-        _archive.write(self._path(index), "run", {"token": self._token, "run": index, **state})
+        One that was extended beyond the wanted end starts again, with None for what is stored.
+        """
+        found = self.progress(index)
+        if found.n_seen > inputs.n_steps:
+            return Run(inputs, index), None
+        with self._blaming(index):
+            return Run(inputs, index, found), found
+
+    def save(self, index: int, progress: Progress) -> None:
+        mark = {"token": self._token, "run": index}
+        _archive.write(self._path(index), "run", mark | progress.record())
+
+    def _refusal(self, changed: str) -> ValueError:
+        return ValueError(
+            f"the checkpoint {self._folder} is from different settings: {changed}. Repeat those, "
+            "or use another folder"
+        )
 
     def _path(self, index: int) -> Path:
         return self._folder / f"run-{index:06}.npz"
@@ -127,10 +158,16 @@ class Store:
         if not self._path(index).exists():
             yield None
             return
+        with open(path := self._path(index), "rb") as file, self._blaming(index):
+            stored = _archive.document_in(file, path)
+            mark = stored["kind"], stored["token"], stored["run"]
+            require(mark == ("run", self._token, index), "this run of this checkpoint")
+            yield stored
+
+    @contextlib.contextmanager
+    def _blaming(self, index: int) -> Iterator[None]:
         try:
-            with _archive.reading(self._path(index)) as stored:
-                mark = stored["kind"], stored["token"], stored["run"]
-                require(mark == ("run", self._token, index), "this run of this checkpoint")
-                yield stored
+            with _archive.blaming(self._path(index)):
+                yield
         except ValueError as error:
             raise ValueError(f"{error}. Delete it to do that run again") from None

@@ -1,14 +1,15 @@
 """One run's samples, in blocks. Each can be drawn again from the saved state of its generators."""
 
 import contextlib
+import math
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixfast._chains.base import Stream
-from mixfast._lib.checks import Floats
-from mixfast._lib.threads import Pool
+from mixfast._chains.base import NOT_STORED, Stream, drawn, first_column
+from mixfast._lib.checks import Floats, count
+from mixfast._lib.threads import Pool, Stopped
 from mixfast._problem.regression import Regression
 
 # Blocks double from the first size to the last. They end at fixed steps, so a run's data do not
@@ -19,7 +20,10 @@ FIRST_BLOCK, LAST_BLOCK = 2**10, 2**16
 class Block(NamedTuple):
     x: Floats
     y: Floats
-    # The samples before it, and the state of each generator and chain. These are JSON values.
+    # The samples before it.
+    position: int
+    # JSON values from which it can be drawn again: a position, and the state of each generator and
+    # stream there.
     origin: dict[str, Any]
 
 
@@ -27,57 +31,79 @@ class Source:
     def __init__(
         self, regression: Regression, entropy: list[int], run: int, n_samples: int
     ) -> None:
-        seeds = np.random.SeedSequence(entropy, spawn_key=(run,)).spawn(1 + regression.dim)
+        seeds = np.random.SeedSequence(entropy, spawn_key=(run,)).spawn(1 + len(regression.feeds))
         self._generators = [np.random.Generator(np.random.PCG64(seed)) for seed in seeds]
-        sources = zip(regression.coordinates, self._generators[1:], strict=True)
-        self._streams = [coordinate.stream(rng) for coordinate, rng in sources]
+        feeds = zip(regression.feeds, self._generators[1:], regression.starts, strict=True)
+        self._streams = [feed.stream(rng, start) for feed, rng, start in feeds]
+        self._noise = regression.noise.stream(self._generators[0])
         self._regression, self._run, self.position, self.n_samples = regression, run, 0, n_samples
         # Drawing is given up once this pool is stopped.
         self.pool = Pool(1)
 
     def rewind_to(self, origin: dict[str, Any]) -> None:
-        self.position = origin["position"]
+        """If a stream's state could not be stored, the source stays at its start."""
+        # Format version 1 stored no noise.
+        snapshots = [*origin["chains"], origin.get("noise")]
+        if NOT_STORED in snapshots:
+            return
+        self.position = count("position", origin["position"])
         for generator, state in zip(self._generators, origin["generators"], strict=True):
             generator.bit_generator.state = state
-        for stream, state in zip(self._streams, origin["chains"], strict=True):
+        for stream, state in zip([*self._streams, self._noise], snapshots, strict=True):
             stream.restore(state)
 
     def next_block(self) -> Block:
+        position, regression = self.position, self._regression
         origin = {
-            "position": self.position,
+            "position": position,
             "generators": [each.bit_generator.state for each in self._generators],
             "chains": [each.snapshot() for each in self._streams],
+            "noise": self._noise.snapshot(),
         }
-        size, noise = block_size(self.position), self._regression.noise
-        columns = [self._states(stream, size) for stream in self._streams]
-        x = columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
+        columns = [self._draw(stream) for stream in self._streams]
+        table = (
+            columns[0].reshape(len(columns[0]), -1)
+            if len(columns) == 1
+            else np.column_stack(columns)
+        )
+        x = np.ascontiguousarray(table[:, : regression.dim])
+        if regression.autoregressive:
+            y = np.ascontiguousarray(table[:, -1])
+        else:
+            y = self._values(regression.target_at, x)
+            if not (noise := regression.noise).is_zero:
+                draws = first_column(self._draw(self._noise))
+                factor = self._values(noise.scale, x) if noise.scale else noise.constant
+                y = y + (draws if noise.noise.scale is None else factor * draws)
+        self.position += block_size(position)
+        return Block(x, y, position, origin)
+
+    def _draw(self, stream: Stream) -> Floats:
+        """A block of a stream, cut off after the last sample of the run."""
+        size = block_size(self.position)
         try:
-            y = self._regression.target_at(x)
+            return drawn(stream, size, self.n_samples - self.position, self.pool)
+        except (MemoryError, Stopped, Warning):
+            raise
+        except Exception as error:
+            where = (
+                f"in run {self._run}, among steps {self.position + 1:,} to {self.position + size:,}"
+            )
+            raise ValueError(f"{where}: {_cause(error)}") from error
+
+    def _values(self, function: Any, x: Floats) -> Floats:
+        try:
+            return function(x)
         except MemoryError:
             raise
         except Exception as error:
-            cause = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
-            where = f"in run {self._run} at {self._failing_step(x)}"
-            raise ValueError(f"the target failed {where}: {cause}") from error
-        if noise:
-            y = y + self._generators[0].uniform(-noise, noise, len(y))
-        self.position += size
-        return Block(x, y, origin)
+            where = f"in run {self._run} at {self._failing_step(function, x)}"
+            raise ValueError(f"the {function.name} failed {where}: {_cause(error)}") from error
 
-    def _states(self, stream: Stream, size: int) -> Floats:
-        """A block of a chain, cut off after the last sample of the run."""
-        pieces, wanted = [], self.n_samples - self.position
-        for piece in stream.pieces(size):
-            self.pool.check_running()
-            pieces.append(piece[:wanted])
-            if (wanted := wanted - len(piece)) <= 0:
-                break
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-
-    def _failing_step(self, x: Floats) -> str:
+    def _failing_step(self, function: Any, x: Floats) -> str:
         def fails(rows: Floats) -> bool:
             with contextlib.suppress(Exception):
-                self._regression.target_at(rows)
+                function(rows)
                 return False
             return True
 
@@ -90,8 +116,17 @@ class Source:
         return f"a step from {self.position + 1:,} to {self.position + len(x):,}"
 
 
+def _cause(error: Exception) -> str:
+    return str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
+
+
 def block_size(position: int) -> int:
     return min(position + FIRST_BLOCK, LAST_BLOCK)
+
+
+def samples_to_draw(n_steps: int, replay: int) -> int:
+    """The last buffer is drawn whole, so that the order of learning does not depend on t."""
+    return replay * math.ceil(n_steps / replay) if replay > 1 else n_steps
 
 
 def blocks(source: Source, pool: Pool, *, ahead: bool) -> Generator[Block, None, None]:
@@ -113,3 +148,21 @@ def blocks(source: Source, pool: Pool, *, ahead: bool) -> Generator[Block, None,
             yield block
         finally:
             source.pool.stop()
+
+
+def replayed(in_order: Generator[Block, None, None], size: int) -> Generator[Block, None, None]:
+    """The same samples in buffers of `size`, each of them newest first."""
+    waiting: list[Block] = []
+    with contextlib.closing(in_order):
+        for block in in_order:
+            waiting.append(block)
+            first = waiting[0]
+            start = first.position + -first.position % size
+            stop = (block.position + len(block.y)) // size * size
+            if stop <= start:
+                continue
+            order = np.arange(start, stop).reshape(-1, size)[:, ::-1].ravel() - first.position
+            x, y = (np.concatenate(parts) for parts in zip(*(b[:2] for b in waiting), strict=True))
+            yield Block(x[order], y[order], start, first.origin)
+            rest = slice(stop - block.position, None)
+            waiting = [Block(block.x[rest], block.y[rest], stop, block.origin)]

@@ -9,12 +9,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, as_completed
 from typing import Any
 
-from mixfast._lib.checks import Floats
 from mixfast._lib.progress import progress_bar
 from mixfast._lib.threads import Pool
 from mixfast._lib.version import __version__
 from mixfast._study.dask_executor import DaskExecutor
-from mixfast._study.run import Run, RunInputs
+from mixfast._study.run import Outcome, Progress, Run, RunInputs
 from mixfast._study.study import Study, require_time_for
 
 Task = tuple[Study, int]
@@ -50,10 +49,9 @@ def execute(studies: Sequence[Study], pool: Pool, executor: Any, progress: bool)
 
         def run(task: Task) -> None:
             study, index = task
-            store = study.store
-            started = store.resumed(study.inputs, index) if store else Run(study.inputs, index)
+            started = Run(study.inputs, index) if study.store is None else study.resumed(index)[0]
             advance(started.n_seen)
-            save = functools.partial(store.save, index) if store else None
+            save = functools.partial(study.save, index) if study.store else None
             # A lone run has the threads to itself.
             own = pool if len(tasks) == 1 else pool.single()
             study.record(index, started.finish(own, advance, save))
@@ -67,7 +65,8 @@ def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None
     _CALLERS[caller] = pool = Pool(1)
     try:
         for study, index in tasks:
-            future = executor.submit(work, __version__, parcels[study], index, caller)
+            earlier = study.resumed(index)[1] if study.store else None
+            future = executor.submit(work, __version__, parcels[study], index, caller, earlier)
             waiting[future] = study, index
         for future in as_completed(list(waiting)):
             study, index = waiting.pop(future)
@@ -85,7 +84,7 @@ def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None
     del _CALLERS[caller]
 
 
-def _save_started_runs(waiting: dict[Future[Floats], Task], executor: Any) -> None:
+def _save_started_runs(waiting: dict[Future[Outcome], Task], executor: Any) -> None:
     """After a failure, cancel the runs that have not started, and await and save the others."""
     on_workers = executor.started() if isinstance(executor, DaskExecutor) else set()
     started = [future for future in waiting if future in on_workers or not future.cancel()]
@@ -106,8 +105,8 @@ def _parcel(inputs: RunInputs) -> bytes:
         raise ValueError(f"the problem or the kernel cannot be sent to workers: {error}") from error
 
 
-def work(version: str, parcel: bytes, index: int, caller: str) -> Floats:
-    """Do one run on a worker, and return its errors."""
+def work(version: str, parcel: bytes, index: int, caller: str, earlier: Progress | None) -> Outcome:
+    """Do one run on a worker, or the rest of one."""
     if version != __version__:
         raise ValueError(f"a worker has mixfast {__version__}, but the caller has {version}")
-    return Run(pickle.loads(parcel), index).finish(_CALLERS.get(caller) or Pool(1))
+    return Run(pickle.loads(parcel), index, earlier).finish(_CALLERS.get(caller) or Pool(1))

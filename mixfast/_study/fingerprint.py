@@ -1,57 +1,83 @@
 """What a checkpoint compares, to tell one simulation from another.
 
-Options are compared as they are, and a user's functions by their values at fixed points.
+Options are compared as they are, and a user's functions by their values at fixed points. A setting
+that a checkpoint lacks counts as None, so a new one must be None by default.
 """
 
 from typing import Any
 
 import numpy as np
 
-from mixfast._experiment.experiment import Experiment
-from mixfast._learner.options import OPTION_NAMES
-from mixfast._lib.threads import Pool
+from mixfast._chains.base import drawn
+from mixfast._experiment.trainee import Trainee
+from mixfast._lib.checks import Floats
+from mixfast._lib.describing import plain
+from mixfast._problem.regression import Regression
+from mixfast._sources.noise import Disturbance
 
 PROBES = 1024
 _TAILS = 2.0 ** -np.arange(10, 31)
-# The other two are compared once they are resolved, as the domain and the engine.
-_COMPARED_AS_GIVEN = [name for name in OPTION_NAMES if name not in ("domain", "method")]
 
 
-def fingerprint(experiment: Experiment) -> dict[str, Any]:
+def fingerprint(regression: Regression, trainee: Trainee, replay: int) -> dict[str, Any]:
     """Values are text, numbers and None, to be compared exactly, or arrays, to rounding."""
-    regression, options, engine = experiment.regression, experiment.options, experiment.start.engine
-    coordinates, space = regression.coordinates, engine.space
+    x, of_inputs = _of_process(regression) if regression.process else _of_chains(regression)
+    space = trainee.space(regression)
+    inside = np.clip(x, space.low, space.high)
+    few, is_built_in = inside[:16], space.terms.vectorised
+    of_learner = trainee.marks(inside)
+    return {
+        "the chain": " x ".join(each.name for each in regression.feeds),
+        "the start": _of_starts(regression.starts),
+        **of_inputs,
+        "the target": regression.target_at(x),
+        "autoregressive": regression.autoregressive or None,
+        **_of_noise(regression.noise, x),
+        "replay": replay if replay > 1 else None,
+        "the kernel": repr(trainee.options.kernel) if is_built_in else space.terms.gram(few, few),
+        **{k: v if isinstance(v, np.ndarray) else plain(v) for k, v in of_learner.items()},
+        "the engine": trainee.method,
+    }
+
+
+def _of_chains(regression: Regression) -> tuple[Floats, dict[str, Any]]:
+    coordinates = regression.coordinates
     # Multiples of irrational numbers fill the cube, and never change with a library's version.
     turns = np.sqrt([2, 3, 5])[: regression.dim]
     levels = np.modf(np.arange(1.0, PROBES + 1)[:, None] * turns)[0]
     x = np.column_stack([c.quantile(u) for c, u in zip(coordinates, levels.T, strict=True)])
-    inside = np.clip(x, space.low, space.high)
-    with Pool(1) as pool:
-        initial = engine.predict(inside, pool)
-    few = inside[:16]
     tails = np.concatenate([_TAILS, 1 - _TAILS])
-    return {
-        "the chain": " x ".join(each.name for each in coordinates),
+    return x, {
         "the chain's marginal": x,
         "the tail of the chain's marginal": np.array([c.quantile(tails) for c in coordinates]),
         "the copula": np.concatenate([c.identifying_values(levels[:64, 0]) for c in coordinates]),
-        "the target": regression.target_at(x),
-        "noise": regression.noise,
-        "the kernel": repr(options.kernel)
-        if space.terms.vectorised
-        else space.terms.gram(few, few),
-        **{name: getattr(options, name) for name in _COMPARED_AS_GIVEN},
-        "C_K": np.array([space.c_k_squared]),
-        "the domain": np.array([space.low, space.high]),
-        "the engine": engine.name,
-        "the initial function": initial,
+    }
+
+
+def _of_process(regression: Regression) -> tuple[Floats, dict[str, Any]]:
+    assert regression.process is not None
+    path, points = regression.process.probes(regression.starts[0]), regression.held_out.cloud.points
+    return points[:: len(points) // PROBES], {"the process": path}
+
+
+def _of_starts(starts: tuple[Any, ...]) -> str | None:
+    return None if all(each is None for each in starts) else str(plain(starts))
+
+
+def _of_noise(noise: Disturbance, x: Floats) -> dict[str, Any]:
+    if noise.half_width is not None:
+        return {"noise": noise.half_width}
+    return {
+        "noise": noise.feed.name if noise.feed else "from a law",
+        "the noise's law": drawn(noise.stream(np.random.default_rng(0)), PROBES, 16),
+        "the noise's scale": np.atleast_1d(noise.factor(x)),
     }
 
 
 def difference(stored: dict[str, Any], current: dict[str, Any]) -> str:
     for name, now in current.items():
         # Release 0.1.0 stored no tails.
-        then = stored.get(name, now) if name.startswith("the tail") else stored[name]
+        then = stored.get(name, now if name.startswith("the tail") else None)
         if not (isinstance(now, np.ndarray) or isinstance(then, np.ndarray)):
             if then != now:
                 return f"{name} was {then}, and is now {now}"

@@ -4,22 +4,24 @@ import contextlib
 import dataclasses
 import time
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfast._experiment.trainee import Trainee
 from mixfast._experiment.yardstick import Yardstick
-from mixfast._learner.model import Model
-from mixfast._learner.options import Options
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats, count
 from mixfast._lib.threads import Pool
 from mixfast._problem.regression import Regression
-from mixfast._study.data import Source, block_size, blocks
+from mixfast._study.data import Block, Source, blocks, replayed, samples_to_draw
 
 # A run is saved this often, unless saving would then take more than a twentieth of the time.
 SAVE_SECONDS = 2.0
+# Learning always pauses at multiples of this. So a run that goes on from one has the bits of a run
+# that never stopped, which is not true of an arbitrary last step.
+PAUSE = 256
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,58 +29,92 @@ class RunInputs:
     """All that a worker needs for a run. It has f_lambda, as solving again could change bits."""
 
     regression: Regression
-    options: Options
+    kind: type[Trainee]
+    options: Any
     start: dict[str, Any]
     yardstick: Yardstick
     rising_t: NDArray[np.int64]
     entropy: list[int]
+    # The length of a buffer; 1 learns in order.
+    replay: int
+    # Whether the last model is wanted, and whether a record is, for a checkpoint.
+    keeps: bool
+    records: bool
+    # What a message about a run starts with.
+    prefix: str
 
     @property
     def n_steps(self) -> int:
         return int(self.rising_t[-1]) - 1
 
 
-def record_of(errors: Floats) -> dict[str, Any]:
-    return {"errors": errors[0], "uncertainties": errors[1]}
+class Progress(NamedTuple):
+    """How far a run has come. Without a model, it can only start again."""
+
+    # For each t so far, what `Yardstick.errors` gave.
+    measured: dict[int, Floats]
+    n_seen: int = 0
+    model: dict[str, Any] | None = None
+    origin: dict[str, Any] | None = None
+
+    def errors_at(self, times: NDArray[np.int64]) -> Floats:
+        """In the shape (2, 3, len(times))."""
+        return np.stack([self.measured[t] for t in times.tolist()], axis=-1)
+
+    def record(self) -> dict[str, Any]:
+        times = np.array(sorted(self.measured), np.int64)
+        errors = self.errors_at(times) if len(times) else np.empty((2, 3, 0))
+        record = {"t": times, "errors": errors[0], "uncertainties": errors[1]}
+        return record | ({"model": self.model, "origin": self.origin} if self.model else {})
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], first_t: NDArray[np.int64]) -> "Progress":
+        """Format version 1 has errors for all of the checkpoint's `first_t`, measured or not."""
+        times, model = record.get("t", first_t), record.get("model")
+        require_array(times, "t", (None,), np.int64)
+        errors = record["errors"], record.get("uncertainties", np.zeros((3, len(times))))
+        for name, values in zip(("errors", "uncertainties"), errors, strict=True):
+            require_array(values, name, (3, len(times)))
+        measured = dict(zip(times.tolist(), np.array(errors).transpose(2, 0, 1), strict=True))
+        if model is None:
+            return cls(measured)
+        n_seen = count("n_seen", model.get("engine", model)["n_seen"])
+        require(count("position", record["origin"]["position"]) <= n_seen, "data before the model")
+        if "t" not in record:
+            measured = {t: each for t, each in measured.items() if t <= n_seen}
+        return cls(measured, n_seen, model, record["origin"])
 
 
-def errors_from(stored: dict[str, Any], inputs: RunInputs) -> Floats:
-    """The inverse of `record_of`. Release 0.1.0 stored no uncertainties."""
-    shape = 3, len(inputs.rising_t)
-    uncertainties = stored.get("uncertainties", np.zeros(shape))
-    require_array(stored["errors"], "errors", shape)
-    require_array(uncertainties, "uncertainties", shape)
-    return np.array([stored["errors"], uncertainties])
+class Outcome(NamedTuple):
+    """A finished run. `progress` has a model if it is to be recorded, a little before the end."""
+
+    progress: Progress
+    last_model: dict[str, Any] | None
 
 
 class Run:
-    """`errors` has the shape (2, 3, m): for each of m times, what `Yardstick.errors` gives."""
-
-    def __init__(self, inputs: RunInputs, index: int, stored: dict[str, Any] | None = None) -> None:
-        self._inputs, self._source = (
-            inputs,
-            Source(inputs.regression, inputs.entropy, index, inputs.n_steps),
-        )
-        self._model = Model.from_state(inputs.options, stored["model"] if stored else inputs.start)
-        self.errors = np.zeros((2, 3, len(inputs.rising_t)))
-        self._origin: dict[str, Any] | None = None
-        if stored:
-            self.errors, self._origin = errors_from(stored, inputs), stored["origin"]
-            position = count("position", stored["origin"]["position"])
-            reach = min(position + block_size(position), inputs.n_steps)
-            require(position <= self.n_seen <= reach, "the model to be within its block of data")
-            self._source.rewind_to(stored["origin"])
+    def __init__(self, inputs: RunInputs, index: int, earlier: Progress | None = None) -> None:
+        earlier = earlier or Progress({})
+        self._inputs, self._index = inputs, index
+        n_samples = samples_to_draw(inputs.n_steps, inputs.replay)
+        self._source = Source(inputs.regression, inputs.entropy, index, n_samples)
+        self._trainee = inputs.kind.from_state(inputs.options, earlier.model or inputs.start)
+        self._measured, self._origin = dict(earlier.measured), earlier.origin
+        self._at_last_pause: Progress | None = None
+        self._checked_position = -1
+        if earlier.origin:
+            self._source.rewind_to(earlier.origin)
 
     @property
     def n_seen(self) -> int:
-        return self._model.n_seen
+        return self._trainee.n_seen
 
     def finish(
         self,
         pool: Pool,
         advance: Callable[[int], None] = lambda steps: None,
-        save: Callable[[dict[str, Any]], None] | None = None,
-    ) -> Floats:
+        save: Callable[[Progress], None] | None = None,
+    ) -> Outcome:
         """Run to the end. On an error or Ctrl-C, the run is saved before that is raised."""
         due = time.monotonic() + SAVE_SECONDS
         try:
@@ -86,37 +122,53 @@ class Run:
                 for steps in slices:
                     advance(steps)
                     if save and (start := time.monotonic()) > due:
-                        save(self._state())
+                        save(self._progress())
                         due = start + max(SAVE_SECONDS, 20 * (time.monotonic() - start))
-        except BaseException:
+        except BaseException as error:
             if save and self._origin is not None:
                 with contextlib.suppress(OSError, MemoryError):
-                    save(self._state())
+                    save(self._progress())
+            if type(error) is ValueError and self._inputs.prefix:
+                raise ValueError(f"{self._inputs.prefix}{error}") from error
             raise
-        return self.errors
+        last_model = self._trainee.get_state() if self._inputs.keeps else None
+        return Outcome(self._at_last_pause or Progress(self._measured), last_model)
 
-    def _state(self) -> dict[str, Any]:
-        return record_of(self.errors) | {"model": self._model.get_state(), "origin": self._origin}
+    def _progress(self) -> Progress:
+        if self._at_last_pause:
+            return self._at_last_pause
+        if self._origin is None:
+            return Progress(self._measured)
+        return Progress(self._measured, self.n_seen, self._trainee.get_state(), self._origin)
 
     def _slices(self, pool: Pool) -> Generator[int, None, None]:
         """Yields the steps of each short stretch. n_seen alone says how far the run has come."""
-        inputs, engine = self._inputs, self._model.engine
-        engine.store.expect(
-            int(min(inputs.n_steps - self.n_seen, inputs.regression.distinct_inputs))
-        )
-        # A quadratic engine has its own use for spare threads.
-        ahead = pool.n_threads > 1 and not engine.quadratic
-        x = y = np.empty(0)
-        position = 0
-        with contextlib.closing(blocks(self._source, pool, ahead=ahead)) as data:
-            first = int(np.searchsorted(inputs.rising_t, self.n_seen + 1))
-            for column, t in enumerate(inputs.rising_t[first:].tolist(), first):
-                while self.n_seen < t - 1:
+        inputs, trainee = self._inputs, self._trainee
+        trainee.expect(int(min(inputs.n_steps - self.n_seen, inputs.regression.distinct_inputs)))
+        data = blocks(self._source, pool, ahead=pool.n_threads > 1 and not trainee.uses_threads)
+        if inputs.replay > 1:
+            data = replayed(data, inputs.replay)
+        times = {t for t in inputs.rising_t.tolist() if t > self.n_seen}
+        last_pause = max(self.n_seen, inputs.n_steps // PAUSE * PAUSE) if inputs.records else None
+        block = Block(np.empty(0), np.empty(0), 0, {})
+        with contextlib.closing(data):
+            for stop in sorted({t - 1 for t in times} | {last_pause or 0}):
+                while self.n_seen < stop:
                     pool.check_running()
-                    while self.n_seen >= position + len(y):
-                        x, y, origin = next(data)
-                        self._model.check_points("a block of the chain", x)
-                        self._origin, position = origin, origin["position"]
-                    part = slice(self.n_seen - position, t - 1 - position)
-                    yield self._model.learn_some(x[part], y[part], pool)
-                self.errors[:, :, column] = inputs.yardstick.errors(engine, pool)
+                    while self.n_seen >= block.position + len(block.y):
+                        block = next(data)
+                    yield self._learn_some(block, stop, pool)
+                if stop == last_pause:
+                    self._at_last_pause = self._progress()
+                if stop + 1 in times:
+                    self._measured[stop + 1] = inputs.yardstick.errors(trainee, pool)
+
+    def _learn_some(self, block: Block, stop: int, pool: Pool) -> int:
+        part = slice(self.n_seen - block.position, stop - block.position)
+        try:
+            if block.position != self._checked_position:
+                self._trainee.check_points(block.x)
+                self._origin, self._checked_position = block.origin, block.position
+            return self._trainee.learn_some(block.x[part], block.y[part], pool)
+        except ValueError as error:
+            raise ValueError(f"in run {self._index}, {error}") from error

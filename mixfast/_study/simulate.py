@@ -4,24 +4,27 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from mixfast._experiment.experiment import Experiment
 from mixfast._learner.learner import KernelLearner
+from mixfast._learner.rls import KernelRLS
 from mixfast._lib.archive import PathLike
 from mixfast._lib.threads import Pool, check_threads
-from mixfast._problem.problem import Problem
+from mixfast._problem.problem import Problem, plain_regression_of
 from mixfast._study.checkpoint import claimed
 from mixfast._study.execution import checked_executor, execute
 from mixfast._study.result import SimulationResult
-from mixfast._study.study import Study
+from mixfast._study.study import Request, Study
 
 
 def simulate(
     problem: Problem,
-    learner: KernelLearner,
+    learner: KernelLearner | KernelRLS,
     t: ArrayLike,
     *,
     n_runs: int = 1,
     rng: Any = None,
+    start: Any = None,
+    replay: int | None = None,
+    keep: bool = False,
     n_threads: int | None = None,
     executor: Any = None,
     checkpoint: PathLike | None = None,
@@ -35,22 +38,30 @@ def simulate(
     ----------
     problem : Problem
         Its target may be called from any thread.
-    learner : KernelLearner
+    learner : KernelLearner or KernelRLS
         One that has seen no samples. It is left untouched. If it has no domain, the runs take
-        the range of the chains.
+        the range of the inputs.
     t : int or array_like of int
         The times at which to measure. One number is the last, with log-spaced ones before it.
     n_runs : int, default 1
         The number of runs.
     rng : optional
         A seed, or whatever else `numpy.random.default_rng` takes.
+    start : optional
+        The state just before the first input, as for the `sample` method of the chain or process.
+        A list of chains takes one for each. By default, runs start from the stationary law.
+    replay : int, optional
+        Gather the samples in buffers of this length, and learn each buffer newest first.
+    keep : bool, default False
+        Whether to return each run's last learner, in the result's `learners`.
     n_threads : int, optional
         Threads to share the runs. By default, the learner's setting.
     executor : concurrent.futures.Executor or dask.distributed.Client, optional
         Does the runs instead of this process's threads.
     checkpoint : str or path-like, optional
         A folder for finished runs, and for local runs in progress. The same call resumes from
-        it, even with rng=None. A call with other settings is refused.
+        it, even with rng=None, and so does one with more runs or a larger t. A call with other
+        settings is refused.
     progress : bool, default False
         Whether to show a progress bar.
 
@@ -72,10 +83,8 @@ def simulate(
     n_threads = check_threads(n_threads) or getattr(learner, "n_threads", None)
     with claimed(checkpoint) as folder, Pool(n_threads) as pool:
         study = Study(
-            Experiment(problem, learner),
-            t,
-            n_runs=n_runs,
-            rng=rng,
+            Request(problem, learner, t, n_runs, rng, start, replay, keep),
+            plain_regression_of(problem, start),
             folder=folder,
             pool=pool,
             at_once=pool.n_threads if executor is None else 0,

@@ -1,5 +1,6 @@
 """One simulation, checked and planned, with the errors of its runs as they come in."""
 
+import dataclasses
 import math
 import numbers
 import secrets
@@ -12,94 +13,182 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfast._engines.base import Workload
-from mixfast._experiment.experiment import Experiment
-from mixfast._lib.checks import Floats, count
+from mixfast._experiment.trainee import Trainee, trainee_for
+from mixfast._experiment.yardstick import yardstick_for
+from mixfast._learner.stored import stored_options
+from mixfast._lib.checks import count
+from mixfast._lib.describing import described, plain
 from mixfast._lib.limits import require_memory, require_time_to_simulate
 from mixfast._lib.threads import Pool
 from mixfast._lib.times import step_times
-from mixfast._problem.distance import DOUBTFUL
-from mixfast._study.checkpoint import Store
+from mixfast._lib.version import __version__
+from mixfast._problem.regression import Regression
+from mixfast._study.checkpoint import Extent, Store
 from mixfast._study.fingerprint import fingerprint
 from mixfast._study.result import ERRORS, SimulationResult
-from mixfast._study.run import RunInputs, record_of
+from mixfast._study.run import Outcome, Progress, Run, RunInputs
 
 CHECKPOINTS_PER_DECADE = 4
 # An executor does not say how many workers it has, so time estimates grant it this many.
 MOST_WORKERS = 1024
 
 
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """The arguments of `simulate` that say what to compute, as they were given."""
+
+    problem: Any
+    learner: Any
+    t: Any
+    n_runs: int
+    rng: Any
+    start: Any
+    replay: int | None
+    keep: bool
+
+
 class Study:
-    """`at_once` is how many runs will share this machine's memory; 0 if they run elsewhere."""
+    """`at_once` is how many runs will share this machine's memory; 0 if they run elsewhere.
+
+    `prefix` tells it from other studies in messages.
+    """
 
     def __init__(
         self,
-        experiment: Experiment,
-        t: Any,
+        request: Request,
+        regression: Regression,
         *,
-        n_runs: int,
-        rng: Any,
         folder: Path | None,
         pool: Pool,
         at_once: int,
+        prefix: str = "",
     ) -> None:
-        self._t, n_runs = checkpoints(t), count("n_runs", n_runs, 1)
-        regression, start = experiment.regression, experiment.start
+        self._request, self._t, self._prefix = request, checkpoints(request.t), prefix
+        n_runs = count("n_runs", request.n_runs, 1)
+        replay = 1 if request.replay is None else count("replay", request.replay, 1)
+        if not isinstance(request.keep, bool | np.bool_):
+            raise TypeError(f"keep must be True or False, not {request.keep!r}")
         rising, self._order = np.unique(self._t, return_inverse=True)
-        n_steps, self._method = int(rising[-1]) - 1, start.engine.name
-        require_memory(n_runs * (300 + 144 * len(self._t)), f"Holding {n_runs:,} runs", "Use fewer")
-        work = Workload(n_steps, 0, n_runs, min(n_runs, at_once), regression.distinct_inputs)
-        start.require_feasible(work)
-        step_cost = start.engine.store.step_cost() + regression.sample_cost
-        self.seconds_per_run = 1e-9 * n_steps * step_cost
-        require_time_for(str(work), [(self, n_runs)], at_once)
-        start.warn_if_due(work, stacklevel=3)
+        trainee = trainee_for(regression, request.learner)
+        self._method, extent = trainee.method, Extent(rising, n_runs)
+        self._plan(regression, trainee, extent, replay, at_once)
 
         # Any JSON reader can hold 53 bits.
-        source = secrets.randbits(53) if rng is None else rng
+        source = secrets.randbits(53) if request.rng is None else request.rng
         entropy = np.random.default_rng(source).integers(2**63, size=4).tolist()
         self.seed = int(source) if isinstance(source, numbers.Integral) else None
-        yardstick = experiment.yardstick(pool)
+        yardstick = yardstick_for(regression, trainee, pool)
         self.store = None
         if folder is not None:
-            marks = fingerprint(experiment)
-            marks |= {"the last t": n_steps + 1, "t": rising, "n_runs": n_runs}
-            self.store = Store(folder, marks, self.seed, entropy, seeded=rng is not None)
+            marks, seeded = fingerprint(regression, trainee, replay), request.rng is not None
+            self.store = Store(folder, marks, extent, self.seed, entropy, seeded)
             self.seed, entropy = self.store.seed, self.store.entropy
         self.inputs = RunInputs(
-            regression, start.options, start.get_state(), yardstick, rising, entropy
+            regression=regression,
+            kind=type(trainee),
+            options=trainee.options,
+            start=trainee.get_state(),
+            yardstick=yardstick,
+            rising_t=rising,
+            entropy=entropy,
+            replay=replay,
+            keeps=bool(request.keep),
+            records=folder is not None,
+            prefix=prefix,
         )
 
-        self._errors, self.pending = np.empty((2, 3, n_runs, len(rising))), []
-        for index in range(n_runs):
-            errors = self.store.finished(self.inputs, index) if self.store else None
-            if errors is None:
-                self.pending.append(index)
-            else:
-                self._errors[:, :, index] = errors
+        self._errors = np.empty((2, 3, n_runs, len(rising)))
+        self._learners: list[Any] = [None] * n_runs
+        # The runs whose stored progress is beyond this call's end.
+        self._further: set[int] = set()
+        self.pending = [index for index in range(n_runs) if not self._take_stored(index)]
 
-    def record(self, index: int, errors: Floats) -> None:
-        self._errors[:, :, index] = errors
-        if self.store:
-            self.store.save(index, record_of(errors))
+    def _plan(
+        self, regression: Regression, trainee: Trainee, extent: Extent, replay: int, at_once: int
+    ) -> None:
+        """Refuse what cannot finish, and warn of what will be slow."""
+        n_runs, n_steps = extent.n_runs, int(extent.t[-1]) - 1
+        require_memory(n_runs * (300 + 144 * len(self._t)), f"Holding {n_runs:,} runs", "Use fewer")
+        buffers = 40.0 * replay * (regression.dim + 1) * min(n_runs, at_once)
+        require_memory(buffers, f"A buffer of {replay:,} samples", "Lower replay")
+        held = n_runs if self._request.keep else min(n_runs, at_once)
+        work = Workload(n_steps, 0, n_runs, held, regression.distinct_inputs)
+        self.seconds_per_run = 1e-9 * n_steps * (trainee.step_cost(work) + regression.sample_cost)
+        require_time_for(str(work), [(self, n_runs)], at_once)
+        trainee.warn_of(work)
+
+    def _take_stored(self, index: int) -> bool:
+        if self.store is None:
+            return False
+        found, times = self.store.progress(index), self.inputs.rising_t
+        if self.inputs.keeps or not found.measured.keys() >= set(times.tolist()):
+            return False
+        self._errors[:, :, index] = found.errors_at(times)
+        return True
+
+    def resumed(self, index: int) -> tuple[Run, Progress | None]:
+        assert self.store is not None
+        run, earlier = self.store.resumed(self.inputs, index)
+        if earlier is None:
+            self._further.add(index)
+        return run, earlier
+
+    def save(self, index: int, progress: Progress) -> None:
+        if self.store and index not in self._further:
+            self.store.save(index, progress)
+
+    def record(self, index: int, outcome: Outcome) -> None:
+        inputs = self.inputs
+        self._errors[:, :, index] = outcome.progress.errors_at(inputs.rising_t)
+        if outcome.last_model:
+            kept = inputs.kind.from_state(inputs.options, outcome.last_model)
+            self._learners[index] = kept.learner()
+        self.save(index, outcome.progress)
 
     def result(self) -> SimulationResult:
-        error_k, error_rho, error_total = np.ascontiguousarray(self._errors[0][:, :, self._order])
-        solution = self.inputs.yardstick.minimiser
+        yardstick = self.inputs.yardstick
+        names = ERRORS if yardstick.minimiser else ERRORS[2:]
+        errors, uncertainties = (
+            {name: np.ascontiguousarray(each[ERRORS.index(name)][:, self._order]) for name in names}
+            for each in self._errors
+        )
         if doubts := self._doubts():
-            warnings.warn("; ".join(doubts), RuntimeWarning, stacklevel=3)
+            warnings.warn(self._prefix + "; ".join(doubts), RuntimeWarning, stacklevel=3)
         return SimulationResult(
             t=self._t,
-            error_k=None if solution is None else error_k,
-            error_rho=None if solution is None else error_rho,
-            error_total=error_total,
+            error_k=errors.get("error_k"),
+            error_rho=errors.get("error_rho"),
+            error_total=errors["error_total"],
             method=self._method,
             seed=self.seed,
+            settings=self._settings(),
+            standard_errors=uncertainties if yardstick.is_sampled else None,
+            learners=self._learners if self.inputs.keeps else None,
         )
 
+    def _settings(self) -> dict[str, Any]:
+        request, problem = self._request, self._request.problem
+        options = vars(stored_options(request.learner))
+        given = {
+            "chain": described(problem.chain),
+            "target": described(problem.target),
+            **{name: getattr(problem, name) for name in ("noise", "bound", "autoregressive")},
+            "learner": self.inputs.kind.public.__name__,
+            **{name: value for name, value in options.items() if name != "n_threads"},
+            "t": self.inputs.n_steps + 1,
+            "n_runs": len(self._learners),
+            "seed": self.seed,
+            "start": request.start,
+            "replay": request.replay and self.inputs.replay,
+            "version": __version__,
+        }
+        return {name: plain(value) for name, value in given.items()}
+
     def _doubts(self) -> list[str]:
-        """A sentence for each kind of error that the quadrature leaves uncertain."""
+        """A sentence for each kind of error that the yardstick leaves uncertain."""
         (values, uncertainties), doubts = np.median(self._errors, axis=2), []
-        solution, smallest = self.inputs.yardstick.minimiser, values[0].min()
+        yardstick, smallest = self.inputs.yardstick, values[0].min()
+        solution = None if yardstick.is_sampled else yardstick.minimiser
         if solution is not None and solution.accuracy_k > 0.3 * smallest:
             doubts.append(
                 f"f_lambda is known only to about {solution.accuracy_k:.0e} in the K-norm, so "
@@ -107,19 +196,16 @@ class Study:
                 "them, reflect the quadrature, not the learner"
             )
         # Below this an error is rounding, on which no two rules agree.
-        negligible = 1e-10 * self.inputs.yardstick.target_norm
+        negligible = 1e-10 * yardstick.target_norm
         for name, value, uncertainty in zip(ERRORS, values, uncertainties, strict=True):
-            excess = uncertainty - DOUBTFUL * value
+            excess = uncertainty - yardstick.doubtful * value
             if excess[worst := np.argmax(excess)] > negligible:
                 doubts.append(
-                    f"{name} is {value[worst]:.2g} at t = {self.inputs.rising_t[worst]:,}, but the "
-                    f"quadrature leaves it uncertain by about {uncertainty[worst]:.0e}"
+                    f"{name} is {value[worst]:.2g} at t = {self.inputs.rising_t[worst]:,}, but "
+                    f"{yardstick.name} leaves it uncertain by about {uncertainty[worst]:.0e}"
                 )
         if doubts:
-            doubts[-1] += (
-                ". A longer length scale, a smoother target, lighter tails or fewer input "
-                "coordinates would help"
-            )
+            doubts[-1] += f". {yardstick.remedy}"
         return doubts
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mixfast import mixing
 from mixfast._experiment.experiment import Experiment
+from mixfast._experiment.trainee import Descending
 from mixfast._experiment.yardstick import Yardstick
 from mixfast._learner.learner import KernelLearner
 from mixfast._lib.threads import Pool
@@ -41,7 +42,7 @@ def certify(
     Parameters
     ----------
     problem : Problem
-        With one chain.
+        With one chain, and bounded noise that depends on nothing.
     learner : KernelLearner
         One that has seen no samples, with the paper's schedule: lam > 0, theta in (1/2, 1] and
         step = t0 = 1. It may have no budget or average. Any other raises a ValueError.
@@ -65,20 +66,22 @@ def certify(
     >>> bound.proven, bool(bound.total < 0.05)
     (True, True)
     """
-    return bound_for(Experiment(problem, learner), t, delta)
+    return bound_for(Experiment(problem, learner, "certify"), t, delta)
 
 
 def bound_for(experiment: Experiment, t: ArrayLike, delta: float) -> Bound:
     times = checked_times(t)
-    experiment.require_plain_iterate("certify")
     _require_covered(experiment)
     options, engine = experiment.options, experiment.start.engine
     envelopes = _envelopes(experiment.regression.coordinates[0].chain)
     with Pool(options.n_threads) as pool:
         yardstick = experiment.yardstick(pool)
         assert yardstick.minimiser is not None
-        experiment.checked_size("certify", yardstick.target_norm)
-        distance = yardstick.errors(engine, pool)[0, 0] + yardstick.minimiser.accuracy_k
+        experiment.checked_size(
+            "certify", yardstick.target_norm, experiment.regression.noise.largest
+        )
+        distance = yardstick.errors(Descending(experiment.start), pool)[0, 0]
+        distance += yardstick.minimiser.accuracy_k
         setting, assumptions = _constants(experiment, yardstick.minimiser, pool)
     resolved = _is_resolved(yardstick, assumptions)
     exact = engine.exact or options.tol <= COARSEST_TOL
@@ -127,6 +130,24 @@ def _is_resolved(yardstick: Yardstick, assumptions: list[str]) -> bool:
 
 def _require_covered(experiment: Experiment) -> None:
     options, space = experiment.options, experiment.start.space
+    if not options.fixed_lam:
+        raise ValueError(
+            "certify needs lam > 0, and constant: without that regularisation there is no f_lambda"
+        )
+    if options.average:
+        raise ValueError(
+            f"certify does not cover average={options.average}, only the last iterate; simulate it"
+        )
+    if experiment.regression.noise.largest == math.inf:
+        raise ValueError(
+            "certify covers only bounded noise that is independent of the inputs and of its own "
+            "past. expected_error and simulate take other noise"
+        )
+    if options.gamma is not None:
+        raise ValueError(
+            "the theorem covers only the paper's schedule, not an absolute step gamma. "
+            "expected_error and simulate take any schedule"
+        )
     if options.step != 1 or options.t0 != 1 or options.theta <= 0.5:
         raise ValueError(
             "the theorem covers only the paper's schedule, with step=1, t0=1 and theta in "
@@ -153,8 +174,12 @@ def _envelopes(chain: Any) -> list[mixing.Envelope]:
 
 def _constants(experiment: Experiment, solution: Minimiser, pool: Pool) -> _Constants:
     """The gradient at f_lambda is Y = e K(x, .) + lam f_lambda, with e = f_lambda(x) - y."""
-    regression, space, lam = experiment.regression, experiment.start.space, experiment.options.lam
-    (coordinate,), noise = regression.coordinates, regression.noise
+    regression, space, lam = (
+        experiment.regression,
+        experiment.start.space,
+        experiment.options.fixed_lam,
+    )
+    (coordinate,), noise = regression.coordinates, regression.noise.largest
     finite = coordinate.atoms is not None
     x, values, target = solution.grid.points, solution.values, solution.target_values
     assumptions = []
@@ -180,7 +205,9 @@ def _constants(experiment: Experiment, solution: Minimiser, pool: Pool) -> _Cons
     errors = np.array([values - centre - spread, values - centre + spread])
     sigma = math.sqrt(max((errors * (errors * diagonal + 2 * lam * values)).max() + pull, 0))
     # Y is e K(x, .) less its mean.
-    squares = (solution.values - solution.target_values) ** 2 + regression.noise_variance
+    squares = (
+        solution.values - solution.target_values
+    ) ** 2 + regression.noise.constant**2 * regression.noise.variance
     mean_square = (solution.grid.weights * squares * diagonal[: len(squares)]).sum() - pull
     c_k = math.sqrt(space.c_k_squared)
     slack = (lam + space.c_k_squared) * solution.accuracy_k

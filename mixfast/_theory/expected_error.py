@@ -1,32 +1,53 @@
 """The mean squared error that a simulation would show, without running one.
 
-The first steps are large, and slow modes remember their randomness, so they are followed exactly:
-first and second moments given the chain's cell. After that each mode is a scalar recursion, driven
-by white noise with the long-run variance of its gradient.
+It is worked out at rising resolutions, until two in a row agree.
 """
 
 import dataclasses
+import math
 import warnings
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mixfast._engines.base import Workload
 from mixfast._experiment.experiment import Experiment
 from mixfast._learner.learner import KernelLearner
-from mixfast._learner.schedule import Schedule
+from mixfast._learner.stability import require_some_stable_step
 from mixfast._lib.checks import Floats
 from mixfast._lib.times import checked_times
 from mixfast._pickle import PickledByPublicName
 from mixfast._problem.problem import Problem
-from mixfast._theory.modes import Modes, modes_of
+from mixfast._theory.course import Errors, Plan, errors_at
+from mixfast._theory.modes import SMALLEST_MODE, Modes, modes_of
 
-# The exact phase lasts at least this long, and longer for a slow chain while the work allows.
-HANDOVER, MOST_EXACT_WORK = 300, 6e7
-MOST_COUPLED = 32
-# White noise stands in for the chain if a step times its correlation time is below this.
-SLOWNESS = 0.1
-BLOCK_GROWTH = 1.004
+# Two resolutions agree if no error differs by more than this share.
+AGREEMENT = 0.04
+# The largest share of an error that may rest on the model of a lingering chain.
+MOST_MODELLED = 0.15
+# Multiplications for one product with the second moments. No resolution starts that needs more.
+MOST_WORK = 1.5e7
+# Below this share of the outputs' square, a mean squared error is rounding.
+ROUNDING = 1e-22
+
+
+class Resolution(NamedTuple):
+    n_cells: int
+    n_leading: int
+    growth: float
+
+    def work(self, modes: Modes) -> float:
+        return modes.memory.functions.size * min(self.n_leading, len(modes.mu)) ** 2
+
+
+RESOLUTIONS = (
+    Resolution(64, 10, 0.24),
+    Resolution(128, 16, 0.16),
+    Resolution(256, 25, 0.11),
+    Resolution(512, 38, 0.075),
+    Resolution(1024, 56, 0.05),
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,12 +58,14 @@ class Forecast(PickledByPublicName):
     ----------
     t : ndarray
         As given. The other arrays have its shape.
-    mse_k : ndarray
+    mse_k : ndarray, or None unless lam is a constant above 0
         E |f_t - f_lambda|^2 in the K-norm.
-    mse_rho : ndarray
+    mse_rho : ndarray, or None unless lam is a constant above 0
         The same in the rho-norm, which is L2 of the stationary law.
     reliable : ndarray of bool
         Where the approximation holds. A warning says why it does not.
+    mse_total : ndarray
+        E |f_t - f_rho|^2 in the rho-norm, where f_rho is the target.
 
     Examples
     --------
@@ -55,22 +78,24 @@ class Forecast(PickledByPublicName):
     """
 
     t: Floats
-    mse_k: Floats
-    mse_rho: Floats
+    mse_k: Floats | None
+    mse_rho: Floats | None
     reliable: NDArray[np.bool_]
+    # A pickle from release 0.1.0 has none.
+    mse_total: Floats | None = None
 
 
 def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Forecast:
-    """Predict the mean squares of `simulate`'s error_k and error_rho, typically within 15%.
+    """Predict the mean squares of `simulate`'s errors, to within 10% where it says `reliable`.
 
     `mixfast.forecast` is another name for this function.
 
     Parameters
     ----------
     problem : Problem
-        With one chain.
+        With one chain, and noise of finite variance that is not a Process.
     learner : KernelLearner
-        One that has seen no samples, with lam > 0, and no budget or average.
+        One that has seen no samples, with any schedule or average, but no budget.
     t : int or array_like of int
         From 1 to 1e18. f_t has seen t - 1 samples.
 
@@ -87,7 +112,7 @@ def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Fo
     >>> print(f"{mf.expected_error(problem, learner, 10**6).mse_k:.0e}")
     3e-06
     """
-    found, doubts = expected_with_doubts(Experiment(problem, learner), t)
+    found, doubts = expected_with_doubts(Experiment(problem, learner, "expected_error"), t)
     for doubt in doubts:
         warnings.warn(f"the expected error may be far off: {doubt}", RuntimeWarning, stacklevel=2)
     return found
@@ -95,106 +120,127 @@ def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Fo
 
 def expected_with_doubts(experiment: Experiment, t: ArrayLike) -> tuple[Forecast, list[str]]:
     """The reasons why it may be far off are returned as text, and not given as warnings."""
-    times = checked_times(t, 1e18)
-    experiment.require_plain_iterate("expected_error")
-    schedule, modes = experiment.start.schedule, modes_of(experiment)
-    coupled = min(MOST_COUPLED, int((modes.mu > 1e-7 * modes.mu[0]).sum()))
-    lag = modes.correlation_time() * (modes.mu[0] + schedule.lam)
-    longest = int(np.clip(MOST_EXACT_WORK / (len(modes.P) * coupled**2), HANDOVER, 3000))
-    handover = HANDOVER + int((schedule.gamma(np.arange(HANDOVER, longest)) * lag > SLOWNESS).sum())
-    handover = int(min(handover, times.max(initial=1)))
-
-    rising, order = np.unique(times, return_inverse=True)
-    early = list(_exact_phase(modes, schedule, coupled, handover))
-    moments = [early[int(each) - 1] for each in rising[rising <= handover]]
-    moments += _late_phase(modes, schedule, early[-1], handover, rising[rising > handover])
-    squares = np.reshape(
-        [mean**2 + variance for mean, variance in moments], (-1, len(modes.mu) + 1)
-    )
-    squares = squares[order.reshape(times.shape)]
-
-    # A premature handover does harm until the slowest modes have forgotten it.
-    premature = (schedule.gamma(handover) * lag > 3 * SLOWNESS) & (
-        schedule.lam * (schedule.sum_of_steps(times) - schedule.sum_of_steps(handover)) < 2
-    )
-    too_slow = (times > handover) & (premature | (schedule.gamma(times) * lag > SLOWNESS))
-    too_short = not modes.resolved or modes.mu[coupled:].sum() > 0.25 * modes.mu.sum()
-    doubts = []
-    if too_short:
-        doubts.append("the kernel's length scale, or the target's, is too short for its cells")
-    if too_slow.any():
-        doubts.append(
-            f"at t = {times[too_slow].max():,.0f} the steps are, or lately were, not small beside "
-            f"the chain's correlation time of about {modes.correlation_time():.3g}"
+    times, model = checked_times(t, 1e18), experiment.start
+    require_some_stable_step(model.schedule, model.space, Workload(int(times.max(initial=1))))
+    plan = Plan(model.schedule, experiment.options.average or math.inf)
+    estimate = Estimator(experiment, "expected_error").estimate(plan, times.ravel())
+    if np.isinf(estimate.errors.total).any():
+        raise ValueError(
+            "the iteration diverges in mean square by t = "
+            f"{times.ravel()[np.isinf(estimate.errors.total)].min():,.0f}, because gamma is too "
+            "large for this kernel and chain. Lower gamma"
         )
+    k, rho, total = (
+        (estimate.unit**2 * each).reshape(times.shape)[()] for each in estimate.errors[:3]
+    )
     found = Forecast(
         t=times[()],
-        mse_k=squares.sum(axis=-1),
-        mse_rho=squares[..., :-1] @ modes.mu,
-        reliable=~(too_slow | too_short),
+        mse_k=k if plan.fixed_lam else None,
+        mse_rho=rho if plan.fixed_lam else None,
+        mse_total=total,
+        reliable=estimate.reliable.reshape(times.shape)[()],
     )
-    return found, doubts
+    return found, estimate.doubts(times.ravel())
 
 
-def _rates_and_noise(modes: Modes, schedule: Schedule) -> tuple[Floats, Floats]:
-    """For each mode, and last for the part of f_1 that only shrinks."""
-    noise = modes.noise_variance * modes.mu + modes.long_run_variances(modes.gradients)
-    return np.append(modes.mu, 0) + schedule.lam, np.append(noise, 0)
+class Estimate(NamedTuple):
+    errors: Errors
+    unit: float
+    resolution: Resolution
+    # For each reason to doubt it, where that applies.
+    faults: dict[str, NDArray[np.bool_]]
+
+    @property
+    def reliable(self) -> NDArray[np.bool_]:
+        return ~np.any(list(self.faults.values()), axis=0)
+
+    def doubts(self, times: Floats) -> list[str]:
+        found = {reason: times[where] for reason, where in self.faults.items() if where.any()}
+        return [
+            f"at t = {t.min():,.0f}{f' and {len(t) - 1} more' if len(t) > 1 else ''}, {reason}"
+            for reason, t in found.items()
+        ]
 
 
-def _exact_phase(
-    modes: Modes, schedule: Schedule, n: int, last: int
-) -> Iterator[tuple[Floats, Floats]]:
-    """Each mode's mean and variance at t = 1, ..., last. The first n are followed jointly."""
-    rates, noise = _rates_and_noise(modes, schedule)
-    mean = np.append(modes.start, np.sqrt(modes.unseen))
-    variance, mu = np.zeros_like(mean), np.append(modes.mu, 0)
-    p, h, law = modes.features[:, :n], modes.gradients[:, :n], modes.law
-    # Moments given the cell that comes next, which mix by the chain run backwards.
-    backwards = (modes.P * law[:, None] / law).T.copy()
-    first = np.tile(mean[:n], (len(law), 1))
-    second = first[:, :, None] * first[:, None, :]
-    for gamma in schedule.gamma(np.arange(1, last + 1)):
-        yield mean, variance
-        # The other modes feel the error of the rest as further noise.
-        variance = (1 - gamma * rates) ** 2 * variance + gamma**2 * (
-            noise + mu * (mu @ (mean**2 + variance))
+class Estimator:
+    """Expected errors for one problem and kernel. The modes of each resolution are found once."""
+
+    def __init__(self, experiment: Experiment, caller: str) -> None:
+        noise = experiment.regression.noise
+        if noise.feed and not noise.chain:
+            raise ValueError(f"{caller} does not cover noise from a process; simulate it")
+        if not math.isfinite(noise.variance):
+            raise ValueError(
+                f"{caller} needs noise of finite variance: without, no error has a mean square"
+            )
+        self._experiment, self._caller = experiment, caller
+        self._modes: dict[int, Modes] = {}
+        self._quadrature = experiment.regression.quadrature(experiment.options.kernel, 0.0)
+
+    def modes(self, n_cells: int) -> Modes:
+        if n_cells not in self._modes:
+            self._modes[n_cells] = modes_of(self._experiment, n_cells, self._caller)
+        return self._modes[n_cells]
+
+    def errors(self, plan: Plan, times: Floats, resolution: Resolution) -> Errors:
+        return errors_at(self.modes(resolution.n_cells), plan, times, *resolution[1:])
+
+    def estimate(self, plan: Plan, times: Floats) -> Estimate:
+        found: Estimate | None = None
+        for resolution in RESOLUTIONS:
+            modes = self.modes(resolution.n_cells)
+            if found and found.resolution != RESOLUTIONS[0] and resolution.work(modes) > MOST_WORK:
+                break
+            errors = self.errors(plan, times, resolution)
+            earlier = found and np.array(found.errors[:3]) * (found.unit / modes.unit) ** 2
+            found = Estimate(
+                errors, modes.unit, resolution, self._faults(modes, plan, times, errors, earlier)
+            )
+            incurable = found.faults[LOST_IN_ROUNDING] | np.isinf(errors.total)
+            if earlier is not None and (found.reliable | incurable).all():
+                break
+        assert found is not None
+        return found
+
+    def _faults(
+        self, modes: Modes, plan: Plan, times: Floats, errors: Errors, earlier: Floats | None
+    ) -> dict[str, NDArray[np.bool_]]:
+        now = np.array(errors[:3])
+        with np.errstate(invalid="ignore"):
+            agrees = np.abs(now - (np.nan if earlier is None else earlier)) <= AGREEMENT * now
+        is_rounding = (errors.total < ROUNDING) & bool(modes.target.any() or modes.first.any())
+        if modes.mu[-1] < 1e3 * SMALLEST_MODE * modes.mu[0]:
+            memory = np.minimum(
+                plan.schedule.sum_of_steps(times), 1 / (plan.schedule.lam(times) + 1e-300)
+            )
+            is_rounding |= memory * SMALLEST_MODE * modes.mu[0] > 0.1
+        return {
+            LOST_IN_ROUNDING: is_rounding,
+            UNSETTLED: ~agrees.all(axis=0) & ~is_rounding,
+            FINE_TARGET: self._between_cells(modes) > AGREEMENT * errors.total + ROUNDING,
+            LINGERING: errors.modelled > MOST_MODELLED,
+        }
+
+    def _between_cells(self, modes: Modes) -> float:
+        """The mean square of what a smooth curve through the cells misses of the target."""
+        if not modes.cells.is_approximate:
+            return 0.0
+        from scipy.interpolate import CubicSpline
+
+        x, first = np.unique(modes.cells.x, return_index=True)
+        curve, grid = (
+            CubicSpline(x, modes.target[first], bc_type="not-a-knot"),
+            self._quadrature.fine,
         )
-        mean = (1 - gamma * rates) * mean
-
-        # With G = kept - gamma p p', the new error is G e - gamma (h + noise p).
-        kept = 1 - gamma * schedule.lam
-        along = np.matmul(second, p[:, :, None])[:, :, 0]
-        spread = (along * p).sum(axis=1, keepdims=True) + modes.noise_variance
-        moved = kept * first - gamma * p * (first * p).sum(axis=1, keepdims=True)
-        with_p, with_h = (
-            gamma * (gamma * spread / 2 * p - kept * along),
-            gamma * (gamma / 2 * h - moved),
-        )
-        second *= kept**2
-        second += np.stack([p, h, with_p, with_h], 2) @ np.stack([with_p, with_h, p, h], 1)
-        second = (backwards @ second.reshape(len(law), -1)).reshape(second.shape)
-        first = backwards @ (moved - gamma * h)
-        mean[:n] = law @ first
-        variance[:n] = np.maximum(law @ second.diagonal(0, 1, 2) - mean[:n] ** 2, 0)
+        # Far out, a cubic would run away.
+        near = np.clip(grid.points[:, 0], 2 * x[0] - x[1], 2 * x[-1] - x[-2])
+        return grid.norm(curve(near) - self._quadrature.fine_target / modes.unit) ** 2
 
 
-def _late_phase(
-    modes: Modes, schedule: Schedule, moments: tuple[Floats, Floats], now: float, rising_t: Floats
-) -> Iterator[tuple[Floats, Floats]]:
-    rates, noise = _rates_and_noise(modes, schedule)
-
-    def after(n: float) -> tuple[Floats, Floats]:
-        """n steps of one size, that of the middle one."""
-        gamma = schedule.gamma(now + (n - 1) / 2)
-        size = gamma * rates
-        decay = n * np.log1p(-np.minimum(np.minimum(size, np.abs(2 - size)), 1 - 1e-16))
-        level = gamma * noise / (rates * np.abs(2 - size))
-        return moments[0] * np.exp(decay), moments[1] * np.exp(2 * decay) - level * np.expm1(
-            2 * decay
-        )
-
-    for t in rising_t:
-        while now + (n := np.ceil(now * (BLOCK_GROWTH - 1))) <= t:
-            moments, now = after(n), now + n
-        yield after(t - now)
+LOST_IN_ROUNDING = "the error, or the modes that it depends on, are lost in rounding"
+UNSETTLED = (
+    "its two finest resolutions disagree: the kernel's length scale or the chain's steps are too "
+    "short for its cells, or the error falls too steeply"
+)
+FINE_TARGET = "the target has detail that is too short for its cells"
+LINGERING = "the steps are not small beside the chain's correlation time, in too many modes"

@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from mixfast import __version__, certify
-from mixfast._cli import options, output, plots, report
+from mixfast._cli import experiment_flags, options, output, plots, report
+from mixfast._cli.problem_flags import add_problem_flags, problem_from
 from mixfast._cli.theory import as_published
 from mixfast._lib import tables
 from mixfast.bounds import RKHS, Bound
@@ -16,7 +17,7 @@ FIELDS = ("init", "samp_sq", "total")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_problem_flags(parser)
+    add_problem_flags(parser)
     options.add_learner_flags(parser)
     add = parser.add_argument_group("bound").add_argument
     add(
@@ -40,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output.check_outputs(arguments)
-    problem, learner = options.problem_from(arguments), options.learner_from(arguments)
+    problem, learner = problem_from(arguments), options.learner_from(arguments)
+    settings = experiment_flags.settings(arguments, learner)
     t = sorted(set(arguments.t))
     if len(arguments.t) == 1:
         t = [10**k for k in range(1, 40) if 10**k < t[0]] + t
@@ -56,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
     }
     title = f"Bounds on |f_t - f_lambda|_K with probability {1 - proven.delta:g}"
     lines = [
-        options.summary(arguments),
+        summary := experiment_flags.summary(settings),
         f"C_K = {setting.c_k:.4g}, M = {setting.M:.4g}, sigma = {setting.sigma:.4g}, "
         f"initial distance {proven.init_distance:.4g}",
         report.envelope_line(proven.mixing),
@@ -68,7 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
     ]
     document: dict[str, object] = {
         "version": __version__,
-        "settings": options.settings(arguments) | {"delta": proven.delta},
+        "settings": settings | {"delta": proven.delta},
         "t": t,
         "constants": dataclasses.asdict(setting) | {"init_distance": proven.init_distance},
         "envelope": dataclasses.asdict(proven.mixing),
@@ -88,7 +90,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments,
         "\n".join(lines),
         document,
-        lambda: plots.bounds(proven, published, options.summary(arguments)),
+        lambda: plots.bounds(proven, published, summary),
     )
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 import mixfast._core.isa as _isa
 from mixfast import CopulaChain, KernelLearner, Problem, copulas, kernels, simulate
-from mixfast._cli import output, plots
-from mixfast._cli.targets import sine
+from mixfast._cli import output, study_plots
 from mixfast._cli.theory import theory_for
 from mixfast._lib import tables
+from mixfast.targets import sine
 
 COPULAS = {"i.i.d.": copulas.Independence(), "Frank(30) chain": copulas.Frank(30)}
 KERNEL, LAM, THETA, NOISE = kernels.RBF(0.1), 0.02, 0.6, 0.3
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     with contextlib.suppress(BrokenPipeError):
         output.deliver([], plan, [arguments.plot])
     x = np.linspace(0, 1, 400)
-    panels, seconds = {}, 0.0
+    panels, medians, seconds = {}, {}, 0.0
     for name, copula in COPULAS.items():
         chain = CopulaChain(copula)
         problem = Problem(chain, sine, noise=NOISE, bound=1)
@@ -55,18 +55,16 @@ def run(arguments: argparse.Namespace) -> None:
         theory = theory_for(problem, learner, result.t)
         learner.update(inputs, outputs)
         assert result.error_k is not None
-        panels[name] = plots.DemoRun(inputs, outputs, learner.predict(x), result.error_k, theory)
+        panels[name] = study_plots.DemoRun(inputs, outputs, learner.predict(x), result, theory)
+        medians[name] = np.median(result.error_k, axis=0)
 
     decades = np.isin(result.t, 10 ** np.arange(1, 19))
-    columns = {
-        name: [f"{error:.2e}" for error in np.median(panel.errors, axis=0)[decades]]
-        for name, panel in panels.items()
-    }
+    columns = {name: [f"{e:.2e}" for e in errors[decades]] for name, errors in medians.items()}
     lines = [
         "\nMedian |f_t - f_lambda|_K\n",
         tables.table({"t": [f"{t:,}" for t in result.t[decades]], **columns}),
         f"\n{len(COPULAS) * RUNS * LAST_T:,} steps in {seconds:.1f} s, sampling included, "
         f"on the {result.method} engine with {_isa.active()} vectors.",
     ]
-    output.save_plot(arguments.plot, plots.demo(x, sine(x), result.t, panels))
+    output.save_plot(arguments.plot, study_plots.demo(x, sine(x), panels, -THETA))
     output.deliver([], "\n".join([*lines, f"The picture is in {arguments.plot}"]), [arguments.plot])

@@ -1,23 +1,27 @@
-"""Simulate a grid of copulas, kernels, lam and theta from a TOML file, into one table and plot."""
+"""Simulate a grid of problems and learners from a TOML file, into one table and plot."""
 
 import argparse
-import codecs
-import csv
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixfast import SimulationResult, __version__, limits
-from mixfast._cli import options, output, plots, running
-from mixfast._cli.study_file import Grid, Point, parse_grid
-from mixfast._experiment.experiment import Experiment
+from mixfast import SimulationResult, __version__, limits, sweep
+from mixfast._cli import options, output, running, study_plots
+from mixfast._cli.study_file import Grid, parse_grid
 from mixfast._lib import tables
-from mixfast._lib.threads import Pool, check_threads
-from mixfast._study.checkpoint import claimed
-from mixfast._study.execution import checked_executor, execute
 from mixfast._study.result import ERRORS
-from mixfast._study.study import Study
+
+
+class _Label(NamedTuple):
+    """Two points may have the same settings, but never the same number."""
+
+    number: int
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,71 +58,78 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.study} is not UTF-8 text, which TOML must be") from None
     results = _simulate(grid, arguments)
 
-    varied = [
-        name
-        for name, first in grid.points[0].settings.items()
-        if any(point.settings[name] != first for point in grid.points)
-    ]
-    columns = {name: [str(point.settings[name]) for point in grid.points] for name in varied}
-    last = int(np.argmax(results[0].t))
+    labels = [{name: point.settings[name] for name in grid.varied} for point in grid.points]
+    ends = [(result, int(np.argmax(result.t))) for result in results]
+    columns = {name: [_shown(label[name]) for label in labels] for name in grid.varied}
     for name in ERRORS:
-        found = [getattr(result, name) for result in results]
-        columns[name] = ["-" if e is None else f"{np.median(e[:, last]):.3e}" for e in found]
+        found = [(getattr(result, name), last) for result, last in ends]
+        columns[name] = ["-" if e is None else f"{np.median(e[:, last]):.3e}" for e, last in found]
+    times = sorted({int(result.t[last]) for result, last in ends})
     lines = [
-        f"Median of {grid.runs} at t = {results[0].t[last]:,}, seed {results[0].seed}\n",
+        f"Median of {grid.runs} at t = {' or '.join(f'{t:,}' for t in times)}, "
+        f"seed {results[0].seed}\n",
         tables.table(columns),
         f"\nEvery run is in {table}, and the picture in {plot}",
     ]
-    labels = [{name: point.settings[name] for name in varied} for point in grid.points]
     writers: list[tuple[Path, Callable[[Path], None]]] = [
         (table, lambda path: _write_table(path, grid, results)),
-        (plot, lambda path: output.save_plot(path, plots.sweep(labels, results))),
+        (plot, lambda path: output.save_plot(path, study_plots.sweep(labels, results))),
     ]
     output.deliver(writers, "\n".join(lines))
 
 
 def _simulate(grid: Grid, arguments: argparse.Namespace) -> list[SimulationResult]:
-    """Run all points from one queue. They share a seed, to make comparisons less noisy."""
-    with (
-        claimed(arguments.checkpoint) as folder,
-        Pool(check_threads(arguments.threads)) as pool,
-        running.cluster(arguments) as client,
-    ):
-        studies: list[Study] = []
-        for number, point in enumerate(grid.points):
-            try:
-                study = Study(
-                    Experiment(point.problem, point.learner),
-                    grid.t,
-                    n_runs=grid.runs,
-                    rng=studies[0].seed if studies else grid.seed,
-                    folder=folder and folder / f"point-{number:04}",
-                    pool=pool,
-                    at_once=pool.n_threads if client is None else 0,
-                )
-            except ValueError as error:
-                raise ValueError(f"at {_brief(point)}: {error}") from None
-            studies.append(study)
-        execute(studies, pool, checked_executor(client), output.wants_progress(arguments))
-    return [study.result() for study in studies]
+    cases = {
+        _Label(number, _brief(point.settings, grid.varied)): point.case
+        for number, point in enumerate(grid.points)
+    }
+    with running.cluster(arguments) as client:
+        results = sweep(
+            cases,
+            grid.points[0].case[2]["t"],
+            n_runs=grid.runs,
+            rng=grid.seed,
+            n_threads=arguments.threads,
+            executor=client,
+            checkpoint=arguments.checkpoint,
+            progress=output.wants_progress(arguments),
+        )
+    return list(results.values())
 
 
-def _brief(point: Point) -> str:
-    return ", ".join(
-        f"{name} {point.settings[name]}" for name in ("copula", "kernel", "lam", "theta")
-    )
+def _shown(value: Any) -> str:
+    return "-" if value is None else str(value)
+
+
+def _brief(settings: dict[str, Any], varied: list[str]) -> str:
+    names = dict.fromkeys(["copula", "kernel", "lam", "theta", *varied])
+    return ", ".join(f"{name} {settings[name]}" for name in names if settings[name] is not None)
 
 
 def _write_table(path: Path, grid: Grid, results: list[SimulationResult]) -> None:
     """One row for each point, run and t."""
+    is_sampled = any(result.standard_errors for result in results)
+    of_errors = [*ERRORS, *(f"{name}_se" for name in ERRORS if is_sampled)]
     with output.opened(path) as file:
-        writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
-        writer.writerow(
-            [*grid.points[0].settings, "engine", "seed", "version", "run", "t", *ERRORS]
-        )
+        header = [*grid.names, "engine", "seed", "version", "run", "t", *of_errors]
+        file.write(_line(header))
         for point, result in zip(grid.points, results, strict=True):
-            shared = [*point.settings.values(), result.method, result.seed, __version__]
+            settings = (point.settings[name] for name in grid.names)
+            shared = _line([*settings, result.method, result.seed, __version__], end=",")
             errors = [getattr(result, name) for name in ERRORS]
+            errors += [(result.standard_errors or {}).get(name) for name in ERRORS if is_sampled]
             for run, column in np.ndindex(result.error_total.shape):
                 values = [None if each is None else float(each[run, column]) for each in errors]
-                writer.writerow([*shared, run, result.t[column], *values])
+                file.write(shared + _line([run, int(result.t[column]), *values]))
+
+
+def _line(values: list[Any], end: str = "\n") -> bytes:
+    cells = (
+        ""
+        if each is None
+        else str(each)
+        if isinstance(each, int | float)
+        else output.text_cell(str(each))
+        for each in values
+    )
+    return (",".join(cells) + end).encode()

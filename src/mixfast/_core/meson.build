@@ -17,6 +17,7 @@ modules = [
   'posterior',
   'predictor',
   'probes',
+  'program',
   'regression',
   'ridge',
   'rule',

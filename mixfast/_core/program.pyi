@@ -1,0 +1,21 @@
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from mixfast._lib.checks import Floats
+
+OPERATIONS: dict[str, int]
+
+@disjoint_base
+class Program:
+    def __init__(
+        self,
+        order: int,
+        steps: NDArray[np.int32],
+        values: Floats,
+        value: int,
+        factor: int,
+        address: int,
+    ) -> None: ...
+    def iterate(self, path: Floats, draws: Floats) -> int: ...
+    def values(self, x: Floats) -> Floats: ...

@@ -1,0 +1,89 @@
+"""A learner's model at f_1, on a domain that holds a problem's inputs."""
+
+import dataclasses
+
+import numpy as np
+
+from mixfast._kernels.base import terms_of
+from mixfast._learner import initial
+from mixfast._learner.learner import KernelLearner, copy_of_model, options_of
+from mixfast._learner.model import Model
+from mixfast._learner.options import Options
+from mixfast._lib.checks import Floats
+from mixfast._lib.overrides import require_not_overridden
+from mixfast._problem.regression import Regression
+
+# The share of the stationary law that may lie beyond each end of the learner's domain.
+MASS_OUTSIDE = 1e-9
+
+
+def require_template(learner: object, n_seen: int, way_out: str = "") -> None:
+    steps = ["update", "learn_one", "predict"]
+    plain = "KernelLearner" if isinstance(learner, KernelLearner) else "KernelRLS"
+    require_not_overridden(learner, steps, f"Pass a plain {plain}, or write your own loop")
+    if n_seen:
+        raise ValueError(
+            f"the learner has seen {n_seen:,} samples, but a template must be new{way_out}"
+        )
+
+
+def first_model(regression: Regression, learner: KernelLearner) -> Model:
+    way_out = ". To start from its function, make a new learner with initial=learner"
+    require_template(learner, learner.n_seen, way_out)
+    options, own = options_of(learner), copy_of_model(learner)
+    dim, given = regression.dim, own.space.dim if own else options.dim
+    if given not in (None, dim):
+        raise ValueError(f"the learner's inputs have dimension {given}, but the problem's {dim}")
+    if options.domain is not None:
+        model = own or Model.new(options, dim)
+        _require_inputs_inside(regression, model)
+        return model
+
+    if (box := _domain_for(regression, options)) is None:
+        return own or Model.new(options, dim)
+    if own is None:
+        return Model.new(_on_box(options, *box), dim)
+    centres, coefficients = own.engine.terms()
+    hull = np.vstack([*box, centres])
+    return initial.from_terms(_on_box(options, hull.min(0), hull.max(0)), centres, coefficients)
+
+
+def _on_box(options: Options, low: Floats, high: Floats) -> Options:
+    return dataclasses.replace(options, domain=(tuple(low), tuple(high)))
+
+
+def _domain_for(regression: Regression, options: Options) -> tuple[Floats, Floats] | None:
+    """None where the learner does as well without one."""
+    supports = [each.support for each in regression.coordinates]
+    is_bounded = bool(supports) and np.isfinite(supports).all()
+    if options.lacks_domain and options.gamma is None and not is_bounded:
+        inputs = "the process may be" if regression.process else "so is the chain"
+        raise ValueError(
+            f"{options.kernel!r} is unbounded and {inputs}, so no step size is safe; use a "
+            "bounded marginal, or give the learner a domain or an absolute step gamma"
+        )
+    if not regression.process:
+        is_linear = not (options.lacks_domain or terms_of(options.kernel).bounded)
+        if is_linear and not options.engine(regression.dim).quadratic:
+            return None
+        return regression.box()
+    # A process can leave any box, so it gets one only to make the engine faster.
+    box = regression.held_out.likely_range()
+    if options.lacks_domain or options.method == "spectral":
+        return box
+    if not options.engine(regression.dim).quadratic:
+        return None
+    return None if _on_box(options, *box).engine(regression.dim).quadratic else box
+
+
+def _require_inputs_inside(regression: Regression, model: Model) -> None:
+    levels = np.array([MASS_OUTSIDE, 1 - MASS_OUTSIDE])
+    visited = [each.quantile(levels) for each in regression.coordinates]
+    if regression.process:
+        visited = list(np.column_stack([regression.held_out.low, regression.held_out.high]))
+    for (first, last), low, high in zip(visited, model.space.low, model.space.high, strict=True):
+        if first < low or last > high:
+            raise ValueError(
+                f"the chain visits [{first:.4g}, {last:.4g}], beyond the learner's domain "
+                f"[{low:g}, {high:g}]; widen the domain, or leave it out"
+            )

@@ -1,0 +1,123 @@
+"""A long stretch of a process, which stands in for its unknown stationary law."""
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixfast._engines.choice import choose_engine
+from mixfast._engines.space import Space
+from mixfast._lib.checks import LARGEST, Floats
+from mixfast._lib.limits import require_memory
+from mixfast._lib.threads import Pool
+from mixfast._numerics.grid import Cloud
+from mixfast._numerics.scaling import unit_of
+from mixfast._problem.nystrom import Minimiser, solve_on
+from mixfast._problem.sampled import Estimate
+from mixfast._sources.process import ProcessFeed
+
+# The most points that are kept, and that f_lambda rests on if its engine is quadratic.
+MOST_POINTS, MOST_DIRECT_POINTS = 2**15, 2**12
+# The stretch is cut into so many batches, and into a quarter as many.
+BATCHES = 32
+# f_lambda is found again on each of so many parts, for its standard error.
+PARTS = 4
+# A sixteenth as many states are dropped before the stretch, for it to forget its start.
+SETTLING = 16
+# Runs have seeds of their own, which never give this one's draws.
+SEED = 0x6D69786661737400
+
+
+class HeldOut:
+    """One state is kept from each equal part of the stretch, in order. `low` and `high` see all."""
+
+    def __init__(self, feed: ProcessFeed, start: Any) -> None:
+        feed.require_repeatable(start)
+        n_points = min(feed.held_out, MOST_POINTS) // BATCHES * BATCHES
+        require_memory(64 * n_points * feed.dim, "Holding a stretch of the process", "Lower dim")
+        stride, dropped = feed.held_out / n_points, feed.held_out // SETTLING
+        # At random within the parts, since even steps could keep time with a cycle.
+        edges = dropped + np.rint(stride * np.arange(n_points + 1)).astype(np.int64)
+        kept = np.random.default_rng(SEED).integers(edges[:-1], edges[1:])
+        points, passed = np.empty((n_points, feed.dim)), 0
+        self.low, self.high = np.full(feed.dim, np.inf), np.full(feed.dim, -np.inf)
+        stream = feed.stream(np.random.default_rng(SEED + 1), start)
+        for piece in stream.pieces(int(edges[-1])):
+            x = piece[:, : feed.dim]
+            here = slice(*np.searchsorted(kept, [passed, passed + len(x)]))
+            points[here], passed = x[kept[here] - passed], passed + len(x)
+            self.low = np.minimum(self.low, x.min(axis=0, initial=np.inf))
+            self.high = np.maximum(self.high, x.max(axis=0, initial=-np.inf))
+        self.cloud = Cloud(points)
+        _warn_unless_mixing(feed, points)
+
+    def norm(self, values: Floats) -> Estimate:
+        """The L2 norm of a function with these values, and its standard error by batch means."""
+        unit = unit_of(values)
+        means = np.square(values / unit).reshape(BATCHES, -1).mean(axis=1)
+        # Longer batches are noisier, but see more of a long memory.
+        longer = means.reshape(-1, 4).mean(axis=1)
+        spread = max(each.std(ddof=1) / math.sqrt(len(each)) for each in (means, longer))
+        norm = math.sqrt(means.mean())
+        return Estimate(unit * norm, unit * spread / (2 * norm) if norm else 0.0)
+
+    def likely_range(self) -> tuple[Floats, Floats]:
+        """A box that even a long run should stay in, by extrapolating each tail."""
+        levels = np.array([3e-2, 3e-3, 3e-4])
+        margins = []
+        for side in (-self.cloud.points, self.cloud.points):
+            nearer, farther = np.diff(np.quantile(side, 1 - levels, axis=0), axis=0)
+            growth = np.clip(farther / np.maximum(nearer, 1e-300), 0, 3)
+            # The sum of the gaps between the quantiles of ten more decades.
+            margins.append(farther * sum((1.15 * growth) ** decade for decade in range(1, 11)))
+        least = 0.1 * (self.high - self.low) + 1e-9 * (1 + np.abs(self.low))
+        low, high = self.low - least - margins[0], self.high + least + margins[1]
+        return np.maximum(low, -LARGEST), np.minimum(high, LARGEST)
+
+
+def _warn_unless_mixing(feed: ProcessFeed, points: Floats) -> None:
+    """In a process that mixes, long batches have nearly the same mean and spread."""
+    scaled = points / unit_of(points)
+    for values in (scaled, np.abs(scaled - np.median(scaled, axis=0))):
+        means = values.reshape(BATCHES, -1, feed.dim).mean(axis=1)
+        if (means.var(axis=0) > 0.3 * values.var(axis=0) + 1e-24).any():
+            warnings.warn(
+                f"{feed.process!r} drifts over its held-out stretch of {feed.held_out:,} states, "
+                "so errors that are measured there may mean little. If it has a stationary law, "
+                "raise held_out",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+            return
+
+
+class SampledMinimiser(NamedTuple):
+    """f_lambda for the stretch. Its accuracies are standard errors."""
+
+    found: Minimiser
+    on_stretch: Floats
+    accuracy_rho: float
+    # It rests on every so many points of the stretch.
+    stride: int
+
+
+def sampled_minimiser(
+    held_out: HeldOut, target_values: Floats, space: Space, lam: float, pool: Pool
+) -> SampledMinimiser:
+    engine, points = choose_engine(space), held_out.cloud.points
+    stride = -(-len(points) // MOST_DIRECT_POINTS) if engine.quadratic else 1
+    cloud, targets = Cloud(points[::stride]), target_values[::stride]
+    whole, unit = solve_on(engine, lam, cloud, targets, pool), unit_of(targets)
+    gaps, squared_k = [], 0.0
+    for part in np.array_split(np.arange(len(targets)), PARTS):
+        other = solve_on(engine, lam, Cloud(cloud.points[part]), targets[part], pool)
+        values = engine.holding(other.grid, other.coefficients).values_on(cloud, pool)
+        gaps.append(gap := (values - whole.values) / unit)
+        squared_k += (other.coefficients / unit * gap[part]).sum()
+        squared_k -= (whole.coefficients / unit * gap).sum()
+    variances = np.square(gaps).sum(axis=0) / (PARTS * (PARTS - 1))
+    largest, in_rho = (unit * math.sqrt(each) for each in (variances.max(), variances.mean()))
+    in_k = unit * math.sqrt(abs(squared_k) / (PARTS * (PARTS - 1)))
+    on_stretch = engine.holding(cloud, whole.coefficients).values_on(held_out.cloud, pool)
+    return SampledMinimiser(Minimiser(space, *whole, largest, in_k), on_stretch, in_rho, stride)

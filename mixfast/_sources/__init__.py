@@ -1,0 +1,1 @@
+"""Where samples come from, beyond chains: noise laws, users' processes and autoregressions."""

@@ -1,0 +1,184 @@
+"""The noise of a problem: a law or a chain, times a function of the input."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixfast._chains.base import Chain, Coordinate, Feed, Stream, coordinate_of, require_own_draws
+from mixfast._chains.marginals import HoldsLaws, moments_of
+from mixfast._lib.checks import LARGEST, Floats, real
+from mixfast._lib.describing import described
+from mixfast._pickle import PickledByPublicName
+from mixfast._sources.functions import InputFunction
+from mixfast._sources.process import Process, feed_of
+
+# SciPy integrates some means numerically. Up to this share of the spread, a mean counts as 0.
+NEGLIGIBLE_MEAN = 1e-6
+# Draws from a SciPy law between two chances to see Ctrl-C.
+PIECE = 2**13
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Noise(HoldsLaws, PickledByPublicName):
+    """Noise that depends on the input, or on its own past: scale(x) times a draw from `law`.
+
+    Parameters
+    ----------
+    law : float, SciPy distribution, chain or Process
+        A number a stands for the uniform law on (-a, a). A distribution gives independent draws.
+        A chain or a process of one dimension gives its consecutive states, independently of the
+        inputs. The mean must be 0; that of a process is not checked.
+    scale : float or callable, optional
+        A function takes the same arrays as the problem's target.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy import stats
+    >>> import mixfast as mf
+    >>> ar = mf.CopulaChain(mf.copulas.Gaussian(0.8), stats.norm())
+    >>> mf.Noise(ar, scale=np.abs)
+    Noise(CopulaChain(copula=Gaussian(0.8), marginal=norm()), scale=absolute)
+    """
+
+    law: Any
+    _: dataclasses.KW_ONLY
+    scale: float | Callable[[Floats], ArrayLike] | None = None
+
+    def __post_init__(self) -> None:
+        vars(self)["law"] = checked_law(self.law)
+        if self.scale is not None and not callable(self.scale):
+            vars(self)["scale"] = real("scale", self.scale, 0, 1e50)
+
+    def __repr__(self) -> str:
+        scale = "" if self.scale is None else f", scale={described(self.scale)}"
+        return f"Noise({described(self.law)}{scale})"
+
+
+def checked_law(law: Any) -> Any:
+    if isinstance(law, numbers.Number | np.ndarray | str) or law is None:
+        return real("noise", law, 0, LARGEST)
+    if isinstance(law, Process):
+        if law.dim != 1:
+            raise ValueError(f"a process that is noise must have one dimension, not {law.dim}")
+        return law
+    if not (isinstance(law, Chain) or hasattr(law, "support")) or isinstance(law, type):
+        raise TypeError(
+            "noise must be a number, a SciPy distribution such as stats.t(3), a chain or a "
+            f"mixfast.Noise, not {law!r}. For noise that depends on x, write Noise(law, scale=...)"
+        )
+    mean, variance = _moments(law)
+    if not math.isfinite(mean):
+        raise ValueError(f"noise must have the mean 0, but {described(law)} has no finite mean")
+    if abs(mean) > NEGLIGIBLE_MEAN * (math.sqrt(variance) if math.isfinite(variance) else 1):
+        raise ValueError(
+            f"noise must have the mean 0, but {described(law)} has the mean {mean!r}; shift it"
+            + (", or give the chain a marginal such as stats.norm()" * isinstance(law, Chain))
+        )
+    return law
+
+
+def _moments(law: Any) -> tuple[float, float]:
+    if isinstance(law, Chain):
+        require_own_draws(law)
+        return coordinate_of(law).moments
+    return moments_of("noise", law)
+
+
+@dataclasses.dataclass(frozen=True)
+class Disturbance:
+    """A problem's noise as other folders see it: `factor` times a draw from `stream`."""
+
+    noise: Noise
+    takes_rows: bool
+
+    @classmethod
+    def of(cls, noise: Any, takes_rows: bool) -> "Disturbance":
+        return cls(noise if isinstance(noise, Noise) else Noise(noise), takes_rows)
+
+    @property
+    def scale(self) -> InputFunction | None:
+        """None unless it depends on the input."""
+        scale = self.noise.scale
+        return InputFunction(scale, "noise scale", self.takes_rows) if callable(scale) else None
+
+    @property
+    def constant(self) -> float:
+        return self.noise.scale if isinstance(self.noise.scale, float) else 1.0
+
+    def factor(self, points: Floats) -> Floats | float:
+        return self.scale(points) if self.scale else self.constant
+
+    @property
+    def is_zero(self) -> bool:
+        return self.constant == 0 or (isinstance(self.noise.law, float) and self.noise.law == 0)
+
+    @property
+    def half_width(self) -> float | None:
+        """That of plain uniform noise, and None for any other."""
+        is_plain = isinstance(self.noise.law, float) and self.noise.scale is None
+        return self.noise.law if is_plain else None
+
+    @property
+    def feed(self) -> Feed | None:
+        """The chain or process whose states it takes, or None for independent draws."""
+        law = self.noise.law
+        if isinstance(law, Process):
+            return feed_of(law)
+        return coordinate_of(law) if isinstance(law, Chain) else None
+
+    @property
+    def chain(self) -> Coordinate | None:
+        return feed if isinstance(feed := self.feed, Coordinate) else None
+
+    @property
+    def variance(self) -> float:
+        """That of one draw. It is NaN for a process, whose law is unknown."""
+        law = self.noise.law
+        if isinstance(law, Process):
+            return math.nan
+        return law**2 / 3 if isinstance(law, float) else _moments(law)[1]
+
+    @property
+    def largest(self) -> float:
+        """sup |noise| if it is independent of the inputs and of its past, or else infinity."""
+        law = self.noise.law
+        if self.scale or self.feed:
+            return math.inf
+        return self.constant * (law if isinstance(law, float) else np.abs(law.support()).max())
+
+    @property
+    def draw_cost(self) -> float:
+        return self.feed.draw_cost if self.feed else 0.0
+
+    def stream(self, rng: np.random.Generator) -> Stream:
+        return self.feed.stream(rng, None) if self.feed else _Independent(self.noise.law, rng)
+
+
+class _Independent(NamedTuple):
+    law: Any
+    rng: np.random.Generator
+
+    def snapshot(self) -> None:
+        return None
+
+    def restore(self, snapshot: None) -> None:
+        pass
+
+    def pieces(self, n: int) -> Iterator[Floats]:
+        law, rng = self
+        if isinstance(law, float):
+            yield rng.uniform(-law, law, n)
+            return
+        for done in range(0, n, PIECE):
+            size = min(PIECE, n - done)
+            is_older = hasattr(law, "rvs")
+            draws = law.rvs(size=size, random_state=rng) if is_older else law.sample(size, rng=rng)
+            if not (valid := np.abs(draws) <= LARGEST).all():
+                raise ValueError(f"the noise drew {draws[np.argmin(valid)]}, which is past 1e100")
+            yield np.asarray(draws, dtype=np.float64)

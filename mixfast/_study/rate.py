@@ -1,0 +1,77 @@
+"""The rate at which a mean squared error falls with t."""
+
+import dataclasses
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixfast._lib.checks import Floats
+from mixfast._pickle import PickledByPublicName
+
+# By default the fit starts at this share of the last t.
+LATE = 0.01
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Rate(PickledByPublicName):
+    """The least-squares slope of log mean squared error against log t.
+
+    Attributes
+    ----------
+    slope : float
+        -1 means that the mean squared error falls as 1 / t.
+    interval : (float, float)
+        A confidence interval, by the jackknife over the runs. One run gives two NaNs.
+    level : float
+        The interval's confidence.
+    t_range : (int, int)
+        The first and the last t of the fit.
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> problem = mf.Problem(mf.FiniteChain([[1.0]], values=[1]), abs, noise=1)
+    >>> mean = mf.KernelLearner(mf.kernels.Linear(), gamma=mf.Power(1, 1), lam=0)
+    >>> rate = mf.simulate(problem, mean, 10**4, n_runs=100, rng=0).rate()
+    >>> rate.interval[0] < -1 < rate.interval[1], rate.t_range
+    (True, (100, 10000))
+    """
+
+    slope: float
+    interval: tuple[float, float]
+    level: float
+    t_range: tuple[int, int]
+
+    def __repr__(self) -> str:
+        (low, high), (first, last) = self.interval, self.t_range
+        interval = "" if math.isnan(low) else f", {self.level:.0%} in ({low:.3f}, {high:.3f})"
+        return f"Rate(slope={self.slope:.3f}{interval}, t from {first:,} to {last:,})"
+
+
+def fitted_rate(
+    t: NDArray[np.int64], errors: Floats, t_min: float | None, t_max: float | None, level: float
+) -> Rate:
+    t, columns = np.unique(t, return_index=True)
+    chosen = t <= (math.inf if t_max is None else t_max)
+    if t_min is None and chosen.sum() >= 2:
+        t_min = min(LATE * t[chosen][-1], t[chosen][-2])
+    chosen &= t >= (t_min or 0)
+    if chosen.sum() < 2:
+        raise ValueError(
+            f"a rate needs errors at two values of t, but the range holds {chosen.sum()}"
+        )
+    t, errors = t[chosen], errors[:, columns[chosen]]
+    if not (largest := errors.max(axis=0)).all():
+        raise ValueError(f"the error is 0 at t = {t[np.argmin(largest)]:,}, so it has no rate")
+
+    centred = np.log(t) - np.log(t).mean()
+    weights, squares = centred / (centred @ centred), np.square(errors / largest)
+    n, total = len(squares), squares.sum(axis=0)
+    slope, half = float(weights @ (np.log(total) + 2 * np.log(largest))), math.nan
+    if n > 1:
+        from scipy.special import stdtrit
+
+        without_each = np.log(np.maximum(total - squares, 1e-300)) @ weights
+        half = float(stdtrit(n - 1, (1 + level) / 2) * math.sqrt(n - 1) * without_each.std())
+    return Rate(slope, (slope - half, slope + half), level, (int(t[0]), int(t[-1])))
