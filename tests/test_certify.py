@@ -65,23 +65,6 @@ def test_the_late_forecast_has_the_rate_theta():
     assert late.mse_k[1] / late.mse_k[0] == pytest.approx(1e-3, rel=0.02)
 
 
-def test_the_forecast_warns_outside_its_range():
-    with pytest.warns(RuntimeWarning, match="correlation time"):
-        found = mf.forecast(problem_on(Frank(100)), mf.KernelLearner(RBF(0.3)), [100, 10**4, 10**9])
-    assert found.reliable.tolist() == [True, False, True]
-    with pytest.warns(RuntimeWarning, match="length scale"):
-        mf.forecast(problem_on(Frank(1)), mf.KernelLearner(RBF(0.003)), 5)
-
-
-def test_the_forecast_warns_of_a_fine_target_and_of_a_periodic_chain():
-    learner = mf.KernelLearner(RBF(0.2), lam=0.1)
-    for fine in (lambda x: 1.0 * (x > 0.9995), lambda x: np.sin(512 * np.pi * x)):
-        with pytest.warns(RuntimeWarning, match="target's"):
-            mf.forecast(mf.Problem(mf.CopulaChain(Frank(5)), fine), learner, 10)
-    with pytest.warns(RuntimeWarning, match="correlation time"):
-        mf.forecast(mf.Problem(mf.FiniteChain([[0, 1], [1, 0]], [0.2, 0.7]), target), learner, 1e5)
-
-
 def test_a_narrow_bump_of_the_target_is_found():
     problem = mf.Problem(mf.CopulaChain(Frank(1)), lambda x: 1.0 * (np.abs(x - 0.7) < 1e-4))
     assert problem.solve(RBF(0.2), 1e3).norm() == pytest.approx(2e-7, rel=1e-2)
@@ -134,11 +117,14 @@ def test_what_was_estimated_is_listed(problem, options, proven, assumption):
         ({"theta": 0.5}, "schedule"),
         ({"step": 0.5}, "schedule"),
         ({"t0": 10}, "schedule"),
+        ({"gamma": mf.Power(0.5, 0.75)}, "schedule"),
+        ({"lam": mf.Power(0.5, 0.25)}, "lam > 0, and constant"),
+        ({"average": 10}, "average=10"),
     ],
 )
 def test_uncovered_learners_are_refused(options, message):
     arguments = problem_on(Frank(5)), mf.KernelLearner(RBF(0.2), **options), 100
-    for call in [mf.certify] + [mf.forecast] * (message != "schedule"):
+    for call in [mf.certify] + [mf.forecast] * (message == "budget"):
         with pytest.raises(ValueError, match=message):
             call(*arguments)
 

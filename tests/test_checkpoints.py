@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from oracle import assert_same_result
+from scipy import stats
 
 import mixfast as mf
 from mixfast._study import data, run
@@ -123,9 +124,16 @@ BOARD = np.full((13, 13), 1 / 13)
     ("first", "second", "message"),
     [
         ({}, {"rng": 1}, "the seed was 0, and is now 1"),
-        ({}, {"n_runs": 4}, "n_runs was 3"),
-        ({}, {"t": 200}, "the last t was 100"),
+        ({}, {"n_runs": 2}, "n_runs was 3"),
+        ({}, {"t": 50}, "the last t was 100"),
         ({}, {"t": [7, 100]}, "t has other values"),
+        ({"t": 600}, {"t": [7, 700]}, "went past t = 7"),
+        ({}, {"replay": 10}, "replay was None"),
+        ({"start": 0.5}, {}, "the start was"),
+        ({"noise": stats.t(3)}, {"noise": stats.t(4)}, "the noise's law has other"),
+        ({"noise": stats.t(3)}, {"noise": mf.Noise(stats.t(3), scale=abs)}, "the noise's scale"),
+        ({}, {"learner": mf.KernelLearner(RBF(0.1), gamma=0.5)}, "gamma was None"),
+        ({}, {"learner": mf.KernelRLS(RBF(0.1))}, "alpha was None"),
         ({}, {"noise": 0.1}, "noise was 0.2"),
         ({}, {"target": lambda x: np.sin(x) + 1e-9 * (x > 0.99)}, "the target has other"),
         ({}, {"chain": mf.CopulaChain(Frank(2))}, r"Gaussian\(0.7\), and is now Frank"),

@@ -186,7 +186,7 @@ def test_bound_survives_overflow_and_explains_refusals(command):
 
 def test_a_plot_says_what_theory_does_not_cover(command):
     assert "No bounds: the theorem" in command("simulate -t 1000 --step 0.5 --plot")[1]
-    assert "No forecast or bounds" in command("simulate -t 1000 --lam 0 --plot")[1]
+    assert "No expected error or bounds" in command("simulate -t 1000 --budget 9 --plot")[1]
 
 
 @pytest.mark.parametrize(

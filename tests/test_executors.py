@@ -5,6 +5,7 @@ import itertools
 import json
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -61,7 +62,7 @@ def test_samples_never_travel():
         def submit(self, work, *arguments):
             sizes.append(len(arguments[1]))
             future = super().submit(work, *arguments)
-            sizes.append(future.result().nbytes)
+            sizes.append(len(pickle.dumps(future.result())))
             return future
 
     with Measuring(1) as executor:

@@ -87,7 +87,7 @@ def test_the_commands_refuse_an_endless_run(no_runs, command):
     [
         (RBF(0.1), 4, (0, 1), "only Matern.* Set a budget"),
         (RBF(1e-4), 2, (0, 1), "over its cap.* narrower domain"),
-        (Matern(0.1), 2, None, "one input dimension, not 2. Set a budget"),
+        (Matern(0.1), 2, None, "one input dimension, not 2.* Set a budget"),
     ],
     ids=str,
 )

@@ -58,7 +58,7 @@ class Feed(ABC):
         """A user's state before the first, as `stream` takes it. None stays None."""
 
     @abstractmethod
-    def stream(self, rng: np.random.Generator, start: Any) -> Stream: ...
+    def stream(self, rng: np.random.Generator, start: Any = None) -> Stream: ...
 
     @property
     @abstractmethod

@@ -194,7 +194,7 @@ class CopulaCoordinate(Coordinate):
     def checked_start(self, start: Any) -> Floats | None:
         return None if start is None else self.chain._start_states(start, 1)
 
-    def stream(self, rng: np.random.Generator, start: Floats | None) -> "CopulaStream":
+    def stream(self, rng: np.random.Generator, start: Floats | None = None) -> "CopulaStream":
         # The costly samplers go a step at a time, so cutting a block up keeps its draws.
         longest = max(1, int(PIECE / self.draw_cost))
         state = np.full((1, 2), np.nan) if start is None else start.copy()

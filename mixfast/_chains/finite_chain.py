@@ -238,7 +238,7 @@ class FiniteCoordinate(Coordinate):
             return None
         return int(self.chain._start_states(start, 1, np.random.default_rng(0))[0])
 
-    def stream(self, rng: np.random.Generator, start: int | None) -> "FiniteStream":
+    def stream(self, rng: np.random.Generator, start: int | None = None) -> "FiniteStream":
         return FiniteStream(self.chain, rng, self.chain._start_states(start, 1, rng))
 
     def discretised(self, n_cells: int) -> Discretised:

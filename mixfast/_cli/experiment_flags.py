@@ -6,10 +6,16 @@ from typing import Any
 from mixfast import KernelLearner, KernelRLS, Problem, tune
 from mixfast._cli import options, problem_flags
 from mixfast._cli.specs import parse_numbers
-from mixfast._learner.options import OPTION_NAMES
+from mixfast._learner.options import OPTION_NAMES, RELATIVE_STEPS
 
-LEARNERS = ("descent", "rls", "tuned")
 RLS_NAMES = ("alpha", "forget")
+# Each kind of learner, with the options that mean nothing to it.
+NOT_TAKEN = {
+    "descent": RLS_NAMES,
+    "rls": tuple(name for name in OPTION_NAMES if name != "budget"),
+    "tuned": (*RLS_NAMES, "gamma", *RELATIVE_STEPS),
+}
+LEARNERS = tuple(NOT_TAKEN)
 # The first are always reported, and the second only if they are given.
 USUAL_NAMES = (*problem_flags.USUAL_NAMES, "kernel", *(n for n in OPTION_NAMES if n != "gamma"))
 FURTHER_NAMES = (*problem_flags.FURTHER_NAMES, "gamma", "learner", *RLS_NAMES, "start", "replay")
@@ -47,7 +53,7 @@ def learner_for(problem: Problem, arguments: argparse.Namespace, last_t: int) ->
         raise ValueError(f"learner must be one of {', '.join(LEARNERS)}, not {kind!r}")
     own = {name: value for name in RLS_NAMES if (value := getattr(arguments, name)) is not None}
     if kind == "rls":
-        if others := [name for name in given if name not in ("kernel", "budget")]:
+        if others := [name for name in given if name in NOT_TAKEN[kind]]:
             raise ValueError(f"{others[0]} is no option of rls, which has alpha, forget and budget")
         return KernelRLS(**given, **own)
     if own:

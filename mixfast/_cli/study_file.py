@@ -8,9 +8,10 @@ import tomllib
 from typing import Any, NamedTuple
 
 from mixfast._cli import experiment_flags
-from mixfast._cli.problem_flags import problem_from
+from mixfast._cli.problem_flags import INPUTS, problem_from
 from mixfast._cli.specs import normal_form
 from mixfast._cli.targets import BUILT_IN
+from mixfast._learner.options import RELATIVE_STEPS
 from mixfast._lib.checks import count, real
 from mixfast._study.study import checkpoints
 
@@ -51,16 +52,17 @@ class Grid(NamedTuple):
 def parse_grid(text: str) -> Grid:
     try:
         shared, cases = _parts(_document(text))
-        grids = [_axes(shared | case) for case in cases]
+        grids = [_axes(_unless_replaced(shared, case) | case) for case in cases]
         if (n := sum(math.prod(map(len, axes.values())) for axes in grids)) > MOST_POINTS:
             raise ValueError(f"its grid has {n:,} points, over the limit of {MOST_POINTS:,}")
         runs = count("runs", shared.get("runs", 1), 1)
         seed = count("seed", shared["seed"], 0, 2**63) if "seed" in shared else None
-        points = [
-            _point(dict(zip(axes, values, strict=True)))
+        chosen = [
+            dict(zip(axes, values, strict=True))
             for axes in grids
             for values in itertools.product(*axes.values())
         ]
+        points = [_point(given) for given in _by_learner(chosen)]
     except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"in the study: {error}") from None
     names = list(dict.fromkeys(name for point in points for name in point.settings))
@@ -114,6 +116,28 @@ def _flattened(document: dict[str, Any]) -> dict[str, Any]:
                 raise ValueError(f"{name} must be a number, without quotes, not {each!r}")
             flat[name] = each
     return flat
+
+
+def _unless_replaced(shared: dict[str, Any], case: dict[str, Any]) -> dict[str, Any]:
+    """A case with inputs or steps of its own kind takes no shared key of another kind."""
+    dropped = set(RELATIVE_STEPS) if "gamma" in case else set()
+    if case.keys() & RELATIVE_STEPS.keys():
+        dropped.add("gamma")
+    for kind in INPUTS.keys() & case.keys():
+        dropped |= {*INPUTS, *itertools.chain(*INPUTS.values())} - {kind, *INPUTS[kind]}
+    return {name: value for name, value in shared.items() if name not in dropped}
+
+
+def _by_learner(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Where kinds of learner are compared, each passes over the options that it does not take."""
+    kinds = [point.get("learner", "descent").lower() for point in points]
+    if len(set(kinds)) == 1:
+        return points
+    own = (
+        {k: v for k, v in point.items() if k not in experiment_flags.NOT_TAKEN.get(kind, ())}
+        for point, kind in zip(points, kinds, strict=True)
+    )
+    return list({repr(point): point for point in own}.values())
 
 
 def _axes(given: dict[str, Any]) -> dict[str, list[Any]]:

@@ -36,7 +36,7 @@ class Spectral(Engine):
         if self.budget:
             return "a budget applies only to the direct engine"
         if len(self._maps) < len(self.space.terms):
-            return "it takes only RBF, linear and polynomial kernels"
+            return "it takes only RBF and polynomial kernels"
         for _, each in self._maps:
             if obstacle := each.obstacle(self.space.dim):
                 return obstacle

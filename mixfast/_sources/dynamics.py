@@ -31,7 +31,7 @@ def lags_of(path: Floats, order: int) -> Floats:
 
 def array_function(g: Any, order: int) -> Any:
     """A compiled function as one of arrays, and any other as it is."""
-    if isinstance(pointer := getattr(g, "ctypes", g), ctypes._CFuncPtr):
+    if hasattr(pointer := getattr(g, "ctypes", g), "argtypes"):
         return Compiled(g, order)
     if not callable(pointer):
         raise TypeError(f"g must be a function of an array, or a compiled function, not {g!r}")

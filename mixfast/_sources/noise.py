@@ -157,7 +157,7 @@ class Disturbance:
         return self.feed.draw_cost if self.feed else 0.0
 
     def stream(self, rng: np.random.Generator) -> Stream:
-        return self.feed.stream(rng, None) if self.feed else _Independent(self.noise.law, rng)
+        return self.feed.stream(rng) if self.feed else _Independent(self.noise.law, rng)
 
 
 class _Independent(NamedTuple):

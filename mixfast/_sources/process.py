@@ -142,7 +142,7 @@ class ProcessFeed(Feed):
     def checked_start(self, start: Any) -> Any:
         return copy.deepcopy(start)
 
-    def stream(self, rng: np.random.Generator, start: Any) -> Stream:
+    def stream(self, rng: np.random.Generator, start: Any = None) -> Stream:
         every_state, stride = self._every_state(rng, start), self.process._stride
         return every_state if stride == 1 else _Thinned(every_state, stride)
 

@@ -137,7 +137,7 @@ class Store:
         found = self.progress(index)
         if found.n_seen > inputs.n_steps:
             return Run(inputs, index), None
-        with self._blaming(index):
+        with self._blaming(index) if found.model else contextlib.nullcontext():
             return Run(inputs, index, found), found
 
     def save(self, index: int, progress: Progress) -> None:

@@ -45,7 +45,8 @@ def draw_mean_square(ax: Axes, t: Any, errors: Floats, style: dict[str, Any]) ->
     """The mean over the runs, in a band of two standard errors. Returns the mean."""
     squares = np.square(errors)
     mean = squares.mean(axis=0)
-    (line,) = ax.plot(t, mean, **({"marker": "o"} if len(t) == 1 else {}) | style)
+    style = {"marker": "o" if len(t) == 1 else ""} | style
+    (line,) = ax.plot(t, mean, **style)
     if len(errors) > 1:
         # As a factor, so that the band stays above 0.
         relative = (squares / np.where(mean > 0, mean, 1)).std(axis=0, ddof=1)

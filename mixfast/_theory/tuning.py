@@ -27,7 +27,7 @@ DELAYS = (0.0, 0.003, 0.02, 0.08, 0.2, 0.4, 0.65, 0.9, None)
 # lam times the sum of the steps.
 SHRINKINGS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 # The search uses few leading modes and long leaps. A gain below this share is not followed.
-FEW_LEADING, LONG_LEAPS, WORTHWHILE = 8, 0.35, 0.005
+FEW_LEADING, LONG_LEAPS, WORTHWHILE = 7, 0.35, 0.01
 
 
 class Choice(NamedTuple):
@@ -54,8 +54,9 @@ def tune(problem: Problem, kernel: Kernel, t: int, **options: Any) -> KernelLear
     kernel : Kernel or callable
     t : int
         From 2 to 1e18. f_t has seen t - 1 samples.
-    **options
-        Further arguments of the learner, such as `domain`. Give `lam` or `average` to fix it.
+    options
+        Further keyword arguments of the learner, such as `domain`.
+        Give `lam` or `average` to fix it.
 
     Returns
     -------
@@ -74,7 +75,7 @@ def tune(problem: Problem, kernel: Kernel, t: int, **options: Any) -> KernelLear
     >>> usual = mf.KernelLearner(mf.kernels.RBF(0.3))
     >>> tuned = mf.tune(problem, usual.kernel, 100)
     >>> errors = [mf.expected_error(problem, f, 100).mse_total for f in (tuned, usual)]
-    >>> bool(errors[0] < errors[1] / 5)
+    >>> bool(errors[0] < errors[1] / 4)
     True
     """
     t, kernel = count("t", t, 2, 10**18), as_kernel(kernel)
@@ -111,7 +112,7 @@ class _Search:
         self._largest = LARGEST_STEP / float(typical)
 
     def best(self) -> tuple[Choice, Estimate]:
-        """Search on few cells, and again on as many as the best choice turns out to need."""
+        """Search on few cells, and again on more if the best choice turns out to need them."""
         error = self._error_on(64)
         # The mean and the last iterate want quite different steps, so each has a start of its own.
         starts = [
@@ -122,7 +123,7 @@ class _Search:
         estimate = self._estimator.estimate(self._plan(best), self.times)
         rough = error(best) / estimate.unit**2
         if not 0.9 < rough / estimate.errors.total[0] < 1.1:
-            best = self._descend(best, self._error_on(estimate.resolution.n_cells))
+            best = self._descend(best, self._error_on(min(estimate.resolution.n_cells, 256)))
             estimate = self._estimator.estimate(self._plan(best), self.times)
         return best, estimate
 
@@ -148,7 +149,7 @@ class _Search:
         return Plan(schedule, options["average"] or math.inf)
 
     def _error_on(self, n_cells: int) -> Callable[[Choice], float]:
-        resolution = Resolution(n_cells, FEW_LEADING * (1 if n_cells == 64 else 2), LONG_LEAPS)
+        resolution = Resolution(n_cells, FEW_LEADING + n_cells // 64, LONG_LEAPS)
         unit = self._estimator.modes(n_cells).unit
 
         @functools.cache

@@ -1,0 +1,213 @@
+"""The expected total error, the spectrum, and tuning."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from exact_risk import finite_risks, spline_risk
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import mixfast as mf
+from mixfast.copulas import Frank, Frechet, Gaussian, Independence
+from mixfast.kernels import RBF, Linear, Matern, PeriodicSpline
+from mixfast.targets import Bernoulli, sine
+
+UNIFORM = mf.CopulaChain(Independence())
+STICKY = mf.FiniteChain([[0.95, 0.04, 0.01], [0.02, 0.9, 0.08], [0.1, 0, 0.9]], [0.1, 0.4, 0.8])
+CYCLE = mf.FiniteChain(np.roll(np.eye(3), 1, axis=1), [0.1, 0.4, 0.8])
+COIN = mf.FiniteChain([[0.5, 0.5], [0.5, 0.5]], [-0.3, 0.3])
+SLOW_NOISE = mf.FiniteChain([[0.9, 0.1], [0.05, 0.95]], [-0.4, 0.2])
+PATH = {"gamma": mf.Power(12, 0.6, shift=10), "lam": mf.Power(1 / 12, 0.4, shift=10)}
+# The order, the degree, the learner's options, n and the exact mean squared error.
+SPLINES = [
+    (1, 2, PATH, 500, 5.228e-4),
+    (1, 2, PATH, 10**5, 2.826e-5),
+    (1, 2, {"gamma": 0.12, "lam": 0, "average": True}, 10**4, 3.579e-5),
+    (2, 2, {"gamma": 720, "lam": 0, "average": True}, 10**4, 2.660e-5),
+    (1, 3, {"gamma": 12 * 1e4**-0.6, "lam": 0, "average": True}, 10**4, 1.435e-5),
+    (2, 1, {"gamma": 720, "lam": 0, "average": True}, 10**4, 5.825e-3),
+]
+
+
+def spline_problem(degree):
+    return mf.Problem(UNIFORM, Bernoulli(degree), noise=stats.norm(0, 0.1))
+
+
+def test_the_exact_recursion_gives_a_reference_value():
+    assert spline_risk(1, 2, 0.1, 500, **PATH) == pytest.approx(5.228e-4, rel=1e-4)
+
+
+@pytest.mark.parametrize(("order", "degree", "options", "n", "exact"), SPLINES)
+def test_the_reference_values_for_splines(order, degree, options, n, exact):
+    learner = mf.KernelLearner(PeriodicSpline(order), **options)
+    found = mf.expected_error(spline_problem(degree), learner, n + 1)
+    assert found.mse_total == pytest.approx(exact, rel=0.01)
+    assert found.mse_k is found.mse_rho is None
+
+
+@pytest.mark.parametrize(
+    ("chain", "options", "noise"),
+    [
+        (STICKY, {"gamma": 1.0, "average": True}, COIN),
+        (STICKY, {"gamma": mf.Power(2, 0.5, 3), "lam": mf.Power(0.2, 0.4), "average": 700}, COIN),
+        (STICKY, {"gamma": 0.05, "lam": 0.02, "average": True}, SLOW_NOISE),
+        (CYCLE, {"gamma": mf.Power(1, 0.7), "lam": 0.1}, SLOW_NOISE),
+    ],
+)
+def test_large_steps_on_finite_chains_against_exact_moments(chain, options, noise):
+    t, options = np.array([1, 2, 20, 333, 701, 750, 1500]), {"lam": 0} | options
+    exact = finite_risks(chain, RBF(0.3), sine, 1499, noise=noise, scale=np.exp, **options)[t - 1]
+    problem = mf.Problem(chain, sine, noise=mf.Noise(noise, scale=np.exp))
+    found = mf.expected_error(problem, mf.KernelLearner(RBF(0.3), **options), t).mse_total
+    assert_allclose(found[:3], exact[:3], rtol=1e-9)
+    assert_allclose(found, exact, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("noise", "limit"),
+    [
+        (stats.norm(), 1),
+        (mf.Noise(stats.norm(), scale=np.abs), 3),
+        (mf.CopulaChain(Gaussian(0.8), stats.norm()), 1.72 / 0.28),
+    ],
+)
+def test_the_limits_for_three_noise_laws(noise, limit):
+    problem = mf.Problem(mf.CopulaChain(Gaussian(0.9), stats.norm()), lambda x: x, noise=noise)
+    learner = mf.KernelLearner(Linear(), gamma=mf.Power(0.3, 0.6, 10), lam=0, average=True)
+    assert 1e8 * mf.expected_error(problem, learner, 1e8).mse_total == pytest.approx(
+        limit, rel=0.02
+    )
+
+
+def test_all_three_errors_of_a_mean_from_a_given_start_against_simulation():
+    problem = mf.Problem(mf.CopulaChain(Frank(8)), sine, noise=stats.laplace(0, 0.2))
+    start = ([0.3, 5.0], [1.0, 0.5])
+    learner = mf.KernelLearner(RBF(0.2), gamma=0.7, lam=0.003, average=50, initial=start)
+    result = mf.simulate(problem, learner, [40, 1000], n_runs=400, rng=0)
+    found = mf.expected_error(problem, learner, [40, 1000])
+    for name in ("k", "rho", "total"):
+        simulated = np.mean(getattr(result, f"error_{name}") ** 2, axis=0)
+        assert_allclose(getattr(found, f"mse_{name}"), simulated, rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("copula", "target", "kernel", "t", "reason"),
+    [
+        (Independence(), lambda x: 1.0 * (x > 0.99995), RBF(0.2), 10, "target has detail"),
+        (Frechet(0.9, 0), sine, Matern(0.01, 0.5), 30, "correlation time"),
+        (Independence(), np.exp, RBF(1), 1e15, "lost in rounding"),
+    ],
+)
+@pytest.mark.slow_cases("copula[01]")
+def test_it_says_where_it_is_not_reliable(copula, target, kernel, t, reason):
+    learner = mf.KernelLearner(kernel, gamma=0.5, lam=0)
+    with pytest.warns(RuntimeWarning) as caught:
+        found = mf.expected_error(mf.Problem(mf.CopulaChain(copula), target), learner, t)
+    assert not found.reliable
+    assert any(reason in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize(
+    ("problem", "learner", "message"),
+    [
+        (mf.Problem.autoregression(np.sin), None, "does not cover a process"),
+        (mf.Problem(UNIFORM, sine, noise=stats.t(2)), None, "finite variance"),
+        (mf.Problem(UNIFORM, sine, noise=mf.Autoregression(np.sin, 1)), None, "from a process"),
+        (mf.Problem(UNIFORM, sine), mf.KernelRLS(RBF(1)), "does not cover KernelRLS"),
+        (mf.Problem(STICKY, sine), mf.KernelLearner(Linear(), gamma=30), "diverges"),
+    ],
+)
+def test_what_the_theory_does_not_cover_gets_no_number(problem, learner, message):
+    with pytest.raises(ValueError, match=message):
+        mf.expected_error(problem, learner or mf.KernelLearner(RBF(0.2)), 1000)
+    with pytest.raises(ValueError, match=r"cover"):
+        mf.certify(problem, learner or mf.KernelLearner(RBF(0.2)), 1000)
+
+
+def test_certify_takes_a_bounded_law_as_it_takes_a_half_width():
+    bounds = [
+        mf.certify(mf.Problem(STICKY, sine, noise=noise), mf.KernelLearner(RBF(0.2)), 100).total
+        for noise in (0.3, stats.uniform(-0.3, 0.6), mf.Noise(0.1, scale=3))
+    ]
+    assert_allclose(bounds, bounds[0], rtol=1e-12)
+
+
+@pytest.fixture(scope="module")
+def spline_spectrum():
+    return spline_problem(2).spectrum(PeriodicSpline(3))
+
+
+def test_the_spectrum_of_a_spline(spline_spectrum):
+    exact = np.repeat((2 * np.pi * np.arange(1, 10**4)) ** -6.0, 2)
+    found, lam = spline_spectrum.eigenvalues, np.array([1e-3, 1e-8, 1e-14])
+    assert len(found) > 100
+    assert_allclose(found, exact[: len(found)], rtol=1e-3)
+    assert spline_spectrum.trace == pytest.approx(1 / 30240)
+    dimensions = (exact / (exact + lam[:, None])).sum(axis=1)
+    assert_allclose(spline_spectrum.effective_dimension(lam), dimensions, rtol=1e-4)
+    with pytest.raises(ValueError, match="use a larger lam"):
+        spline_spectrum.effective_dimension(1e-20)
+
+
+@pytest.mark.slow
+def test_the_effective_dimension_of_a_rough_kernel_counts_the_unlisted_eigenvalues():
+    spectrum, half = spline_problem(2).spectrum(PeriodicSpline(1)), 0.5 / np.sqrt([1e-2, 1e-6])
+    assert_allclose(spectrum.effective_dimension([1e-2, 1e-6]), half / np.tanh(half) - 1, rtol=0.01)
+
+
+def gaussian_eigenvalues(n):
+    """Of RBF(1) under the standard normal law."""
+    ratio = (3 - 5**0.5) / 2
+    return (1 - ratio) * ratio ** np.arange(n)
+
+
+def test_the_spectrum_of_rbf_in_one_and_two_dimensions_and_for_a_process():
+    chain, exact = mf.CopulaChain(Frank(3), stats.norm()), gaussian_eigenvalues(15)
+    assert_allclose(mf.Problem(chain, sine).spectrum(RBF(1)).eigenvalues[:15], exact, rtol=1e-7)
+    products = np.sort(np.outer(exact, exact), axis=None)[::-1]
+    plane = mf.Problem([chain, chain], sine).spectrum(RBF(1))
+    assert_allclose(plane.eigenvalues[:15], products[:15], rtol=1e-5)
+    process = mf.Problem.autoregression(lambda x: 0.6 * x, stats.norm(0, 0.8)).spectrum(RBF(1))
+    assert_allclose(process.eigenvalues[:4], exact[:4], rtol=0.05)
+
+
+def test_the_spectrum_of_a_finite_chain_is_whole():
+    spectrum = mf.Problem(STICKY, sine).spectrum(Matern(0.3))
+    exact = np.sort(np.linalg.eigvals(Matern(0.3)(STICKY.values) * STICKY.stationary).real)[::-1]
+    assert_allclose(spectrum.eigenvalues, exact, rtol=1e-12)
+    assert spectrum.effective_dimension(1e-30) == pytest.approx(3)
+
+
+@pytest.mark.parametrize("nu", [0.25, 0.5, 1.5])
+def test_a_source_target_has_its_source_condition_and_no_better(spline_spectrum, nu):
+    target = pickle.loads(pickle.dumps(spline_spectrum)).source_target(nu)
+    values = pickle.loads(pickle.dumps(target))(np.arange(512) / 512)
+    j = np.arange(1, 41 if nu < 1 else 6)
+    source = 2 * np.abs(np.fft.rfft(values)[j] / 512) ** 2 * (2 * np.pi * j) ** (12 * nu)
+    assert source.sum() == pytest.approx(1 if nu < 1 else 0.6, abs=0.06)
+    # Shares in proportion to 1 / j are on the edge of being summable.
+    assert np.ptp(np.log(source * j)[2:]) < 0.2
+
+
+def test_tune_is_as_good_as_the_best_of_an_exact_grid():
+    problem, n = mf.Problem(STICKY, sine, noise=COIN), 100
+    tuned = mf.tune(problem, RBF(0.3), n + 1)
+    steps = [0.03, 0.1, 0.3, 1, mf.Power(1, 0.5), mf.Power(10, 1, 10)]
+    own, *grid = (
+        finite_risks(STICKY, RBF(0.3), sine, n, gamma=gamma, lam=lam, average=N, noise=COIN)[-1]
+        for gamma, lam, N in [
+            (tuned.gamma, tuned.lam, tuned.average),
+            *itertools.product(steps, [0], [False, True, 50]),
+        ]
+    )
+    assert own <= 1.02 * min(grid)
+    assert tuned.n_seen == 0
+
+
+def test_tune_keeps_the_options_that_it_is_given():
+    tuned = mf.tune(mf.Problem(STICKY, sine, noise=1), Linear(), 20, lam=0.5, average=False)
+    assert (tuned.lam, tuned.average, tuned.domain) == (0.5, False, None)
+    with pytest.raises(ValueError, match="leave out theta"):
+        mf.tune(mf.Problem(STICKY, sine), RBF(1), 20, theta=0.5)
