@@ -22,7 +22,7 @@ SETUPS = [
     (2, 1, 720, 0.0, 5.825e-3, -0.25),
 ]
 SIZES = [100, 1000, 10_000]
-n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 400
+n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 800
 uniform = mf.CopulaChain(mf.copulas.Independence())
 
 figure, ax = plt.subplots(layout="constrained")
@@ -38,9 +38,10 @@ for order, degree, a, p, exact, exact_slope in SETUPS:
     squares = (frame.error_total**2).groupby(frame.label)
     means, errors = squares.mean().to_numpy(), squares.sem().to_numpy()
     slope = np.log10(means[-1] / means[-2])
+    slope_error = np.hypot(*(errors / means)[-2:]) / np.log(10)
     print(
         f"{order:6}     B_{degree}{means[-1]:15.3e} +- {errors[-1]:.1e}{exact:11.3e}"
-        f"{slope:22.2f}{exact_slope:8.2f}"
+        f"{slope:14.2f} +- {slope_error:.2f}{exact_slope:8.2f}"
     )
 
     label = f"spline {order}, $B_{degree}$ (slope {slope:.2f})"

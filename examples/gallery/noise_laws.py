@@ -13,7 +13,7 @@ from scipy import stats
 
 import mixfast as mf
 
-n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 800
+n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 1200
 
 
 def ar(correlation: float) -> mf.CopulaChain:
@@ -31,7 +31,7 @@ learner = mf.KernelLearner(
 )
 
 figure, ax = plt.subplots(layout="constrained")
-t = np.array([30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000, 200_000])
+t = np.array([30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000])
 print("noise            n times the squared error   expected_error   limit")
 for label, (noise, limit) in NOISES.items():
     # x has the variance 1, so the L2 error is that of the slope.

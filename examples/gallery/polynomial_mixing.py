@@ -1,7 +1,8 @@
 """A process of your own: it holds each value for a time with a heavy tail.
 
-If a time reaches k with probability k^-a, the mixing coefficients fall as k^(1 - a). Where both the
-inputs and the noise are such processes, the mean squared error falls as t^-min(1, a - 1).
+If a time reaches k with probability k^-a, the mixing coefficients fall as k^(1 - a). Where both
+the inputs and the noise are such processes, the mean squared error falls about as
+t^-min(1, a - 1).
 
 python polynomial_mixing.py [RUNS]
 """
@@ -12,7 +13,7 @@ import numpy as np
 
 import mixfast as mf
 
-n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 200
+n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 3000
 State = tuple[float, int]
 
 
@@ -28,13 +29,14 @@ def holding(a: float, low: float, high: float) -> mf.Process:
     return mf.Process(sample, held_out=2**22)
 
 
-learner = mf.KernelLearner(mf.kernels.RBF(0.3), gamma=mf.Power(2, 0.4, 30), lam=0, average=True)
+learner = mf.KernelLearner(mf.kernels.RBF(1), gamma=mf.Power(1, 0.3), lam=0, average=True)
 cases = {
     f"a = {a}": (mf.Problem(holding(a, 0, 1), np.cos, noise=holding(a, -1, 1)), learner)
-    for a in (1.4, 1.7, 3)
+    for a in (1.3, 1.5, 3)
 }
-results = mf.sweep(cases, t=300_000, n_runs=n_runs, rng=0)
+# A rare long stay dominates the mean square, so this takes many runs and a modest t.
+results = mf.sweep(cases, t=[30, 100, 300, 1000, 3000, 10_000], n_runs=n_runs, rng=0)
 for label, result in results.items():
     print(label, result.rate())
 
-results.plot(slopes=[-0.4, -0.7, -1]).figure.savefig("polynomial_mixing.png")
+results.plot(slopes=[-1]).figure.savefig("polynomial_mixing.png")

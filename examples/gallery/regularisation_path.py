@@ -11,7 +11,7 @@ from scipy import stats
 import mixfast as mf
 
 EXACT = {500: 5.228e-4, 10_000: 1.0453e-4, 100_000: 2.826e-5}
-n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 400
+n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
 
 uniform = mf.CopulaChain(mf.copulas.Independence())
 problem = mf.Problem(uniform, mf.targets.Bernoulli(2), noise=stats.norm(0, 0.1))

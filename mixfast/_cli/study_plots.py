@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -134,7 +135,7 @@ def _caption(settings: Mapping[str, Any]) -> str:
         for name, value in settings.items()
         if value is not None
     )
-    return ", ".join(words)
+    return textwrap.fill(", ".join(words), 42, max_lines=4, placeholder=" ...")
 
 
 def plan(spectrum: Spectrum, expected: Forecast | None, title: str) -> Figure:

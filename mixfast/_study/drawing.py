@@ -89,7 +89,7 @@ def squared(bound: Any) -> Floats:
 
 
 def draw_theory(ax: Axes, t: Any, values: Floats, mean: Floats, **style: Any) -> None:
-    """The axes grow a little to show it. If it is still out of sight, its label says how far."""
+    """The axes grow a little to show it. If it still ends out of sight, its label says how far."""
     order = np.argsort(t := np.ravel(t))
     t, values, seen = t[order], np.ravel(values)[order], mean[mean > 0]
     if len(seen):
@@ -97,8 +97,8 @@ def draw_theory(ax: Axes, t: Any, values: Floats, mean: Floats, **style: Any) ->
         near = (values <= seen.max() * reach) & (values >= seen.min() / reach)
         if near.any():
             ax.update_datalim(np.column_stack([t, values])[near], updatex=False)
-        elif values[-1] > seen.max():
-            style["label"] += f": off the scale, {values[-1] / seen[-1]:.0e} times the error"
+        if values[-1] > seen.max() * reach:
+            style["label"] += f":\noff the scale, ending {values[-1] / seen[-1]:.0e} times as high"
     if any(line.get_label() == style["label"] for line in ax.lines):
         style["label"] = "_named already"
     _overlay(ax, t, np.where(values < 1e300, values, np.nan), **{"linewidth": 1.4} | style)
