@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import mixfast as mf
 
@@ -41,6 +42,21 @@ def test_the_claims_of_the_paper(capsys, monkeypatch):
     assert all(float(a) < float(b) < float(c) for a, b, c in limit)
 
 
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/gallery/*.py")), ids=lambda p: p.stem)
+@pytest.mark.slow_cases("vine|noise_laws|polynomial")
+def test_a_script_of_the_gallery_draws_its_figure(script, monkeypatch, tmp_path):
+    """test_results.py checks small versions of their numbers."""
+    if script.stem == "vine":
+        pytest.importorskip("pyvinecopulib")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["", "2"])
+    pyplot.switch_backend("agg")
+    runpy.run_path(str(script))
+    pyplot.close("all")
+    assert pyplot.imread(f"{script.stem}.png").std() > 0
+    assert (ROOT / f"docs/gallery/{script.stem}.png").exists()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_and_links_in_the_docs_work(page, command):
     """The make and pip lines are left to the test run itself, and to test_packaging.py."""
@@ -59,7 +75,7 @@ def test_the_code_and_links_in_the_docs_work(page, command):
 
 def test_the_reference_lists_every_public_name():
     text = (ROOT / "docs/api.md").read_text()
-    for module in (mf, mf.bounds, mf.copulas, mf.hilbert, mf.kernels, mf.mixing):
+    for module in (mf, mf.bounds, mf.copulas, mf.hilbert, mf.kernels, mf.mixing, mf.targets):
         assert [name for name in module.__all__ if not re.search(rf"\b{name}\b", text)] == []
 
 
