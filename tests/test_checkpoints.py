@@ -117,6 +117,10 @@ def test_a_killed_command_resumes(signal_number, tmp_path, command):
     assert_same_result(resumed, mf.load("b"))
 
 
+def contaminated(chance):
+    return stats.rv_discrete(values=([-50, 0, 50], [chance, 1 - 2 * chance, chance]))
+
+
 BOARD = np.full((13, 13), 1 / 13)
 
 
@@ -130,6 +134,7 @@ BOARD = np.full((13, 13), 1 / 13)
         ({"t": 600}, {"t": [7, 700]}, "went past t = 7"),
         ({}, {"replay": 10}, "replay was None"),
         ({"start": 0.5}, {}, "the start was"),
+        (*({"noise": contaminated(chance)} for chance in (1e-5, 2e-5)), "the noise's law"),
         ({"noise": stats.t(3)}, {"noise": stats.t(4)}, "the noise's law has other"),
         ({"noise": stats.t(3)}, {"noise": mf.Noise(stats.t(3), scale=abs)}, "the noise's scale"),
         ({}, {"learner": mf.KernelLearner(RBF(0.1), gamma=0.5)}, "gamma was None"),

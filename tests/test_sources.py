@@ -96,6 +96,12 @@ COMPILED = {
     "sine": (lambda x: 0.9 * np.sin(2 * x), 1),
     "chaotic": (lambda x: 1.9 * np.cos(3 * np.asarray(x)), 1),
     "threshold": (lambda x: np.where((x > 0) & ~(x >= 2), -0.5 * x, 0.7 * np.abs(x) ** 0.5), 1),
+    "selected": (
+        lambda x: np.select(
+            [x[:, 0] > 0.3, x.max(axis=1) > 0], [-0.5, x[:, 1].astype(float) / 2], 0.4
+        ),
+        2,
+    ),
     "in place": (in_place, 1),
     "several": (lambda x: np.clip(x % 0.7 - x**2 / 9, -1, 2) + special.expit(x) * np.sign(x), 1),
     "matrix": (lambda x: x @ [0.5, -0.3, 0.1] + np.tanh(x[:, 1:].sum(axis=1)) / 9, 3),
@@ -109,7 +115,7 @@ OTHERS = {
     "masked": (masked, 1),
     "converted": (lambda x: np.asarray(x, float) @ [0.6, -0.3], 2),
     # Booleans add as "or", which a record in numbers gets wrong.
-    "misrecorded": (lambda x: 0.5 * ((x > 0) + (x > -0.2)), 1),
+    "misrecorded": (lambda x: 0.5 * x * (1 - ((abs(x) > 0.88) + (x > 0.9))), 1),
 }
 
 
@@ -159,6 +165,34 @@ def test_an_unstable_autoregression_and_a_changed_one_are_refused():
         dataclasses.replace(mf.Problem.autoregression(np.sin), noise=0.1)
     with pytest.warns(RuntimeWarning, match="drifts"):
         mf.simulate(mf.Problem.autoregression(lambda x: x, held_out=4096), LINE, 2)
+
+
+def test_a_function_of_one_number_is_explained():
+    with pytest.raises(ValueError, match="many inputs at once"):
+        mf.Autoregression(lambda x: 0.5 if x > 0 else 0.1, 1).sample(5)
+
+
+def test_runs_that_settle_in_another_regime_than_the_stretch_give_a_warning():
+    two_wells = mf.Problem.autoregression(lambda x: 2 * np.tanh(2 * x), held_out=4096)
+    with pytest.warns(RuntimeWarning, match="several regimes"):
+        mf.simulate(two_wells, mf.KernelLearner(RBF(1), lam=0), [300], n_runs=8, rng=0)
+
+
+def test_a_run_that_leaves_the_guessed_domain_says_so():
+    def jumping(n, rng, state):
+        return rng.random(n) + 1e6 * ((state or 0) > 5000), (state or 0) + n
+
+    problem = mf.Problem(mf.Process(jumping, held_out=1024), np.sin)
+    with pytest.raises(ValueError, match=r"after step 7,168 .* guessed from its held-out"):
+        mf.simulate(problem, mf.KernelLearner(RBF(1), lam=0), [9000])
+
+
+def test_a_linear_learner_is_measured_without_doubt_under_heavy_tails():
+    problem = mf.Problem(mf.CopulaChain(Frank(1), stats.t(3)), lambda x: 2 * x, noise=1)
+    result = mf.simulate(problem, LINE, [3000], rng=0, keep=True)
+    assert result.error_total[0, 0] == pytest.approx(
+        3**0.5 * abs(result.learners[0].predict(1) - 2), rel=1e-3
+    )
 
 
 def normal_rows(n, rng, state):

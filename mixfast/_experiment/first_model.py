@@ -15,6 +15,8 @@ from mixfast._problem.regression import Regression
 
 # The share of the stationary law that may lie beyond each end of the learner's domain.
 MASS_OUTSIDE = 1e-9
+# By dimension, the length scales that are added around a process. A wider box costs only memory.
+SPARE_LENGTHS = {1: 1000, 2: 30}
 
 
 def require_template(learner: object, n_seen: int, way_out: str = "") -> None:
@@ -68,7 +70,9 @@ def _domain_for(regression: Regression, options: Options) -> tuple[Floats, Float
             return None
         return regression.box()
     # A process can leave any box, so it gets one only to make the engine faster.
-    box = regression.held_out.likely_range()
+    low, high = regression.held_out.likely_range()
+    margin = SPARE_LENGTHS.get(regression.dim, 0) * terms_of(options.kernel).shortest_length
+    box = low - margin, high + margin
     if options.lacks_domain or options.method == "spectral":
         return box
     if not options.engine(regression.dim).quadratic:

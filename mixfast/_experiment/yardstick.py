@@ -9,8 +9,9 @@ from mixfast._engines.base import Engine
 from mixfast._experiment.trainee import Trainee
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
+from mixfast._numerics.grid import Cloud
 from mixfast._problem.distance import DOUBTFUL, REFINEMENT_GAIN, Ruler
-from mixfast._problem.held_out import sampled_minimiser
+from mixfast._problem.held_out import COSTLY, sampled_minimiser
 from mixfast._problem.nystrom import Minimiser, minimiser
 from mixfast._problem.regression import Regression
 from mixfast._problem.sampled import Estimate, Stage
@@ -57,15 +58,20 @@ class StretchYardstick(Yardstick):
             self._expansion = engine.expansion(found.grid, found.coefficients, found.values)
 
     def errors(self, trainee: Trainee, pool: Pool) -> Floats:
-        values = trainee.function.values_on(self._held_out.cloud, pool)
+        function, held_out = trainee.function, self._held_out
+        stride = held_out.sparse_stride if function.value_cost() > COSTLY else 1
+        stride = min(stride, self._limit.stride) if self.minimiser else stride
+        values = function.values_on(Cloud(held_out.cloud.points[::stride]), pool)
         in_k = in_rho = Estimate(0.0)
         if engine := trainee.engine:
             limit = self._limit
-            distance = engine.distance_from(self._expansion, values[:: limit.stride], pool)
+            distance = engine.distance_from(
+                self._expansion, values[:: limit.stride // stride], pool
+            )
             in_k = Estimate(distance, limit.found.accuracy_k)
-            value, spread = self._held_out.norm(values - limit.on_stretch)
+            value, spread = held_out.norm(values - limit.on_stretch[::stride])
             in_rho = Estimate(value, math.hypot(spread, limit.accuracy_rho))
-        return np.array([in_k, in_rho, self._held_out.norm(values - self._targets)]).T
+        return np.array([in_k, in_rho, held_out.norm(values - self._targets[::stride])]).T
 
 
 class GridYardstick(Yardstick):

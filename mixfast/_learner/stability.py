@@ -46,10 +46,11 @@ def require_some_stable_step(schedule: Schedule, space: Space, work: Workload) -
     is_certain = (
         terms.bounded and terms.vectorised and not (schedule.gamma.theta or schedule.lam[0])
     )
-    if size > 2 and is_certain and work.n_seen + work.n > FEW_STEPS:
+    if size >= 2 - 1e-12 and is_certain and work.n_seen + work.n > FEW_STEPS:
         raise ValueError(
             f"gamma={schedule.gamma.first:g} makes the iteration diverge: gamma K(x, x) is "
-            f"{size:.4g}, and a step over 2 overshoots. Use gamma < {2 / space.c_k_squared:.4g}"
+            f"{size:.4g}, and a step of 2 or more overshoots. "
+            f"Use gamma < {2 / space.c_k_squared:.4g}"
         )
 
 

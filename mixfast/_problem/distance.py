@@ -40,20 +40,22 @@ class Ruler:
         if on_coarse is None:
             return self.from_target_on_fine_grid(on_fine)
         quadrature = self.quadrature
-        fine = self.fine.norm(on_fine - quadrature.fine_target)
+        fine = self.fine.norm(residuals := on_fine - quadrature.fine_target)
         coarse = quadrature.coarse.norm(on_coarse - quadrature.coarse_target)
         if quadrature.is_unreliable and self.resolves(on_fine, on_coarse, fine):
             # Only the target is rough, and its effect on the grid is measured once for all.
             lacking = math.hypot(fine, self._target_defect) - fine
             uncertainty = max(lacking, abs(fine - coarse) / REFINEMENT_GAIN)
             if uncertainty <= DOUBTFUL / 2 * fine:
-                return self._with_tail(Estimate(fine, uncertainty))
+                return self._with_tail(Estimate(fine, uncertainty), residuals)
         reliable = not quadrature.is_unreliable
-        return self._with_tail(self.checked(fine, coarse, reliable, engine, _target_at, 0, pool))
+        found = self.checked(fine, coarse, reliable, engine, _target_at, 0, pool)
+        return self._with_tail(found, residuals)
 
     def from_target_on_fine_grid(self, on_fine: Floats) -> Estimate:
         """The same for a quadrature that is settled."""
-        return self._with_tail(Estimate(self.fine.norm(on_fine - self.quadrature.fine_target)))
+        residuals = on_fine - self.quadrature.fine_target
+        return self._with_tail(Estimate(self.fine.norm(residuals)), residuals)
 
     def resolves(self, on_fine: Floats, on_coarse: Floats, distance: float) -> bool:
         """Whether the grids agree on a function's own norm, far more closely than is needed."""
@@ -96,9 +98,15 @@ class Ruler:
         error = abs(on_grid - sampled.value) + sampled.uncertainty
         return math.sqrt(error) * math.sqrt(on_grid + sampled.value)
 
-    def _with_tail(self, found: Estimate) -> Estimate:
+    def _with_tail(self, found: Estimate, residuals: Floats) -> Estimate:
         """The square of a distance from the target lacks about the square of the tail's norm."""
-        lacking = float(np.hypot(found.value, self.quadrature.tail_norm)) - found.value
+        tail = self.quadrature.tail_norm
+        if tail > 0.1 * found.value and not self._space.terms.bounded:
+            # Such a learner can follow the target out there, as the farthest nodes show.
+            far = np.argsort(self.fine.weights)[: 1 + len(residuals) // 100]
+            targets = np.abs(self.quadrature.fine_target[far]).max()
+            tail *= min(1.0, np.abs(residuals[far]).max() / (targets or 1))
+        lacking = float(np.hypot(found.value, tail)) - found.value
         return Estimate(found.value, found.uncertainty + lacking)
 
 

@@ -17,8 +17,10 @@ from mixfast._problem.nystrom import Minimiser, solve_on
 from mixfast._problem.sampled import Estimate
 from mixfast._sources.process import ProcessFeed
 
-# The most points that are kept, and that f_lambda rests on if its engine is quadratic.
-MOST_POINTS, MOST_DIRECT_POINTS = 2**15, 2**12
+# The most points that are kept.
+MOST_POINTS = 2**15
+# A function whose value takes more nanoseconds than this is seen at only every so many points.
+COSTLY, STRIDE = 2000.0, 8
 # The stretch is cut into so many batches, and into a quarter as many.
 BATCHES = 32
 # f_lambda is found again on each of so many parts, for its standard error.
@@ -34,7 +36,7 @@ class HeldOut:
 
     def __init__(self, feed: ProcessFeed, start: Any) -> None:
         feed.require_repeatable(start)
-        n_points = min(feed.held_out, MOST_POINTS) // BATCHES * BATCHES
+        n_points = min(feed.held_out, MOST_POINTS) // (BATCHES * STRIDE) * (BATCHES * STRIDE)
         require_memory(64 * n_points * feed.dim, "Holding a stretch of the process", "Lower dim")
         stride, dropped = feed.held_out / n_points, feed.held_out // SETTLING
         # At random within the parts, since even steps could keep time with a cycle.
@@ -52,6 +54,10 @@ class HeldOut:
         self.cloud = Cloud(points)
         _warn_unless_mixing(feed, points)
 
+    @property
+    def sparse_stride(self) -> int:
+        return STRIDE if len(self.cloud.points) > MOST_POINTS // 4 else 1
+
     def norm(self, values: Floats) -> Estimate:
         """The L2 norm of a function with these values, and its standard error by batch means."""
         unit = unit_of(values)
@@ -61,6 +67,11 @@ class HeldOut:
         spread = max(each.std(ddof=1) / math.sqrt(len(each)) for each in (means, longer))
         norm = math.sqrt(means.mean())
         return Estimate(unit * norm, unit * spread / (2 * norm) if norm else 0.0)
+
+    def count_outside(self, x: Floats) -> tuple[int, int]:
+        """How many of a sample of x lie beyond the stretch's range, and out of how many."""
+        some = x[:: 1 + len(x) // 256]
+        return int(((some < self.low) | (some > self.high)).any(axis=1).sum()), len(some)
 
     def likely_range(self) -> tuple[Floats, Floats]:
         """A box that even a long run should stay in, by extrapolating each tail."""
@@ -106,7 +117,7 @@ def sampled_minimiser(
     held_out: HeldOut, target_values: Floats, space: Space, lam: float, pool: Pool
 ) -> SampledMinimiser:
     engine, points = choose_engine(space), held_out.cloud.points
-    stride = -(-len(points) // MOST_DIRECT_POINTS) if engine.quadratic else 1
+    stride = held_out.sparse_stride if engine.quadratic or engine.value_cost() > COSTLY else 1
     cloud, targets = Cloud(points[::stride]), target_values[::stride]
     whole, unit = solve_on(engine, lam, cloud, targets, pool), unit_of(targets)
     gaps, squared_k = [], 0.0

@@ -107,7 +107,8 @@ class Problem(HoldsLaws, PickledByPublicName):
             array has the shape (n,) for order 1, and (n, order) otherwise. A ctypes function or a
             numba cfunc will do too, as `double g(double)` or `double g(int order, double *x)`.
         noise : float, SciPy distribution or Noise, default 0.5
-            As for the class.
+            As for the class. If it has memory, g is not the regression function, and so the learner
+            does not tend to it or to its f_lambda.
         order : int, default 1
             From 1 to 1000.
         thin : int, default 1

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from mixfast._chains.base import NOT_STORED, Stream, drawn, first_column
+from mixfast._chains.marginals import HoldsLaws
 from mixfast._lib.arrays import floats, require_moderate
 from mixfast._lib.checks import LARGEST, Floats, count, real
 from mixfast._lib.describing import described
-from mixfast._sources.dynamics import Dynamics, array_function, dynamics_for, lags_of
+from mixfast._sources.compiled import array_function, picklable_function
+from mixfast._sources.dynamics import Dynamics, dynamics_for, lags_of
 from mixfast._sources.functions import InputFunction
 from mixfast._sources.noise import Disturbance
 from mixfast._sources.process import Process, ProcessFeed
@@ -24,7 +26,7 @@ HELD_OUT = 2**19
 LONGEST_PIECE = 2**16
 
 
-class Autoregression(Process):
+class Autoregression(HoldsLaws, Process):
     """The process x' = g(x) + noise, which is the `chain` of `Problem.autoregression`.
 
     Given to a plain `Problem`, it supplies the inputs alone. A state is the last `order` values,
@@ -50,7 +52,8 @@ class Autoregression(Process):
         super().__init__(array_function(g, order), order, held_out=held_out)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_function"}
+        state = {name: value for name, value in vars(self).items() if name != "_function"}
+        return state | {"_g": picklable_function(self._g)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _function=array_function(state["_g"], state["_dim"]))
@@ -109,7 +112,8 @@ class AutoregressionFeed(ProcessFeed):
     def probes(self, start: Any) -> Floats:
         """Short paths, on which chaos cannot make much of rounding."""
         rng, first = np.random.default_rng(0), np.zeros(self.dim) if start is None else start
-        return np.concatenate([drawn(self._every_state(rng, first), 6) for _ in range(16)])
+        paths = [drawn(self._every_state(rng, first), 6) for _ in range(16)]
+        return np.concatenate([*paths, self.noise.probes()], axis=None)
 
     def _every_state(self, rng: np.random.Generator, start: Any) -> Stream:
         latest = None if start is None else copy.copy(start[::-1])

@@ -1,6 +1,5 @@
 """Ways to iterate x' = g(x) + scale(x) noise without a Python call for each step."""
 
-import ctypes
 import dataclasses
 import warnings
 from collections.abc import Iterator
@@ -10,12 +9,11 @@ import numpy as np
 
 from mixfast._core.program import Program
 from mixfast._lib.checks import Floats
+from mixfast._sources.compiled import Compiled
 from mixfast._sources.functions import InputFunction
 from mixfast._sources.noise import Disturbance
 from mixfast._sources.tracing import Tape
 
-# The steps of each piece on which a program is compared with the functions that it stands for.
-CHECKED_STEPS = 256
 SEGMENT = 256
 
 
@@ -29,41 +27,6 @@ def lags_of(path: Floats, order: int) -> Floats:
     return np.lib.stride_tricks.sliding_window_view(path, order)[:, ::-1]
 
 
-def array_function(g: Any, order: int) -> Any:
-    """A compiled function as one of arrays, and any other as it is."""
-    if hasattr(pointer := getattr(g, "ctypes", g), "argtypes"):
-        return Compiled(g, order)
-    if not callable(pointer):
-        raise TypeError(f"g must be a function of an array, or a compiled function, not {g!r}")
-    return g
-
-
-class Compiled:
-    """A ctypes function or a numba cfunc, with either signature of `scipy.integrate.quad`."""
-
-    def __init__(self, function: Any, order: int) -> None:
-        self.function, self.order = function, order
-        pointer, double = getattr(function, "ctypes", function), ctypes.c_double
-        arguments = tuple(pointer.argtypes or ())
-        self.takes_array = arguments == (ctypes.c_int, ctypes.POINTER(double))
-        if pointer.restype is not double or not (
-            self.takes_array or (*arguments, order) == (double, 1)
-        ):
-            raise TypeError(
-                "a compiled g must be double g(int order, double *x), or for order 1 it may be "
-                "double g(double x)"
-            )
-        self.address = ctypes.cast(pointer, ctypes.c_void_p).value or 0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Compiled, (self.function, self.order)
-
-    def __call__(self, x: Floats) -> Floats:
-        tape = Tape(self.order)
-        rows = np.ascontiguousarray(x, dtype=np.float64).reshape(-1, self.order)
-        return tape.program(tape.call(self.address, self.takes_array), 0).values(rows)
-
-
 @dataclasses.dataclass(frozen=True)
 class _Map:
     g: InputFunction
@@ -73,8 +36,8 @@ class _Map:
     def __call__(self, x: Floats, draws: Floats) -> Floats:
         scale = self.noise.scale
         with np.errstate(all="ignore"):
-            factor = scale.any_values(x) if scale else self.noise.constant
-            return self.g.any_values(x) + factor * draws
+            factor = _values(scale, x) if scale else self.noise.constant
+            return _values(self.g, x) + factor * draws
 
     def disagrees(self, x: Floats, draws: Floats, found: Floats) -> bool:
         """Whether, wherever the functions give ordinary numbers, `found` has others."""
@@ -82,6 +45,17 @@ class _Map:
         with np.errstate(all="ignore"):
             allowed = 1e-9 * (np.abs(right) + np.abs(x).max(axis=1))
             return bool((np.isfinite(right) & ~(np.abs(found - right) <= allowed)).any())
+
+
+def _values(function: InputFunction, x: Floats) -> Floats:
+    try:
+        return function.any_values(x)
+    except (TypeError, ValueError, IndexError) as error:
+        shape = x.shape if function.takes_rows else x.shape[:1]
+        raise ValueError(
+            f"the {function.name} failed on an array of shape {shape}: {error}. It must take many "
+            "inputs at once, so write np.sin for math.sin, and np.where for if"
+        ) from error
 
 
 def dynamics_for(g: InputFunction, noise: Disturbance, order: int) -> Dynamics:
@@ -118,8 +92,7 @@ class _Compiled:
         while done < len(draws):
             done += self.program.iterate(path[done:], draws[done:])
             yield
-        some = slice(0, len(draws), 1 + len(draws) // CHECKED_STEPS)
-        if self.step.disagrees(lags_of(path, order)[some], draws[some], path[order:][some]):
+        if self.step.disagrees(lags_of(path, order)[:-1], draws, path[order:]):
             # The record misses something that the functions do, so they are called after all.
             yield from _Segments(self.step).fill(path, draws)
 

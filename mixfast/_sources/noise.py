@@ -15,12 +15,13 @@ from mixfast._lib.checks import LARGEST, Floats, real
 from mixfast._lib.describing import described
 from mixfast._pickle import PickledByPublicName
 from mixfast._sources.functions import InputFunction
-from mixfast._sources.process import Process, feed_of
+from mixfast._sources.process import Process, ProcessFeed, feed_of
 
 # SciPy integrates some means numerically. Up to this share of the spread, a mean counts as 0.
 NEGLIGIBLE_MEAN = 1e-6
 # Draws from a SciPy law between two chances to see Ctrl-C.
-PIECE = 2**13
+PIECE, SLOW_PIECE = 2**13, 2**5
+_TAILS = 2.0 ** -np.arange(1.5, 40)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -31,8 +32,8 @@ class Noise(HoldsLaws, PickledByPublicName):
     ----------
     law : float, SciPy distribution, chain or Process
         A number a stands for the uniform law on (-a, a). A distribution gives independent draws.
-        A chain or a process of one dimension gives its consecutive states, independently of the
-        inputs. The mean must be 0; that of a process is not checked.
+        A chain or a process of one dimension gives its consecutive states, from draws of its
+        own. The mean must be 0; that of a process is not checked.
     scale : float or callable, optional
         A function takes the same arrays as the problem's target.
 
@@ -74,7 +75,10 @@ def checked_law(law: Any) -> Any:
         )
     mean, variance = _moments(law)
     if not math.isfinite(mean):
-        raise ValueError(f"noise must have the mean 0, but {described(law)} has no finite mean")
+        raise ValueError(
+            f"noise must have the mean 0, but {described(law)} has no finite mean, or invalid "
+            "parameters. For no noise, pass 0"
+        )
     if abs(mean) > NEGLIGIBLE_MEAN * (math.sqrt(variance) if math.isfinite(variance) else 1):
         raise ValueError(
             f"noise must have the mean 0, but {described(law)} has the mean {mean!r}; shift it"
@@ -156,6 +160,19 @@ class Disturbance:
     def draw_cost(self) -> float:
         return self.feed.draw_cost if self.feed else 0.0
 
+    def probes(self) -> Floats:
+        """Numbers by which a checkpoint knows the law, out to its far tails."""
+        law, feed, levels = self.noise.law, self.feed, np.append(_TAILS, 1 - _TAILS)
+        if isinstance(feed, ProcessFeed):
+            return feed.probes(None).ravel()
+        if isinstance(feed, Coordinate):
+            return np.append(feed.quantile(levels), feed.identifying_values(levels))
+        if isinstance(law, float):
+            return np.array([law])
+        with np.errstate(all="ignore"):
+            quantiles = law.ppf(levels) if hasattr(law, "ppf") else law.icdf(levels)
+        return np.nan_to_num(np.append(quantiles, self.variance))
+
     def stream(self, rng: np.random.Generator) -> Stream:
         return self.feed.stream(rng) if self.feed else _Independent(self.noise.law, rng)
 
@@ -175,10 +192,18 @@ class _Independent(NamedTuple):
         if isinstance(law, float):
             yield rng.uniform(-law, law, n)
             return
-        for done in range(0, n, PIECE):
-            size = min(PIECE, n - done)
+        longest = SLOW_PIECE if _searches_for_each_draw(law) else PIECE
+        for done in range(0, n, longest):
+            size = min(longest, n - done)
             is_older = hasattr(law, "rvs")
             draws = law.rvs(size=size, random_state=rng) if is_older else law.sample(size, rng=rng)
             if not (valid := np.abs(draws) <= LARGEST).all():
                 raise ValueError(f"the noise drew {draws[np.argmin(valid)]}, which is past 1e100")
             yield np.asarray(draws, dtype=np.float64)
+
+
+def _searches_for_each_draw(law: Any) -> bool:
+    """Whether it has neither a sampler nor a quantile function but SciPy's generic ones."""
+    methods = (getattr(getattr(law, "dist", law), name, None) for name in ("_rvs", "_ppf"))
+    generic = ("rv_generic._rvs", "rv_continuous._ppf")
+    return tuple(getattr(each, "__qualname__", "") for each in methods) == generic

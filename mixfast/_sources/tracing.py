@@ -40,7 +40,12 @@ _DERIVED: dict[str, Callable[..., Any]] = {
     "matmul": lambda a, b: _dot(a, b),
 }
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    np.clip: lambda a, low, high: a.clip(low, high),
+    np.clip: lambda a, a_min, a_max: a.clip(a_min, a_max),
+    np.max: lambda a, axis: a.max(axis),
+    np.min: lambda a, axis: a.min(axis),
+    np.select: lambda tests, choices, default=0: functools.reduce(
+        lambda rest, pair: np.where(*pair, rest), [*zip(tests, choices, strict=True)][::-1], default
+    ),
     np.dot: lambda a, b: _dot(a, b),
     np.sum: lambda a, axis: a.sum(axis),
     np.mean: lambda a, axis: a.mean(axis),
@@ -173,15 +178,27 @@ class _Traced(NDArrayOperatorsMixin):
         return raised if high is None else np.minimum(raised, high)
 
     def sum(self, axis: int) -> Any:
-        return functools.reduce(
-            operator.add, _Traced(self.tape, np.moveaxis(self.registers, axis, 0))
-        )
+        return self._reduced(np.add, axis)
+
+    def max(self, axis: int) -> Any:
+        return self._reduced(np.maximum, axis)
+
+    def min(self, axis: int) -> Any:
+        return self._reduced(np.minimum, axis)
+
+    def astype(self, dtype: Any) -> "_Traced":
+        if np.dtype(dtype) != self.dtype:
+            raise TypeError("it holds only float64")
+        return self.copy()
 
     def mean(self, axis: int) -> Any:
         return self.sum(axis) / self.registers.shape[axis]
 
     def dot(self, other: Any) -> Any:
         return _dot(self, other)
+
+    def _reduced(self, operation: Any, axis: int) -> Any:
+        return functools.reduce(operation, _Traced(self.tape, np.moveaxis(self.registers, axis, 0)))
 
     def _like(self, values: Any) -> "_Traced":
         return _Traced(self.tape, self.tape.registers(values))

@@ -126,7 +126,10 @@ class Store:
             found = Progress({}) if stored is None else Progress.from_record(stored, self._first.t)
         for t in self._t[self._t <= found.n_seen].tolist():
             if t not in found.measured:
-                raise self._refusal(f"t has other values, and run {index} went past t = {t:,}")
+                raise self._refusal(
+                    f"t has other values, and run {index} went past t = {t:,} without measuring "
+                    f"it; a new t must be over {found.n_seen:,}, so give t as a list"
+                )
         return found
 
     def resumed(self, inputs: RunInputs, index: int) -> tuple[Run, Progress | None]:

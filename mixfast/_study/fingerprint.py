@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mixfast._chains.base import drawn
 from mixfast._experiment.trainee import Trainee
 from mixfast._lib.checks import Floats
 from mixfast._lib.describing import plain
@@ -56,8 +55,10 @@ def _of_chains(regression: Regression) -> tuple[Floats, dict[str, Any]]:
 
 def _of_process(regression: Regression) -> tuple[Floats, dict[str, Any]]:
     assert regression.process is not None
-    path, points = regression.process.probes(regression.starts[0]), regression.held_out.cloud.points
-    return points[:: len(points) // PROBES], {"the process": path}
+    held_out, path = regression.held_out, regression.process.probes(regression.starts[0])
+    points = held_out.cloud.points
+    x, extent = points[:: len(points) // PROBES], [held_out.low, held_out.high, points.std(axis=0)]
+    return x, {"the process": np.concatenate([path, x, extent], axis=None)}
 
 
 def _of_starts(starts: tuple[Any, ...]) -> str | None:
@@ -69,7 +70,7 @@ def _of_noise(noise: Disturbance, x: Floats) -> dict[str, Any]:
         return {"noise": noise.half_width}
     return {
         "noise": noise.feed.name if noise.feed else "from a law",
-        "the noise's law": drawn(noise.stream(np.random.default_rng(0)), PROBES, 16),
+        "the noise's law": noise.probes(),
         "the noise's scale": np.atleast_1d(noise.factor(x)),
     }
 

@@ -40,6 +40,8 @@ class RunInputs:
     # Whether the last model is wanted, and whether a record is, for a checkpoint.
     keeps: bool
     records: bool
+    # Whether the learner's domain was guessed from a process's held-out stretch.
+    guessed_domain: bool
     # What a message about a run starts with.
     prefix: str
 
@@ -90,6 +92,8 @@ class Outcome(NamedTuple):
 
     progress: Progress
     last_model: dict[str, Any] | None
+    # For a process: the inputs that lay beyond the held-out range, and those that were looked at.
+    strays: NDArray[np.int64]
 
 
 class Run:
@@ -101,7 +105,7 @@ class Run:
         self._trainee = inputs.kind.from_state(inputs.options, earlier.model or inputs.start)
         self._measured, self._origin = dict(earlier.measured), earlier.origin
         self._at_last_pause: Progress | None = None
-        self._checked_position = -1
+        self._checked_position, self._strays = -1, np.zeros(2, np.int64)
         if earlier.origin:
             self._source.rewind_to(earlier.origin)
 
@@ -132,7 +136,7 @@ class Run:
                 raise ValueError(f"{self._inputs.prefix}{error}") from error
             raise
         last_model = self._trainee.get_state() if self._inputs.keeps else None
-        return Outcome(self._at_last_pause or Progress(self._measured), last_model)
+        return Outcome(self._at_last_pause or Progress(self._measured), last_model, self._strays)
 
     def _progress(self) -> Progress:
         if self._at_last_pause:
@@ -167,8 +171,24 @@ class Run:
         part = slice(self.n_seen - block.position, stop - block.position)
         try:
             if block.position != self._checked_position:
-                self._trainee.check_points(block.x)
+                self._check(block)
                 self._origin, self._checked_position = block.origin, block.position
             return self._trainee.learn_some(block.x[part], block.y[part], pool)
         except ValueError as error:
             raise ValueError(f"in run {self._index}, {error}") from error
+
+    def _check(self, block: Block) -> None:
+        regression = self._inputs.regression
+        if regression.process:
+            self._strays += regression.held_out.count_outside(block.x)
+        try:
+            self._trainee.check_points(block.x)
+        except ValueError as error:
+            if not self._inputs.guessed_domain:
+                raise
+            reached = f"[{block.x.min():.4g}, {block.x.max():.4g}]"
+            raise ValueError(
+                f"after step {block.position:,} the process reached {reached}, which is beyond the "
+                "domain that was guessed from its held-out stretch. Give the learner a wider "
+                "domain=(low, high), or raise held_out"
+            ) from error

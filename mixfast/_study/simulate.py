@@ -49,7 +49,7 @@ def simulate(
         A seed, or whatever else `numpy.random.default_rng` takes.
     start : optional
         The state just before the first input, as for the `sample` method of the chain or process.
-        A list of chains takes one for each. By default, runs start from the stationary law.
+        A list of chains takes one for each. By default, chains start from their stationary law.
     replay : int, optional
         Gather the samples in buffers of this length, and learn each buffer newest first.
     keep : bool, default False

@@ -31,6 +31,8 @@ from mixfast._study.run import Outcome, Progress, Run, RunInputs
 CHECKPOINTS_PER_DECADE = 4
 # An executor does not say how many workers it has, so time estimates grant it this many.
 MOST_WORKERS = 1024
+# The share of inputs that may lie where a process's held-out stretch never went.
+MOST_STRAYS = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +96,8 @@ class Study:
             replay=replay,
             keeps=bool(request.keep),
             records=folder is not None,
+            guessed_domain=bool(regression.process)
+            and getattr(request.learner, "domain", ()) is None,
             prefix=prefix,
         )
 
@@ -101,6 +105,7 @@ class Study:
         self._learners: list[Any] = [None] * n_runs
         # The runs whose stored progress is beyond this call's end.
         self._further: set[int] = set()
+        self._strays = np.zeros((n_runs, 2), np.int64)
         self.pending = [index for index in range(n_runs) if not self._take_stored(index)]
 
     def _plan(
@@ -140,6 +145,7 @@ class Study:
     def record(self, index: int, outcome: Outcome) -> None:
         inputs = self.inputs
         self._errors[:, :, index] = outcome.progress.errors_at(inputs.rising_t)
+        self._strays[index] = outcome.strays
         if outcome.last_model:
             kept = inputs.kind.from_state(inputs.options, outcome.last_model)
             self._learners[index] = kept.learner()
@@ -206,6 +212,13 @@ class Study:
                 )
         if doubts:
             doubts[-1] += f". {yardstick.remedy}"
+        outside, seen = self._strays.sum(axis=0)
+        if outside > MOST_STRAYS * seen + 10:
+            doubts.append(
+                f"{outside / seen:.0%} of the runs' inputs lie beyond the range of the held-out "
+                "stretch, on which errors are measured. So the process has several regimes, or "
+                "mixes too slowly for that stretch; raise held_out, or give a start"
+            )
         return doubts
 
 
