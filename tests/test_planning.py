@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -173,6 +174,27 @@ def test_the_spectrum_of_rbf_in_one_and_two_dimensions_and_for_a_process():
     assert_allclose(process.eigenvalues[:4], exact[:4], rtol=0.05)
 
 
+@pytest.mark.parametrize("marginal", [stats.pareto(2), stats.lognorm(3)])
+def test_a_spectrum_that_rests_on_the_far_tail_is_refused(marginal):
+    with pytest.raises(ValueError, match="tails are too heavy"):
+        mf.Problem(mf.CopulaChain(Frank(1), marginal), sine).spectrum(Linear())
+
+
+def test_the_accuracy_of_an_eigenvalue_includes_the_far_tail():
+    spectrum = mf.Problem(mf.CopulaChain(Frank(1), stats.lognorm(2.5)), sine).spectrum(Linear())
+    assert 1e-4 < 1 - spectrum.eigenvalues[0] / np.exp(12.5) < spectrum.accuracy[0] / np.exp(12.5)
+
+
+def test_a_narrow_peak_of_the_noise_is_not_passed_over():
+    noise = mf.Noise(stats.norm(), scale=lambda x: 0.1 + 2 * (np.abs(x - 0.502) < 0.0025))
+    learner = mf.KernelLearner(Linear(), gamma=0.1, lam=0)
+    with warnings.catch_warnings(action="ignore"):
+        found = mf.expected_error(mf.Problem(UNIFORM, lambda x: x, noise=noise), learner, 1000)
+    # The stationary variance of the slope, times E x^2.
+    exact = 0.1 * (0.01 / 3 + 4.4 * 0.005 * 0.502**2) / (2 / 3 - 0.1 / 5) / 3
+    assert not found.reliable or found.mse_total == pytest.approx(exact, rel=0.1)
+
+
 def test_the_spectrum_of_a_finite_chain_is_whole():
     spectrum = mf.Problem(STICKY, sine).spectrum(Matern(0.3))
     exact = np.sort(np.linalg.eigvals(Matern(0.3)(STICKY.values) * STICKY.stationary).real)[::-1]
@@ -207,7 +229,7 @@ def test_tune_is_as_good_as_the_best_of_an_exact_grid():
 
 
 def test_tune_keeps_the_options_that_it_is_given():
-    tuned = mf.tune(mf.Problem(STICKY, sine, noise=1), Linear(), 20, lam=0.5, average=False)
-    assert (tuned.lam, tuned.average, tuned.domain) == (0.5, False, None)
+    tuned = mf.tune(mf.Problem(STICKY, sine, noise=1), Linear(), 20, lam=5, average=False)
+    assert (tuned.lam, tuned.average, tuned.domain) == (5, False, None)
     with pytest.raises(ValueError, match="leave out theta"):
         mf.tune(mf.Problem(STICKY, sine), RBF(1), 20, theta=0.5)

@@ -33,6 +33,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # If standard error is closed, `print` would send the messages into the data.
     with clean_exit(), contextlib.redirect_stderr(sys.stderr or io.StringIO()):
         return _run(

@@ -40,7 +40,7 @@ class Point(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Every point's settings have all the `names`, of which those in `varied` differ."""
+    """Every point's settings have all the `names`, and those in `varied` tell them apart."""
 
     points: list[Point]
     names: list[str]
@@ -58,19 +58,36 @@ def parse_grid(text: str) -> Grid:
         runs = count("runs", shared.get("runs", 1), 1)
         seed = count("seed", shared["seed"], 0, 2**63) if "seed" in shared else None
         chosen = [
-            dict(zip(axes, values, strict=True))
-            for axes in grids
+            dict(zip(axes, values, strict=True), case=number * (len(grids) > 1))
+            for number, axes in enumerate(grids, 1)
             for values in itertools.product(*axes.values())
         ]
-        points = [_point(given) for given in _by_learner(chosen)]
+        points = [_named_point(given) for given in _by_learner(chosen)]
     except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"in the study: {error}") from None
+    ends = [int(checkpoints(point.case[2]["t"]).max()) for point in points]
+    for point, end in zip(points, ends, strict=True):
+        point.settings.update({"last_t": end} if len(set(ends)) > 1 else {})
     names = list(dict.fromkeys(name for point in points for name in point.settings))
     points = [Point(dict.fromkeys(names) | settings, case) for settings, case in points]
-    varied = [name for name in names if len({str(point.settings[name]) for point in points}) > 1]
-    if "label" in names and len({point.settings["label"] for point in points}) == len(points):
-        varied = ["label"]
-    return Grid(points, names, varied, runs, seed)
+    return Grid(points, names, _telling([point.settings for point in points]), runs, seed)
+
+
+def _telling(settings: list[dict[str, Any]]) -> list[str]:
+    """The names that tell the points apart. A label stands for all that differs between labels."""
+
+    def n_distinct(names: list[str]) -> int:
+        return len({tuple(str(each[name]) for name in names) for each in settings})
+
+    names = list(settings[0])
+    chosen = ["label"] if "label" in names else []
+    if not chosen:
+        chosen = [n for n in names if len({str(s[n]) for s in settings} - {"None"}) > 1]
+        chosen += ["learner"] if "learner" in names and n_distinct(["learner"]) > 1 else []
+    for name in sorted(names, key=lambda name: name not in ("learner", *INPUTS)):
+        if n_distinct([*chosen, name]) > n_distinct(chosen):
+            chosen.append(name)
+    return [name for name in names if name in chosen]
 
 
 def _document(text: str) -> dict[str, Any]:
@@ -155,7 +172,8 @@ def _axis(name: str, given: Any) -> list[Any]:
     if not values:
         raise ValueError(f"{name} is an empty list")
     if name in TEXT and not all(isinstance(value, str) for value in values):
-        raise ValueError(f"{name} must be text in quotes, or a list of such")
+        example = f', like "{given}"' if name in ("matrix", "values") else ", or a list of such"
+        raise ValueError(f"{name} must be text in quotes{example}")
     if name == "average" and not all(isinstance(value, int | float) for value in values):
         raise ValueError("average must be true or false, or a t, without quotes, or a list of such")
     return values if name in (*TEXT, "average") else [_number(name, value) for value in values]
@@ -168,6 +186,14 @@ def _number(name: str, value: Any) -> Any:
             raise ValueError(f'{name} must be a number, without quotes, or text like "{example}"')
         return value
     return count(name, value) if name in WHOLE else real(name, value)
+
+
+def _named_point(given: dict[str, Any]) -> Point:
+    """A `case` of 0 is the only one."""
+    try:
+        return _point(given)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"in case {given['case']}, {error}" if given["case"] else error) from None
 
 
 def _point(given: dict[str, Any]) -> Point:

@@ -13,6 +13,7 @@ from mixfast._kernels.base import terms_of
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._problem.held_out import HeldOut
 from mixfast._problem.quadrature import Quadrature, quadrature_for
+from mixfast._problem.source_target import SourceTarget
 from mixfast._sources.functions import InputFunction
 from mixfast._sources.noise import Disturbance
 from mixfast._sources.process import ProcessFeed
@@ -81,7 +82,13 @@ class Regression:
 
     def quadrature(self, kernel: Kernel, lam: float) -> Quadrature:
         """Rules for the target and the functions of this kernel, fine enough to find f_lambda."""
-        return quadrature_for(self.coordinates, self.target_at, self.space(kernel), lam)
+        space = self.space(kernel)
+        # A sum of rough kernels has a kink at each of them. Chasing them all would gain nothing.
+        has_kinks = isinstance(self.target_at.function, SourceTarget) and space.terms.rough_nodes
+        most = (
+            space.terms.rough_nodes if has_kinks and self.dim == 1 and space.terms.vectorised else 0
+        )
+        return quadrature_for(self.coordinates, self.target_at, space, lam, most)
 
     def space(self, kernel: Kernel) -> Space:
         terms = terms_of(kernel)

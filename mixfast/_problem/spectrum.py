@@ -105,7 +105,8 @@ class Spectrum(PickledByPublicName):
         fine, coarse = (_Eigen(*e).effective_dimension(given) for e in (self._fine, self._coarse))
         # The coarse rule has half the rank, so at most a third of the gap is the fine rule's error.
         doubtful = np.abs(fine - coarse) > 3 * self._trusted * fine
-        if len(self._fine[0]) > len(self.eigenvalues) or self.eigenvalues[-1] < 1e-8 * self.trace:
+        # Eigenvalues that fall into rounding may go on below it. Those of a low rank just stop.
+        if self._fine[0][-1] < 1e-10 * self.trace:
             doubtful |= given < SMALLEST * self.eigenvalues[0]
         if doubtful.any():
             raise ValueError(
@@ -171,6 +172,8 @@ def spectrum_of(regression: Regression, kernel: Kernel) -> Spectrum:
     n = min(len(fine.values), len(coarse.values))
     values = fine.values[:n]
     accuracy = np.abs(values - coarse.values[:n]) + 1e-15 * values[0]
+    if not (space.terms.bounded or regression.process):
+        accuracy += values * _shares_beyond(space, fine_rule, fine.vectors[:n])
     is_known = (accuracy <= spectrum._trusted * values) & (values > SMALLEST * values[0])
     n = int(np.argmin(np.append(is_known, False)))
     if n == 0:
@@ -188,6 +191,23 @@ def spectrum_of(regression: Regression, kernel: Kernel) -> Spectrum:
     spectrum._coarse = coarse.values, None, coarse.rest
     spectrum._rule = fine_rule.points, fine_rule.weights
     return spectrum
+
+
+def _shares_beyond(space: Space, rule: Grid, vectors: Floats) -> Floats:
+    """The share of each eigenvalue that lies beyond the rule's ends, by extrapolating K(x, x)."""
+    diagonal = space.terms.diagonal(rule.points)
+    order = np.argsort(-diagonal)
+    further = np.cumsum(rule.weights[order])
+    last, before = order[further < 1e-12], order[(further >= 1e-12) & (further < 1e-9)]
+    in_last, in_before = (rule.weights[each] @ diagonal[each] for each in (last, before))
+    ratio = min(float(in_last / in_before), 0.999) if in_before else 0.0
+    shares = np.square(vectors[:, last]).sum(axis=1) * ratio / (1 - ratio)
+    if shares[0] > TRUSTED:
+        raise ValueError(
+            "the inputs' tails are too heavy for this kernel: the mean of K(x, x) is infinite, or "
+            "rests on inputs that are rarer than 1e-15. Use a bounded kernel"
+        )
+    return shares
 
 
 def _rules(regression: Regression, space: Space) -> tuple[Grid, Grid, Grid | None]:

@@ -44,7 +44,9 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.max: lambda a, axis: a.max(axis),
     np.min: lambda a, axis: a.min(axis),
     np.select: lambda tests, choices, default=0: functools.reduce(
-        lambda rest, pair: np.where(*pair, rest), [*zip(tests, choices, strict=True)][::-1], default
+        lambda rest, pair: np.where(pair[0], pair[1], rest),
+        [*zip(tests, choices, strict=True)][::-1],
+        default,
     ),
     np.dot: lambda a, b: _dot(a, b),
     np.sum: lambda a, axis: a.sum(axis),

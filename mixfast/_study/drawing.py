@@ -99,9 +99,10 @@ def draw_theory(ax: Axes, t: Any, values: Floats, mean: Floats, **style: Any) ->
             ax.update_datalim(np.column_stack([t, values])[near], updatex=False)
         if values[-1] > seen.max() * reach:
             style["label"] += f":\noff the scale, ending {values[-1] / seen[-1]:.0e} times as high"
+    usual = {"linewidth": 1.4, "marker": "x" if len(t) == 1 else ""}
     if any(line.get_label() == style["label"] for line in ax.lines):
         style["label"] = "_named already"
-    _overlay(ax, t, np.where(values < 1e300, values, np.nan), **{"linewidth": 1.4} | style)
+    _overlay(ax, t, np.where(values < 1e300, values, np.nan), **usual | style)
 
 
 def finish(ax: Axes, ylabel: str) -> None:

@@ -65,7 +65,7 @@ def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None
     _CALLERS[caller] = pool = Pool(1)
     try:
         for study, index in tasks:
-            earlier = study.resumed(index)[1] if study.store else None
+            earlier = study.earlier(index)
             future = executor.submit(work, __version__, parcels[study], index, caller, earlier)
             waiting[future] = study, index
         for future in as_completed(list(waiting)):

@@ -169,6 +169,9 @@ class SimulationResult(PickledByPublicName):
         slopes = [real("a slope", each) for each in np.ravel(slopes)]
         if bound is not None and error != "error_k":
             raise ValueError('a bound is on the K-norm, so it needs error="error_k"')
+        values: Any = expected and getattr(expected, error.replace("error", "mse"))
+        if expected is not None and values is None:
+            raise ValueError(f"expected has no mean square for {error}; is it this learner's?")
         words = drawing.as_text(error if label is None else str(label))
         with contextlib.suppress(ValueError):
             words += f" (slope {self.rate(error).slope:.2f})"
@@ -176,7 +179,6 @@ class SimulationResult(PickledByPublicName):
         ax = drawing.axes_or_new(ax)
         mean = drawing.draw_mean_square(ax, t, errors, {"label": words} | (style or {}))
         if expected is not None:
-            values = getattr(expected, error.replace("error", "mse"))
             values = np.where(expected.reliable, values, np.nan)
             drawing.draw_theory(ax, expected.t, values, mean, label="expected", color="k", ls=":")
         if bound is not None:

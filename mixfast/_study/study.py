@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from mixfast._engines.base import Workload
 from mixfast._experiment.trainee import Trainee, trainee_for
 from mixfast._experiment.yardstick import yardstick_for
+from mixfast._learner.learner import KernelLearner
+from mixfast._learner.options import RELATIVE_STEPS
 from mixfast._learner.stored import stored_options
 from mixfast._lib.checks import count
 from mixfast._lib.describing import described, plain
@@ -138,6 +140,11 @@ class Study:
             self._further.add(index)
         return run, earlier
 
+    def earlier(self, index: int) -> Progress | None:
+        """What a worker may go on from. A stored model is checked here, where its file is known."""
+        found = self.store and self.store.progress(index)
+        return self.resumed(index)[1] if found and found.model else found
+
     def save(self, index: int, progress: Progress) -> None:
         if self.store and index not in self._further:
             self.store.save(index, progress)
@@ -175,6 +182,9 @@ class Study:
     def _settings(self) -> dict[str, Any]:
         request, problem = self._request, self._request.problem
         options = vars(stored_options(request.learner))
+        if isinstance(request.learner, KernelLearner):
+            unused = dict.fromkeys(RELATIVE_STEPS if request.learner.gamma else ())
+            options = options | unused | {"initial_norm": request.learner.norm()}
         given = {
             "chain": described(problem.chain),
             "target": described(problem.target),

@@ -99,7 +99,10 @@ class Sweep(PickledByPublicName, Mapping[Any, SimulationResult]):
         matplotlib.axes.Axes
         """
         for label, result in self.items():
-            ax = result.plot(ax, error=error, label=str(label), slopes=())
+            try:
+                ax = result.plot(ax, error=error, label=str(label), slopes=())
+            except ValueError as fault:
+                raise ValueError(f"at {label}: {fault}") from None
         ax = drawing.axes_or_new(ax)
         curves = [(result.t, getattr(result, error)) for result in self.values()]
         drawing.draw_slopes_under(ax, curves, slopes)

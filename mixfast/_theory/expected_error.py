@@ -124,12 +124,7 @@ def expected_with_doubts(experiment: Experiment, t: ArrayLike) -> tuple[Forecast
     require_some_stable_step(model.schedule, model.space, Workload(int(times.max(initial=1))))
     plan = Plan(model.schedule, experiment.options.average or math.inf)
     estimate = Estimator(experiment, "expected_error").estimate(plan, times.ravel())
-    if np.isinf(estimate.errors.total).any():
-        raise ValueError(
-            "the iteration diverges in mean square by t = "
-            f"{times.ravel()[np.isinf(estimate.errors.total)].min():,.0f}, because gamma is too "
-            "large for this kernel and chain. Lower gamma"
-        )
+    estimate.require_finite(times.ravel())
     k, rho, total = (
         (estimate.unit**2 * each).reshape(times.shape)[()] for each in estimate.errors[:3]
     )
@@ -154,6 +149,14 @@ class Estimate(NamedTuple):
     def reliable(self) -> NDArray[np.bool_]:
         return ~np.any(list(self.faults.values()), axis=0)
 
+    def require_finite(self, times: Floats) -> None:
+        if (infinite := np.isinf(self.errors.total)).any():
+            raise ValueError(
+                f"the iteration diverges in mean square by t = {times[infinite].min():,.0f}, "
+                "because gamma is too large for K(x, x). If that is unbounded and the inputs have "
+                "heavy tails, rare ones can do this at any gamma, though most runs converge"
+            )
+
     def doubts(self, times: Floats) -> list[str]:
         found = {reason: times[where] for reason, where in self.faults.items() if where.any()}
         return [
@@ -176,6 +179,11 @@ class Estimator:
         self._experiment, self._caller = experiment, caller
         self._modes: dict[int, Modes] = {}
         self._quadrature = experiment.regression.quadrature(experiment.options.kernel, 0.0)
+        self._noise_size = None
+        if noise.scale:
+            of_scale = dataclasses.replace(experiment.regression, target_at=noise.scale)
+            rules = of_scale.quadrature(experiment.options.kernel, 0.0)
+            self._noise_size = math.sqrt(noise.variance) * rules.fine.norm(rules.fine_target)
 
     def modes(self, n_cells: int) -> Modes:
         if n_cells not in self._modes:
@@ -218,8 +226,16 @@ class Estimator:
             LOST_IN_ROUNDING: is_rounding,
             UNSETTLED: ~agrees.all(axis=0) & ~is_rounding,
             FINE_TARGET: self._between_cells(modes) > AGREEMENT * errors.total + ROUNDING,
+            FINE_NOISE: np.full(len(times), self._misses_noise(modes)),
             LINGERING: errors.modelled > MOST_MODELLED,
         }
+
+    def _misses_noise(self, modes: Modes) -> bool:
+        """Whether the noise has another variance on the cells than by adaptive quadrature."""
+        if self._noise_size is None:
+            return False
+        true = (self._noise_size / modes.unit) ** 2
+        return bool(abs(modes.law @ modes.deviations**2 - true) > AGREEMENT * true)
 
     def _between_cells(self, modes: Modes) -> float:
         """The mean square of what a smooth curve through the cells misses of the target."""
@@ -239,8 +255,9 @@ class Estimator:
 
 LOST_IN_ROUNDING = "the error, or the modes that it depends on, are lost in rounding"
 UNSETTLED = (
-    "its two finest resolutions disagree: the kernel's length scale or the chain's steps are too "
-    "short for its cells, or the error falls too steeply"
+    "it does not settle as it is refined: the kernel's length scale or the chain's moves may be "
+    "too short for its grid of inputs, or the error may fall too steeply"
 )
-FINE_TARGET = "the target has detail that is too short for its cells"
+FINE_TARGET = "the target has detail that is too narrow for its grid of inputs"
+FINE_NOISE = "the noise's scale has detail or tails that its grid of inputs misses"
 LINGERING = "the steps are not small beside the chain's correlation time, in too many modes"

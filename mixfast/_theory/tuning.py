@@ -19,7 +19,7 @@ from mixfast._theory.course import Plan
 from mixfast._theory.expected_error import Estimate, Estimator, Resolution
 from mixfast.kernels import Kernel
 
-# No first step is larger than this over a typical K(x, x). At 2 nothing is learnt.
+# No first step is larger than this over lam and a typical K(x, x). At 2 nothing is learnt.
 LARGEST_STEP = 1.8
 DECAYS = (0.0, 0.25, 0.5, 0.75, 1.0)
 # The share of the run that passes before averaging. None is no averaging.
@@ -84,6 +84,7 @@ def tune(problem: Problem, kernel: Kernel, t: int, **options: Any) -> KernelLear
     experiment = Experiment(problem, KernelLearner(kernel, gamma=1e-50, **options), "tune")
     search = _Search(Estimator(experiment, "tune"), t, options)
     best, estimate = search.best()
+    estimate.require_finite(search.times)
     for doubt in estimate.doubts(search.times):
         warnings.warn(f"the tuned learner may be far from the best: {doubt}", RuntimeWarning, 2)
 
@@ -109,7 +110,7 @@ class _Search:
         modes = estimator.modes(64)
         # An unbounded kernel may overshoot at rare inputs.
         typical = (modes.law @ modes.diagonal**2) / (modes.law @ modes.diagonal)
-        self._largest = LARGEST_STEP / float(typical)
+        self._largest = LARGEST_STEP / (float(typical) + Decay.of(fixed.get("lam", 0.0)).first)
 
     def best(self) -> tuple[Choice, Estimate]:
         """Search on few cells, and again on more if the best choice turns out to need them."""
@@ -168,6 +169,8 @@ class _Search:
                     or (error(choice) == math.inf and move[0] > 0)
                 ):
                     choice = near
+                    # The step size may be many places away.
+                    move = (2 * move[0], 0, 0, 0) if abs(move[0]) >= 3 else move
             if choice == start:
                 return choice
 
