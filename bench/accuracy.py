@@ -1,6 +1,6 @@
 """The docs' accuracy figures: python bench/accuracy.py STUDY
 
-STUDY is sweep, small-lam, drift, budget, rls, solve, estimate or expected-error.
+STUDY is sweep, small-lam, drift, budget, rls, solve, estimate or bounds.
 """
 
 import ctypes
@@ -146,8 +146,8 @@ def estimate(n=2000, n_series=200, lags=(1, 2, 5, 10)):
         print(copula, truth.round(3), bias.round(4), covered, warned, sep="\t", flush=True)
 
 
-def expected_error(t=10**5, n_runs=2000):
-    """expected_error over the simulated mean square, and the bounds over the 95% quantile."""
+def bounds(t=10**5, n_runs=2000):
+    """The bounds over the simulated 95% quantile."""
     chains = [copulas.Frank(theta) for theta in (0, 5, 20, -10)] + [copulas.Gaussian(0.9)]
     for theta, lam in itertools.product([0.6, 0.75, 1], [0.1, 0.01]):
         learner, ratios = mf.KernelLearner(RBF(0.2), lam=lam, theta=theta), []
@@ -159,20 +159,12 @@ def expected_error(t=10**5, n_runs=2000):
                 bound=0.7,
             )
             result = mf.simulate(problem, learner, [t], n_runs=n_runs, rng=seed)
-            expected = mf.expected_error(problem, learner, t)
             proven = mf.certify(problem, learner, t)
             published = proven.setting.published(
                 t, theta=theta, mixing=proven.mixing, init_distance=proven.init_distance
             )
             quantile = np.quantile(result.error_k, 0.95)
-            ratios.append(
-                [
-                    expected.mse_k / np.square(result.error_k).mean(),
-                    expected.mse_rho / np.square(result.error_rho).mean(),
-                    proven.total / quantile,
-                    published.total / quantile,
-                ]
-            )
+            ratios.append([proven.total / quantile, published.total / quantile])
         spans = zip(np.min(ratios, axis=0), np.max(ratios, axis=0), strict=True)
         print(
             theta, lam, *(f"{low:.3g} to {high:.3g}" for low, high in spans), sep="\t", flush=True
@@ -182,7 +174,7 @@ def expected_error(t=10**5, n_runs=2000):
 if __name__ == "__main__":
     studies = {
         f.__name__.replace("_", "-"): f
-        for f in (sweep, small_lam, drift, budget, rls, solve, estimate, expected_error)
+        for f in (sweep, small_lam, drift, budget, rls, solve, estimate, bounds)
     }
     if len(sys.argv) != 2 or sys.argv[1] not in studies:
         sys.exit(__doc__)

@@ -43,7 +43,7 @@ def test_the_claims_of_the_paper(capsys, monkeypatch):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/gallery/*.py")), ids=lambda p: p.stem)
-@pytest.mark.slow_cases("vine|noise_laws|polynomial")
+@pytest.mark.slow_cases("vine|noise_laws|polynomial|dynamics|large")
 def test_a_script_of_the_gallery_draws_its_figure(script, monkeypatch, tmp_path):
     """test_results.py checks small versions of their numbers."""
     if script.stem == "vine":

@@ -13,7 +13,7 @@ import numpy as np
 
 import mixfast as mf
 
-n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 3000
+n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
 State = tuple[float, int]
 
 

@@ -142,7 +142,7 @@ class Study:
 
     def earlier(self, index: int) -> Progress | None:
         """What a worker may go on from. A stored model is checked here, where its file is known."""
-        found = self.store and self.store.progress(index)
+        found = self.store.progress(index) if self.store else None
         return self.resumed(index)[1] if found and found.model else found
 
     def save(self, index: int, progress: Progress) -> None:
