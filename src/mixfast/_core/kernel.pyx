@@ -26,7 +26,8 @@ cdef class CompiledKernel:
             raise MemoryError
         self.spec = mf_kernel(specs, len(terms), dim)
         stretches = np.ones((len(terms), dim))
-        coefficients = np.zeros((len(terms), 1 + max([len(f.coefficients) for _, f in terms] + [0])))
+        longest = max([len(form.coefficients) for _, form in terms] + [1])
+        coefficients = np.zeros((len(terms), longest))
         self.stretches, self.coefficients = stretches, coefficients
         for t, (amplitude, form) in enumerate(terms):
             specs[t] = mf_term(kind_of(form.function), form.degree, form.coef0, amplitude,

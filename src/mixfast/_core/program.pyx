@@ -38,7 +38,7 @@ cdef inline double remainder(double a, double b) noexcept nogil:
 
 
 cdef class Program:
-    """A step is a row (operation, result, three operands), of which all but the first are registers.
+    """A step is a row: an operation, and the registers of its result and of three operands.
 
     The registers start as `values`, and the first `order` take the input. The results are the
     registers `value` and `factor`. `address` is that of the C function that a call means.

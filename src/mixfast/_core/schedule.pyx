@@ -40,7 +40,7 @@ cdef void fill_decay(const Decay* decay, int64_t n_seen, Py_ssize_t n, double* o
 
 
 cdef class Schedule:
-    """Neither gamma_t nor lam_t may rise with t, and no value may depend on where a block starts."""
+    """Neither gamma_t nor lam_t may rise with t, or depend on where a block starts."""
 
     cdef void fill(self, int64_t n_seen, Py_ssize_t n) noexcept nogil:
         """Put the n steps after `n_seen` in `gammas` and `lams`. They lie within one BLOCK."""
