@@ -40,6 +40,14 @@ def isa(request):
 
 
 @pytest.fixture
+def short_bootstrap(monkeypatch):
+    """For tests of how `mixfast mixing --data` reads a file, where the interval does not matter."""
+    defaults = mf.mixing.estimate.__kwdefaults__
+    monkeypatch.setitem(defaults, "n_boot", 40)
+    monkeypatch.setitem(defaults, "families", [mf.copulas.Gaussian])
+
+
+@pytest.fixture
 def run_python(tmp_path):
     """Run code in a new interpreter, in `tmp_path`, and return what it printed."""
 

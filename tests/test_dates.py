@@ -254,6 +254,7 @@ OTHERS = ["fit a.csv --target y --lags 2", "predict m.npz a.csv", "mixing --data
         (np.r_[:50, 49:N], "the time repeats at row 51"),
     ],
 )
+@pytest.mark.usefixtures("short_bootstrap")
 def test_other_commands_warn_of_rows_that_are_not_consecutive(command, kept, fault):
     save_columns(date=pd.bdate_range("2021-01-04", periods=N)[kept], y=Y[kept])
     command(f"{OTHERS[0]} --save m.npz")

@@ -99,6 +99,7 @@ def test_a_sentinel_is_a_warning_that_names_the_flag(command, sentinel):
     assert_forecast_of(future, with_values(Y, HOLES, np.nan), 7)
 
 
+@pytest.mark.usefixtures("short_bootstrap")
 def test_the_other_commands_take_markers_and_a_model_keeps_them(command):
     save(["date,y", *rows(y=with_values(Y, [100], -999))])
     fit = "fit a.csv --target y --lags 2"

@@ -97,7 +97,7 @@ def test_all_three_errors_of_a_mean_from_a_given_start_against_simulation():
     ("copula", "target", "kernel", "t", "reason"),
     [
         (Independence(), lambda x: 1.0 * (x > 0.99995), RBF(0.2), 10, "target has detail"),
-        (Frechet(0.9, 0), sine, Matern(0.01, 0.5), 30, "correlation time"),
+        (Frechet(0.9, 0), sine, Matern(0.01, 0.5), 1000, "correlation time"),
         (Independence(), np.exp, RBF(1), 1e15, "lost in rounding"),
     ],
 )
