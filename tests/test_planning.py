@@ -98,10 +98,11 @@ def test_all_three_errors_of_a_mean_from_a_given_start_against_simulation():
     [
         (Independence(), lambda x: 1.0 * (x > 0.99995), RBF(0.2), 10, "target has detail"),
         (Frechet(0.9, 0), sine, Matern(0.01, 0.5), 1000, "correlation time"),
+        (Independence(), sine, RBF(0.0002), 3000, "length scale is too short"),
         (Independence(), np.exp, RBF(1), 1e15, "lost in rounding"),
     ],
 )
-@pytest.mark.slow_cases("copula[01]")
+@pytest.mark.slow_cases("copula[012]")
 def test_it_says_where_it_is_not_reliable(copula, target, kernel, t, reason):
     learner = mf.KernelLearner(kernel, gamma=0.5, lam=0)
     with pytest.warns(RuntimeWarning) as caught:

@@ -24,6 +24,8 @@ from mixfast._theory.modes import SMALLEST_MODE, Modes, modes_of
 
 # Two resolutions agree if no error differs by more than this share.
 AGREEMENT = 0.04
+# On cells that the kernel does not join, two resolutions can agree on a wrong value.
+LEAST_OVERLAP = 0.9
 # The largest share of an error that may rest on the model of a lingering chain.
 MOST_MODELLED = 0.15
 # Multiplications for one product with the second moments. No resolution starts that needs more.
@@ -226,6 +228,7 @@ class Estimator:
             LOST_IN_ROUNDING: is_rounding,
             UNSETTLED: ~agrees.all(axis=0) & ~is_rounding,
             FINE_TARGET: self._between_cells(modes) > AGREEMENT * errors.total + ROUNDING,
+            FINE_KERNEL: np.full(len(times), modes.overlap < LEAST_OVERLAP),
             FINE_NOISE: np.full(len(times), self._misses_noise(modes)),
             LINGERING: errors.modelled > MOST_MODELLED,
         }
@@ -259,5 +262,6 @@ UNSETTLED = (
     "too short for its grid of inputs, or the error may fall too steeply"
 )
 FINE_TARGET = "the target has detail that is too narrow for its grid of inputs"
+FINE_KERNEL = "the kernel's length scale is too short for its grid of inputs"
 FINE_NOISE = "the noise's scale has detail or tails that its grid of inputs misses"
 LINGERING = "the steps are not small beside the chain's correlation time, in too many modes"

@@ -37,6 +37,8 @@ class Modes:
     unseen: float
     # For each mode, how many further steps the chain stays where the mode has the same value.
     lingering: Floats
+    # The mean correlation of the kernel's sections at neighbouring cells; 1 for a finite chain.
+    overlap: float
 
     @property
     def law(self) -> Floats:
@@ -77,4 +79,10 @@ def modes_of(experiment: Experiment, n_cells: int, caller: str) -> Modes:
         *(target / unit, deviations / unit, diagonal, wanted, first),
         unseen=max((norm / unit) ** 2 - first**2 @ (1 / mu), 0),
         lingering=np.maximum(lingering, 0),
+        overlap=_overlap(gram, law) if cells.is_approximate else 1.0,
     )
+
+
+def _overlap(gram: Floats, law: Floats) -> float:
+    scales = np.sqrt(gram.diagonal()) + 1e-150
+    return float(1 - law[1:] @ (1 - np.abs(gram.diagonal(1)) / scales[1:] / scales[:-1]))
