@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from mixfast import kernels
 from mixfast._learner import defaults as _defaults
 from mixfast._learner.learner import KernelLearner
-from mixfast._learner.learner import options_of as _options_of
 from mixfast._learner.learner import with_options as _with_options
 from mixfast._learner.options import OPTION_NAMES as _OPTION_NAMES
 from mixfast._learner.options import Options as _Options
 from mixfast._learner.rls import KernelRLS
+from mixfast._learner.stored import options_of as _options_of
 from mixfast._lib.arrays import floats as _floats
 from mixfast._lib.arrays import require_unmasked_numbers as _require_unmasked_numbers
 from mixfast._lib.checks import Floats

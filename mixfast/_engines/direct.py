@@ -47,7 +47,7 @@ class Direct(TermEngine):
         super().start_from_terms(centres, coefficients, pool)
 
     def require_time_to_predict(self, n: int) -> None:
-        seconds = 1e-9 * n * self.store.step_cost()
+        seconds = 1e-9 * n * self.value_cost()
         require_time(seconds, f"Predicting at {n:,} points", "Use fewer points")
 
     def require_feasible(self, work: Workload, steps: Steps, way_out: str) -> None:

@@ -6,9 +6,10 @@ import numpy as np
 
 from mixfast._kernels.base import terms_of
 from mixfast._learner import initial
-from mixfast._learner.learner import KernelLearner, copy_of_model, options_of
+from mixfast._learner.learner import KernelLearner, copy_of_model
 from mixfast._learner.model import Model
 from mixfast._learner.options import Options
+from mixfast._learner.stored import options_of
 from mixfast._lib.checks import Floats
 from mixfast._lib.overrides import require_not_overridden
 from mixfast._problem.regression import Regression

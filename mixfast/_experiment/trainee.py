@@ -15,7 +15,7 @@ from mixfast._learner.learner import KernelLearner
 from mixfast._learner.model import Model
 from mixfast._learner.options import OPTION_NAMES
 from mixfast._learner.rls import UNRESOLVED, KernelRLS
-from mixfast._learner.stored import StoredLearner, holding, stored_options
+from mixfast._learner.stored import StoredLearner, holding, options_of
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Grid
@@ -212,4 +212,4 @@ def trainee_for(regression: Regression, learner: Any) -> Trainee:
         raise TypeError(f"learner must be a KernelLearner or a KernelRLS, not {learner!r}")
     require_template(learner, learner.n_seen)
     regression.space(learner.kernel)  # A kernel that does not suit the inputs should fail here.
-    return Ridging(rls_model.Model(stored_options(learner), regression.dim, ()))
+    return Ridging(rls_model.Model(options_of(learner), regression.dim, ()))

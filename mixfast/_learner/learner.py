@@ -297,10 +297,6 @@ def with_options(learner: KernelLearner, options: Options) -> KernelLearner:
     return changed
 
 
-def options_of(learner: KernelLearner) -> Options:
-    return learner._options
-
-
 def copy_of_model(learner: KernelLearner) -> Model | None:
     """None until the learner knows the dimension of its inputs."""
     with learner._lock:

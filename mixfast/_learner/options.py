@@ -75,8 +75,7 @@ class Options:
     @property
     def fixed_lam(self) -> float:
         """The lam of the f_lambda that the learner tends to, or 0 if there is none."""
-        lam = Decay.of(self.lam)
-        return 0.0 if lam.theta else lam.first
+        return Decay.of(self.lam).fixed
 
     @property
     def dim(self) -> int | None:

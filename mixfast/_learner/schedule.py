@@ -21,6 +21,11 @@ class Decay(NamedTuple):
             return cls(value)
         return cls(value.a * (1 + value.shift) ** -value.p, value.p, 1 + value.shift)
 
+    @property
+    def fixed(self) -> float:
+        """Its value if it is constant, or else 0."""
+        return 0.0 if self.theta else self.first
+
     def __call__(self, t: Any) -> Any:
         return self.first * (1 + (t - 1) / self.t0) ** -self.theta
 

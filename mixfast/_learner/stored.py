@@ -104,7 +104,7 @@ class StoredLearner(StoredModel):
         return {"kernel": kernel_from(record["kernel"])} | others
 
 
-def stored_options(stored: StoredModel) -> Any:
+def options_of(stored: StoredModel) -> Any:
     return stored._options
 
 

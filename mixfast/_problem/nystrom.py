@@ -80,7 +80,7 @@ def minimiser(quadrature: Quadrature, lam: float, pool: Pool) -> Minimiser:
         coarse,
         engine.holding(coarse.grid, coarse.coefficients).values_on(fine.grid, pool),
         held.values_on(coarse.grid, pool),
-        held.store.step_cost(),
+        held.value_cost(),
     )
 
     unit = unit_of(fine.target_values, coarse.target_values)

@@ -17,7 +17,7 @@ from mixfast._experiment.trainee import Trainee, trainee_for
 from mixfast._experiment.yardstick import yardstick_for
 from mixfast._learner.learner import KernelLearner
 from mixfast._learner.options import RELATIVE_STEPS
-from mixfast._learner.stored import stored_options
+from mixfast._learner.stored import options_of
 from mixfast._lib.checks import count
 from mixfast._lib.describing import described, plain
 from mixfast._lib.limits import require_memory, require_time_to_simulate
@@ -67,7 +67,7 @@ class Study:
         at_once: int,
         prefix: str = "",
     ) -> None:
-        self._request, self._t, self._prefix = request, checkpoints(request.t), prefix
+        self._request, self._t = request, checkpoints(request.t)
         n_runs = count("n_runs", request.n_runs, 1)
         replay = 1 if request.replay is None else count("replay", request.replay, 1)
         if not isinstance(request.keep, bool | np.bool_):
@@ -166,7 +166,7 @@ class Study:
             for each in self._errors
         )
         if doubts := self._doubts():
-            warnings.warn(self._prefix + "; ".join(doubts), RuntimeWarning, stacklevel=3)
+            warnings.warn(self.inputs.prefix + "; ".join(doubts), RuntimeWarning, stacklevel=3)
         return SimulationResult(
             t=self._t,
             error_k=errors.get("error_k"),
@@ -181,7 +181,7 @@ class Study:
 
     def _settings(self) -> dict[str, Any]:
         request, problem = self._request, self._request.problem
-        options = vars(stored_options(request.learner))
+        options = vars(options_of(request.learner))
         if isinstance(request.learner, KernelLearner):
             unused = dict.fromkeys(RELATIVE_STEPS if request.learner.gamma else ())
             options = options | unused | {"initial_norm": request.learner.norm()}

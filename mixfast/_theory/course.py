@@ -26,7 +26,7 @@ class Plan(NamedTuple):
 
     @property
     def fixed_lam(self) -> float:
-        return 0.0 if self.schedule.lam.theta else self.schedule.lam.first
+        return self.schedule.lam.fixed
 
 
 class Errors(NamedTuple):
