@@ -52,12 +52,12 @@ def install_revision(revision):
 
 
 @contextlib.contextmanager
-def timer(site):
+def timer(site, flags):
     """Yields the names of the workloads, and a function that times one on this build."""
     # Without -S, Python would import the editable install instead of this build.
     path = os.pathsep.join([str(site), sysconfig.get_path("platlib")])
     with subprocess.Popen(
-        [sys.executable, "-S", ROOT / "bench" / "workloads.py"],
+        [sys.executable, "-S", ROOT / "bench" / "workloads.py", *flags],
         env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -77,15 +77,16 @@ def timer(site):
         yield names, seconds
 
 
-def one_round(base, tree, wanted):
-    with timer(base) as (_, old), timer(tree) as (names, new):
+def one_round(base, tree, wanted, is_long):
+    flags, pairs = (["--long"], 1) if is_long else ([], PAIRS)
+    with timer(base, flags) as (_, old), timer(tree, flags) as (names, new):
 
         def ratio(name, old_first):
             times = {each: each(name) for each in ((old, new) if old_first else (new, old))}
             return times[new] / times[old]
 
         return {
-            name: statistics.median(ratio(name, pair % 2) for pair in range(PAIRS))
+            name: statistics.median(ratio(name, pair % 2) for pair in range(pairs))
             for name in wanted or names
         }
 
@@ -93,7 +94,9 @@ def one_round(base, tree, wanted):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--base", default="main", metavar="REVISION")
-    revision = parser.parse_args().base
+    parser.add_argument("--long", action="store_true", help="time the workloads that take seconds")
+    arguments = parser.parse_args()
+    revision = arguments.base
     print(f"Building {revision} and the working tree.", flush=True)
     base, tree = install_revision(revision), install(ROOT, "tree")
     if hasattr(os, "sched_setaffinity"):
@@ -104,14 +107,15 @@ def main():
         suspects = [name for name, found in ratios.items() if statistics.median(found) > SUSPECT]
         if done >= ROUNDS and not suspects:
             break
-        for name, ratio in one_round(base, tree, suspects if done >= ROUNDS else None).items():
+        wanted = suspects if done >= ROUNDS else None
+        for name, ratio in one_round(base, tree, wanted, arguments.long).items():
             ratios.setdefault(name, []).append(ratio)
 
     medians = {name: statistics.median(found) for name, found in ratios.items()}
-    print(f"\n{'':18}time over {revision}'s")
+    print(f"\n{'':21}time over {revision}'s")
     for name, ratio in medians.items():
         shown = "new" if math.isnan(ratio) else f"{ratio:.3f}"
-        print(f"{name:18}{shown}{'  SLOWER' * (ratio > SLOWER)}")
+        print(f"{name:21}{shown}{'  SLOWER' * (ratio > SLOWER)}")
     if slower := [name for name, ratio in medians.items() if ratio > SLOWER]:
         sys.exit(f"\nMore than {SLOWER - 1:.0%} slower: {'; '.join(slower)}")
     print(f"\nNothing is more than {SLOWER - 1:.0%} slower.")

@@ -4,10 +4,12 @@ import dataclasses
 import functools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from mixfast._core.direct import DirectStore
 from mixfast._core.store import Store
 from mixfast._engines.norms import norm_of_expansion, unit_of
 from mixfast._engines.space import Space
@@ -19,6 +21,8 @@ from mixfast._numerics.grid import Grid
 # Nanoseconds of work in one task: long enough to repay a thread, short enough for Ctrl-C.
 _SHORTEST_TASK = 1e6
 _LONGEST_TASK = 3e7
+# A warning is due when the deviation may pass both this many times `tol` and this share of max|y|.
+NOTABLE_TOLS, NOTABLE_DEVIATION = 100, 1e-6
 
 
 class Steps(Protocol):
@@ -66,13 +70,15 @@ class Notice(NamedTuple):
     message: str = ""
 
 
-class Expansion(NamedTuple):
+@dataclasses.dataclass(eq=False)
+class Expansion:
     """A fixed sum of coefficient * K(point, .) over a grid, to measure distances from."""
 
+    grid: Grid
     coefficients: Floats
     values: Floats
-    # Its weights on the engine's own basis, if the engine has one.
-    coordinates: Floats | None = None
+    # Its weights on each basis that has asked. A resumed run may have an older basis than a new one.
+    coordinates: list[tuple[Any, Floats]] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass(eq=False)
@@ -121,8 +127,16 @@ class Engine(ABC):
         """An engine like this one that holds 0."""
         return dataclasses.replace(self)
 
-    def require_feasible(self, work: Workload, steps: Steps, way_out: str) -> None:  # noqa: B027
-        """Refuse work that cannot finish. `way_out` is how to get a faster engine, if known."""
+    def require_feasible(self, work: Workload, steps: Steps, faster: Callable[[], str]) -> None:  # noqa: B027
+        """Refuse work that cannot finish. `faster` says how to get a faster engine, if it can."""
+
+    def lasting_cost(self) -> float:
+        """Nominal nanoseconds for a step of a long run, if its work does not grow."""
+        return self.store.step_cost()
+
+    def worthwhile_terms(self) -> int:
+        """With fewer terms than this, the direct engine is the better."""
+        return 0
 
     def notice(self, steps: Steps) -> Notice:
         return Notice()
@@ -159,13 +173,22 @@ class Engine(ABC):
     def require_time_to_predict(self, n: int) -> None:  # noqa: B027
         """Refuse to predict at n points if that cannot finish."""
 
-    def add_terms(self, centres: Floats, coefficients: Floats) -> None:
+    def add_terms(self, centres: Floats, *channels: Floats, pool: Pool | None = None) -> None:
         self.store.expect(len(centres))
         done = 0
         while done < len(centres):
+            if pool:
+                pool.check_running()
             stop = done + int(np.clip(_LONGEST_TASK / self.store.step_cost(), 1, 4096))
-            self.store.add_terms(centres[done:stop], coefficients[done:stop])
+            self.store.add_terms(centres[done:stop], *(each[done:stop] for each in channels))
             done = stop
+
+    def inherit(self, earlier: DirectStore, pool: Pool | None) -> Store:
+        """Hold what the direct engine's store holds, whatever an interrupted attempt has left."""
+        self.store, table, dim = self._new_store(), earlier.table(), self.space.dim
+        self.add_terms(table[:, :dim].copy(), *table[:, dim:].T.copy(), pool=pool)
+        self.store.take_scale_of(earlier)
+        return self.store
 
     def start_from_terms(self, centres: Floats, coefficients: Floats, pool: Pool) -> None:
         """Make an empty engine hold f_1."""
@@ -183,9 +206,6 @@ class Engine(ABC):
         engine = self._for_fixed_function()
         engine.add_terms(grid.points, coefficients)
         return engine
-
-    def expansion(self, grid: Grid, coefficients: Floats, values: Floats) -> Expansion:
-        return Expansion(coefficients, values)
 
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
         """In the K-norm, given this function's values on the other's grid."""
@@ -227,6 +247,23 @@ class TermEngine(Engine):
 
     def _norm_of_terms(self, pool: Pool) -> float:
         return norm_of_expansion(self.space, *self.terms(), lambda x: self.predict(x, pool))
+
+
+def kernel_error_notice(error: float, tol: float, steps: Steps, name: str) -> Notice:
+    """An error in K acts for as long as the iterate remembers: min(sum of steps, 1 / lam)."""
+    notable = max(NOTABLE_TOLS * tol, NOTABLE_DEVIATION)
+    if steps.lam(1e18) * notable >= error:
+        return Notice()
+    n = np.logspace(0, 18, 181)
+    due = n[(steps.sum_of_steps(n) * error > notable) & (steps.lam(n) * notable < error)]
+    if len(due) == 0:
+        return Notice()
+    return Notice(
+        due[0],
+        f"with lam={steps.lam(due[0]):g} and this many steps, the {name} engine's error "
+        f"in the kernel may add up to more than {notable:g} of max|y|. A smaller tol or a "
+        "larger lam lessens it; the direct engine is free of it.",
+    )
 
 
 def require_no_overflow(values: Floats) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mixfast._engines.base import Engine
-from mixfast._engines.direct import Direct
+from mixfast._engines.direct import OUTGROWN, Direct
 from mixfast._engines.space import Space
 from mixfast._engines.spectral import Spectral
 from mixfast._engines.spline import Spline
@@ -35,8 +35,20 @@ def choose_engine(space: Space, method: str = "auto", **options: Any) -> Engine:
     raise ValueError(f"the {method} engine cannot serve: {obstacle}. method='auto' always can")
 
 
+def as_direct(engine: Engine) -> Direct:
+    return Direct(engine.space, engine.tol, engine.budget, engine.average)
+
+
+def engine_to_hold(space: Space, n_terms: int) -> Engine:
+    """The fastest for a fixed sum of so many terms, that is evaluated at about as many points."""
+    engine = choose_engine(space)
+    return as_direct(engine) if OUTGROWN * n_terms < engine.worthwhile_terms() else engine
+
+
 def why_quadratic(engine: Engine) -> str:
     """Why "auto" fell to a quadratic engine, and what would make a long run faster."""
+    if not choose_engine(engine.space, tol=engine.tol).quadratic:
+        return "It was saved with that engine. A new learner with initial=learner gets a faster one"
     if only_lacks_domain(engine):
         return "The learner has no domain. Pass domain=(low, high) for the spectral engine"
     faster = [kind(engine.space, engine.tol) for kind in ENGINES if not kind.quadratic]
@@ -57,6 +69,6 @@ def only_lacks_domain(engine: Engine) -> bool:
 
 def _suits_a_small_box(engine: Engine) -> bool:
     space = engine.space
-    low, high = np.zeros(space.dim), np.full(space.dim, 1e-100)
+    low, high = np.zeros(space.dim), np.full(space.dim, 1e-3 * space.terms.shortest_length)
     boxed = dataclasses.replace(space, low=low, high=high, has_domain=True)
     return not Spectral(boxed, engine.tol, engine.budget).obstacle()

@@ -1,6 +1,7 @@
 """The direct engine: the kernel expansion itself. It serves any kernel, in quadratic time."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,26 @@ from mixfast._core.budget import BudgetStore
 from mixfast._core.custom import CustomStore
 from mixfast._core.direct import DirectStore
 from mixfast._engines.base import Steps, TermEngine, Workload, require_no_overflow
+from mixfast._engines.space import Space
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats, real
-from mixfast._lib.limits import require_memory, require_time
+from mixfast._lib.limits import duration, require_memory, require_time
 from mixfast._lib.threads import Pool
+
+
+# Another engine takes over when a direct step costs this many of its own. Rewriting the terms then
+# adds a quarter to the time so far.
+OUTGROWN = 4
+
+
+def pair_cost(space: Space) -> float:
+    """Nominal nanoseconds for one kernel value."""
+    terms = space.terms
+    return len(terms) * (0.55 + 0.08 * space.dim) * (1 if terms.vectorised else 20)
+
+
+def terms_to_outgrow(space: Space, step_cost: float) -> int:
+    return round(OUTGROWN * step_cost / pair_cost(space))
 
 
 class Direct(TermEngine):
@@ -37,9 +54,10 @@ class Direct(TermEngine):
 
     @property
     def _pair_cost(self) -> float:
-        """Nominal nanoseconds for one kernel value."""
-        terms = self.space.terms
-        return len(terms) * (0.55 + 0.08 * self.space.dim) * (1 if terms.vectorised else 20)
+        return pair_cost(self.space)
+
+    def terms_after(self, work: Workload, steps: Steps) -> float:
+        return self._terms_kept(work, steps)[-1]
 
     def start_from_terms(self, centres: Floats, coefficients: Floats, pool: Pool) -> None:
         pairs = len(centres) * min(len(centres), self.budget or len(centres))
@@ -50,18 +68,30 @@ class Direct(TermEngine):
         seconds = 1e-9 * n * self.value_cost()
         require_time(seconds, f"Predicting at {n:,} points", "Use fewer points")
 
-    def require_feasible(self, work: Workload, steps: Steps, way_out: str) -> None:
-        way_out = f"{way_out}, set a budget" if way_out else "Set a budget"
+    def require_feasible(self, work: Workload, steps: Steps, faster: Callable[[], str]) -> None:
+        # A call that is nowhere near the limits should not pay for the estimate, or the advice.
+        terms, advice = np.array([self.store.n_terms + work.n], dtype=float), ""
+        if work.n_runs * work.n * terms[0] > 1e6:
+            terms, advice = self._terms_kept(work, steps), faster()
+        way_out = f"{advice}, set a budget" if advice else "Set a budget"
         if self.budget:
             way_out = "Lower the budget"
-        # A call that is nowhere near the limits should not pay for the estimate.
-        terms = np.array([self.store.n_terms + work.n], dtype=float)
-        if work.n_runs * work.n * terms[0] > 1e6:
-            terms = self._terms_kept(work, steps)
-        cost = self._pair_cost * (3 if self.budget else 1)
-        require_time(1e-9 * work.n_runs * work.n * terms.mean() * cost, str(work), way_out)
+        require_time(self._seconds(work, terms), str(work), way_out)
         n_bytes = work.at_once * terms[-1] * 20 * (self.space.dim + self._channels)
         require_memory(n_bytes, str(work), way_out)
+
+    def estimate(self, work: Workload, steps: Steps) -> str:
+        """A sentence on the time that this work takes, and that ten times the steps so far would."""
+        longer = Workload(9 * work.n_seen + 10 * work.n, work.n_seen, work.n_runs)
+        now, later = (duration(self._seconds(w, self._terms_kept(w, steps))) for w in (work, longer))
+        until = f"{longer.n_seen + longer.n:,} steps"
+        if work.n < work.n_seen:
+            return f"Going on to {until} will take about {later} of one core"
+        return f"{work} will take about {now} of one core, and going on to {until} {later}"
+
+    def _seconds(self, work: Workload, terms: Floats) -> float:
+        cost = self._pair_cost * (3 if self.budget else 1)
+        return 1e-9 * work.n_runs * work.n * terms.mean() * cost
 
     def _terms_kept(self, work: Workload, steps: Steps) -> Floats:
         """The number of stored terms at evenly spaced times over the work."""

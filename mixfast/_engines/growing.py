@@ -1,5 +1,6 @@
 """What the engines share that keep every term in a tree of nodes and leaves."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ class GrowingEngine(TermEngine):
 
     exact = True
 
-    def require_feasible(self, work: Workload, steps: Steps, way_out: str) -> None:
+    def require_feasible(self, work: Workload, steps: Steps, faster: Callable[[], str]) -> None:
         growth = min(work.n, work.distinct) * self.store.bytes_per_sample()
         n_bytes = work.at_once * (self.store.bytes_held() + growth)
         require_memory(n_bytes, str(work), "Use fewer samples, or set a budget")

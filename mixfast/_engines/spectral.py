@@ -1,28 +1,40 @@
 """The spectral engine: weights on a finite basis of features. Each step costs the same."""
 
 import functools
+import math
 from typing import Any, Self
 
 import numpy as np
 
 from mixfast._core.spectral import SpectralStore
-from mixfast._engines.base import Engine, Expansion, Notice, Steps, require_no_overflow
-from mixfast._engines.direct import Direct
+from mixfast._engines.base import (
+    Engine,
+    Expansion,
+    Notice,
+    Steps,
+    kernel_error_notice,
+    require_no_overflow,
+)
+from mixfast._engines.direct import terms_to_outgrow
 from mixfast._engines.norms import euclidean_norm
+from mixfast._engines.rewriting import by_least_squares, confirmed, from_staircase
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
-from mixfast._numerics.basis import Basis, Product
-from mixfast._numerics.feature_maps import FeatureMap, kernel_error
+from mixfast._numerics.basis import Basis, Features
+from mixfast._numerics.eigenaxis import MOST_REACH
+from mixfast._numerics.feature_maps import (
+    MOST_DIMENSIONS,
+    MOST_FACTORS,
+    Box,
+    FeatureMap,
+    basis_for,
+    kernel_error,
+)
 from mixfast._numerics.grid import Grid, along_axes
 
-# Features that one step touches, and features in all.
-MOST_ACTIVE = 2**16
-MOST_STORED = 2**22
-# A warning is due when the deviation may pass both this many times `tol` and this share of max|y|.
-NOTABLE_TOLS, NOTABLE_DEVIATION = 100, 1e-6
-# Rewriting weights as terms is a dense least-squares problem of about this size squared.
-MOST_FEATURES_TO_REWRITE = 2500
+# Features that one step touches, those of them that are not in a staircase, and those that are stored.
+MOST_ACTIVE, MOST_IN_PRODUCTS, MOST_STORED = 2**19, 2**16, 2**22
 _MOST_MATRIX_ENTRIES = 2**22
 
 
@@ -30,16 +42,22 @@ class Spectral(Engine):
     name = "spectral"
 
     def obstacle(self) -> str:
-        return self._obstacle_to_any_basis() or self._obstacle_in_size()
+        if obstacle := self._obstacle_to_any_basis():
+            return obstacle
+        if basis_for(self._maps, self._box, self.tol):
+            return self._obstacle_in_size()
+        if self.space.dim > MOST_DIMENSIONS:
+            return f"it takes RBF in at most {MOST_DIMENSIONS} dimensions, not {self.space.dim}"
+        return (
+            f"in over {MOST_FACTORS} dimensions it needs a domain that is at most "
+            f"{2 * MOST_REACH:g} length scales wide, and far less in many"
+        )
 
     def _obstacle_to_any_basis(self) -> str:
         if self.budget:
             return "a budget applies only to the direct engine"
         if len(self._maps) < len(self.space.terms):
             return "it takes only RBF and polynomial kernels"
-        for _, each in self._maps:
-            if obstacle := each.obstacle(self.space.dim):
-                return obstacle
         return "" if self.space.has_domain or self._is_exact else "it needs domain=(low, high)"
 
     @property
@@ -47,21 +65,31 @@ class Spectral(Engine):
         return all(each.exact for _, each in self._maps)
 
     def _obstacle_in_size(self) -> str:
-        if (stored := self.basis.size) > MOST_STORED:
+        tensors = self.basis.placed[0]
+        if (stored := sum(each.size for _, each in tensors)) > MOST_STORED:
             return f"it would store {stored:,} features, over its cap of {MOST_STORED:,}"
-        if (active := self.basis.n_active) > MOST_ACTIVE:
-            return f"it would use {active:,} features a step, over its cap of {MOST_ACTIVE:,}"
+        for active, cap in [
+            (sum(each.n_active for _, each in tensors), MOST_IN_PRODUCTS),
+            (self.basis.n_active, MOST_ACTIVE),
+        ]:
+            if active > cap:
+                return f"it would use {active:,} features a step, over its cap of {cap:,}"
         return ""
 
     @functools.cached_property
-    def _maps(self) -> list[tuple[float, FeatureMap]]:
+    def _maps(self) -> tuple[tuple[float, FeatureMap], ...]:
         """The amplitude and feature map of each term that has one."""
-        return [(t.amplitude, each) for t in self.space.terms if (each := t.feature_map)]
+        return tuple((t.amplitude, each) for t in self.space.terms if (each := t.feature_map))
+
+    @property
+    def _box(self) -> Box:
+        return Box(tuple(self.space.low.tolist()), tuple(self.space.high.tolist()))
 
     @functools.cached_property
     def basis(self) -> Basis:
-        box = self.space.low, self.space.high
-        return Basis(tuple(each.product(size, *box, self.tol) for size, each in self._maps))
+        found = basis_for(self._maps, self._box, self.tol)
+        assert found is not None
+        return found
 
     def _new_store(self) -> SpectralStore:
         return SpectralStore(self.basis, self.space.dim, self.average)
@@ -71,22 +99,20 @@ class Spectral(Engine):
         engine.basis = self.basis
         return engine
 
+    def lasting_cost(self) -> float:
+        return self._channels * self.basis.cost
+
+    def worthwhile_terms(self) -> int:
+        if self.space.dim <= MOST_FACTORS or self._is_exact:
+            return 0
+        return terms_to_outgrow(self.space, self.lasting_cost())
+
     def notice(self, steps: Steps) -> Notice:
-        """An error in K acts for as long as the iterate remembers: min(sum of steps, 1 / lam)."""
-        notable = max(NOTABLE_TOLS * self.tol, NOTABLE_DEVIATION)
-        error, n = self.space.c_k_squared * kernel_error(self.tol), np.logspace(0, 18, 181)
+        error = self.space.c_k_squared * kernel_error(self.tol)
         if self._is_exact:
             # Rounding is relative to K(x, x), which seldom passes 2 / gamma in a stable run.
-            error = np.minimum(self.space.c_k_squared, 2 / steps.gamma(1)) * kernel_error(0)
-        due = n[(steps.sum_of_steps(n) * error > notable) & (steps.lam(n) * notable < error)]
-        if len(due) == 0:
-            return Notice()
-        return Notice(
-            due[0],
-            f"with lam={steps.lam(due[0]):g} and this many steps, the spectral engine's error "
-            f"in the kernel may add up to more than {notable:g} of max|y|. A smaller tol or a "
-            "larger lam lessens it; the direct engine is free of it.",
-        )
+            error = min(self.space.c_k_squared, 2 / steps.gamma(1)) * kernel_error(0)
+        return kernel_error_notice(error, self.tol, steps, self.name)
 
     def basis_record(self) -> Any:
         return self.basis.record()
@@ -96,7 +122,7 @@ class Spectral(Engine):
         self.basis = basis = Basis.from_record(record)
         require(len(basis.products) == len(self._maps), "a basis for each term of the kernel")
         for product, (amplitude, each) in zip(basis.products, self._maps, strict=True):
-            each.check(product, amplitude, self.space.low, self.space.high)
+            each.check(product, amplitude, self._box)
         require(not self._obstacle_in_size(), "a basis within the cap on features")
 
     def _check_arrays(self, state: dict[str, Any]) -> None:
@@ -106,47 +132,35 @@ class Spectral(Engine):
     def norm(self, pool: Pool) -> float:
         return euclidean_norm(self.store.coordinates())
 
-    def expansion(self, grid: Grid, coefficients: Floats, values: Floats) -> Expansion:
-        return Expansion(coefficients, values, self.holding(grid, coefficients).store.coordinates())
+    def coordinates_of(self, other: Expansion) -> Floats:
+        for basis, known in other.coordinates:
+            if basis is self.basis or basis == self.basis:
+                return known
+        found = self.holding(other.grid, other.coefficients).store.coordinates()
+        other.coordinates.append((self.basis, found))
+        return found
 
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
-        return euclidean_norm(self.store.coordinates() - other.coordinates)
+        return euclidean_norm(self.store.coordinates() - self.coordinates_of(other))
 
     def start_as_copy(self, other: Engine) -> bool:
-        if not (isinstance(other, Spectral) and other.basis == self.basis):
+        """It takes on the other's basis, which may be that of an earlier release."""
+        if not isinstance(other, Spectral):
             return False
+        if other.basis != self.basis and (other._box, other.tol) != (self._box, self.tol):
+            return False
+        self.basis = other.basis
         self.store.set_initial_coordinates(other.store.coordinates())
         return True
 
     def terms(self) -> tuple[Floats, Floats]:
         """A sum of kernels that is fitted to the weights, and checked against them."""
-        refusal = ValueError(
-            "initial is a spectral learner whose function cannot be rewritten as a sum of kernels "
-            "to within its tol. Give the new learner the same domain and tol, and the spectral "
-            "engine"
-        )
-        space, weights = self.space, self.store.coordinates()
-        if not weights.any():
-            return np.empty((0, space.dim)), np.empty(0)
-        if len(weights) > MOST_FEATURES_TO_REWRITE:
-            raise refusal
-        # Chebyshev's density, from a fixed seed: it keeps the problem well posed in any dimension.
-        angles = np.random.default_rng(0).uniform(0, np.pi, (3 * len(weights) + 64, space.dim))
-        if space.dim == 1:
-            angles = np.linspace(0, np.pi, len(angles))[:, None]
-        low, high = (-1.0, 1.0) if space.is_unbounded else (space.low, space.high)
-        spread = low + (high - low) * (1 - np.cos(angles)) / 2
-        centres = np.clip(spread, space.low, space.high)
-        features = self.store.features(centres)
-        coefficients = np.linalg.lstsq(features.T, weights, rcond=1e-14)[0].astype(np.float64)
-        # The terms use the true kernel, so judge them by it.
-        rewritten = Direct(space)
-        rewritten.add_terms(centres, coefficients)
-        with Pool(1) as pool:
-            wanted, got = self.predict(centres, pool), rewritten.predict(centres, pool)
-        if np.abs(got - wanted).max() > max(100 * self.tol, 1e-10) * np.abs(wanted).max():
-            raise refusal
-        return centres, coefficients
+        weights = self.store.coordinates()
+        ways = [
+            lambda: from_staircase(self.basis, self.space, weights),
+            lambda: by_least_squares(self.store, self.space, weights),
+        ]
+        return confirmed(self, ways)
 
     def values_on(self, grid: Grid, pool: Pool) -> Floats:
         if not self._separates(grid):
@@ -155,14 +169,14 @@ class Spectral(Engine):
         parts = np.split(self.store.coordinates(), np.cumsum([p.size for p in products])[:-1])
         values = np.zeros(len(grid.points))
         for product, part in zip(products, parts, strict=True):
-            values += along_axes(_matrices(product, grid), part)
+            values += along_axes(_matrices(product, grid), product.to_tensor(part))
         return values
 
     def holding(self, grid: Grid, coefficients: Floats) -> Self:
         if not self._separates(grid):
             return super().holding(grid, coefficients)
         parts = [
-            along_axes([matrix.T for matrix in _matrices(product, grid)], coefficients)
+            product.from_tensor(along_axes([m.T for m in _matrices(product, grid)], coefficients))
             for product in self.basis.products
         ]
         engine = self._for_fixed_function()
@@ -175,11 +189,12 @@ class Spectral(Engine):
         if len(grid.axes) < 2 or not all(product.axes for product in products):
             return False
         return all(
-            factor.n_stored * len(axis.nodes) <= _MOST_MATRIX_ENTRIES
+            max(math.prod(f.n_stored for f in product.axes), factor.n_stored * len(axis.nodes))
+            <= _MOST_MATRIX_ENTRIES
             for product in products
             for factor, axis in zip(product.axes, grid.axes, strict=True)
         )
 
 
-def _matrices(product: Product, grid: Grid) -> list[Floats]:
+def _matrices(product: Features, grid: Grid) -> list[Floats]:
     return [f.matrix(axis.nodes) for f, axis in zip(product.axes, grid.axes, strict=True)]

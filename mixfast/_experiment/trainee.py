@@ -102,7 +102,7 @@ class Descending(Trainee):
 
     @property
     def method(self) -> str:
-        return self.model.engine.name
+        return self.model.lasting_engine.name
 
     @property
     def function(self) -> Engine:
@@ -117,7 +117,7 @@ class Descending(Trainee):
 
     def step_cost(self, work: Workload) -> float:
         self.model.require_feasible(work)
-        return self.model.engine.store.step_cost()
+        return self.model.step_cost(work)
 
     def marks(self, x: Floats) -> dict[str, Any]:
         space = self.model.space
@@ -145,7 +145,7 @@ class Descending(Trainee):
 
     @property
     def uses_threads(self) -> bool:
-        return self.model.engine.quadratic
+        return self.model.lasting_engine.quadratic
 
 
 class Ridging(Trainee):

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from mixfast._engines.base import Engine
+from mixfast._engines.base import Engine, Expansion
 from mixfast._experiment.trainee import Trainee
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -51,11 +51,11 @@ class StretchYardstick(Yardstick):
         self._held_out = held_out = regression.held_out
         self._targets = regression.target_at(held_out.cloud.points)
         self.target_norm, self.minimiser = held_out.cloud.norm(self._targets), None
-        if engine := trainee.engine:
+        if trainee.engine:
             space, lam = regression.space(trainee.options.kernel), trainee.options.fixed_lam
             self._limit = sampled_minimiser(held_out, self._targets, space, lam, pool)
             self.minimiser = found = self._limit.found
-            self._expansion = engine.expansion(found.grid, found.coefficients, found.values)
+            self._expansion = Expansion(found.grid, found.coefficients, found.values)
 
     def errors(self, trainee: Trainee, pool: Pool) -> Floats:
         function, held_out = trainee.function, self._held_out
@@ -92,7 +92,7 @@ class GridYardstick(Yardstick):
         self.minimiser = None
         if engine:
             self.minimiser = minimiser(quadrature, lam, pool)
-            self._limit = _Limit(self.minimiser, self._ruler, engine)
+            self._limit = _Limit(self.minimiser, self._ruler)
 
     def errors(self, trainee: Trainee, pool: Pool) -> Floats:
         ruler, function = self._ruler, trainee.function
@@ -107,14 +107,14 @@ class GridYardstick(Yardstick):
 class _Limit:
     """f_lambda, made ready for measuring distances from it."""
 
-    def __init__(self, found: Minimiser, ruler: Ruler, engine: Engine) -> None:
+    def __init__(self, found: Minimiser, ruler: Ruler) -> None:
         assert found.check is not None
         self._found, self._check, self._ruler = found, found.check, ruler
-        self._fine = engine.expansion(ruler.fine, found.coefficients, found.values)
+        self._fine = Expansion(ruler.fine, found.coefficients, found.values)
         self._sampled: dict[int, Floats] = {}
         if ruler.coarse:
             coarse = found.check.coarse
-            self._coarse = engine.expansion(ruler.coarse, coarse.coefficients, coarse.values)
+            self._coarse = Expansion(ruler.coarse, coarse.coefficients, coarse.values)
 
     def distances(
         self, engine: Engine, on_fine: Floats, on_coarse: Floats | None, pool: Pool

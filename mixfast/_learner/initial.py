@@ -24,7 +24,7 @@ def check_terms(initial: Any, dim: int | None) -> tuple[Floats, Floats]:
 
 
 def from_terms(options: Options, centres: Floats, coefficients: Floats) -> Model:
-    model = Model.new(options, centres.shape[1])
+    model = Model.new(options, centres.shape[1], len(centres))
     model.check_points("initial's centres", centres)
     with Pool(options.n_threads) as pool:
         model.engine.start_from_terms(centres, coefficients, pool)
@@ -38,9 +38,9 @@ def from_model(options: Options, source: Model) -> Model:
             f"initial has inputs of dimension {source.space.dim}, "
             f"but this learner's have dimension {options.dim}"
         )
-    model = Model.new(options, source.space.dim)
-    if model.engine.start_as_copy(source.engine):
-        return _started(model)
+    engine = options.engine(source.space.dim)
+    if engine.start_as_copy(source.engine):
+        return _started(Model(options, engine))
     return from_terms(options, *source.engine.terms())
 
 

@@ -52,8 +52,9 @@ class KernelLearner(StoredLearner):
         The number of steps over which the decay sets in.
     domain : (low, high), optional
         The range of the inputs; each end is a number, or one for each dimension. The spectral
-        engine needs it for RBF, and so do unbounded kernels, except Linear with `gamma`.
-    method : {"auto", "spectral", "tree", "spline", "direct"}, default "auto"
+        engine needs it for RBF, which without one is quadratic in over two dimensions. Unbounded
+        kernels need it too, except Linear with `gamma`.
+    method : {"auto", "spectral", "tiled", "tree", "spline", "direct"}, default "auto"
         The engine. "auto" takes the fastest that can serve.
     tol : float, default 1e-12
         How far from the exact iterate an engine may go to save work, relative to max|y|.
@@ -141,7 +142,7 @@ class KernelLearner(StoredLearner):
     def method(self) -> str:
         """The engine in use. Until the input dimension is known, the engine for one dimension."""
         options = self._options
-        return (self._model.engine if self._model else options.engine(options.dim or 1)).name
+        return (self._model.lasting_engine if self._model else options.engine(options.dim or 1)).name
 
     @property
     def discarded(self) -> float:

@@ -8,7 +8,8 @@ import numpy as np
 from mixfast._core.arrays import first_row_outside
 from mixfast._core.rule import Descent
 from mixfast._engines.base import Engine, Notice, Workload
-from mixfast._engines.choice import engine_names, only_lacks_domain, why_quadratic
+from mixfast._engines.choice import as_direct, engine_names, only_lacks_domain, why_quadratic
+from mixfast._engines.direct import Direct
 from mixfast._learner.options import Options
 from mixfast._learner.stability import guard_for, require_some_stable_step
 from mixfast._lib.archive import require
@@ -20,10 +21,15 @@ LONG_DIRECT_RUN = 50_000
 
 
 class Model:
-    """It checks no samples unless asked to, and has no lock."""
+    """It checks no samples unless asked to, and has no lock.
 
-    def __init__(self, options: Options, engine: Engine) -> None:
-        self.options, self.engine, self.space = options, engine, engine.space
+    So that a short run need not pay for a large basis, it can start on the direct engine, with an
+    `heir` that takes over once there are many terms.
+    """
+
+    def __init__(self, options: Options, engine: Engine, heir: Engine | None = None) -> None:
+        self.options, self.space = options, engine.space
+        self._engine, self._heir = engine, heir
         self.schedule = options.schedule(self.space)
         self.guard = guard_for(self.schedule, self.space) if options.gamma else None
         self.descent = Descent(
@@ -36,12 +42,28 @@ class Model:
             options.average or 1,
             self.guard,
         )
-        self._lacks_domain = only_lacks_domain(engine)
+        if heir:
+            self.descent.name_heir(heir.inherit, heir.worthwhile_terms())
         self.notice = self._first_notice()
 
     @classmethod
-    def new(cls, options: Options, dim: int) -> "Model":
-        return cls(options, options.engine(dim))
+    def new(cls, options: Options, dim: int, n_terms: float = 0) -> "Model":
+        """For a first function of so many terms."""
+        engine = options.engine(dim)
+        if options.method == "auto" and n_terms < engine.worthwhile_terms():
+            return cls(options, as_direct(engine), engine)
+        return cls(options, engine)
+
+    @property
+    def engine(self) -> Engine:
+        """The one that holds the function now."""
+        if self._heir and self.descent.store is not self._engine.store:
+            self._engine, self._heir = self._heir, None
+        return self._engine
+
+    @property
+    def lasting_engine(self) -> Engine:
+        return self._heir or self._engine
 
     @property
     def dim(self) -> int:
@@ -53,8 +75,9 @@ class Model:
 
     def learn(self, x: Floats, y: Floats, pool: Pool) -> Floats:
         """Learn all the samples, and return the predictions made before each."""
-        predictions = np.empty(len(y))
-        done = 0
+        predictions, done = np.empty(len(y)), 0
+        if self._outgrows(Workload(len(y), self.n_seen)):
+            self.descent.hand_over(pool)
         while done < len(y):
             pool.check_running()
             done += self.descent.learn(x[done:], y[done:], predictions[done:], pool)
@@ -83,26 +106,47 @@ class Model:
         self.warn_if_due(work, stacklevel + 1)
 
     def require_feasible(self, work: Workload) -> None:
-        way_out = "Pass domain=(low, high) for the spectral engine" if self._lacks_domain else ""
         require_some_stable_step(self.schedule, self.space, work)
-        self.engine.require_feasible(work, self.schedule, way_out)
+        self.lasting_engine.require_feasible(work, self.schedule, self._way_out)
+
+    def step_cost(self, work: Workload) -> float:
+        """Nominal nanoseconds, at the start of the work or once the heir has taken over."""
+        return (self.lasting_engine if self._outgrows(work) else self.engine).lasting_cost()
 
     def warn_if_due(self, work: Workload, stacklevel: int) -> None:
         if work.n_seen + work.n >= self.notice.n_seen:
-            message, self.notice = self.notice.message, Notice()
+            message, self.notice = self.notice.message or self._on_quadratic(work), Notice()
             warnings.warn(message, RuntimeWarning, stacklevel=stacklevel + 1)
 
     def _first_notice(self) -> Notice:
-        if self.options.method == "auto" and self.engine.quadratic and not self.engine.budget:
-            return Notice(
-                LONG_DIRECT_RUN,
-                "this long run is on the direct engine, whose time grows with the square of the "
-                f"steps. {why_quadratic(self.engine)}; or pass method='direct' to silence this.",
-            )
-        return self.engine.notice(self.schedule)
+        engine = self.lasting_engine
+        if self.options.method == "auto" and engine.quadratic and not engine.budget:
+            # Its message is worded when it is due, for the work in hand.
+            return Notice(LONG_DIRECT_RUN)
+        return engine.notice(self.schedule)
+
+    def _on_quadratic(self, work: Workload) -> str:
+        assert isinstance(engine := self.engine, Direct)
+        return (
+            "this long run is on the direct engine, whose time grows with the square of the "
+            f"steps. {engine.estimate(work, self.schedule)}. {why_quadratic(engine)}; or pass "
+            "method='direct' to silence this."
+        )
+
+    def _way_out(self) -> str:
+        lacks_domain = only_lacks_domain(self.engine)
+        return "Pass domain=(low, high) for the spectral engine" if lacks_domain else ""
+
+    def _outgrows(self, work: Workload) -> bool:
+        engine, heir = self.engine, self._heir
+        if not (heir and isinstance(engine, Direct)):
+            return False
+        most = heir.worthwhile_terms()
+        could = engine.store.n_terms + work.n >= most
+        return could and engine.terms_after(work, self.schedule) >= most
 
     def copy(self) -> "Model":
-        model = Model(self.options, self.engine.emptied())
+        model = Model(self.options, self.engine.emptied(), self._heir and self._heir.emptied())
         model.descent.set_state(self.descent.get_state())
         model.notice = self.notice
         return model
@@ -114,7 +158,7 @@ class Model:
             "method": self.engine.name,
             "basis": self.engine.basis_record(),
             "engine": self.descent.get_state(),
-        }
+        } | ({"provisional": True} if self._heir else {})
 
     @classmethod
     def from_state(cls, options: Options, state: dict[str, Any]) -> "Model":
@@ -127,7 +171,9 @@ class Model:
         for name in ("largest_y", "first_norm") if options.gamma else ():
             real(name, state["engine"][name], 0)
         engine.check_state(state["engine"])
-        model = cls(options, engine)
+        heir = options.engine(dim) if state.get("provisional") else None
+        require(not heir or (options.method, method) == ("auto", Direct.name), "a fitting engine")
+        model = cls(options, engine, None if heir and heir.quadratic else heir)
         model.descent.set_state(state["engine"])
         if model.n_seen >= model.notice.n_seen:
             model.notice = Notice()

@@ -68,7 +68,7 @@ def require_memory(n_bytes: float, request: str, way_out: str) -> None:
 def require_time(seconds: float, request: str, way_out: str) -> None:
     if seconds / 3600 > limits.direct_hours:
         raise ValueError(
-            f"{request} would take about {_duration(seconds)} of one core on the direct engine, "
+            f"{request} would take about {duration(seconds)} of one core on the direct engine, "
             f"over the limit of {limits.direct_hours:g} hours. {way_out}, or raise "
             "mixfast.limits.direct_hours."
         )
@@ -79,11 +79,13 @@ def require_time_to_simulate(seconds: float, request: str, way_out: str) -> None
     most = max(limits.simulation_hours, limits.direct_hours)
     if seconds / 3600 > most:
         raise ValueError(
-            f"{request} would take about {_duration(seconds)} or more, over the limit of {most:g} "
+            f"{request} would take about {duration(seconds)} or more, over the limit of {most:g} "
             f"hours. {way_out}, or raise mixfast.limits.simulation_hours (or --max-hours)."
         )
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     hours = seconds / 3600
+    if hours < 1:
+        return f"{seconds:.2g} seconds" if seconds < 99 else f"{seconds / 60:.2g} minutes"
     return f"{hours / 24:,.0f} days" if hours >= 48 else f"{hours:.3g} hours"

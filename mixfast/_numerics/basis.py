@@ -1,15 +1,21 @@
-"""The spectral engine's basis: for each term of the kernel, a tensor product of feature vectors."""
+"""The spectral engine's basis: the features of each term of the kernel."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfast._lib.checks import Floats
 from mixfast._numerics.factors import ALIGN, AxisFactor, Factor, factor_from
+from mixfast._numerics.staircase import Staircase
+
+# Beside other features, a staircase takes its samples one by one, at so many times the cost.
+UNGROUPED = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +25,13 @@ class Product:
     factors: tuple[Factor, ...]
     # The squares of the features that are left out sum to at most this.
     omitted: float
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Product":
+        return cls(tuple(map(factor_from, record["factors"])), record["omitted"])
+
+    def record(self) -> dict[str, Any]:
+        return {"factors": [factor.record() for factor in self.factors], "omitted": self.omitted}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -36,6 +49,21 @@ class Product:
     def axes(self) -> list[AxisFactor]:
         """The factor of each axis, or none if the features are not a product over the axes."""
         return [factor for factor in self.factors if isinstance(factor, AxisFactor)]
+
+    @cached_property
+    def n_active(self) -> int:
+        return int((self.rows[:, 4] - self.rows[:, 3]).sum())
+
+    @property
+    def cost(self) -> float:
+        """Nominal nanoseconds for a step."""
+        return 10 + 0.4 * self.n_active
+
+    def to_tensor(self, weights: Floats) -> Floats:
+        return weights
+
+    def from_tensor(self, tensor: Floats) -> Floats:
+        return tensor
 
     @cached_property
     def rows(self) -> NDArray[np.int32]:
@@ -57,11 +85,22 @@ class Product:
         return np.column_stack([place, i, j, ALIGN * first, ALIGN * end]).astype(np.int32)
 
 
+Features: TypeAlias = Product | Staircase
+
+
 @dataclasses.dataclass(frozen=True)
 class Basis:
     """The features of a whole kernel: those of its terms, concatenated."""
 
-    products: tuple[Product, ...]
+    products: tuple[Features, ...]
+
+    @classmethod
+    def from_record(cls, records: Sequence[dict[str, Any]]) -> "Basis":
+        return cls(tuple((Staircase if "top" in r else Product).from_record(r) for r in records))
+
+    def record(self) -> list[dict[str, Any]]:
+        """JSON values from which `from_record` rebuilds this basis exactly."""
+        return [product.record() for product in self.products]
 
     @property
     def size(self) -> int:
@@ -70,17 +109,23 @@ class Basis:
     @property
     def n_active(self) -> int:
         """The number of features that one step uses."""
-        return sum(int((p.rows[:, 4] - p.rows[:, 3]).sum()) for p in self.products)
+        return sum(product.n_active for product in self.products)
 
-    def record(self) -> list[dict[str, Any]]:
-        """JSON values from which `from_record` rebuilds this basis exactly."""
-        return [
-            {"factors": [factor.record() for factor in product.factors], "omitted": product.omitted}
-            for product in self.products
-        ]
+    @cached_property
+    def cost(self) -> float:
+        """Nominal nanoseconds for a step."""
+        is_mixed = all(self.placed)
+        return sum(
+            each.cost * (UNGROUPED if is_mixed and isinstance(each, Staircase) else 1)
+            for each in self.products
+        )
 
-    @classmethod
-    def from_record(cls, products: Sequence[dict[str, Any]]) -> "Basis":
-        return cls(
-            tuple(Product(tuple(map(factor_from, p["factors"])), p["omitted"]) for p in products)
+    @cached_property
+    def placed(self) -> tuple[list[tuple[int, Product]], list[tuple[int, Staircase]]]:
+        """The terms of each kind, with the start of their weights."""
+        starts = itertools.accumulate((each.size for each in self.products), initial=0)
+        pairs = list(zip(starts, self.products, strict=False))
+        return (
+            [(start, each) for start, each in pairs if isinstance(each, Product)],
+            [(start, each) for start, each in pairs if isinstance(each, Staircase)],
         )

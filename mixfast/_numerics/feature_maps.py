@@ -1,18 +1,24 @@
 """Features p with K(x, x') = p(x) . p(x') on a box, to within a stated error."""
 
 import dataclasses
+import functools
+import itertools
 import math
+import operator
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mixfast._lib.archive import require
-from mixfast._lib.checks import Floats, real
-from mixfast._numerics.basis import Product
+from mixfast._lib.checks import real
+from mixfast._numerics.basis import UNGROUPED, Basis, Features, Product
+from mixfast._numerics.eigenaxis import EigenAxis, centred
 from mixfast._numerics.factors import ALIGN, AxisFactor, Factor, Monomials, Taylor, Window, poisson
+from mixfast._numerics.staircase import staircase_on
 
-MOST_DIMENSIONS = 3
+# For a tensor product, and for a staircase.
+MOST_FACTORS, MOST_DIMENSIONS = 3, 64
 _MOST_ENTRIES = 64
 
 
@@ -21,22 +27,36 @@ def kernel_error(tol: float) -> float:
     return max(tol / 20, 1e-16)
 
 
+Ends: TypeAlias = tuple[float, ...]
+
+
+class Box(NamedTuple):
+    low: Ends
+    high: Ends
+
+
 class FeatureMap(ABC):
-    """Builds the features of one kernel term, amplitude * K, on the box [low, high]."""
+    """Builds the features of one kernel term, amplitude * K, on a box."""
 
     # Whether the features give the kernel to rounding, whatever `tol` is.
     exact: ClassVar[bool] = False
 
-    def obstacle(self, dim: int) -> str:
-        """Why there are no features in this dimension, or else ""."""
-        return ""
+    @abstractmethod
+    def features(self, amplitude: float, box: Box, tol: float, grouped: bool) -> Features | None:
+        """The cheapest, if there are any. `grouped` says that the other terms are staircases."""
 
     @abstractmethod
-    def product(self, amplitude: float, low: Floats, high: Floats, tol: float) -> Product: ...
-
-    @abstractmethod
-    def check(self, product: Product, amplitude: float, low: Floats, high: Floats) -> None:
+    def check(self, product: Features, amplitude: float, box: Box) -> None:
         """Validate loaded features against this term. Compiled code trusts their sizes."""
+
+
+@functools.lru_cache(maxsize=32)
+def basis_for(maps: tuple[tuple[float, FeatureMap], ...], box: Box, tol: float) -> Basis | None:
+    """For terms with these amplitudes and maps. None if one has no features on the box."""
+    found = [each.features(amplitude, box, tol, True) for amplitude, each in maps]
+    if len(set(map(type, found))) > 1:
+        found = [each.features(amplitude, box, tol, False) for amplitude, each in maps]
+    return None if None in found else Basis(tuple(filter(None, found)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,31 +68,52 @@ class PolynomialFeatures(FeatureMap):
 
     exact = True
 
-    def product(self, amplitude: float, low: Floats, high: Floats, tol: float) -> Product:
-        size = _round_up(math.comb(len(low) + self.degree, self.degree), ALIGN)
-        length = float(np.abs([low, high]).max())
+    def features(self, amplitude: float, box: Box, tol: float, grouped: bool) -> Product:
+        size = _round_up(math.comb(len(box.low) + self.degree, self.degree), ALIGN)
+        length = float(np.abs(box).max())
         factor = Monomials(
-            size, 0.0, length, amplitude, dim=len(low), degree=self.degree, coef0=self.coef0
+            size, 0.0, length, amplitude, dim=len(box.low), degree=self.degree, coef0=self.coef0
         )
         return Product((factor,), 0.0)
 
-    def check(self, product: Product, amplitude: float, low: Floats, high: Floats) -> None:
-        require(product == self.product(amplitude, low, high, 0), "the kernel's own monomials")
+    def check(self, product: Features, amplitude: float, box: Box) -> None:
+        require(product == self.features(amplitude, box, 0, False), "the kernel's own monomials")
 
 
 @dataclasses.dataclass(frozen=True)
 class GaussianFeatures(FeatureMap):
-    """The features of an RBF kernel: a `Taylor` or a `Window` factor for each axis."""
+    """The features of an RBF kernel: a staircase, or a `Taylor` or `Window` factor for each axis."""
 
     length_scale: tuple[float, ...]
 
-    def obstacle(self, dim: int) -> str:
-        if dim > MOST_DIMENSIONS:
-            return f"it takes RBF in at most {MOST_DIMENSIONS} dimensions, not {dim}"
-        return ""
+    def features(self, amplitude: float, box: Box, tol: float, grouped: bool) -> Features | None:
+        dim, error, staircase = len(box.low), kernel_error(tol), None
+        if 1 < dim <= MOST_DIMENSIONS:
+            staircase = staircase_on(list(zip(*box, self.lengths(dim), strict=True)), amplitude, error)
+        if dim > MOST_FACTORS:
+            return staircase
+        # A staircase is the cheaper for short sides, and then the product need not be worked out.
+        if staircase and grouped and max(axis.n_stored for axis in staircase.axes) <= 24:
+            return staircase
+        product = self._product(amplitude, *box, error)
+        if staircase and staircase.cost * (1 if grouped else UNGROUPED) < product.cost:
+            return staircase
+        return product
 
-    def product(self, amplitude: float, low: Floats, high: Floats, tol: float) -> Product:
-        error = kernel_error(tol)
+    def check(self, product: Features, amplitude: float, box: Box) -> None:
+        if isinstance(product, Product):
+            self._check_product(product, amplitude, *box)
+            return
+        sides = zip(*box, self.lengths(len(box.low)), strict=True)
+        own = amplitude, [(*centred(low, high), length) for low, high, length in sides]
+        given = product.amplitude, [(axis.origin, axis.half, axis.length) for axis in product.axes]
+        require(given == own, "the basis to be the kernel's")
+        require(max(map(EigenAxis.kernel_gap, set(product.axes))) < 0.1, "the kernel's features")
+
+    def lengths(self, dim: int) -> list[float]:
+        return np.broadcast_to(self.length_scale, dim).tolist()
+
+    def _product(self, amplitude: float, low: Ends, high: Ends, error: float) -> Product:
         factors = self._axes(low, high, error, 1)
         # Without a window a step passes over the weights once, not twice. In two dimensions that
         # is worth a somewhat longer series.
@@ -83,29 +124,26 @@ class GaussianFeatures(FeatureMap):
         # linear in the omitted features, not quadratic.
         return Product(tuple(factors), (error / 2) ** 2 if _has_window(factors) else error)
 
-    def check(self, product: Product, amplitude: float, low: Floats, high: Floats) -> None:
+    def _check_product(self, product: Product, amplitude: float, low: Ends, high: Ends) -> None:
         dim = len(low)
         real("omitted", product.omitted, 0, 0.1)
-        require(len(product.factors) == dim <= MOST_DIMENSIONS, "a factor for each dimension")
+        require(len(product.factors) == dim <= MOST_FACTORS, "a factor for each dimension")
         for axis, factor in enumerate(product.factors):
             align = ALIGN if axis == dim - 1 else 1
             sizes = factor.size, factor.nodes_per_cell, factor.first_cell, factor.n_cells
             require(all(type(each) is int for each in sizes), "whole numbers in the basis")
             require(0 < factor.size <= _MOST_ENTRIES and factor.size % align == 0, "whole vectors")
-            own = self._lengths(dim)[axis], amplitude if axis == 0 else 1, 1, 0
+            own = self.lengths(dim)[axis], amplitude if axis == 0 else 1, 1, 0
             given = factor.length, factor.amplitude, factor.dim, factor.degree
             require(given == own and isinstance(factor, AxisFactor), "the basis to be the kernel's")
             assert isinstance(factor, AxisFactor)
             ends = np.array([low[axis], high[axis]])
             factor.check_covers(ends - real("origin", factor.origin), align)
 
-    def _lengths(self, dim: int) -> list[float]:
-        return np.broadcast_to(self.length_scale, dim).tolist()
-
-    def _axes(self, low: Floats, high: Floats, error: float, allowance: float) -> list[Factor]:
+    def _axes(self, low: Ends, high: Ends, error: float, allowance: float) -> list[Factor]:
         """Each axis's factor: Taylor, unless that is over `allowance` times as long as Window."""
         factors: list[Factor] = []
-        for axis, length in enumerate(self._lengths(len(low))):
+        for axis, length in enumerate(self.lengths(len(low))):
             ends = float(low[axis]), float(high[axis])
             align = ALIGN if axis == len(low) - 1 else 1
             window = _window(*ends, length, error, align)
@@ -148,8 +186,10 @@ def _taylor(
     reach = (high - low) / 2 / length
     if reach > math.sqrt(longest):
         return None
+    ratios = (reach**2 / j for j in range(1, longest + 100))
+    terms = list(itertools.accumulate(ratios, operator.mul, initial=poisson(reach**2, 0)))
     for size in range(align, longest + 1, align):
-        if sum(poisson(reach**2, j) for j in range(size, size + 100)) <= error:
+        if sum(terms[size:]) <= error:
             return Taylor(size, (low + high) / 2, length, reach=reach)
     return None
 

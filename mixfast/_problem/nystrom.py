@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfast._engines.base import Engine
-from mixfast._engines.choice import choose_engine
+from mixfast._engines.choice import engine_to_hold
 from mixfast._engines.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -62,17 +62,17 @@ class Minimiser:
 
     def engine_on_box(self) -> Engine:
         """The fastest engine that holds it within the chains' support."""
-        return choose_engine(self.space).holding(self.grid, self.coefficients)
+        return engine_to_hold(self.space, len(self.values)).holding(self.grid, self.coefficients)
 
     def engine(self) -> Engine:
         """An engine that holds it, and that is right outside the chains' support too."""
-        anywhere = choose_engine(dataclasses.replace(self.space, has_domain=False))
-        return anywhere.holding(self.grid, self.coefficients)
+        anywhere = dataclasses.replace(self.space, has_domain=False)
+        return engine_to_hold(anywhere, len(self.values)).holding(self.grid, self.coefficients)
 
 
 def minimiser(quadrature: Quadrature, lam: float, pool: Pool) -> Minimiser:
     space = quadrature.space
-    engine = choose_engine(space)
+    engine = engine_to_hold(space, len(quadrature.fine.points))
     fine = solve_on(engine, lam, quadrature.fine, quadrature.fine_target, pool)
     coarse = solve_on(engine, lam, quadrature.coarse, quadrature.coarse_target, pool)
     held = engine.holding(fine.grid, fine.coefficients)

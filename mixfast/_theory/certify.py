@@ -72,7 +72,7 @@ def certify(
 def bound_for(experiment: Experiment, t: ArrayLike, delta: float) -> Bound:
     times = checked_times(t)
     _require_covered(experiment)
-    options, engine = experiment.options, experiment.start.engine
+    options, engine = experiment.options, experiment.start.lasting_engine
     envelopes = _envelopes(experiment.regression.coordinates[0].chain)
     with Pool(options.n_threads) as pool:
         yardstick = experiment.yardstick(pool)

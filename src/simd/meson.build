@@ -6,6 +6,7 @@ simd_sources = files(
   'kernel_sums.c',
   'per_step.c',
   'spline_sums.c',
+  'stair_sums.c',
   'tree_sums.c',
   'triangles.c',
 )

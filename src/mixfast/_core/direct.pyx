@@ -137,22 +137,25 @@ cdef class DirectStore(TermStore):
         TermStore.restart_mean(self)
         self.lost_from_sum = self.lost
 
+    cdef Py_ssize_t terms_held(self) noexcept nogil:
+        return self.n_terms
+
     def discarded(self):
         return self.lost if self.channels == 1 else self.lost_from_sum / self.n_iterates
 
-    def _table(self):
+    def table(self):
         """One row for each term: its centre, then its coefficients."""
         tiles = self.storage[:(self.n_terms + MF_TILE - 1) // MF_TILE]
         return tiles.transpose(0, 2, 1).reshape(-1, self.rows)[:self.n_terms].copy()
 
     def terms(self):
-        table = self._table()
+        table = self.table()
         return (np.ascontiguousarray(table[:, :self.dim]),
                 self.combine(table[:, self.dim], table[:, self.rows - 1]))
 
     def get_state(self):
         return super().get_state() | {
-            "terms": self._table(),
+            "terms": self.table(),
             "largest_value": self.largest_value,
             "lost": self.lost,
             "lost_from_sum": self.lost_from_sum,

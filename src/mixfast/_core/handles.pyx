@@ -28,7 +28,7 @@ cdef class LearnerHandle(embed.Learner):
 
     cdef int check(self, const double* x, const double* y, Py_ssize_t n) except -1 nogil:
         """Only bad input takes the GIL, to have Python word the error."""
-        cdef Py_ssize_t i, j, dim = self.descent.store.dim
+        cdef Py_ssize_t i, j, dim = self.descent.low.shape[0]
         cdef bint valid = True
         if n < 0:
             raise ValueError("n must be at least 0")
@@ -50,7 +50,7 @@ cdef class LearnerHandle(embed.Learner):
         self.lock.acquire()
         try:
             while done < n:
-                done += self.descent.advance(x + done * self.descent.store.dim, y + done,
+                done += self.descent.advance(x + done * self.descent.low.shape[0], y + done,
                                              out + done if out else &unwanted[0], n - done)
         finally:
             self.lock.release()

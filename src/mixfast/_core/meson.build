@@ -26,6 +26,7 @@ modules = [
   'shocks',
   'spectral',
   'spline',
+  'stairs',
   'standings',
   'step',
   'step_archimedean',

@@ -6,7 +6,7 @@ from mixfast._core.store cimport BLOCK, Store, mf_steps
 
 
 cdef class Descent:
-    cdef Store store
+    cdef readonly Store store
     cdef Schedule schedule
     cdef Guard guard
     cdef readonly int64_t n_seen
@@ -14,6 +14,8 @@ cdef class Descent:
     cdef int64_t delay
     cdef double c_k_squared, largest_y, folding_cost
     cdef double[::1] low, high, point
+    cdef object heir
+    cdef Py_ssize_t most_terms
 
     # The block in hand.
     cdef mf_steps steps

@@ -56,18 +56,35 @@ cdef class Descent:
     def __init__(self, Store store not None, Schedule schedule not None, double c_k_squared, low,
                  high, double largest_y, int64_t mean_from, Guard guard):
         self.delay, self.guard = mean_from - 1, guard
-        self.store, self.schedule, self.c_k_squared = store, schedule, c_k_squared
+        self.schedule, self.c_k_squared = schedule, c_k_squared
         self.low, self.high, self.largest_y = np.array(low), np.array(high), largest_y
         self.point = np.empty(store.dim)
         self.steps = mf_steps(&self.scales[0], &self.weights[0], &self.gains[0])
+        self._hold(store)
+
+    def _hold(self, Store store not None):
         # Folds are most frequent at the start, once in log(1 / smallest_scale) / (gamma lam) steps.
-        schedule.fill(0, 1)
-        self.folding_cost = store.fold_cost * schedule.gammas[0] * schedule.lams[0]
+        self.schedule.fill(0, 1)
+        self.folding_cost = store.fold_cost * self.schedule.gammas[0] * self.schedule.lams[0]
+        self.store, self.heir = store, None
+
+    def name_heir(self, heir, Py_ssize_t most_terms):
+        """heir(store, pool) gives a store to go on with, once this one holds `most_terms`."""
+        self.heir, self.most_terms = heir, most_terms
+
+    def hand_over(self, pool):
+        cdef Store store = self.heir(self.store, pool)
+        store.pool = self.store.pool
+        self._hold(store)
 
     cdef Py_ssize_t advance(self, const double* x, const double* y, double* out,
                             Py_ssize_t n) except -1 nogil:
         """Learn at least one of n samples, and return how many. A failure changes nothing."""
         cdef bint folds
+        if (self.heir is not None and self.n_seen % BLOCK == 0
+                and self.store.terms_held() >= self.most_terms):
+            with gil:
+                self.hand_over(self.store.pool)
         n = min(n, BLOCK - self.n_seen % BLOCK)
         if self.n_seen < self.delay:
             n = min(n, self.delay - self.n_seen)

@@ -40,12 +40,15 @@ cdef class Store:
     cdef void visit(self, Py_ssize_t i, const double* x, double* sums) noexcept nogil
 
     cdef int reserve(self, Py_ssize_t n) except -1 nogil
+    cdef int add_many(self, const double* x, const double* a, const double* b,
+                      Py_ssize_t n) except -1 nogil
     cdef int look_ahead(self, const double* x, Py_ssize_t n, double* sums) except -1 nogil
     cdef void add_visited(self, const Addition* step) noexcept nogil
     cdef bint run_fused(self, const double* x, const double* y, const mf_steps* steps,
                         Py_ssize_t n, double* sums) noexcept nogil
     cdef void end_block(self) noexcept nogil
     cdef void restart_mean(self) noexcept nogil
+    cdef Py_ssize_t terms_held(self) noexcept nogil
 
     cdef double value(self, const double* sums) noexcept nogil
     cdef int fill_predictions(self, const double* x, Py_ssize_t n, double* out) except -1 nogil

@@ -55,6 +55,15 @@ cdef class Store:
         """Make room for n more additions, so that none can fail half-way."""
         return 0
 
+    cdef int add_many(self, const double* x, const double* a, const double* b,
+                      Py_ssize_t n) except -1 nogil:
+        """`add` for n points, with room made for them. Without `b`, B stays as it is."""
+        cdef Py_ssize_t i
+        for i in range(n):
+            self.reserve(1)
+            self.add(x + i * self.dim, a[i], b[i] if b else 0)
+        return 0
+
     cdef int look_ahead(self, const double* x, Py_ssize_t n, double* sums) except -1 nogil:
         """Prepare to visit a block of n points in order. This must leave f as it is."""
         return 0
@@ -75,6 +84,10 @@ cdef class Store:
     cdef void restart_mean(self) noexcept nogil:
         """Make f the only iterate in the sum. B must be 0."""
         self.weight, self.weight_error, self.n_iterates = self.scale, 0, 1
+
+    cdef Py_ssize_t terms_held(self) noexcept nogil:
+        """For a store that another can take over from, once it has grown."""
+        return 0
 
     def expect(self, Py_ssize_t n):
         """Hint that n more samples are coming."""
@@ -107,13 +120,20 @@ cdef class Store:
             with nogil:
                 self.fill_predictions(&x[0, 0], x.shape[0], &out[0])
 
-    def add_terms(self, const double[:, ::1] centres, const double[::1] coefficients):
-        """Add to f_1, before any step."""
-        cdef Py_ssize_t i
+    def add_terms(self, const double[:, ::1] centres, const double[::1] a,
+                  const double[::1] b=None):
+        """Add to A and perhaps B, before any step."""
+        cdef const double* for_mean = NULL
+        if centres.shape[0] == 0:
+            return
+        if b is not None:
+            for_mean = &b[0]
         with nogil:
-            for i in range(centres.shape[0]):
-                self.reserve(1)
-                self.add(&centres[i, 0], coefficients[i], 0)
+            self.add_many(&centres[0, 0], &a[0], for_mean, centres.shape[0])
+
+    def take_scale_of(self, Store other not None):
+        self.scale, self.n_iterates = other.scale, other.n_iterates
+        self.weight, self.weight_error = other.weight, other.weight_error
 
     def step_cost(self):
         return self.cost()

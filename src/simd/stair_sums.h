@@ -1,0 +1,64 @@
+/* An RBF kernel on a box as a staircase of features; mixfast/_numerics/staircase.py derives it.
+ *
+ * A table has a row for each partial product of features, and an entry in it for each sample. Row 0
+ * is zero, the features of each axis follow, and each later row is the product of two earlier ones.
+ * A weight belongs to one row of the table's left range times one of its right range. The right
+ * range is cut into panels, and each panel goes with the first few left rows. */
+#ifndef MF_STAIR_SUMS_H
+#define MF_STAIR_SUMS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "isa.h"
+#include "rule.h"
+
+/* The right rows in a panel, and the samples that share one pass over the weights. */
+#define MF_PANEL 8
+#define MF_GROUP 8
+#define MF_MOST_SERIES_TERMS 64
+
+/* Feature j is the sum over k of coefficients[k * stride + j] T_(2k + j % 2)((x - origin) / half),
+ * where stride is `size` rounded up to whole panels. The axis takes `stride` rows of the table. */
+typedef struct {
+    double origin, half, length;
+    ptrdiff_t size, n_terms;
+    const double *coefficients;
+} mf_axis;
+
+typedef struct {
+    const mf_axis *axes;
+    const int32_t *pairs, *heights;
+    ptrdiff_t n_pairs, n_panels, left, right;
+    /* The root of the amplitude, by which each feature is multiplied. */
+    double root;
+    /* Where its weights start, panel after panel, and where its table does. */
+    ptrdiff_t start, scratch;
+} mf_staircase;
+
+typedef struct {
+    const mf_staircase *terms;
+    ptrdiff_t n_terms, dim;
+    /* Channel c's weights are weights[c * size ...]. */
+    ptrdiff_t size;
+    int channels;
+} mf_stairs;
+
+typedef struct {
+    /* Channel c's value at x[i], before learning it, goes to sums[2 i + c]. */
+    void (*learn)(const mf_stairs *, double *weights, const double *x, const double *y,
+                  const mf_steps *, ptrdiff_t n, double *sums, double *scratch);
+    /* Add channel c's value at x[i] to sums[2 i + c]. */
+    void (*evaluate)(const mf_stairs *, double *weights, const double *x, ptrdiff_t n, double *sums,
+                     double *scratch);
+    /* The same for one point. It is quicker, but rounds differently. */
+    void (*visit)(const mf_stairs *, double *weights, const double *x, double *sums,
+                  double *scratch);
+    /* Add coefficients[i] p(x[i]) to channel 0. */
+    void (*add)(const mf_stairs *, double *weights, const double *x, const double *coefficients,
+                ptrdiff_t n, double *scratch);
+} mf_stair_ops;
+
+MF_DISPATCH(mf_stair_ops, mf_stair_sums)
+
+#endif
