@@ -1,7 +1,7 @@
-from typing_extensions import disjoint_base
+from typing import final
 
 from mixfast._lib.checks import Floats
 
-@disjoint_base
+@final
 class Folder:
-    def __init__(self, vectors: Floats) -> None: ...
+    def __init__(self, vectors: Floats, tile: int = 0) -> None: ...

@@ -5,8 +5,6 @@ from typing_extensions import disjoint_base
 from mixfast._core.store import Store
 from mixfast._lib.checks import Floats
 
-KINDS: dict[str, int]
-
 @disjoint_base
 class SpectralStore(Store):
     def __init__(self, basis: Any, dim: int, average: bool) -> None: ...

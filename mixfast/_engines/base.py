@@ -116,8 +116,11 @@ class Engine(ABC):
         """The K-norm of the function that predicts."""
 
     @abstractmethod
-    def terms(self) -> tuple[Floats, Floats]:
-        """The function that predicts, as centres and coefficients."""
+    def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
+        """The function that predicts, as centres and coefficients.
+
+        Centres that have to be made up lie `within` that space's box, if they can.
+        """
 
     @functools.cached_property
     def store(self) -> Any:
@@ -228,7 +231,7 @@ class Engine(ABC):
 class TermEngine(Engine):
     """An engine whose store keeps the terms themselves."""
 
-    def terms(self) -> tuple[Floats, Floats]:
+    def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
         return self.store.terms()
 
     def norm(self, pool: Pool) -> float:

@@ -10,10 +10,11 @@ from mixfast._engines.direct import OUTGROWN, Direct
 from mixfast._engines.space import Space
 from mixfast._engines.spectral import Spectral
 from mixfast._engines.spline import Spline
+from mixfast._engines.tiled import Tiled
 from mixfast._engines.tree import Tree
 
 # Fastest first.
-ENGINES: list[type[Engine]] = [Spectral, Tree, Spline, Direct]
+ENGINES: list[type[Engine]] = [Spectral, Tiled, Tree, Spline, Direct]
 
 
 def engine_names() -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mixfast._core.spectral import SpectralStore
 from mixfast._engines.base import Engine
@@ -13,10 +14,12 @@ from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.basis import Basis
 from mixfast._numerics.eigenaxis import EigenAxis
+from mixfast._numerics.factors import Window
 from mixfast._numerics.staircase import Staircase
 
 # Least squares is a dense problem of about this size squared.
 MOST_DENSE_FEATURES = 2500
+MOST_CLUSTER_NODES = 2**23
 _MOST_PROBES = 2000
 
 # Centres and coefficients.
@@ -69,7 +72,7 @@ def from_staircase(basis: Basis, space: Space, weights: Floats) -> Sum | None:
     used, factors = staircase.places
     levels = sum(np.take(a.levels, f) for a, f in zip(staircase.axes, factors.T, strict=True))
     used, factors = used[levels <= staircase.top], factors[levels <= staircase.top]
-    nodes, lowers, uppers = zip(*map(_factored, staircase.axes), strict=True)
+    nodes, lowers, uppers = zip(*map(_factored, staircase.axes, space.low, space.high), strict=True)
     lines = [
         np.unique(np.delete(factors, axis, axis=1), axis=0, return_inverse=True)[1].ravel()
         for axis in range(space.dim)
@@ -84,11 +87,11 @@ def from_staircase(basis: Basis, space: Space, weights: Floats) -> Sum | None:
     return np.clip(centres, space.low, space.high), coefficients
 
 
-def _factored(axis: EigenAxis) -> tuple[Floats, Floats, Floats]:
+def _factored(axis: EigenAxis, low: float, high: float) -> tuple[Floats, Floats, Floats]:
     """Leja's nodes, and the inverse triangular factors of the features' values there."""
     from scipy import linalg
 
-    candidates = axis.origin + axis.half * np.cos(np.linspace(0, np.pi, 513))
+    candidates = low + (high - low) * (1 - np.cos(np.linspace(0, np.pi, 513))) / 2
     places, upper, lower = linalg.lu(axis.matrix(candidates), p_indices=True)
     size = axis.n_stored
     return (
@@ -96,3 +99,57 @@ def _factored(axis: EigenAxis) -> tuple[Floats, Floats, Floats]:
         linalg.solve_triangular(lower.T, np.eye(size), lower=True),
         linalg.solve_triangular(upper[:size].T, np.eye(size)),
     )
+
+
+def from_tiles(
+    windows: Sequence[Window], space: Space, keys: NDArray[np.int64], tiles: Floats
+) -> Sum | None:
+    """With centres on a grid over each cluster of tiles, fitted an axis at a time."""
+    from scipy import sparse, spatial
+
+    side, dim = windows[-1].size, space.dim
+    pairs = spatial.KDTree(keys).query_pairs(1.5, output_type="ndarray")
+    touching = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(keys),) * 2)
+    labels = sparse.csgraph.connected_components(touching, directed=False)[1]
+    order = np.argsort(labels, kind="stable")
+    centres, coefficients = [], []
+    for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        first = keys[members].min(axis=0)
+        shape = side * (keys[members].max(axis=0) + 1 - first)
+        if shape.prod(dtype=float) > MOST_CLUSTER_NODES:
+            return None
+        table, axes = np.zeros(shape), []
+        for corner, tile in zip(side * (keys[members] - first), tiles[members], strict=True):
+            table[tuple(slice(at, at + side) for at in corner)] = tile.reshape((side,) * dim)
+        for axis, window in enumerate(windows):
+            numbers = side * first[axis] + np.arange(shape[axis]) - (window.size - 1) / 2
+            nodes, ends = numbers * window.node_distance, (space.low[axis], space.high[axis])
+            own, fitted = _deconvolved(window, nodes, ends, table.reshape(len(nodes), -1))
+            table = fitted.T
+            axes.append(own)
+        centres.append(np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, dim))
+        coefficients.append(table.ravel())
+    return np.vstack(centres), np.concatenate(coefficients)
+
+
+def _deconvolved(window: Window, nodes: Floats, ends: tuple[float, float], weights: Floats) -> Sum:
+    """Centres between the ends, and for each column of weights their coefficients."""
+    from scipy import sparse
+    from scipy.sparse import linalg
+
+    # Centres go half a window beyond the weights, and their bumps half a window further.
+    beyond = window.node_distance * np.arange(1, window.size + 1)
+    nodes = np.concatenate([nodes[0] - beyond[::-1], nodes, nodes[-1] + beyond])
+    weights, inner = np.pad(weights, [(window.size,) * 2, (0, 0)]), window.size // 2
+    # As for polynomials, they must crowd towards an end.
+    crowded = window.length * np.linspace(0, 2, 15) ** 2
+    centres = np.concatenate([nodes, ends[0] + crowded, ends[1] - crowded])
+    centres = np.unique(centres.clip(*ends).clip(nodes[inner], nodes[-1 - inner]))
+    near = np.searchsorted(nodes, centres)[:, None] + np.arange(-window.size, window.size)
+    columns, places = np.nonzero((near >= 0) & (near < len(nodes)))
+    rows = near[columns, places]
+    height = np.sqrt(window.amplitude * window.spacing * np.sqrt(2 / np.pi))
+    values = height * np.exp(-(((nodes[rows] - centres[columns]) / window.length) ** 2))
+    bumps = sparse.csc_array((values, (rows, columns)), shape=(len(nodes), len(centres)))
+    gram = bumps.T @ bumps + 1e-12 * window.amplitude * sparse.eye_array(len(centres))
+    return centres, linalg.splu(gram.tocsc(), permc_spec="NATURAL").solve(bumps.T @ weights)

@@ -29,6 +29,13 @@ class Space:
             return cls(terms, low, high, False, terms.largest_diagonal(low, high))
         return cls(terms, low, high, False, float(terms.diagonal(high[None])[0]))
 
+    def overlap(self, other: "Space | None") -> "Space":
+        """On the part of the box that the other shares, if there is such a part."""
+        if other is None:
+            return self
+        low, high = np.maximum(self.low, other.low), np.minimum(self.high, other.high)
+        return dataclasses.replace(self, low=low, high=high) if (low < high).all() else self
+
     @property
     def is_unbounded(self) -> bool:
         """Then `c_k_squared` is that of the largest allowed input, and says nothing of the data."""

@@ -18,6 +18,7 @@ from mixfast._engines.base import (
 from mixfast._engines.direct import terms_to_outgrow
 from mixfast._engines.norms import euclidean_norm
 from mixfast._engines.rewriting import by_least_squares, confirmed, from_staircase
+from mixfast._engines.space import Space
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -153,11 +154,11 @@ class Spectral(Engine):
         self.store.set_initial_coordinates(other.store.coordinates())
         return True
 
-    def terms(self) -> tuple[Floats, Floats]:
+    def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
         """A sum of kernels that is fitted to the weights, and checked against them."""
         weights = self.store.coordinates()
         ways = [
-            lambda: from_staircase(self.basis, self.space, weights),
+            lambda: from_staircase(self.basis, self.space.overlap(within), weights),
             lambda: by_least_squares(self.store, self.space, weights),
         ]
         return confirmed(self, ways)

@@ -8,6 +8,7 @@ import numpy as np
 from mixfast._core.spline import SHAPES, SplineStore
 from mixfast._engines.base import require_no_overflow
 from mixfast._engines.growing import GrowingEngine, require_known_epochs
+from mixfast._engines.space import Space
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats
 
@@ -36,7 +37,7 @@ class Spline(GrowingEngine):
     def _new_store(self) -> SplineStore:
         return SplineStore(self.space.terms.compiled(1), self.average, self._polynomial)
 
-    def terms(self) -> tuple[Floats, Floats]:
+    def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
         """Each centre is moved by whole periods into the domain."""
         centres, coefficients = super().terms()
         low, high = self.space.low, self.space.high

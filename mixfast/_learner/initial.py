@@ -41,7 +41,7 @@ def from_model(options: Options, source: Model) -> Model:
     engine = options.engine(source.space.dim)
     if engine.start_as_copy(source.engine):
         return _started(Model(options, engine))
-    return from_terms(options, *source.engine.terms())
+    return from_terms(options, *source.engine.terms(engine.space))
 
 
 def _started(model: Model) -> Model:

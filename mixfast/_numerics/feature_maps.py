@@ -6,6 +6,7 @@ import itertools
 import math
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,8 @@ from mixfast._numerics.staircase import staircase_on
 
 # For a tensor product, and for a staircase.
 MOST_FACTORS, MOST_DIMENSIONS = 3, 64
+# The sizes for which src/simd/tile_sums.c is compiled.
+TILE_SIDES = 16, 24, 32, 40
 _MOST_ENTRIES = 64
 
 
@@ -110,6 +113,16 @@ class GaussianFeatures(FeatureMap):
         require(given == own, "the basis to be the kernel's")
         require(max(map(EigenAxis.kernel_gap, set(product.axes))) < 0.1, "the kernel's features")
 
+    def windows(self, amplitude: float, dim: int, tol: float) -> tuple[Window, ...]:
+        """For each axis, windows around 0 that can move without end."""
+        *leading, last = self.lengths(dim)
+        error = kernel_error(tol)
+        first, *others = (
+            *(_window(0, 0, length, error, 1) for length in leading),
+            _window(0, 0, last, error, ALIGN, TILE_SIDES),
+        )
+        return dataclasses.replace(first, amplitude=amplitude), *others
+
     def lengths(self, dim: int) -> list[float]:
         return np.broadcast_to(self.length_scale, dim).tolist()
 
@@ -156,11 +169,14 @@ def _has_window(factors: list[Factor]) -> bool:
     return any(isinstance(factor, Window) for factor in factors)
 
 
-def _window(low: float, high: float, length: float, error: float, align: int) -> Window:
+def _window(
+    low: float, high: float, length: float, error: float, align: int, sizes: Sequence[int] = ()
+) -> Window:
     # With `margin` nodes from any point to the first node outside its window, this spacing
     # makes the trapezoid and truncation errors alike: together 3 exp(-pi margin / sqrt(2)).
     margin = math.sqrt(2) / math.pi * math.log(3 / error)
     size = _round_up(math.ceil(2 * margin) + align - 1, align)
+    size = min((each for each in sizes if each >= size), default=size)
     margin = (size + 1 - align) / 2
     mantissa, exponent = math.frexp(length * math.sqrt(math.pi / (math.sqrt(2) * margin)))
     # A short mantissa and this origin make a point's offset from its cell exact.

@@ -1,22 +1,6 @@
-/* Each factor's entries are a geometric sequence times constants, so a sample needs two
- * exponentials, taken across a batch of samples, and then only multiplications. */
-#include "feature_sums.h"
-
 #include <float.h>
 
-/* A wider vector would straddle the stores of the previous sample's window, and stall. */
-#define MF_MAX_LANES MF_ALIGN
-#include "vec.h"
-
-enum { EVALUATE, ADD, LEARN };
-
-typedef struct {
-    double head[MF_BATCH][MF_ALIGN]; /* the start of the sequence */
-    double ratio[MF_BATCH];          /* from one vector to the next */
-    int64_t place[MF_BATCH];
-} seeds;
-
-_Static_assert(sizeof(seeds) == MF_BATCH * MF_SEED * sizeof(double), "MF_SEED is out of date");
+#include "factor_entries.h"
 
 INLINE seeds *seeds_of(const mf_factor *factor, double *scratch) {
     return (seeds *)(scratch + factor->scratch);
@@ -25,68 +9,6 @@ INLINE seeds *seeds_of(const mf_factor *factor, double *scratch) {
 INLINE double *entries_of(const mf_factor *factor, ptrdiff_t sample, double *scratch) {
     const ptrdiff_t padded = (factor->size + MF_ALIGN - 1) & -MF_ALIGN;
     return scratch + factor->scratch + MF_BATCH * MF_SEED + (sample & 1) * padded;
-}
-
-/* Vectors of samples whose exponentials advance together. */
-#define GROUP 4
-#define EACH UNROLL for (int g = 0; g < GROUP; g++)
-
-/* One coordinate of n samples, from column[1] on, padded to whole groups and with one before. */
-INLINE void gather(const double *x, ptrdiff_t dim, ptrdiff_t n, double *restrict column) {
-    if (dim == 1 && n == MF_BATCH) {
-        UNROLL for (ptrdiff_t i = 0; i < MF_BATCH; i += LANES) store(column + 1 + i, load(x + i));
-    } else {
-        for (ptrdiff_t i = 0; i < n; i++) column[1 + i] = x[i * dim];
-    }
-    for (ptrdiff_t i = n; i % (GROUP * LANES); i++) column[1 + i] = x[0];
-    column[0] = x[0];
-}
-
-INLINE void store_heads(double (*head)[MF_ALIGN], vec first, vec step, vec square) {
-    const vec a = first, b = first * step;
-#if LANES == 4
-    const vec c = a * square, d = b * square;
-    const vec even[] = {_mm256_unpacklo_pd(a, b), _mm256_unpacklo_pd(c, d)};
-    const vec odd[] = {_mm256_unpackhi_pd(a, b), _mm256_unpackhi_pd(c, d)};
-    store(head[0], _mm256_permute2f128_pd(even[0], even[1], 0x20));
-    store(head[1], _mm256_permute2f128_pd(odd[0], odd[1], 0x20));
-    store(head[2], _mm256_permute2f128_pd(even[0], even[1], 0x31));
-    store(head[3], _mm256_permute2f128_pd(odd[0], odd[1], 0x31));
-#else
-    (void)square;
-    store(head[0], (vec){a[0], b[0]});
-    store(head[1], (vec){a[1], b[1]});
-#endif
-}
-
-INLINE void sow_groups(int kind, const mf_factor *shared, const double *x, ptrdiff_t n,
-                       seeds *restrict out) {
-    const mf_factor factor = *shared;
-    const double per_length = 1 / factor.length, per_cell = 1 / factor.cell_width;
-    for (ptrdiff_t i = 0; i < n; i += GROUP * LANES) {
-        vec z[GROUP], exponent[GROUP], first[GROUP], step[GROUP];
-        EACH {
-            const vec offset = load(x + i + g * LANES) - factor.origin;
-            mask place = {0};
-            if (kind == MF_WINDOW) {
-                const vec cell = (offset * per_cell + ROUNDER) - ROUNDER;
-                z[g] = (offset - cell * factor.cell_width) * per_length;
-                exponent[g] = z[g] * (z[g] + (factor.size - 1) * factor.spacing);
-                place = (mask)((cell - factor.first_cell) * factor.cell_stride + ROUNDER);
-            } else {
-                step[g] = offset * per_length;
-                exponent[g] = step[g] * step[g] * 0.5;
-            }
-            store((double *)out->place + i + g * LANES, (vec)(place & INT32_MAX));
-        }
-        exp2_scaled(GROUP, -LOG2_E, exponent, first);
-        if (kind == MF_WINDOW) exp2_scaled(GROUP, 2 * factor.spacing * LOG2_E, z, step);
-        EACH {
-            const vec square = step[g] * step[g];
-            store_heads(out->head + i + g * LANES, first[g], step[g], square);
-            store(out->ratio + i + g * LANES, LANES == 2 ? square : square * square);
-        }
-    }
 }
 
 static void sow(const mf_factor *factor, const double *x, ptrdiff_t n, seeds *out) {
@@ -218,29 +140,13 @@ INLINE void sweep_products(int job, const batch *b) {
     }
 }
 
-/* One RBF in one dimension: a sample's features stay in registers. */
-#define MOST_VECTORS (40 / LANES)
+/* What follows is for one RBF in one dimension. */
 
-/* The dot product in every lane. Each step waits for the last, so the sum is a shallow tree. */
 INLINE vec dot(int n_vectors, const double *w, const vec *features) {
     vec part[4] = {{0}};
     UNROLL for (int j = 0; j < n_vectors && j < 4; j++) part[j] = load(w + j * LANES) * features[j];
     UNROLL for (int j = 4; j < n_vectors; j++) part[j % 4] += load(w + j * LANES) * features[j];
-    vec sum = (part[0] + part[1]) + (part[2] + part[3]);
-#if LANES == 4
-    sum += (vec){sum[2], sum[3], sum[0], sum[1]};
-    return sum + (vec){sum[1], sum[0], sum[3], sum[2]};
-#else
-    return sum + (vec){sum[1], sum[0]};
-#endif
-}
-
-INLINE void grow_line(int n_vectors, const seeds *from, ptrdiff_t i, const double *constants,
-                      vec *features) {
-    const vec ratio = splat(from->ratio[i]);
-    vec sequence = load(from->head[i]);
-    UNROLL for (int j = 0; j < n_vectors; j++, sequence *= ratio)
-        features[j] = sequence * load(constants + j * LANES);
+    return total_of(part);
 }
 
 INLINE void add_line(int n_vectors, double *w, vec amount, const vec *features) {
@@ -259,21 +165,6 @@ INLINE void evaluate_line(int n_vectors, const batch *shared) {
         grow_line(n_vectors, from, i, factor->constants, features);
         b.sums[2 * i] = dot(n_vectors, w, features)[0];
         if (second) b.sums[2 * i + 1] = dot(n_vectors, w + second, features)[0];
-    }
-}
-
-/* The kernel between each sample and the one before. */
-static void link_samples(const mf_factor *factor, const double *x, ptrdiff_t n,
-                         double *restrict links) {
-    const double per_length = 1 / factor->length, amplitude = factor->amplitude;
-    for (ptrdiff_t i = 0; i < n; i += GROUP * LANES) {
-        vec squared[GROUP], k[GROUP];
-        EACH {
-            const vec z = (load(x + i + g * LANES) - load(x + i + g * LANES - 1)) * per_length;
-            squared[g] = vmin(z * z, splat(200));
-        }
-        exp2_scaled(GROUP, -LOG2_E / 2, squared, k);
-        EACH store(links + i + g * LANES, amplitude * k[g]);
     }
 }
 

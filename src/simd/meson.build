@@ -7,6 +7,7 @@ simd_sources = files(
   'per_step.c',
   'spline_sums.c',
   'stair_sums.c',
+  'tile_sums.c',
   'tree_sums.c',
   'triangles.c',
 )

@@ -14,6 +14,7 @@ modules = [
   'lock',
   'mixture',
   'moments',
+  'plots',
   'posterior',
   'predictor',
   'probes',
@@ -35,6 +36,7 @@ modules = [
   'step_finite',
   'store',
   'team',
+  'tiled',
   'tree',
   'variation',
 ]

@@ -12,16 +12,11 @@ from libc.math cimport fabs
 
 from mixfast._core.isa cimport active_isa
 from mixfast._core.per_step cimport mf_per_step
-from mixfast._core.store cimport Addition
+from mixfast._core.store cimport MF_AMOUNT, MF_MEAN_AMOUNT, Addition
 
 import numpy as np
 
 cnp.import_array()
-
-
-cdef extern from "rule.h" nogil:
-    double MF_AMOUNT(mf_steps steps, Py_ssize_t i, double y, double sum)
-    double MF_MEAN_AMOUNT(mf_steps steps, Py_ssize_t i, double amount)
 
 
 # Nanoseconds of work between two chances to see Ctrl-C.

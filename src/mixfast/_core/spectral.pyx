@@ -9,6 +9,7 @@ from libc.stdint cimport int32_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
+from mixfast._core.factor cimport MF_BATCH, MF_SEED, compiled_factor, mf_factor
 from mixfast._core.folding cimport Folder
 from mixfast._core.isa cimport active_isa
 from mixfast._core.stairs cimport Stairs, mf_stair_sums
@@ -20,20 +21,6 @@ from mixfast._core.arrays import aligned_zeros
 
 
 cdef extern from "feature_sums.h" nogil:
-    enum:
-        MF_TAYLOR
-        MF_WINDOW
-        MF_MONOMIALS
-        MF_BATCH
-        MF_SEED
-
-    ctypedef struct mf_factor:
-        int kind
-        Py_ssize_t axis, size, scratch
-        double origin, length, amplitude, cell_width, first_cell, spacing, cell_stride
-        const double* constants
-        const int32_t* parents
-
     ctypedef struct mf_row:
         int32_t place, first, end
 
@@ -61,9 +48,6 @@ cdef extern from "feature_sums.h" nogil:
                     ptrdiff_t* places, double* scratch) noexcept nogil
 
     const mf_feature_ops* mf_features(int isa)
-
-
-KINDS = {"taylor": MF_TAYLOR, "window": MF_WINDOW, "monomials": MF_MONOMIALS}
 
 
 cdef class SpectralStore(Store):
@@ -218,16 +202,3 @@ cdef class SpectralStore(Store):
         super().set_state(state)
         np.asarray(self.vectors)[:] = state["vectors"]
         self.folder.tracking = False
-
-
-cdef mf_factor compiled_factor(factor, Py_ssize_t axis, Py_ssize_t stride,
-                               Py_ssize_t scratch) except *:
-    cdef const double[::1] constants = factor.padded_constants
-    cdef const int32_t[:, ::1] parents = factor.parents
-    return mf_factor(
-        kind=KINDS[factor.kind], axis=axis, size=factor.size, scratch=scratch,
-        origin=factor.origin, length=factor.length, amplitude=factor.amplitude,
-        cell_width=factor.cell_width, first_cell=factor.first_cell, spacing=factor.spacing,
-        cell_stride=factor.nodes_per_cell * stride,
-        constants=&constants[0], parents=&parents[0, 0],
-    )

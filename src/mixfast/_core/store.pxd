@@ -9,6 +9,9 @@ cdef extern from "rule.h" nogil:
         const double* weight
         const double* gain
 
+    double MF_AMOUNT(mf_steps steps, Py_ssize_t i, double y, double sum)
+    double MF_MEAN_AMOUNT(mf_steps steps, Py_ssize_t i, double amount)
+
 
 cdef enum:
     # Steps are taken in blocks that end at multiples of this.

@@ -1,0 +1,12 @@
+from collections.abc import Sequence
+from typing import Any, final
+
+from mixfast._core.store import Store
+from mixfast._lib.checks import Floats
+
+MOST_KEY: int
+
+@final
+class TiledStore(Store):
+    def __init__(self, windows: Sequence[Any], average: bool, cost: float) -> None: ...
+    def on_tiles(self, x: Floats) -> Floats: ...

@@ -1,0 +1,152 @@
+"""The tiled engine: an RBF kernel with no domain, on weights that grow with the region visited."""
+
+import functools
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from mixfast._core.tiled import MOST_KEY, TiledStore
+from mixfast._engines.base import (
+    Engine,
+    Expansion,
+    Notice,
+    Steps,
+    kernel_error_notice,
+    require_no_overflow,
+)
+from mixfast._engines.direct import terms_to_outgrow
+from mixfast._engines.norms import unit_of
+from mixfast._engines.rewriting import Sum, confirmed, from_tiles
+from mixfast._engines.space import Space
+from mixfast._lib.archive import require, require_array
+from mixfast._lib.checks import Floats, count, real
+from mixfast._lib.threads import Pool
+from mixfast._numerics.factors import ALIGN, Window, factor_from
+from mixfast._numerics.feature_maps import TILE_SIDES, GaussianFeatures, kernel_error
+
+MOST_DIMENSIONS = 2
+
+
+class Tiled(Engine):
+    name = "tiled"
+
+    def obstacle(self) -> str:
+        if self.budget:
+            return "a budget applies only to the direct engine"
+        if len(self.space.terms) > 1 or not isinstance(self._term.feature_map, GaussianFeatures):
+            return "it takes only a single RBF kernel"
+        if self.space.dim > MOST_DIMENSIONS:
+            return f"it takes at most {MOST_DIMENSIONS} dimensions, not {self.space.dim}"
+        return ""
+
+    @property
+    def _term(self) -> Any:
+        return next(iter(self.space.terms))
+
+    @functools.cached_property
+    def windows(self) -> tuple[Window, ...]:
+        return self._term.feature_map.windows(self._term.amplitude, self.space.dim, self.tol)
+
+    def _new_store(self) -> TiledStore:
+        return TiledStore(self.windows, self.average, self.lasting_cost())
+
+    def emptied(self) -> Self:
+        engine = super().emptied()
+        engine.windows = self.windows
+        return engine
+
+    def lasting_cost(self) -> float:
+        return self._channels * (25 + 0.2 * math.prod(window.size for window in self.windows))
+
+    def worthwhile_terms(self) -> int:
+        # At first most terms are loose, and those cost more.
+        return terms_to_outgrow(self.space, 100 + self.lasting_cost())
+
+    def notice(self, steps: Steps) -> Notice:
+        error = self.space.c_k_squared * kernel_error(self.tol)
+        return kernel_error_notice(error, self.tol, steps, self.name)
+
+    def basis_record(self) -> Any:
+        return [window.record() for window in self.windows]
+
+    def restore_basis(self, record: Any) -> None:
+        require(not self.obstacle(), "a fitting engine")
+        windows = [factor_from(each) for each in record]
+        require(len(windows) == self.space.dim, "a window for each dimension")
+        for given, own in zip(windows, self.windows, strict=True):
+            fixed = "kind", "origin", "length", "amplitude", "nodes_per_cell", "dim", "degree"
+            require(all(getattr(given, k) == getattr(own, k) for k in fixed), "the kernel's windows")
+            require(type(given.size) is type(given.nodes_per_cell) is int, "whole numbers of nodes")
+            count("a window's size", given.size, ALIGN, windows[-1].size)
+            real("spacing", given.spacing, 0.1, 2)
+        require(windows[-1].size in TILE_SIDES, "a known side of a tile")
+        self.windows = tuple(each for each in windows if isinstance(each, Window))
+
+    def _check_arrays(self, state: dict[str, Any]) -> None:
+        plots, keys, terms, dim = state["plots"], state["tile_keys"], state["terms"], self.space.dim
+        require_array(plots, "plots", (None, 4), np.int64)
+        require_array(keys, "tile_keys", (None, 2), np.int64)
+        area = self.windows[-1].size ** dim
+        require_array(state["vectors"], "vectors", (self._channels, len(keys) * area))
+        require_array(terms, "terms", (None, dim + self._channels))
+        for each, most in [(plots[:, :2], 2**50), (keys, MOST_KEY), (plots[plots[:, 2] != 0, :2], MOST_KEY)]:
+            require(((each >= -most) & (each <= most)).all() and not each[:, dim:].any(), "keys in range")
+            require(len(np.unique(each, axis=0)) == len(each), "no key twice")
+        require(((plots[:, 2:] >= 0) & (plots[:, 2:] <= [1, 2**20])).all(), "flags and debts")
+        require(plots[:, 2].sum() <= len(keys), "the tiles of each plot that has them")
+        inside = (terms[:, :dim] >= self.space.low) & (terms[:, :dim] <= self.space.high)
+        require(inside.all(), "centres inside the domain")
+        require_no_overflow(terms)
+        require_no_overflow(state["vectors"])
+
+    def _predicting(self) -> dict[str, Any]:
+        """The state of a store that holds only the function that predicts."""
+        state, dim = self.store.get_state(), self.space.dim
+        vectors, terms = state["vectors"], state["terms"]
+        return state | {
+            "scale": 1.0,
+            "vectors": self.store.combine(vectors[:1], vectors[-1:]),
+            "terms": np.column_stack([terms[:, :dim], self.store.combine(terms[:, dim], terms[:, -1])]),
+        }
+
+    def norm(self, pool: Pool) -> float:
+        """With g on the tiles, and loose terms c K(x, .): |g|^2 + the sum of c (g(x) + f(x))."""
+        state = self._predicting()
+        centres, coefficients = state["terms"][:, :-1].copy(), state["terms"][:, -1]
+        values = self.store.on_tiles(centres) + self.predict(centres, pool)
+        unit = unit_of(state["vectors"], values)
+        square = np.square(state["vectors"] / unit).sum() + (coefficients / unit * (values / unit)).sum()
+        return unit * math.sqrt(max(square, 0))
+
+    def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
+        difference = self._for_fixed_function()
+        difference.store.set_state(self._predicting())
+        difference.add_terms(other.grid.points, -other.coefficients, pool=pool)
+        return difference.norm(pool)
+
+    def start_as_copy(self, other: Engine) -> bool:
+        if not (isinstance(other, Tiled) and other.windows == self.windows):
+            return False
+        if (other.space.low < self.space.low).any() or (other.space.high > self.space.high).any():
+            return False
+        state = other._predicting() | {"weight": 1.0, "weight_error": 0.0}
+        if self.average:
+            state["vectors"] = np.pad(state["vectors"], [(0, 1), (0, 0)])
+            state["terms"] = np.pad(state["terms"], [(0, 0), (0, 1)])
+        self.store.set_state(state)
+        return True
+
+    def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
+        """The loose terms, and a sum of kernels that is fitted to the tiles."""
+        state = self._predicting()
+        keys, loose = state["tile_keys"][:, : self.space.dim], state["terms"]
+        if len(keys) == 0:
+            return loose[:, :-1].copy(), loose[:, -1].copy()
+
+        def with_fitted_tiles() -> Sum | None:
+            tiles = state["vectors"].reshape(len(keys), -1)
+            fitted = from_tiles(self.windows, self.space.overlap(within), keys, tiles)
+            return fitted and (np.vstack([loose[:, :-1], fitted[0]]), np.append(loose[:, -1], fitted[1]))
+
+        return confirmed(self, [with_fitted_tiles])
