@@ -92,7 +92,7 @@ class Engine(ABC):
     name: ClassVar[str]
     # Whether a value costs more the more terms there are. Such work is shared among threads.
     quadratic: ClassVar[bool] = False
-    # Whether it holds the iterate to rounding, whatever `tol` is.
+    # Whether it holds the iterate to the default `tol` or better, whatever `tol` is.
     exact: ClassVar[bool] = False
 
     space: Space

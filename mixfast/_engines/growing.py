@@ -1,5 +1,6 @@
 """What the engines share that keep every term in a tree of nodes and leaves."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,8 +18,12 @@ class GrowingEngine(TermEngine):
 
     def require_feasible(self, work: Workload, steps: Steps, faster: Callable[[], str]) -> None:
         growth = min(work.n, work.distinct) * self.store.bytes_per_sample()
-        n_bytes = work.at_once * (self.store.bytes_held() + growth)
+        n_bytes = work.at_once * min(self.store.bytes_held() + growth, self._most_bytes())
         require_memory(n_bytes, str(work), "Use fewer samples, or set a budget")
+
+    def _most_bytes(self) -> float:
+        """However long the run."""
+        return math.inf
 
 
 def require_known_epochs(state: dict[str, Any]) -> None:

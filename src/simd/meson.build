@@ -1,5 +1,6 @@
 # Each source is compiled once per instruction set; isa.h picks among the copies at run time.
 simd_sources = files(
+  'cell_sums.c',
   'elementary.c',
   'feature_sums.c',
   'isa.c',

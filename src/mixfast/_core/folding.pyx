@@ -35,11 +35,11 @@ cdef double SPARSITY = 60
 cdef class Folder:
     """`vectors` has a row for A and, when averaging, one for B.
 
-    If the weights are written a `tile` at a time, tiles are the chunks, and only `mark_chunk` serves.
+    If weights are written a `tile` at a time, tiles are the chunks, and only `mark_chunk` serves.
     """
 
     def __init__(self, double[:, ::1] vectors, Py_ssize_t tile=0):
-        self.chunk_size, self.sparsity = (tile, 1) if tile else (CHUNK, SPARSITY)
+        self.chunk_size, self.sparsity = tile or CHUNK, 1.0 if tile else SPARSITY
         n_chunks = vectors.shape[1] // self.chunk_size + 1
         self.vectors, self.size = vectors, vectors.shape[1]
         self.live, self.is_live = np.zeros(n_chunks, np.int32), np.zeros(n_chunks, np.uint8)

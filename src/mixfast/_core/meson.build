@@ -1,6 +1,7 @@
 modules = [
   'arrays',
   'budget',
+  'cells',
   'custom',
   'dictionary',
   'direct',
@@ -12,6 +13,7 @@ modules = [
   'isa',
   'kernel',
   'lock',
+  'merging',
   'mixture',
   'moments',
   'plots',

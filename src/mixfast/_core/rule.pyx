@@ -76,10 +76,11 @@ cdef class Descent:
                             Py_ssize_t n) except -1 nogil:
         """Learn at least one of n samples, and return how many. A failure changes nothing."""
         cdef bint folds
-        if (self.heir is not None and self.n_seen % BLOCK == 0
-                and self.store.terms_held() >= self.most_terms):
-            with gil:
-                self.hand_over(self.store.pool)
+        if self.n_seen % BLOCK == 0:
+            if self.heir is not None and self.store.terms_held() >= self.most_terms:
+                with gil:
+                    self.hand_over(self.store.pool)
+            self.store.start_block()
         n = min(n, BLOCK - self.n_seen % BLOCK)
         if self.n_seen < self.delay:
             n = min(n, self.delay - self.n_seen)

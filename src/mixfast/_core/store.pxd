@@ -49,6 +49,7 @@ cdef class Store:
     cdef void add_visited(self, const Addition* step) noexcept nogil
     cdef bint run_fused(self, const double* x, const double* y, const mf_steps* steps,
                         Py_ssize_t n, double* sums) noexcept nogil
+    cdef int start_block(self) except -1 nogil
     cdef void end_block(self) noexcept nogil
     cdef void restart_mean(self) noexcept nogil
     cdef Py_ssize_t terms_held(self) noexcept nogil

@@ -77,6 +77,10 @@ cdef class Store:
         """Do a whole block in one loop with the macros of rule.h inlined, or else return False."""
         return False
 
+    cdef int start_block(self) except -1 nogil:
+        """Called before every BLOCK steps, perhaps more than once. A failure changes nothing."""
+        return 0
+
     cdef void end_block(self) noexcept nogil:
         """Called after every BLOCK steps, however the samples were cut into calls."""
         pass
@@ -86,7 +90,7 @@ cdef class Store:
         self.weight, self.weight_error, self.n_iterates = self.scale, 0, 1
 
     cdef Py_ssize_t terms_held(self) noexcept nogil:
-        """For a store that another can take over from, once it has grown."""
+        """About how many, for a store that another takes over from once it has grown."""
         return 0
 
     def expect(self, Py_ssize_t n):

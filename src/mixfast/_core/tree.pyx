@@ -77,6 +77,8 @@ cdef enum:
     LEFTWARD = MF_FAN
     # Samples between loading a path and visiting it.
     AHEAD = 2
+    # The terms in an average leaf.
+    USUAL_FILL = 11
 
 MOST_KERNEL_TERMS = MF_TREE_TERMS
 # The vector functions of the kernels that separate on a line, and the tree's own number for each.
@@ -217,6 +219,9 @@ cdef class TreeStore(TermStore):
         return 8.0 * ((self.tree.leaf_size + 1) / <double> HALF
                       + (self.tree.node_size + HALF + 1) / <double> (HALF * (HALF - 1)))
 
+    cdef Py_ssize_t terms_held(self) noexcept nogil:
+        return (self.n_leaves - 1) * USUAL_FILL
+
     # Steps.
 
     cdef double cost(self) noexcept nogil:
@@ -241,7 +246,7 @@ cdef class TreeStore(TermStore):
 
     cdef void visit(self, Py_ssize_t i, const double* x, double* sums) noexcept nogil:
         cdef const mf_tree_ops* ops = mf_tree_sums(active_isa())
-        if i == self.first_path + MF_TREE_GROUP or self.nodes_at_descent != self.n_nodes:
+        if i >= self.first_path + MF_TREE_GROUP or self.nodes_at_descent != self.n_nodes:
             self.first_path, self.nodes_at_descent = i, self.n_nodes
             ops.descend(&self.tree, x, min(self.block_size - i, MF_TREE_GROUP), self.paths)
         self.path = &self.paths[i - self.first_path]
@@ -428,13 +433,23 @@ cdef class TreeStore(TermStore):
 
     # For Python.
 
+    def landmarks(self):
+        """A centre from each leaf."""
+        return self.arrays["leaves"][:self.n_leaves, 0, 0]
+
+    def tables(self, Py_ssize_t most):
+        """Up to `most` rows at a time, one for each term: its centre, then its coefficients."""
+        for start in range(0, self.n_leaves, most // MF_FAN):
+            part = slice(start, min(start + most // MF_FAN, self.n_leaves))
+            leaves = self.arrays["leaves"][part].copy()
+            folds = self.arrays["folds"][self.arrays["leaf_epochs"][part]]
+            leaves[:, 2:] += (folds[:, 1:] * leaves[:, 1])[:, None]
+            leaves[:, 1] *= folds[:, :1]
+            yield leaves.transpose(0, 2, 1)[leaves[:, 0] != MF_VACANT]
+
     def terms(self):
-        leaves = self.arrays["leaves"][:self.n_leaves]
-        folds = self.arrays["folds"][self.arrays["leaf_epochs"][:self.n_leaves]]
-        a = leaves[:, 1]
-        coefficients = self.combine(folds[:, :1] * a, leaves[:, self.channels] + folds[:, 1:] * a)
-        occupied = leaves[:, 0] != MF_VACANT
-        return leaves[:, 0][occupied][:, None], coefficients[occupied]
+        table, = self.tables(self.n_leaves * MF_FAN)
+        return table[:, :1].copy(), self.combine(table[:, 1], table[:, self.channels])
 
     def get_state(self):
         state = {name: self.arrays[name][:used].copy() for name, used in self._used_rows().items()}
