@@ -5,6 +5,7 @@ import dataclasses as _dataclasses
 import numpy as _np
 from numpy.typing import ArrayLike as _ArrayLike
 
+from mixfast._core.arrays import sine_of_turns as _sine_of_turns
 from mixfast._lib.checks import Floats as _Floats
 from mixfast._lib.checks import count as _count
 from mixfast._numerics.bernoulli import centred_bernoulli as _centred_bernoulli
@@ -31,7 +32,8 @@ def sine(x: _ArrayLike) -> _Floats:
     >>> mf.targets.sine([0.25, 0.75])
     array([ 1., -1.])
     """
-    return _np.sin(2 * _np.pi * _mean_coordinate(x))
+    turns = _mean_coordinate(x)
+    return _sine_of_turns(turns.ravel()).reshape(turns.shape)[()]
 
 
 def bump(x: _ArrayLike) -> _Floats:

@@ -26,6 +26,7 @@ from mixfast.copulas import Copula
 # Nominal nanoseconds: for one step within a product, for one by a Python function, and between
 # two chances to see Ctrl-C.
 STEP_IN_PRODUCT, STEP_IN_PYTHON, PIECE = 80.0, 1e5, 1e7
+_STATIONARY = np.full((1, 2), np.nan)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -197,7 +198,7 @@ class CopulaCoordinate(Coordinate):
     def stream(self, rng: np.random.Generator, start: Floats | None = None) -> "CopulaStream":
         # The costly samplers go a step at a time, so cutting a block up keeps its draws.
         longest = max(1, int(PIECE / self.draw_cost))
-        state = np.full((1, 2), np.nan) if start is None else start.copy()
+        state = (_STATIONARY if start is None else start).copy()
         return CopulaStream(self.chain, rng, state, longest)
 
     def discretised(self, n_cells: int) -> Discretised:

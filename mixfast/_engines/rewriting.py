@@ -137,13 +137,14 @@ def _deconvolved(window: Window, nodes: Floats, ends: tuple[float, float], weigh
     from scipy import sparse
     from scipy.sparse import linalg
 
-    # Centres go half a window beyond the weights, and their bumps half a window further.
-    beyond = window.node_distance * np.arange(1, window.size + 1)
+    # Centres go a window beyond the weights, and their bumps half a window further.
+    beyond = window.node_distance * np.arange(1, 3 * window.size // 2 + 1)
     nodes = np.concatenate([nodes[0] - beyond[::-1], nodes, nodes[-1] + beyond])
-    weights, inner = np.pad(weights, [(window.size,) * 2, (0, 0)]), window.size // 2
-    # As for polynomials, they must crowd towards an end.
+    weights, inner = np.pad(weights, [(len(beyond),) * 2, (0, 0)]), window.size // 2
+    # They lie closer than the nodes and, as for polynomials, crowd towards an end.
     crowded = window.length * np.linspace(0, 2, 15) ** 2
-    centres = np.concatenate([nodes, ends[0] + crowded, ends[1] - crowded])
+    even = np.linspace(nodes[0], nodes[-1], len(nodes) * 5 // 4)
+    centres = np.concatenate([even, ends[0] + crowded, ends[1] - crowded])
     centres = np.unique(centres.clip(*ends).clip(nodes[inner], nodes[-1 - inner]))
     near = np.searchsorted(nodes, centres)[:, None] + np.arange(-window.size, window.size)
     columns, places = np.nonzero((near >= 0) & (near < len(nodes)))
@@ -151,5 +152,5 @@ def _deconvolved(window: Window, nodes: Floats, ends: tuple[float, float], weigh
     height = np.sqrt(window.amplitude * window.spacing * np.sqrt(2 / np.pi))
     values = height * np.exp(-(((nodes[rows] - centres[columns]) / window.length) ** 2))
     bumps = sparse.csc_array((values, (rows, columns)), shape=(len(nodes), len(centres)))
-    gram = bumps.T @ bumps + 1e-12 * window.amplitude * sparse.eye_array(len(centres))
+    gram = bumps.T @ bumps + 1e-13 * window.amplitude * sparse.eye_array(len(centres))
     return centres, linalg.splu(gram.tocsc(), permc_spec="NATURAL").solve(bumps.T @ weights)

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from mixfast._engines.base import Engine, Expansion
+from mixfast._experiment.shortcut import Shortcut, shortcut_for
 from mixfast._experiment.trainee import Trainee
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -28,6 +29,7 @@ class Yardstick(ABC):
     name: str
     doubtful: float
     remedy: str
+    shortcut: Shortcut | None = None
 
     @abstractmethod
     def errors(self, trainee: Trainee, pool: Pool) -> Floats:
@@ -93,9 +95,13 @@ class GridYardstick(Yardstick):
         if engine:
             self.minimiser = minimiser(quadrature, lam, pool)
             self._limit = _Limit(self.minimiser, self._ruler)
+        limit = self._limit.fine if engine else None
+        self.shortcut = shortcut_for(trainee.function, self._ruler, limit)
 
     def errors(self, trainee: Trainee, pool: Pool) -> Floats:
         ruler, function = self._ruler, trainee.function
+        if self.shortcut and self.shortcut.serves(function):
+            return self.shortcut.gauge.errors(trainee.model.engine.store.coordinates()[None])[..., 0]
         on_fine = function.values_on(ruler.fine, pool)
         on_coarse = function.values_on(ruler.coarse, pool) if ruler.coarse else None
         in_k = in_rho = Estimate(0.0)
@@ -110,7 +116,7 @@ class _Limit:
     def __init__(self, found: Minimiser, ruler: Ruler) -> None:
         assert found.check is not None
         self._found, self._check, self._ruler = found, found.check, ruler
-        self._fine = Expansion(ruler.fine, found.coefficients, found.values)
+        self.fine = Expansion(ruler.fine, found.coefficients, found.values)
         self._sampled: dict[int, Floats] = {}
         if ruler.coarse:
             coarse = found.check.coarse
@@ -121,7 +127,7 @@ class _Limit:
     ) -> tuple[Estimate, Estimate]:
         """In the K-norm and in the rho-norm."""
         ruler, check = self._ruler, self._check
-        in_k = engine.distance_from(self._fine, on_fine, pool)
+        in_k = engine.distance_from(self.fine, on_fine, pool)
         in_rho = ruler.fine.norm(on_fine - self._found.values)
         if on_coarse is None:
             return Estimate(in_k), Estimate(in_rho)

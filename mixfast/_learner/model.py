@@ -126,7 +126,8 @@ class Model:
         return engine.notice(self.schedule)
 
     def _on_quadratic(self, work: Workload) -> str:
-        assert isinstance(engine := self.engine, Direct)
+        engine = self.engine
+        assert isinstance(engine, Direct)
         return (
             "this long run is on the direct engine, whose time grows with the square of the "
             f"steps. {engine.estimate(work, self.schedule)}. {why_quadratic(engine)}; or pass "

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mixfast._lib.checks import LARGEST, Floats, count
 from mixfast._lib.limits import require_memory
 
+_DOUBLE = np.dtype(np.float64)
 _TIMES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
 
 
@@ -26,6 +27,8 @@ def floats(name: str, values: Any) -> Floats:
 
     Every array that a user passes comes through here. A sparse one is made dense.
     """
+    if type(values) is np.ndarray and values.dtype is _DOUBLE and values.flags.carray:
+        return values
     if _is_sparse(values):
         require_memory(8 * math.prod(values.shape), f"Making {name} dense", "Pass fewer rows")
         values = values.toarray()

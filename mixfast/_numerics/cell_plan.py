@@ -59,7 +59,7 @@ class CellPlan:
     @property
     def least_terms(self) -> int:
         """A block with this many terms is dense."""
-        return max(self.n_cells, 4096)
+        return max(self.n_cells // 2, 4096)
 
     @functools.cached_property
     def lagrange(self) -> Floats:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixfast._core.arrays import all_within
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import LARGEST, Floats
 
@@ -35,7 +36,7 @@ class InputFunction:
     def __call__(self, points: Floats) -> Floats:
         values = self.any_values(points)
         limit = LARGEST if self.bound is None else self.bound * (1 + 1e-12)
-        if not (values.min() >= -limit and values.max() <= limit):
+        if not all_within(values, limit):
             row = np.argmin(np.abs(values) <= limit)
             rule = "finite and within 1e100" if self.bound is None else f"within bound={self.bound}"
             raise ValueError(

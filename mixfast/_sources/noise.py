@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from mixfast._chains.base import Chain, Coordinate, Feed, Stream, coordinate_of, require_own_draws
 from mixfast._chains.marginals import HoldsLaws, moments_of
+from mixfast._core.draws import centred_uniform
 from mixfast._lib.checks import LARGEST, Floats, real
 from mixfast._lib.describing import described
 from mixfast._pickle import PickledByPublicName
@@ -190,7 +191,7 @@ class _Independent(NamedTuple):
     def pieces(self, n: int) -> Iterator[Floats]:
         law, rng = self
         if isinstance(law, float):
-            yield rng.uniform(-law, law, n)
+            yield centred_uniform(rng, law, n)
             return
         longest = SLOW_PIECE if _searches_for_each_draw(law) else PIECE
         for done in range(0, n, longest):

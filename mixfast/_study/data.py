@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,16 +29,16 @@ class Block(NamedTuple):
 
 class Source:
     def __init__(
-        self, regression: Regression, entropy: list[int], run: int, n_samples: int
+        self, regression: Regression, seeds: Sequence[Any], run: int, n_samples: int
     ) -> None:
-        seeds = np.random.SeedSequence(entropy, spawn_key=(run,)).spawn(1 + len(regression.feeds))
+        """The first seed is for the noise, and the others are for the feeds."""
         self._generators = [np.random.Generator(np.random.PCG64(seed)) for seed in seeds]
         feeds = zip(regression.feeds, self._generators[1:], regression.starts, strict=True)
         self._streams = [feed.stream(rng, start) for feed, rng, start in feeds]
         self._noise = regression.noise.stream(self._generators[0])
         self._regression, self._run, self.position, self.n_samples = regression, run, 0, n_samples
         # Drawing is given up once this pool is stopped.
-        self.pool = Pool(1)
+        self.pool: Pool | None = None
 
     def rewind_to(self, origin: dict[str, Any]) -> None:
         """If a stream's state could not be stored, the source stays at its start."""
@@ -53,13 +53,17 @@ class Source:
             stream.restore(state)
 
     def next_block(self) -> Block:
-        position, regression = self.position, self._regression
+        position = self.position
         origin = {
             "position": position,
             "generators": [each.bit_generator.state for each in self._generators],
             "chains": [each.snapshot() for each in self._streams],
             "noise": self._noise.snapshot(),
         }
+        return Block(*self.next_samples(), position, origin)
+
+    def next_samples(self) -> tuple[Floats, Floats]:
+        regression = self._regression
         columns = [self._draw(stream) for stream in self._streams]
         table = (
             columns[0].reshape(len(columns[0]), -1)
@@ -75,8 +79,8 @@ class Source:
                 draws = first_column(self._draw(self._noise))
                 factor = self._values(noise.scale, x) if noise.scale else noise.constant
                 y = y + (draws if noise.noise.scale is None else factor * draws)
-        self.position += block_size(position)
-        return Block(x, y, position, origin)
+        self.position += block_size(self.position)
+        return x, y
 
     def _draw(self, stream: Stream) -> Floats:
         """A block of a stream, cut off after the last sample of the run."""
@@ -124,6 +128,11 @@ def block_size(position: int) -> int:
     return min(position + FIRST_BLOCK, LAST_BLOCK)
 
 
+def keep_blocks_mapped() -> None:
+    """glibc gives freed blocks back to the system, page by page, until it has freed a larger one."""
+    np.empty(16 * LAST_BLOCK)
+
+
 def samples_to_draw(n_steps: int, replay: int) -> int:
     """The last buffer is drawn whole, so that the order of learning does not depend on t."""
     return replay * math.ceil(n_steps / replay) if replay > 1 else n_steps
@@ -138,7 +147,7 @@ def blocks(source: Source, pool: Pool, *, ahead: bool) -> Generator[Block, None,
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    block, source.pool = source.next_block(), Pool(1)
+    block, source.pool = source.next_block(), (own := Pool(1))
     with ThreadPoolExecutor(1) as helper:
         try:
             while source.position < n_samples:
@@ -147,7 +156,7 @@ def blocks(source: Source, pool: Pool, *, ahead: bool) -> Generator[Block, None,
                 block = coming.result()
             yield block
         finally:
-            source.pool.stop()
+            own.stop()
 
 
 def replayed(in_order: Generator[Block, None, None], size: int) -> Generator[Block, None, None]:

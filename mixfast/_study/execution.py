@@ -12,7 +12,9 @@ from typing import Any
 from mixfast._lib.progress import progress_bar
 from mixfast._lib.threads import Pool
 from mixfast._lib.version import __version__
+from mixfast._study.brief import Brief, is_brief
 from mixfast._study.dask_executor import DaskExecutor
+from mixfast._study.data import keep_blocks_mapped
 from mixfast._study.run import Outcome, Progress, Run, RunInputs
 from mixfast._study.study import Study, require_time_for
 
@@ -47,8 +49,15 @@ def execute(studies: Sequence[Study], pool: Pool, executor: Any, progress: bool)
             _on_executor(tasks, executor, advance)
             return
 
+        keep_blocks_mapped()
+        brief = {study: Brief(study) for study in studies if is_brief(study)}
+
         def run(task: Task) -> None:
             study, index = task
+            if study in brief:
+                study.record_brief(index, brief[study].errors(index))
+                advance(study.inputs.n_steps)
+                return
             started = Run(study.inputs, index) if study.store is None else study.resumed(index)[0]
             advance(started.n_seen)
             save = functools.partial(study.save, index) if study.store else None

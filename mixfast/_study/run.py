@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import time
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from mixfast._lib.checks import Floats, count
 from mixfast._lib.threads import Pool
 from mixfast._problem.regression import Regression
 from mixfast._study.data import Block, Source, blocks, replayed, samples_to_draw
+from mixfast._study.seeds import seeds_of
 
 # A run is saved this often, unless saving would then take more than a twentieth of the time.
 SAVE_SECONDS = 2.0
@@ -45,7 +47,7 @@ class RunInputs:
     # What a message about a run starts with.
     prefix: str
 
-    @property
+    @functools.cached_property
     def n_steps(self) -> int:
         return int(self.rising_t[-1]) - 1
 
@@ -101,7 +103,8 @@ class Run:
         earlier = earlier or Progress({})
         self._inputs, self._index = inputs, index
         n_samples = samples_to_draw(inputs.n_steps, inputs.replay)
-        self._source = Source(inputs.regression, inputs.entropy, index, n_samples)
+        seeds = seeds_of(inputs.entropy, index, 1 + len(inputs.regression.feeds))
+        self._source = Source(inputs.regression, seeds, index, n_samples)
         self._trainee = inputs.kind.from_state(inputs.options, earlier.model or inputs.start)
         self._measured, self._origin = dict(earlier.measured), earlier.origin
         self._at_last_pause: Progress | None = None

@@ -18,7 +18,7 @@ from mixfast._experiment.yardstick import yardstick_for
 from mixfast._learner.learner import KernelLearner
 from mixfast._learner.options import RELATIVE_STEPS
 from mixfast._learner.stored import options_of
-from mixfast._lib.checks import count
+from mixfast._lib.checks import Floats, count
 from mixfast._lib.describing import described, plain
 from mixfast._lib.limits import require_memory, require_time_to_simulate
 from mixfast._lib.threads import Pool
@@ -157,6 +157,9 @@ class Study:
             kept = inputs.kind.from_state(inputs.options, outcome.last_model)
             self._learners[index] = kept.learner()
         self.save(index, outcome.progress)
+
+    def record_brief(self, index: int, errors: Floats) -> None:
+        self._errors[:, :, index] = errors
 
     def result(self) -> SimulationResult:
         yardstick = self.inputs.yardstick

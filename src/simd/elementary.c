@@ -1,5 +1,8 @@
 #include "elementary.h"
 
+#include <math.h>
+
+#include "per_step.h"
 #include "vec.h"
 
 /* ln 2 in two parts; the first times any exponent is exact. */
@@ -8,57 +11,121 @@
 #define SQRT_HALF_BITS 0x3fe6a09e667f3bcdu
 #define ONE_BITS 0x3ff0000000000000u
 
-INLINE vec vlog(vec x) {
+/* Each function works in place on n <= GROUP vectors. They advance together, so that one's latency
+ * hides behind the others. */
+#define GROUP 3
+#define EACH UNROLL for (int g = 0; g < n; g++)
+
+INLINE void vlog(int n, vec *x) {
     /* x = 2^k m with m within a factor sqrt(2) of 1, and log m = 2 atanh((m - 1) / (m + 1)). */
-    bits biased = ((bits)x + (ONE_BITS - SQRT_HALF_BITS)) >> 52;
-    vec m = (vec)((bits)x - (biased << 52) + ONE_BITS);
-    vec k = (vec)(biased + (bits)splat(ROUNDER)) - (ROUNDER + 1023);
-    vec s = (m - 1) / (m + 1), z = s * s, zz = z * z;
-    vec even = splat(2.0 / 19), odd = splat(2.0 / 21);
-    UNROLL for (int j = 15; j >= 3; j -= 4) {
-        even = even * zz + 2.0 / j;
-        odd = odd * zz + 2.0 / (j + 2);
+    vec k[GROUP], s[GROUP], z[GROUP], sum[GROUP];
+    EACH {
+        const bits biased = ((bits)x[g] + (ONE_BITS - SQRT_HALF_BITS)) >> 52;
+        const vec m = (vec)((bits)x[g] - (biased << 52) + ONE_BITS);
+        k[g] = (vec)(biased + (bits)splat(ROUNDER)) - (ROUNDER + 1023);
+        s[g] = (m - 1) / (m + 1);
     }
-    return k * LN2_HIGH + (2 * s + (s * z * (even + z * odd) + k * LN2_LOW));
+    EACH z[g] = s[g] * s[g], sum[g] = splat(2.0 / 19);
+    UNROLL for (int j = 17; j >= 3; j -= 2) EACH sum[g] = sum[g] * z[g] + 2.0 / j;
+    EACH x[g] = k[g] * LN2_HIGH + (2 * s[g] + (s[g] * z[g] * sum[g] + k[g] * LN2_LOW));
 }
 
-INLINE vec vlog1p(vec x) {
-    vec sum = 1 + x;
-    return vlog(sum) + (x - (sum - 1)) / sum;
+INLINE void vlog1p(int n, vec *x) {
+    vec lost[GROUP];
+    EACH {
+        const vec sum = 1 + x[g];
+        lost[g] = (x[g] - (sum - 1)) / sum, x[g] = sum;
+    }
+    vlog(n, x);
+    EACH x[g] += lost[g];
 }
 
 /* exp(x) - less, for less = 0 or 1. */
-INLINE vec exp_less(vec x, double less) {
+INLINE void exp_less(int n, vec *x, double less) {
     static const double inverse_factorials[] = {
         1.0 / 6227020800, 1.0 / 479001600, 1.0 / 39916800, 1.0 / 3628800, 1.0 / 362880,
         1.0 / 40320, 1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 1.0 / 2,
     };
-    x = vmax(vmin(x, splat(700)), splat(-700));
-    vec rounded = x * LOG2_E + ROUNDER, k = rounded - ROUNDER;
-    vec r = (x - k * LN2_HIGH) - k * LN2_LOW, rr = r * r;
-    vec odd = splat(inverse_factorials[0]), even = splat(inverse_factorials[1]);
-    UNROLL for (int j = 2; j < 12; j += 2) {
-        odd = odd * rr + inverse_factorials[j];
-        even = even * rr + inverse_factorials[j + 1];
+    vec power[GROUP], r[GROUP], sum[GROUP];
+    EACH {
+        const vec clipped = vmax(vmin(x[g], splat(700)), splat(-700));
+        const vec rounded = clipped * LOG2_E + ROUNDER, k = rounded - ROUNDER;
+        r[g] = (clipped - k * LN2_HIGH) - k * LN2_LOW, sum[g] = splat(inverse_factorials[0]);
+        power[g] = (vec)(((bits)rounded << 52) + ONE_BITS);
     }
-    vec power = (vec)(((bits)rounded << 52) + ONE_BITS);
-    return power * (r + rr * (even + r * odd)) + (power - less);
+    UNROLL for (int j = 1; j < 12; j++) EACH sum[g] = sum[g] * r[g] + inverse_factorials[j];
+    EACH x[g] = power[g] * (r[g] + r[g] * r[g] * sum[g]) + (power[g] - less);
 }
 
-INLINE vec vexp(vec x) { return exp_less(x, 0); }
-INLINE vec vexpm1(vec x) { return exp_less(x, 1); }
+INLINE void vexp(int n, vec *x) { exp_less(n, x, 0); }
+INLINE void vexpm1(int n, vec *x) { exp_less(n, x, 1); }
+
+/* pi in three parts; the first two times a whole number up to NEAR / pi are exact. */
+#define PI_HIGH 0x1.921fb544p+1
+#define PI_MIDDLE 0x1.0b4611a6p-33
+#define PI_LOW 0x1.3198a2e037073p-68
+#define NEAR 1e6
+
+INLINE void vsin(int n, vec *x) {
+    static const double inverse_factorials[] = {
+        1 / 51090942171709440000.0, -1 / 121645100408832000.0, 1 / 355687428096000.0,
+        -1 / 1307674368000.0, 1 / 6227020800.0, -1 / 39916800.0, 1 / 362880.0, -1 / 5040.0,
+        1 / 120.0, -1 / 6.0,
+    };
+    vec r[GROUP], z[GROUP], sum[GROUP];
+    EACH {
+        const vec rounded = x[g] * M_1_PI + ROUNDER, k = rounded - ROUNDER;
+        const vec rest = ((x[g] - k * PI_HIGH) - k * PI_MIDDLE) - k * PI_LOW;
+        r[g] = (vec)((bits)rest ^ (bits)rounded << 63);
+    }
+    EACH z[g] = r[g] * r[g], sum[g] = splat(inverse_factorials[0]);
+    UNROLL for (int j = 1; j < 10; j++) EACH sum[g] = sum[g] * z[g] + inverse_factorials[j];
+    EACH x[g] = vmax(vmin(r[g] + r[g] * z[g] * sum[g], splat(1)), splat(-1));
+}
+
+/* Whole vectors of `from` into `to`. */
+#define APPLY(f, from, to, size, inner, outer)                                                     \
+    for (ptrdiff_t i = 0; i < (size);) {                                                           \
+        vec v[GROUP];                                                                              \
+        if (i + GROUP * LANES <= (size)) STEP(f, GROUP, from, to, inner, outer)                    \
+        else STEP(f, 1, from, to, inner, outer)                                                    \
+    }
+#define STEP(f, count, from, to, inner, outer)                                                     \
+    {                                                                                              \
+        const int n = count;                                                                       \
+        EACH v[g] = (inner) * load(from + i + g * LANES);                                          \
+        f(n, v);                                                                                   \
+        EACH store(to + i + g * LANES, (outer) * v[g]);                                            \
+        i += n * LANES;                                                                            \
+    }
 
 #define MAP(f)                                                                                     \
-    static void f##_all(double *x, ptrdiff_t n, double inner, double outer) {                      \
+    static void f##_all(double *x, ptrdiff_t size, double inner, double outer) {                   \
         /* Left-over bits could be subnormal, which is slow. */                                    \
-        for (ptrdiff_t i = n; i % LANES; i++) x[i] = x[0];                                         \
-        for (ptrdiff_t i = 0; i < n; i += LANES) store(x + i, outer * f(inner * load(x + i)));     \
+        for (ptrdiff_t i = size; i % LANES; i++) x[i] = x[0];                                      \
+        APPLY(f, x, x, size, inner, outer)                                                         \
     }
 
 MAP(vlog)
 MAP(vlog1p)
 MAP(vexp)
 MAP(vexpm1)
+
+static void sine_of_vectors(const double *x, ptrdiff_t size, double inner, double *out) {
+    APPLY(vsin, x, out, size, inner, 1)
+}
+
+static void sine(const double *x, ptrdiff_t n, double inner, double *out) {
+    const ptrdiff_t whole = n - n % LANES;
+    double last[LANES] = {0};
+    for (ptrdiff_t i = whole; i < n; i++) last[i - whole] = x[i];
+    sine_of_vectors(x, whole, inner, out);
+    sine_of_vectors(last, LANES, inner, last);
+    for (ptrdiff_t i = whole; i < n; i++) out[i] = last[i - whole];
+    if (MF_VARIANT(mf_per_step).within(x, n, -NEAR / inner, NEAR / inner)) return;
+    for (ptrdiff_t i = 0; i < n; i++)
+        if (!(fabs(x[i]) <= NEAR / inner)) out[i] = sin(inner * x[i]);
+}
 
 /* Entries k and k + 1 of every second row. */
 INLINE vec pairs_of(const double *const *rows, int k) {
@@ -104,5 +171,5 @@ static void copy_inside(const double *u, ptrdiff_t n, double *out) {
 }
 
 const mf_elementary_ops MF_VARIANT(mf_elementary) = {
-    vlog_all, vlog1p_all, vexp_all, vexpm1_all, look_up, copy_inside,
+    vlog_all, vlog1p_all, vexp_all, vexpm1_all, sine, look_up, copy_inside,
 };

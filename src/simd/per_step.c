@@ -5,7 +5,7 @@
 static int within(const double *x, ptrdiff_t n, double low, double high) {
     mask inside = ~(mask){0};
     ptrdiff_t i = 0;
-    for (; i + LANES <= n; i += LANES)
+    _Pragma("GCC unroll 4") for (; i + LANES <= n; i += LANES)
         inside &= (mask)(load(x + i) >= low) & (mask)(load(x + i) <= high);
     int all = 1;
     for (int l = 0; l < LANES; l++) all &= inside[l] != 0;

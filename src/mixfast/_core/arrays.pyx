@@ -1,17 +1,25 @@
-"""Allocating and scanning arrays."""
+"""Allocating, scanning and mapping arrays."""
+
+cimport numpy as cnp
+from libc.math cimport M_PI
 
 from mixfast._core.isa cimport active_isa
 from mixfast._core.per_step cimport mf_per_step
+from mixfast._core.step cimport mf_elementary
 from mixfast._core.triangles cimport mf_row_start
 
 import numpy as np
 
+cnp.import_array()
+
 
 def aligned_zeros(shape, dtype=np.float64):
     """An array that starts on a cache line. Pages that are never touched take no memory."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    n_bytes = np.dtype(dtype).itemsize
+    for length in shape if isinstance(shape, tuple) else (shape,):
+        n_bytes *= int(length)
     raw = np.zeros(n_bytes + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    start = -<size_t> cnp.PyArray_DATA(raw) % 64
     return raw[start:start + n_bytes].view(dtype).reshape(shape)
 
 
@@ -48,6 +56,22 @@ def fill_triangle(double[::1] triangle, const double[::1] entries, Py_ssize_t n)
     for row in range(n):
         for j in range(row + 1):
             triangle[mf_row_start(row) + j] = entries[row * (row + 1) // 2 + j]
+
+
+def sine_of_turns(const double[::1] turns):
+    """sin(2 pi turns)"""
+    out = np.empty(turns.shape[0])
+    cdef double* values = <double*> cnp.PyArray_DATA(out)
+    if turns.shape[0]:
+        with nogil:
+            mf_elementary(active_isa()).sine(&turns[0], turns.shape[0], 2 * M_PI, values)
+    return out
+
+
+def all_within(const double[::1] values, double limit):
+    """Whether no value is NaN or larger than this in size."""
+    return values.shape[0] == 0 or mf_per_step(active_isa()).within(&values[0], values.shape[0],
+                                                                    -limit, limit)
 
 
 def first_row_outside(const double[:, ::1] rows, const double[::1] low, const double[::1] high):

@@ -198,6 +198,22 @@ cdef class Descent:
             self.store.pool = None
         return done
 
+    def trace(self, const double[:, ::1] x, const double[::1] y, const int64_t[::1] times,
+              double[:, ::1] coordinates):
+        """Learn all the samples, or up to the last of the rising times t, with no pause.
+
+        The store has a fixed basis. Row k gets the weights of f_t, if t = times[k] is passed.
+        """
+        cdef double unwanted[BLOCK]
+        cdef Py_ssize_t k, n, done = 0
+        with nogil:
+            for k in range(times.shape[0]):
+                while self.n_seen + 1 < times[k] and done < y.shape[0]:
+                    n = min(y.shape[0] - done, times[k] - 1 - self.n_seen)
+                    done += self.advance(&x[done, 0], &y[done], unwanted, n)
+                if self.n_seen + 1 == times[k]:
+                    self.store.copy_coordinates(&coordinates[k, 0])
+
     def learn_one(self, x, y):
         """One step, or None, with nothing changed, unless x and y are plain valid floats."""
         cdef double target, prediction

@@ -4,6 +4,7 @@ from libc.math cimport pow
 
 from mixfast._core.isa cimport active_isa
 from mixfast._core.per_step cimport MF_SERIES_TERMS, mf_per_step
+from mixfast._core.step cimport mf_elementary
 
 
 # first (1 + (t - 1) / t0)^-theta, for theta from 0 to 2.
@@ -29,7 +30,9 @@ cdef void fill_decay(const Decay* decay, int64_t n_seen, Py_ssize_t n, double* o
     cdef double per_step = 1 / (decay.t0 + anchor)
     if decay.theta != 0 and BLOCK * BLOCK * per_step > 1:
         for i in range(n):
-            out[i] = decay.first * pow(1 + (n_seen + i) / decay.t0, -decay.theta)
+            out[i] = (n_seen + i) / decay.t0
+        mf_elementary(active_isa()).log1p(out, n, 1, 1)
+        mf_elementary(active_isa()).exp(out, n, -decay.theta, decay.first)
         return
     # pow costs as much as a spectral step. With r <= 1/BLOCK the series of (1 + r)^-theta is exact
     # to rounding.

@@ -177,6 +177,13 @@ cdef class SpectralStore(Store):
                 row = product.rows + r
                 self.folder.mark(places[i] + row.place + row.first, places[i] + row.place + row.end)
 
+    cdef void copy_coordinates(self, double* out) noexcept nogil:
+        cdef double sums[2]
+        cdef Py_ssize_t j
+        for j in range(self.spec.size):
+            sums[0], sums[1] = self.vectors[0, j], self.vectors[self.channels - 1, j]
+            out[j] = Store.value(self, sums)
+
     def features(self, const double[:, ::1] x):
         """A dense row of features for each point."""
         cdef double[:, ::1] rows = np.zeros((x.shape[0], self.spec.size))
@@ -187,9 +194,9 @@ cdef class SpectralStore(Store):
         return np.asarray(rows)
 
     def coordinates(self):
-        """The weights of the function that predicts."""
-        return self.combine(np.asarray(self.vectors[0]),
-                            np.asarray(self.vectors[self.channels - 1]))
+        cdef double[::1] out = np.empty(self.spec.size)
+        self.copy_coordinates(&out[0])
+        return out.base
 
     def set_initial_coordinates(self, coordinates):
         np.asarray(self.vectors)[0] = coordinates
@@ -199,6 +206,7 @@ cdef class SpectralStore(Store):
         return super().get_state() | {"vectors": np.array(self.vectors)}
 
     def set_state(self, state):
+        cdef const double[:, :] vectors = state["vectors"]
         super().set_state(state)
-        np.asarray(self.vectors)[:] = state["vectors"]
+        self.vectors[...] = vectors
         self.folder.tracking = False

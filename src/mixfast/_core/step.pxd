@@ -1,5 +1,4 @@
 from libc.math cimport exp, expm1, log, log1p
-from libc.stdint cimport int64_t
 from numpy.random cimport bitgen_t
 
 
@@ -17,6 +16,7 @@ cdef extern from "elementary.h" nogil:
         void log1p(double* x, Py_ssize_t n, double inner, double outer) noexcept nogil
         void exp(double* x, Py_ssize_t n, double inner, double outer) noexcept nogil
         void expm1(double* x, Py_ssize_t n, double inner, double outer) noexcept nogil
+        void sine(const double* x, Py_ssize_t n, double inner, double* out) noexcept nogil
         void look_up(const mf_table*, const double* x, Py_ssize_t n, double* out) noexcept nogil
         void copy_inside(const double* u, Py_ssize_t n, double* out) noexcept nogil
 
@@ -41,11 +41,6 @@ cdef class Step:
 
 cdef class BlockStep(Step):
     pass
-
-
-cdef inline double uniform(bitgen_t* rng) noexcept nogil:
-    """Strictly inside (0, 1), with an exact complement."""
-    return (<int64_t> (rng.next_uint64(rng.state) >> 12) + 0.5) * 2.0 ** -52
 
 
 cdef inline Prob of(double p) noexcept nogil:

@@ -5,10 +5,10 @@ common families also supply `walk`: a short recursion in a latent variable, betw
 passes over a block. Steps hold no state, so threads may share them.
 """
 
-from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport PyObject
 
 from mixfast cimport embed
+from mixfast._core.draws cimport Draws, fill_uniform, uniform
 from mixfast._core.isa cimport active_isa
 
 import numpy as np
@@ -46,9 +46,8 @@ cdef class Step:
 
     def fill(self, double[:, ::1] states, double[:, :] out, generator):
         """Move each row of `states`, a (u, 1 - u) or NaN for a stationary start, along `out`."""
-        cdef bitgen_t* rng = <bitgen_t*> PyCapsule_GetPointer(
-            generator.bit_generator.capsule, "BitGenerator"
-        )
+        cdef Draws draws = Draws(generator, out.shape[0] * out.shape[1])
+        cdef bitgen_t* rng = draws.rng
         cdef double block[STRIDE]
         cdef Py_ssize_t chain, done, n
         cdef Prob state
@@ -56,7 +55,7 @@ cdef class Step:
             return
         if out.shape[1] > 1 and out.strides[1] != sizeof(double):
             raise ValueError("the rows of out must be contiguous")
-        with generator.bit_generator.lock, nogil:
+        with draws, nogil:
             for chain in range(out.shape[0]):
                 state = Prob(states[chain, 0], states[chain, 1])
                 state = inside(state) if state.p == state.p else of(uniform(rng))
@@ -79,9 +78,7 @@ cdef class BlockStep(Step):
 
 cdef class Independent(Step):
     cdef int walk(self, Prob* state, bitgen_t* rng, double* out, Py_ssize_t n) except -1 nogil:
-        cdef Py_ssize_t i
-        for i in range(n):
-            out[i] = uniform(rng)
+        fill_uniform(rng, out, n)
         state[0] = of(out[n - 1])
         return 0
 

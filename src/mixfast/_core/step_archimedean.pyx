@@ -3,6 +3,7 @@
 from libc.math cimport exp, expm1, fabs, log, log1p
 from numpy.random cimport bitgen_t
 
+from mixfast._core.draws cimport fill_uniform, uniform
 from mixfast._core.isa cimport active_isa
 from mixfast._core.step cimport (
     STRIDE,
@@ -18,7 +19,6 @@ from mixfast._core.step cimport (
     minus_log,
     of,
     softplus,
-    uniform,
 )
 
 # Both equations are convex and start right of the root, so Newton's method takes under ten steps.
@@ -49,8 +49,7 @@ cdef class Clayton(Step):
         cdef double exponent = self.theta * minus_log(state[0])
         cdef double shift = max(exponent - 200, 0.0), x = expm1(min(exponent, 200.0)), change
         cdef Py_ssize_t i
-        for i in range(n):
-            out[i] = uniform(rng)
+        fill_uniform(rng, out, n)
         ops.log(out, n, 1, 1)
         ops.expm1(out, n, -self.theta / (1 + self.theta), 1)
         for i in range(n):
@@ -88,21 +87,31 @@ cdef class Frank(Step):
         return flipped(v) if upper else v
 
     cdef int walk(self, Prob* state, bitgen_t* rng, double* out, Py_ssize_t n) except -1 nogil:
-        """w = exp(size u) - 1 goes to a ratio of two linear functions of w."""
+        """w = exp(size u) - 1 goes to a ratio of two linear functions of w.
+
+        It is carried as a fraction, so that a step need not wait for the last one's division.
+        """
         if self.size > 300:
             return Step.walk(self, state, rng, out, n)
         cdef double p, top = expm1(self.size), w = expm1(self.size * state.p)
-        cdef Py_ssize_t i
-        if self.negative:
-            for i in range(n):
-                p = uniform(rng)
-                w = top * p / (1 + (1 - p) * w)
-                out[i] = w
-        else:
-            for i in range(n):
-                p = uniform(rng)
-                w = (top * p + top * p * w) / ((1 + (1 - p) * top) + p * w)
-                out[i] = w
+        cdef double above, below
+        cdef Py_ssize_t i, stop, start = 0
+        # Each step multiplies the fraction's parts by less than 2 exp(size).
+        cdef Py_ssize_t stretch = <Py_ssize_t> ((680 - self.size) / (1 + self.size))
+        fill_uniform(rng, out, n)
+        while start < n:
+            above, below = w, 1
+            stop = min(start + stretch, n)
+            if self.negative:
+                for i in range(start, stop):
+                    above, below = top * out[i] * below, below + (1 - out[i]) * above
+                    out[i] = above / below
+            else:
+                for i in range(start, stop):
+                    p = out[i]
+                    above, below = top * p * (below + above), (1 + (1 - p) * top) * below + p * above
+                    out[i] = above / below
+            w, start = out[stop - 1], stop
         mf_elementary(active_isa()).log1p(out, n, 1, 1 / self.size)
         state[0] = inside(of(min(out[n - 1], 1.0)))
         return 0

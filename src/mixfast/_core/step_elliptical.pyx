@@ -7,6 +7,7 @@ scores come from the tables of mixfast.copulas._scores, which also says what a t
 from libc.math cimport asinh, copysign, cosh, exp, fabs, log, sinh, sqrt
 from numpy.random cimport bitgen_t
 
+from mixfast._core.draws cimport fill_uniform
 from mixfast._core.isa cimport active_isa
 from mixfast._core.step cimport (
     MF_PANEL_BITS,
@@ -20,7 +21,6 @@ from mixfast._core.step cimport (
     mf_elementary_ops,
     mf_table,
     of,
-    uniform,
 )
 
 import numpy as np
@@ -90,10 +90,9 @@ cdef class Gaussian(Step):
         cdef const mf_elementary_ops* ops = mf_elementary(active_isa())
         cdef double scores[STRIDE]
         cdef Py_ssize_t i
+        fill_uniform(rng, scores, n)
         for i in range(n):
-            scores[i] = uniform(rng) - 0.5
-        # Apart from the calls of the generator, this is vectorised.
-        for i in range(n):
+            scores[i] -= 0.5
             out[i] = 0.5 - fabs(scores[i])
         ops.log(out, n, 2, -1)
         ops.look_up(&self.shock_at_depth.spec, out, n, out)

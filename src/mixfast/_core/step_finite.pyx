@@ -4,7 +4,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t
 from numpy.random cimport bitgen_t
 
-from mixfast._core.step cimport uniform
+from mixfast._core.draws cimport uniform
 
 import numpy as np
 

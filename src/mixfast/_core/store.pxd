@@ -52,6 +52,7 @@ cdef class Store:
     cdef int start_block(self) except -1 nogil
     cdef void end_block(self) noexcept nogil
     cdef void restart_mean(self) noexcept nogil
+    cdef void copy_coordinates(self, double* out) noexcept nogil
     cdef Py_ssize_t terms_held(self) noexcept nogil
 
     cdef double value(self, const double* sums) noexcept nogil

@@ -89,6 +89,10 @@ cdef class Store:
         """Make f the only iterate in the sum. B must be 0."""
         self.weight, self.weight_error, self.n_iterates = self.scale, 0, 1
 
+    cdef void copy_coordinates(self, double* out) noexcept nogil:
+        """For a store with a fixed basis: the weights of the function that predicts."""
+        pass
+
     cdef Py_ssize_t terms_held(self) noexcept nogil:
         """About how many, for a store that another takes over from once it has grown."""
         return 0

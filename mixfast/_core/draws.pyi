@@ -1,0 +1,16 @@
+from typing import Self
+
+import numpy as np
+from typing_extensions import disjoint_base
+
+from mixfast._lib.checks import Floats
+
+PCG64: type[np.random.PCG64]
+
+@disjoint_base
+class Draws:
+    def __init__(self, generator: np.random.Generator, n_expected: int) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+def centred_uniform(generator: np.random.Generator, half_width: float, n: int) -> Floats: ...

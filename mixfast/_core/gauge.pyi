@@ -1,0 +1,8 @@
+from typing_extensions import disjoint_base
+
+from mixfast._lib.checks import Floats
+
+@disjoint_base
+class Gauge:
+    def __init__(self, images: Floats, limit: Floats | None, tail: float) -> None: ...
+    def errors(self, weights: Floats) -> Floats: ...

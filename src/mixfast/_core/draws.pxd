@@ -1,0 +1,38 @@
+from libc.stdint cimport int64_t, uint64_t
+from numpy.random cimport bitgen_t
+
+
+cdef extern from "pcg.h" nogil:
+    ctypedef struct mf_pcg:
+        uint64_t state[2]
+        uint64_t increment[2]
+
+    void mf_pcg_fill(mf_pcg*, int n_bits, double shift, double unit, double low, double* out,
+                     Py_ssize_t n)
+    uint64_t mf_pcg_next(void* pcg)
+
+
+cdef class Draws:
+    cdef object bit_generator, saved
+    cdef bitgen_t* rng
+    cdef bitgen_t own
+    cdef mf_pcg pcg
+
+
+cdef inline bint is_inline(const bitgen_t* rng) noexcept nogil:
+    """Whether its state is an mf_pcg. Every generator of NumPy's has `next_raw`."""
+    return rng.next_raw == NULL
+
+
+cdef inline double uniform(bitgen_t* rng) noexcept nogil:
+    """Strictly inside (0, 1), with an exact complement."""
+    return (<int64_t> (rng.next_uint64(rng.state) >> 12) + 0.5) * 2.0 ** -52
+
+
+cdef inline void fill_uniform(bitgen_t* rng, double* out, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    if is_inline(rng):
+        mf_pcg_fill(<mf_pcg*> rng.state, 52, 0.5, 2.0 ** -52, -0.0, out, n)
+        return
+    for i in range(n):
+        out[i] = uniform(rng)
