@@ -1,9 +1,9 @@
-from typing_extensions import disjoint_base
+from typing import final
 
 from mixfast._core.direct import DirectStore
 from mixfast._core.kernel import CompiledKernel
 
-@disjoint_base
+@final
 class BudgetStore(DirectStore):
     def __init__(
         self,

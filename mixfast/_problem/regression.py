@@ -32,7 +32,7 @@ class Regression:
     # Whether y comes from the feed, as its column after the input.
     autoregressive: bool
 
-    @property
+    @functools.cached_property
     def dim(self) -> int:
         return sum(feed.dim for feed in self.feeds)
 

@@ -1,6 +1,7 @@
 """The noise of a problem: a law or a chain, times a function of the input."""
 
 import dataclasses
+import functools
 import math
 import numbers
 from collections.abc import Callable, Iterator
@@ -106,20 +107,20 @@ class Disturbance:
     def of(cls, noise: Any, takes_rows: bool) -> "Disturbance":
         return cls(noise if isinstance(noise, Noise) else Noise(noise), takes_rows)
 
-    @property
+    @functools.cached_property
     def scale(self) -> InputFunction | None:
         """None unless it depends on the input."""
         scale = self.noise.scale
         return InputFunction(scale, "noise scale", self.takes_rows) if callable(scale) else None
 
-    @property
+    @functools.cached_property
     def constant(self) -> float:
         return self.noise.scale if isinstance(self.noise.scale, float) else 1.0
 
     def factor(self, points: Floats) -> Floats | float:
         return self.scale(points) if self.scale else self.constant
 
-    @property
+    @functools.cached_property
     def is_zero(self) -> bool:
         return self.constant == 0 or (isinstance(self.noise.law, float) and self.noise.law == 0)
 
@@ -129,7 +130,7 @@ class Disturbance:
         is_plain = isinstance(self.noise.law, float) and self.noise.scale is None
         return self.noise.law if is_plain else None
 
-    @property
+    @functools.cached_property
     def feed(self) -> Feed | None:
         """The chain or process whose states it takes, or None for independent draws."""
         law = self.noise.law

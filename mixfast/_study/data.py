@@ -65,11 +65,8 @@ class Source:
     def next_samples(self) -> tuple[Floats, Floats]:
         regression = self._regression
         columns = [self._draw(stream) for stream in self._streams]
-        table = (
-            columns[0].reshape(len(columns[0]), -1)
-            if len(columns) == 1
-            else np.column_stack(columns)
-        )
+        table = np.column_stack(columns) if len(columns) > 1 else columns[0]
+        table = table.reshape(len(table), -1)
         x = np.ascontiguousarray(table[:, : regression.dim])
         if regression.autoregressive:
             y = np.ascontiguousarray(table[:, -1])

@@ -6,6 +6,7 @@ simd_sources = files(
   'isa.c',
   'kernel_sums.c',
   'per_step.c',
+  'projection.c',
   'spline_sums.c',
   'stair_sums.c',
   'tile_sums.c',

@@ -7,15 +7,6 @@
 #define CACHED_LEVELS 3
 #define EACH UNROLL for (int g = 0; g < VECTORS; g++)
 
-/* Bit k is set where lane k of the comparison holds. */
-#if LANES == 8
-#define LANE_BITS(a, op, code, b) _mm512_cmp_pd_mask(a, splat(b), code)
-#elif defined(X86)
-#define LANE_BITS(a, op, code, b) X86(movemask)((vec)(a op b))
-#else
-#define LANE_BITS(a, op, code, b) (((a op b)[0] & 1) | ((a op b)[1] & 2))
-#endif
-
 /* The child that holds x: separators are sorted, and the last is vacant and so above any x. */
 INLINE int slot_of(const double *separators, double x) {
     unsigned above = 0;

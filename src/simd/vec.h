@@ -72,6 +72,15 @@ INLINE vec vmax(vec a, vec b) { return choose((mask)(a > b), a, b); }
 INLINE vec vsqrt(vec v) { return (vec){__builtin_sqrt(v[0]), __builtin_sqrt(v[1])}; }
 #endif
 
+/* Bit k is set where lane k of the comparison holds. */
+#if LANES == 8
+#define LANE_BITS(a, op, code, b) _mm512_cmp_pd_mask(a, splat(b), code)
+#elif defined(X86)
+#define LANE_BITS(a, op, code, b) X86(movemask)((vec)(a op b))
+#else
+#define LANE_BITS(a, op, code, b) (((a op b)[0] & 1) | ((a op b)[1] & 2))
+#endif
+
 INLINE double sum_lanes(vec v) {
 #if LANES == 8
     __m256d four = _mm512_castpd512_pd256(v) + _mm512_extractf64x4_pd(v, 1);

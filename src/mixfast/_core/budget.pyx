@@ -5,46 +5,73 @@ or the old one whose loss looks smallest if that is truly smaller. So the centre
 when they drift. What a projection misses is known exactly, and is added to the bound `lost`.
 """
 
+cimport cython
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, fabs, ilogb, ldexp, sqrt
-from libc.string cimport memset
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
 
 from mixfast._core.direct cimport DirectStore, term_at
 from mixfast._core.isa cimport active_isa
-from mixfast._core.kernel cimport MF_TILE, mf_sum_ops, mf_sums
+from mixfast._core.kernel cimport MF_TILE, mf_layout, mf_sums
 
 import numpy as np
 
 from mixfast._core.arrays import aligned_zeros, enlarged
 
-# Added to the neighbours' Gram matrix. It keeps coefficients moderate among nearly equal centres,
-# and makes the computed residual an upper bound despite rounding.
-cdef double RIDGE = 1e-13
-# A further neighbour must remove this share of the squared residual.
-cdef double WORTHWHILE = 1e-3
 
-cdef struct Projection:
-    Py_ssize_t term
-    int size
-    Py_ssize_t onto[MF_TILE]
-    double shares[MF_TILE]
-    double residual_squared
+cdef extern from "projection.h" nogil:
+    ctypedef struct mf_centres:
+        const mf_layout* layout
+        const double* tiles
+        Py_ssize_t n
+        const double* diagonals
+        const double* per_diagonal
+        const double* gram
+        Py_ssize_t stride
+        int32_t* ranks
+        double* neighbours
+
+    ctypedef struct Projection "mf_projection":
+        Py_ssize_t term
+        int size
+        Py_ssize_t onto[MF_TILE]
+        double shares[MF_TILE]
+        double residual_squared
+
+    ctypedef struct mf_projection_ops:
+        void project(const mf_centres*, Py_ssize_t term, const double* row,
+                     Projection*) noexcept nogil
+
+    const mf_projection_ops* mf_projections(int isa)
 
 
+# Up to this budget the centres' Gram matrix is kept. It then fits the cache, and changes no bit.
+cdef Py_ssize_t MOST_FOR_GRAM = 400
+
+
+@cython.final
 cdef class BudgetStore(DirectStore):
     cdef Py_ssize_t budget
     # A power of two that scales coefficients to about 1, so that their squares do not underflow.
     cdef double per_unit
-    # For each term: K(centre, centre), and the squared residual when it was last projected.
-    cdef double[::1] diagonals, novelties
+    # For each term: K(centre, centre), its inverse, and the squared residual when last projected.
+    cdef double[::1] diagonals, per_diagonal, novelties
     cdef double[::1] row, centre, neighbours
+    cdef int32_t[::1] ranks
+    # Empty until the budget is near, and filled when it is first passed. Its diagonal is not used.
+    cdef double[:, ::1] gram
+    cdef bint has_gram
+    # Whether the point that was just visited has left its row of the kernel.
+    cdef bint has_row
 
     def __init__(self, kernel, average, c_k, tol, pair_cost, Py_ssize_t budget):
         super().__init__(kernel, average, c_k, tol, pair_cost)
         self.budget = budget
-        self.diagonals = self.novelties = self.row = np.zeros(0)
+        self.diagonals = self.per_diagonal = self.novelties = self.row = np.zeros(0)
+        self.gram = np.zeros((0, 0))
         self.centre = np.zeros(self.dim)
-        self.neighbours = aligned_zeros(self.dim * MF_TILE)
+        self.neighbours = aligned_zeros(self.dim * (MF_TILE + 1))
 
     cdef double cost(self) noexcept nogil:
         return 3 * DirectStore.cost(self) + 2 * self.n_terms + MF_TILE * MF_TILE * self.pair_cost
@@ -61,8 +88,36 @@ cdef class BudgetStore(DirectStore):
         size = max(n_terms + MF_TILE, 2 * self.capacity)
         self.diagonals = enlarged(np.asarray(self.diagonals), self.n_terms, size)
         self.novelties = enlarged(np.asarray(self.novelties), self.n_terms, size)
-        self.row = enlarged(np.asarray(self.row), 0, size)
+        self.per_diagonal = enlarged(np.asarray(self.per_diagonal), self.n_terms, size)
+        self.row, self.ranks = np.zeros(size), np.zeros(size, np.int32)
+        if self.gram.shape[0] == 0 and self.budget <= min(size, MOST_FOR_GRAM):
+            # A stride of an odd number of cache lines spreads a column over the cache.
+            self.gram = aligned_zeros((self.budget + 1, (self.budget | MF_TILE - 1) + 9))
         return DirectStore.grow(self, n_terms)
+
+    cdef void visit(self, Py_ssize_t i, const double* x, double* sums) noexcept nogil:
+        """At the budget, one row of the kernel serves for the sums and for the projection."""
+        cdef double parts[8]
+        cdef double* row
+        cdef const double* coefficients
+        cdef Py_ssize_t c, tile, k
+        if self.n_terms < self.budget:
+            DirectStore.visit(self, i, x, sums)
+            return
+        row = self.row_of(self.n_terms)
+        mf_sums(active_isa()).fill_row(&self.layout, self.tiles, self.n_terms, x, row)
+        self.has_row = True
+        for c in range(self.channels):
+            memset(parts, 0, sizeof(parts))
+            for tile in range((self.n_terms + MF_TILE - 1) // MF_TILE):
+                coefficients = self.tiles + (tile * self.rows + self.dim + c) * MF_TILE
+                for k in range(MF_TILE):
+                    parts[k % 8] += row[tile * MF_TILE + k] * coefficients[k]
+            for k in range(8):
+                sums[c] += parts[k]
+
+    cdef inline double* row_of(self, Py_ssize_t term) noexcept nogil:
+        return &self.gram[term, 0] if self.gram.shape[0] else &self.row[0]
 
     cdef void end_block(self) noexcept nogil:
         pass  # Forgotten terms are the first to be replaced.
@@ -72,7 +127,7 @@ cdef class BudgetStore(DirectStore):
         cdef Py_ssize_t newest = self.n_terms, weakest
         cdef double loss, size
         DirectStore.add(self, x, a, b)
-        self.diagonals[newest] = self.kernel.diagonal(x)
+        self.set_diagonal(newest, self.kernel.diagonal(x))
         self.novelties[newest] = 0
         if self.n_terms <= self.budget:
             return
@@ -89,6 +144,10 @@ cdef class BudgetStore(DirectStore):
                 self.remove(&old)
                 return
         self.remove(&new)
+
+    cdef inline void set_diagonal(self, Py_ssize_t index, double diagonal) noexcept nogil:
+        self.diagonals[index] = diagonal
+        self.per_diagonal[index] = 1 / diagonal if diagonal >= DBL_MIN else 0
 
     cdef inline double share_of_sum(self, const double* a) noexcept nogil:
         return self.weight * a[0] + a[MF_TILE] if self.channels == 2 else 0
@@ -116,82 +175,34 @@ cdef class BudgetStore(DirectStore):
             self.centre[j] = term[j * MF_TILE]
         return &self.centre[0]
 
-    cdef int find_nearest(self, Py_ssize_t term, Py_ssize_t* nearest) noexcept nogil:
-        """Up to a tile of the terms most aligned with `term`, given its kernel row."""
-        cdef double closeness[MF_TILE]
-        cdef double squared, threshold = 0
+    cdef inline void fill_row(self, Py_ssize_t term) noexcept nogil:
+        mf_sums(active_isa()).fill_row(&self.layout, self.tiles, self.n_terms, self.centre_of(term),
+                                       self.row_of(term))
+
+    cdef void copy_to_column(self, Py_ssize_t term) noexcept nogil:
         cdef Py_ssize_t index
-        cdef int k, found = 0
         for index in range(self.n_terms):
-            squared = self.row[index] * self.row[index]
-            if squared <= threshold * self.diagonals[index] or index == term:
-                continue
-            if self.diagonals[index] == 0:
-                continue
-            squared /= self.diagonals[index]
-            found = min(found + 1, MF_TILE)
-            k = found - 1
-            while k > 0 and closeness[k - 1] < squared:
-                closeness[k], nearest[k] = closeness[k - 1], nearest[k - 1]
-                k -= 1
-            closeness[k], nearest[k] = squared, index
-            if found == MF_TILE:
-                threshold = closeness[MF_TILE - 1]
-        return found
+            self.gram[index, term] = self.gram[term, index]
 
     cdef void project(self, Py_ssize_t term, Projection* out) noexcept nogil:
-        """Least squares by a Cholesky factor that takes the most useful neighbour next."""
-        cdef const mf_sum_ops* ops = mf_sums(active_isa())
-        cdef Py_ssize_t nearest[MF_TILE]
-        cdef double columns[MF_TILE][MF_TILE]
-        cdef double overlap[MF_TILE]
-        cdef double spare[MF_TILE]
-        cdef int pivots[MF_TILE]
-        cdef double gain, best, root, along, residual = self.diagonals[term]
-        cdef double* column
-        cdef Py_ssize_t j
-        cdef int k, m, found, pivot, size = 0
-
-        ops.fill_row(&self.layout, self.tiles, self.n_terms, self.centre_of(term), &self.row[0])
-        found = self.find_nearest(term, nearest)
-        for k in range(found):
-            overlap[k] = self.row[nearest[k]]
-            spare[k] = (1 + RIDGE) * self.diagonals[nearest[k]]
-            for j in range(self.dim):
-                self.neighbours[j * MF_TILE + k] = term_at(self, nearest[k])[j * MF_TILE]
-
-        while residual > 2 * RIDGE * self.diagonals[term]:
-            pivot, best = -1, WORTHWHILE * residual
-            for k in range(found):
-                gain = overlap[k] * overlap[k]
-                if spare[k] > 0 and gain > best * spare[k]:
-                    pivot, best = k, gain / spare[k]
-            if pivot < 0:
-                break
-            column = columns[size]
-            ops.fill_row(&self.layout, &self.neighbours[0], found, self.centre_of(nearest[pivot]),
-                         column)
-            for m in range(size):
-                along = columns[m][pivot]
-                for k in range(found):
-                    column[k] -= along * columns[m][k]
-            root = sqrt(spare[pivot])
-            along = overlap[pivot] / root
-            for k in range(found):
-                column[k] *= 1 / root
-                overlap[k] -= along * column[k]
-                spare[k] -= column[k] * column[k]
-            column[pivot], spare[pivot] = root, -INFINITY
-            residual -= along * along
-            pivots[size], out.onto[size], out.shares[size] = pivot, nearest[pivot], along
-            size += 1
-
-        for m in range(size - 1, -1, -1):
-            for k in range(m + 1, size):
-                out.shares[m] -= columns[m][pivots[k]] * out.shares[k]
-            out.shares[m] /= columns[m][pivots[m]]
-        out.term, out.size = term, size
-        out.residual_squared = max(residual, 0.0) + RIDGE * self.diagonals[term]
+        """The newest term comes first in each step."""
+        cdef Py_ssize_t index, newest = self.n_terms - 1
+        cdef mf_centres centres = mf_centres(
+            &self.layout, self.tiles, self.n_terms, &self.diagonals[0], &self.per_diagonal[0], NULL,
+            self.gram.shape[1], &self.ranks[0], &self.neighbours[0],
+        )
+        if self.gram.shape[0] and not self.has_gram:
+            for index in range(newest):
+                self.fill_row(index)
+            self.has_gram = True
+        if self.has_gram:
+            centres.gram = &self.gram[0, 0]
+        if self.has_gram and term != newest:
+            self.copy_to_column(newest)
+        elif not self.has_row:
+            self.fill_row(term)
+        self.has_row = False
+        mf_projections(active_isa()).project(&centres, term, self.row_of(term), out)
         self.novelties[term] = out.residual_squared
 
     cdef void remove(self, const Projection* projection) noexcept nogil:
@@ -211,9 +222,13 @@ cdef class BudgetStore(DirectStore):
         for j in range(self.rows):
             term[j * MF_TILE] = moved[j * MF_TILE]
             moved[j * MF_TILE] = 0
-        self.diagonals[projection.term] = self.diagonals[last]
+        if self.has_gram and projection.term != last:
+            memcpy(&self.gram[projection.term, 0], &self.gram[last, 0], last * sizeof(double))
+        self.set_diagonal(projection.term, self.diagonals[last])
         self.novelties[projection.term] = self.novelties[last]
         self.n_terms = last
+        if self.has_gram and projection.term != last:
+            self.copy_to_column(projection.term)
 
     def running_norm(self):
         # Projections put the running inner products out of date.
@@ -226,5 +241,5 @@ cdef class BudgetStore(DirectStore):
         cdef Py_ssize_t index
         super().set_state(state)
         for index in range(self.n_terms):
-            self.diagonals[index] = self.kernel.diagonal(self.centre_of(index))
+            self.set_diagonal(index, self.kernel.diagonal(self.centre_of(index)))
         np.asarray(self.novelties)[:self.n_terms] = state["novelties"]

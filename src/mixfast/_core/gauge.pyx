@@ -5,12 +5,25 @@ from libc.math cimport fabs, frexp, hypot, ldexp, sqrt
 import numpy as np
 
 
+cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
+    cdef double[4] parts = [0, 0, 0, 0]
+    cdef Py_ssize_t i, k
+    for i in range(n // 4):
+        for k in range(4):
+            parts[k] += a[4 * i + k] * b[4 * i + k]
+    for i in range(n - n % 4, n):
+        parts[0] += a[i] * b[i]
+    return (parts[0] + parts[1]) + (parts[2] + parts[3])
+
+
 cdef double norm_of(const double* values, Py_ssize_t n) noexcept nogil:
-    cdef double largest = 0, total = 0, per_unit
+    cdef double largest = 0, total = dot(values, values, n), per_unit
     cdef Py_ssize_t i
     cdef int exponent
+    if 1e-250 < total < 1e250:
+        return sqrt(total)
     for i in range(n):
-        largest = max(largest, fabs(values[i]))
+        largest, total = max(largest, fabs(values[i])), 0
     frexp(largest, &exponent)
     per_unit = ldexp(1, -max(exponent, -1000))
     for i in range(n):
@@ -18,11 +31,31 @@ cdef double norm_of(const double* values, Py_ssize_t n) noexcept nogil:
     return sqrt(total) / per_unit
 
 
-cdef class Gauge:
-    """Each row of `images` is a function in an orthonormal basis of L2, in which row j ends at j.
+def in_own_basis(double[:, ::1] rows):
+    """The rows in an orthonormal basis, in which row j ends at j. They are overwritten.
 
-    They are the features, then f_lambda, then the target. `limit` has f_lambda's weights, or is
-    None. `tail` is the target's norm beyond the quadrature.
+    This is modified Gram-Schmidt, because LAPACK's bits depend on its number of threads.
+    """
+    cdef Py_ssize_t i, j, k, n = rows.shape[1]
+    cdef double[:, ::1] images = np.zeros((rows.shape[0], rows.shape[0]))
+    cdef double along
+    for j in range(rows.shape[0]):
+        images[j, j] = norm_of(&rows[j, 0], n)
+        if images[j, j] < 1e-290:
+            continue
+        for k in range(n):
+            rows[j, k] /= images[j, j]
+        for i in range(j + 1, rows.shape[0]):
+            images[i, j] = along = dot(&rows[i, 0], &rows[j, 0], n)
+            for k in range(n):
+                rows[i, k] -= along * rows[j, k]
+    return images.base
+
+
+cdef class Gauge:
+    """`images` has a multiple of four features, f_lambda and the target, `in_own_basis` of L2.
+
+    `limit` has f_lambda's weights, or is None. `tail` is the target's norm beyond the quadrature.
     """
 
     cdef const double[:, ::1] images
@@ -40,14 +73,15 @@ cdef class Gauge:
         cdef double* image = &scratch[0, 0]
         cdef double* gap = &scratch[1, 0]
         cdef const double* row
-        cdef double weight
+        cdef double a, b, c, d
         for t in range(weights.shape[0]):
             for i in range(n):
                 image[i] = 0
-            for j in range(size):
-                row, weight = &self.images[j, 0], weights[t, j]
-                for i in range(j + 1):
-                    image[i] += weight * row[i]
+            for j in range(0, size, 4):
+                row = &self.images[j, 0]
+                a, b, c, d = weights[t, j], weights[t, j + 1], weights[t, j + 2], weights[t, j + 3]
+                for i in range(j + 4):
+                    image[i] += (a * row[i] + b * row[n + i]) + (c * row[2 * n + i] + d * row[3 * n + i])
             for j in range(self.limit is None, 2):
                 for i in range(n):
                     gap[i] = image[i] - self.images[size + j, i]
