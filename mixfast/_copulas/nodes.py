@@ -1,5 +1,6 @@
 """A mesh of quadrature nodes, for smooth densities."""
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -13,7 +14,7 @@ from mixfast._copulas.traits import Traits
 from mixfast._copulas.transition import Outcome
 from mixfast._core import variation
 from mixfast._lib.checks import Floats
-from mixfast._numerics.integrate import integrate
+from mixfast._numerics.integrate import panel_rules
 
 # The logit up to which nodes reach. A chain spends 1e-9 of its time beyond.
 REACH = 21.0
@@ -40,7 +41,7 @@ class Nodes(Mesh):
             for each in sticky
         )
         self._centre = below
-        self.logits, self.shares = self._at(np.arange(below + 1.0 + above))
+        self.logits, self.shares = self._warp.at(np.arange(below + 1.0 + above))
         self.levels = Prob.from_logit(self.logits)
 
     @classmethod
@@ -71,23 +72,19 @@ class Nodes(Mesh):
         if every:
             return np.flatnonzero(np.abs(self.logits) <= SEARCHED)
         logits = np.sinh(np.linspace(-1, 1, 24) * math.asinh(SEARCHED))
-        return np.unique(self._places(logits).round().astype(np.intp))
+        return np.unique(self.places(logits).round().astype(np.intp))
 
-    def distances_from(self, logits: Floats, outcome: Outcome) -> Floats:
+    def distances_from(self, places: Floats, outcome: Outcome) -> Floats:
         """The distances from the uniform law for the limit at 0, these starts and that at 1."""
         missing = outcome.same + outcome.opposite
         rows = outcome.cdf - missing * self.levels.p if missing else outcome.cdf
         first, last = variation.distances(rows[[0, -1]], missing, True)
-        inner = variation.distances_between(rows[1:-1], missing, self._places(logits))
+        inner = variation.SmoothRows(rows[1:-1], missing).distances(places)
         return np.concatenate([[first], inner, [last]])
 
-    def _at(self, places: Floats) -> tuple[Floats, Floats]:
-        """The logit at fractional node numbers, and du over d(number)."""
-        x, (low, high) = (places - self._centre) * self.spacing, self._thinning
-        down, up = low * np.exp(-x * bool(low)), high * np.exp(x * bool(high))
-        logits = x + up - down
-        u = Prob.from_logit(logits)
-        return logits, self.spacing * (1 + up + down) * u.p * u.q
+    @property
+    def _warp(self) -> variation.Warp:
+        return variation.Warp(self._centre, self.spacing, *self._thinning)
 
     def _resolves(self, law: Law) -> bool:
         starts = Prob.from_logit(np.sinh(np.linspace(-3.5, 3.6, 47))[:, None])
@@ -105,19 +102,14 @@ class Nodes(Mesh):
         return np.where(law.traits.ends[:2, 2:] > 0, self.masses_from(law, law.traits.limits), 0)
 
     def _mean(self, rows: Floats, missing: float) -> float:
-        def integrand(_: object, places: Floats) -> Floats:
-            found = variation.distances_between(rows, missing, places.ravel())
-            return found.reshape(places.shape) * self._at(places)[1]
-
         # The distance has a kink wherever a row's density starts to cross 1 anew.
-        edges = self._places([-REACH, -9, -4, -1.5, 0.1, 1.5, 4, 9, REACH])
-        return float(integrate(integrand, edges[None], relative=1e-7)[0])
+        smooth = variation.SmoothRows(rows, missing)
+        return smooth.mean(self._first_edges, self._warp, *panel_rules(), 1e-7)
 
     def _largest(self, rows: Floats, missing: float) -> float:
         # From starts further out, mass leaves the mesh. The two limit states replace them.
-        low, high = self._places([-SEARCHED, SEARCHED])
-        places = np.linspace(low, high, 200)
-        found = variation.distances_between(rows[1:-1], missing, places)
+        places, smooth = np.linspace(*self._searched, 200), variation.SmoothRows(rows[1:-1], missing)
+        found = smooth.distances(places)
         padded = np.pad(found, 1)
         peaks = np.flatnonzero((found >= padded[:-2]) & (found >= padded[2:]))
         best = found.max()
@@ -126,18 +118,26 @@ class Nodes(Mesh):
             near = places
             for _ in range(3):
                 near = np.linspace(near[max(k - 1, 0)], near[min(k + 1, len(near) - 1)], 21)
-                values = variation.distances_between(rows[1:-1], missing, near)
+                values = smooth.distances(near)
                 k, best = values.argmax(), max(best, values.max())
         return max(best, variation.distances(rows[[0, -1]], missing, True).max())
 
     def _outermost(self, rows: Floats, missing: float) -> Floats:
-        return variation.distances_between(rows, missing, self._places([-SEARCHED, SEARCHED]))
+        return variation.SmoothRows(rows, missing).distances(self._searched)
 
-    def _places(self, logits: list[float] | Floats) -> Floats:
+    @functools.cached_property
+    def _searched(self) -> Floats:
+        return self.places([-SEARCHED, SEARCHED])
+
+    @functools.cached_property
+    def _first_edges(self) -> Floats:
+        return self.places([-REACH, -9, -4, -1.5, 0.1, 1.5, 4, 9, REACH])
+
+    def places(self, logits: list[float] | Floats) -> Floats:
         """The fractional node numbers of these logits: an interpolation, then Newton steps."""
         places = np.interp(logits, self.logits, np.arange(len(self.logits)))
         for _ in range(2):
-            found, shares = self._at(places)
+            found, shares = self._warp.at(places)
             u = Prob.from_logit(found)
             places -= (found - logits) * u.p * u.q / shares
         return places

@@ -7,6 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfast._lib.checks import Floats
+from mixfast._numerics.low_rank import row_space
+
+# Thin factors may be off by this share of each row, and pay if so many lags are still to come.
+DROPPED, LAGS_TO_PAY = 1e-12, 8
 
 
 class Outcome(NamedTuple):
@@ -69,16 +73,19 @@ class Powers:
         return functools.reduce(Transition.then, self._factors(t))
 
     def outcomes(self, rising_lags: Sequence[int]) -> Iterator[Outcome]:
-        outcome, reached = None, 0
-        for lag in rising_lags:
+        """As steps blur the rows, ever fewer `shapes` span them, and only their weights advance."""
+        outcome, shapes, reached, last_tried = None, None, 0, 1
+        for position, lag in enumerate(rising_lags):
             # A power of two is one of the squares, so it needs no product with the last outcome.
             if lag.bit_count() == 1 and lag >= 2 * reached:
-                outcome, reached = None, 0
+                outcome, shapes, reached = None, None, 0
             for square in self._factors(lag - reached):
                 outcome = square.outcome if outcome is None else square.before(outcome)
             reached = lag
             assert outcome is not None
-            yield outcome
+            yield outcome if shapes is None else Outcome(0.0, 0.0, outcome.cdf @ shapes)
+            if lag >= 2 * last_tried and position + LAGS_TO_PAY < len(rising_lags):
+                (outcome, shapes), last_tried = _thinned(outcome, shapes), lag
 
     def rows(self, states: Sequence[int], rising_lags: Sequence[int]) -> Iterator[Floats]:
         """The outcomes' `cdf` from a few states only, at a small part of the cost of all."""
@@ -100,6 +107,15 @@ class Powers:
                 self._squares.append(last if forgets else last.then(last))
             if t >> bit & 1:
                 yield self._squares[bit]
+
+
+def _thinned(outcome: Outcome, shapes: Floats | None) -> tuple[Outcome, Floats | None]:
+    same, opposite, rows = outcome
+    most = min(rows.shape[1], 2 * len(rows) // 5)
+    # Atoms bring in the sharp rows of the first step again and again.
+    if same or opposite or (basis := row_space(rows, most, DROPPED)) is None:
+        return outcome, shapes
+    return Outcome(0.0, 0.0, rows @ basis.T), basis if shapes is None else basis @ shapes
 
 
 def _flushed(values: Floats) -> Floats:

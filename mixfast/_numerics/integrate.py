@@ -43,6 +43,13 @@ def _null_rules() -> Floats:
     return 2 * scale * orthogonal[:, -3:]
 
 
+@functools.cache
+def panel_rules() -> tuple[Floats, Floats]:
+    """For compiled code: the nodes, and rows of weights for an integral and then for its error."""
+    nodes, weights = gauss_minus_lobatto()
+    return nodes, np.ascontiguousarray(np.vstack([weights.clip(0), _null_rules().T]))
+
+
 def integrate(
     integrand: Callable[[NDArray[np.intp], Floats], Floats],
     edges: Floats,

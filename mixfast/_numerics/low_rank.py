@@ -1,4 +1,4 @@
-"""A partial Cholesky factor of a large positive semi-definite matrix, from some of its columns."""
+"""Thin factors of large matrices."""
 
 from collections.abc import Callable
 from typing import Any
@@ -31,3 +31,19 @@ def partial_cholesky(rows_at: Callable[[Any], Floats], diagonal: Floats, most: i
         factor[rank : rank + found], rank = new, rank + found
         left = np.maximum(left - np.einsum("ij,ij->j", new, new), 0)
     return factor[:rank]
+
+
+def row_space(matrix: Floats, most: int, relative: float) -> Floats | None:
+    """Fewer than `most` orthonormal rows, whose span has each row to a share of its largest entry.
+
+    None if they were not found. Random combinations suggest them, and then every entry is checked.
+    """
+    scaled = matrix / np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-300)
+    mixtures = np.random.default_rng(0).random((most, len(matrix))) - 0.5
+    columns, triangle = np.linalg.qr((mixtures @ scaled).T)
+    # Each diagonal entry is what the earlier combinations miss of a new one.
+    rank = int(np.flatnonzero(np.abs(triangle.diagonal()) > relative).max(initial=0)) + 4
+    if rank >= most:
+        return None
+    basis = np.ascontiguousarray(columns[:, :rank].T)
+    return basis if np.abs(scaled @ basis.T @ basis - scaled).max() <= relative else None

@@ -101,11 +101,12 @@ def _compared(
     """
     assert isinstance(coarse.mesh, Nodes) and isinstance(fine.mesh, Nodes)
     starts = fine.mesh.check_starts(every=not known)
-    logits, shares = fine.mesh.logits[starts], np.gradient(fine.mesh.levels.p[starts])
+    places = coarse.mesh.places(fine.mesh.logits[starts])
+    shares = np.gradient(fine.mesh.levels.p[starts])
     checks = fine.powers.rows([0, *starts + 1, -1], lags)
     for outcome, rows in zip(coarse.powers.outcomes(lags), checks, strict=True):
         missing = outcome.same + outcome.opposite
-        found = coarse.mesh.distances_from(logits, outcome)
+        found = coarse.mesh.distances_from(places, outcome)
         expected = variation.distances(rows - missing * fine.mesh.levels.p, missing, True)
         gaps = np.abs(found - expected)
         if kind == "beta":
