@@ -110,14 +110,15 @@ class Nodes(Mesh):
         # From starts further out, mass leaves the mesh. The two limit states replace them.
         places, smooth = np.linspace(*self._searched, 200), variation.SmoothRows(rows[1:-1], missing)
         found = smooth.distances(places)
-        padded = np.pad(found, 1)
+        padded = np.concatenate([[0], found, [0]])
         peaks = np.flatnonzero((found >= padded[:-2]) & (found >= padded[2:]))
         best = found.max()
         # The highest peak on the grid need not be the highest between its points.
         for k in peaks[np.argsort(found[peaks])[-4:]]:
             near = places
             for _ in range(3):
-                near = np.linspace(near[max(k - 1, 0)], near[min(k + 1, len(near) - 1)], 21)
+                low, high = near[max(k - 1, 0)], near[min(k + 1, len(near) - 1)]
+                near = low + (high - low) / 20 * np.arange(21)
                 values = smooth.distances(near)
                 k, best = values.argmax(), max(best, values.max())
         return max(best, variation.distances(rows[[0, -1]], missing, True).max())

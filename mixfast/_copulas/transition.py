@@ -74,17 +74,17 @@ class Powers:
 
     def outcomes(self, rising_lags: Sequence[int]) -> Iterator[Outcome]:
         """As steps blur the rows, ever fewer `shapes` span them, and only their weights advance."""
-        outcome, shapes, reached, last_tried = None, None, 0, 1
+        outcome, shapes, reached, last_tried = None, None, 0, 3
         for position, lag in enumerate(rising_lags):
             # A power of two is one of the squares, so it needs no product with the last outcome.
-            if lag.bit_count() == 1 and lag >= 2 * reached:
+            if lag.bit_count() == 1 and lag >= max(2 * reached, 4):
                 outcome, shapes, reached = None, None, 0
             for square in self._factors(lag - reached):
                 outcome = square.outcome if outcome is None else square.before(outcome)
             reached = lag
             assert outcome is not None
             yield outcome if shapes is None else Outcome(0.0, 0.0, outcome.cdf @ shapes)
-            if lag >= 2 * last_tried and position + LAGS_TO_PAY < len(rising_lags):
+            if lag >= 1.5 * last_tried and position + LAGS_TO_PAY < len(rising_lags):
                 (outcome, shapes), last_tried = _thinned(outcome, shapes), lag
 
     def rows(self, states: Sequence[int], rising_lags: Sequence[int]) -> Iterator[Floats]:
@@ -111,7 +111,7 @@ class Powers:
 
 def _thinned(outcome: Outcome, shapes: Floats | None) -> tuple[Outcome, Floats | None]:
     same, opposite, rows = outcome
-    most = min(rows.shape[1], 2 * len(rows) // 5)
+    most = min(rows.shape[1], len(rows) // 2)
     # Atoms bring in the sharp rows of the first step again and again.
     if same or opposite or (basis := row_space(rows, most, DROPPED)) is None:
         return outcome, shapes

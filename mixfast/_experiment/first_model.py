@@ -71,7 +71,7 @@ def _domain_for(regression: Regression, options: Options) -> tuple[Floats, Float
             return None
         return regression.box()
     # A process can leave any box, so it gets one only to make the engine faster.
-    low, high = regression.held_out.likely_range()
+    low, high = regression.stretch.likely_range()
     margin = SPARE_LENGTHS.get(regression.dim, 0) * terms_of(options.kernel).shortest_length
     box = low - margin, high + margin
     if options.lacks_domain or options.method == "spectral":
@@ -85,7 +85,7 @@ def _require_inputs_inside(regression: Regression, model: Model) -> None:
     levels = np.array([MASS_OUTSIDE, 1 - MASS_OUTSIDE])
     visited = [each.quantile(levels) for each in regression.coordinates]
     if regression.process:
-        visited = list(np.column_stack([regression.held_out.low, regression.held_out.high]))
+        visited = list(np.column_stack([regression.stretch.low, regression.stretch.high]))
     for (first, last), low, high in zip(visited, model.space.low, model.space.high, strict=True):
         if first < low or last > high:
             raise ValueError(

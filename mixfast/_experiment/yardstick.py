@@ -40,17 +40,18 @@ class Yardstick(ABC):
 
 
 def yardstick_for(regression: Regression, trainee: Trainee, pool: Pool) -> Yardstick:
-    return (StretchYardstick if regression.process else GridYardstick)(regression, trainee, pool)
+    return (SampleYardstick if regression.is_sampled else GridYardstick)(regression, trainee, pool)
 
 
-class StretchYardstick(Yardstick):
-    """For a process, on its held-out stretch."""
+class SampleYardstick(Yardstick):
+    """For a process or many chains, on held-out points."""
 
-    is_sampled, name, doubtful = True, "the held-out stretch", 0.5
-    remedy = "A larger held_out may help. error_total does not rest on f_lambda"
+    is_sampled, doubtful = True, 0.5
 
     def __init__(self, regression: Regression, trainee: Trainee, pool: Pool) -> None:
         self._held_out = held_out = regression.held_out
+        self.name = held_out.name
+        self.remedy = f"{held_out.remedy}. error_total does not rest on f_lambda"
         self._targets = regression.target_at(held_out.cloud.points)
         self.target_norm, self.minimiser = held_out.cloud.norm(self._targets), None
         if trainee.engine:
@@ -71,7 +72,7 @@ class StretchYardstick(Yardstick):
                 self._expansion, values[:: limit.stride // stride], pool
             )
             in_k = Estimate(distance, limit.found.accuracy_k)
-            value, spread = held_out.norm(values - limit.on_stretch[::stride])
+            value, spread = held_out.norm(values - limit.on_points[::stride])
             in_rho = Estimate(value, math.hypot(spread, limit.accuracy_rho))
         return np.array([in_k, in_rho, held_out.norm(values - self._targets[::stride])]).T
 

@@ -1,12 +1,14 @@
-"""A long stretch of a process, which stands in for its unknown stationary law."""
+"""Points that stand in for a stationary law, where it is unknown or has too many dimensions."""
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixfast._engines.choice import choose_engine
+from mixfast._chains.base import Coordinate
+from mixfast._engines.choice import choose_engine, engine_to_hold
 from mixfast._engines.space import Space
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._lib.limits import require_memory
@@ -21,7 +23,7 @@ from mixfast._sources.process import ProcessFeed
 MOST_POINTS = 2**15
 # A function whose value takes more nanoseconds than this is seen at only every so many points.
 COSTLY, STRIDE = 2000.0, 8
-# The stretch is cut into so many batches, and into a quarter as many.
+# The points are cut into so many batches, and into a quarter as many.
 BATCHES = 32
 # f_lambda is found again on each of so many parts, for its standard error.
 PARTS = 4
@@ -32,7 +34,51 @@ SEED = 0x6D69786661737400
 
 
 class HeldOut:
-    """One state is kept from each equal part of the stretch, in order. `low` and `high` see all."""
+    """Its parts are nearly independent, and every STRIDE-th point alone is a fair sample too."""
+
+    cloud: Cloud
+    # For warnings: what it is called, and how to make it more accurate.
+    name: str
+    remedy: str
+
+    @property
+    def sparse_stride(self) -> int:
+        return STRIDE if len(self.cloud.points) > MOST_POINTS // 4 else 1
+
+    def norm(self, values: Floats) -> Estimate:
+        """The L2 norm of a function with these values, and its standard error by batch means."""
+        unit = unit_of(values)
+        means = np.square(values / unit).reshape(BATCHES, -1).mean(axis=1)
+        # Longer batches are noisier, but see more of a long memory.
+        longer = means.reshape(-1, 4).mean(axis=1)
+        spread = max(each.std(ddof=1) / math.sqrt(len(each)) for each in (means, longer))
+        norm = math.sqrt(means.mean())
+        return Estimate(unit * norm, unit * spread / (2 * norm) if norm else 0.0)
+
+
+class Scatter(HeldOut):
+    """Evenly spread points, for more independent chains than a grid could serve."""
+
+    name = "the sample of the chains' law"
+    remedy = "A larger lam or fewer input coordinates would help"
+
+    def __init__(self, chains: Sequence[Coordinate]) -> None:
+        from scipy.stats import qmc
+
+        dim, scale = len(chains), 2**30
+        net = qmc.Sobol(dim, scramble=False).random(MOST_POINTS // PARTS)
+        # The start of a Sobol sequence is even by itself, so it takes every STRIDE-th place.
+        digits = (scale * net).astype(np.int64).reshape(STRIDE, -1, dim).swapaxes(0, 1)
+        shifts = np.random.default_rng(SEED).integers(scale, size=(PARTS, 1, 1, dim))
+        levels = ((digits ^ shifts).reshape(-1, dim) + 0.5) / scale
+        columns = [chain.quantile(u) for chain, u in zip(chains, levels.T.copy(), strict=True)]
+        self.cloud = Cloud(np.column_stack(columns))
+
+
+class Stretch(HeldOut):
+    """One state is kept from each equal part of a path, in order. `low` and `high` see all."""
+
+    name, remedy = "the held-out stretch", "A larger held_out may help"
 
     def __init__(self, feed: ProcessFeed, start: Any) -> None:
         feed.require_repeatable(start)
@@ -53,20 +99,6 @@ class HeldOut:
             self.high = np.maximum(self.high, x.max(axis=0, initial=-np.inf))
         self.cloud = Cloud(points)
         _warn_unless_mixing(feed, points)
-
-    @property
-    def sparse_stride(self) -> int:
-        return STRIDE if len(self.cloud.points) > MOST_POINTS // 4 else 1
-
-    def norm(self, values: Floats) -> Estimate:
-        """The L2 norm of a function with these values, and its standard error by batch means."""
-        unit = unit_of(values)
-        means = np.square(values / unit).reshape(BATCHES, -1).mean(axis=1)
-        # Longer batches are noisier, but see more of a long memory.
-        longer = means.reshape(-1, 4).mean(axis=1)
-        spread = max(each.std(ddof=1) / math.sqrt(len(each)) for each in (means, longer))
-        norm = math.sqrt(means.mean())
-        return Estimate(unit * norm, unit * spread / (2 * norm) if norm else 0.0)
 
     def count_outside(self, x: Floats) -> tuple[int, int]:
         """How many of a sample of x lie beyond the stretch's range, and out of how many."""
@@ -104,12 +136,12 @@ def _warn_unless_mixing(feed: ProcessFeed, points: Floats) -> None:
 
 
 class SampledMinimiser(NamedTuple):
-    """f_lambda for the stretch. Its accuracies are standard errors."""
+    """f_lambda for the held-out points. Its accuracies are standard errors."""
 
     found: Minimiser
-    on_stretch: Floats
+    on_points: Floats
     accuracy_rho: float
-    # It rests on every so many points of the stretch.
+    # It rests on every so many of the points.
     stride: int
 
 
@@ -119,6 +151,7 @@ def sampled_minimiser(
     engine, points = choose_engine(space), held_out.cloud.points
     stride = held_out.sparse_stride if engine.quadratic or engine.value_cost() > COSTLY else 1
     cloud, targets = Cloud(points[::stride]), target_values[::stride]
+    engine = engine_to_hold(space, len(targets))
     whole, unit = solve_on(engine, lam, cloud, targets, pool), unit_of(targets)
     gaps, squared_k = [], 0.0
     for part in np.array_split(np.arange(len(targets)), PARTS):
@@ -130,5 +163,5 @@ def sampled_minimiser(
     variances = np.square(gaps).sum(axis=0) / (PARTS * (PARTS - 1))
     largest, in_rho = (unit * math.sqrt(each) for each in (variances.max(), variances.mean()))
     in_k = unit * math.sqrt(abs(squared_k) / (PARTS * (PARTS - 1)))
-    on_stretch = engine.holding(cloud, whole.coefficients).values_on(held_out.cloud, pool)
-    return SampledMinimiser(Minimiser(space, *whole, largest, in_k), on_stretch, in_rho, stride)
+    on_points = engine.holding(cloud, whole.coefficients).values_on(held_out.cloud, pool)
+    return SampledMinimiser(Minimiser(space, *whole, largest, in_k), on_points, in_rho, stride)

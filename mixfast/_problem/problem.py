@@ -34,7 +34,7 @@ from mixfast._sources.noise import Disturbance, Noise, checked_law
 from mixfast._sources.process import Process, feed_of
 from mixfast.kernels import Kernel
 
-MOST_CHAINS = 3
+MOST_CHAINS = 64
 # `solve` warns past these errors, relative to the target's root mean square.
 SMOOTH_ACCURACY, ROUGH_ACCURACY = 1e-8, 1e-4
 
@@ -45,7 +45,7 @@ class Problem(HoldsLaws, PickledByPublicName):
 
     Parameters
     ----------
-    chain : CopulaChain, FiniteChain or Process, or a list of up to three chains
+    chain : CopulaChain, FiniteChain or Process, or a list of up to 64 chains
         The chains of a list are independent coordinates. A FiniteChain's inputs are its `values`.
     target : callable
         The regression function f_rho. It maps n inputs to n values. The inputs are an array of
@@ -150,14 +150,14 @@ class Problem(HoldsLaws, PickledByPublicName):
         RuntimeWarning
             If its estimated error passes 1e-8 of the target's size for RBF and polynomial
             kernels, or 1e-4 for the others. Also if `approximation_error` is uncertain by over 2%.
-            For a process, see the solution's `accuracy` instead.
+            For a process or over three chains, see the solution's `accuracy` instead.
         """
         kernel = as_kernel(kernel)
         if real("lam", lam, 0, 1e50) == 0:
             raise ValueError("f_lambda needs lam > 0: without regularisation there is no minimiser")
         regression = regression_of(self)
-        if regression.process:
-            return _solution_on_stretch(regression, kernel, float(lam))
+        if regression.is_sampled:
+            return _sampled_solution(regression, kernel, float(lam))
         quadrature = regression.quadrature(kernel, float(lam))
         with Pool(None) as pool:
             found = minimiser(quadrature, float(lam), pool)
@@ -210,12 +210,12 @@ def _check_chains(chains: tuple[Any, ...]) -> None:
         raise ValueError(f"a problem takes 1 to {MOST_CHAINS} chains, not {len(chains)}")
 
 
-def _solution_on_stretch(regression: Regression, kernel: Kernel, lam: float) -> Solution:
+def _sampled_solution(regression: Regression, kernel: Kernel, lam: float) -> Solution:
     held_out = regression.held_out
     targets = regression.target_at(held_out.cloud.points)
     with Pool(None) as pool:
         sampled = sampled_minimiser(held_out, targets, regression.space(kernel), lam, pool)
-    return solution_from(kernel, sampled.found, held_out.norm(sampled.on_stretch - targets).value)
+    return solution_from(kernel, sampled.found, held_out.norm(sampled.on_points - targets).value)
 
 
 def _approximation_error(found: Minimiser, quadrature: Quadrature, pool: Pool) -> Estimate:

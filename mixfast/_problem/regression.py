@@ -11,13 +11,16 @@ from mixfast._chains.base import Coordinate, Feed
 from mixfast._engines.space import Space
 from mixfast._kernels.base import terms_of
 from mixfast._lib.checks import LARGEST, Floats
-from mixfast._problem.held_out import HeldOut
+from mixfast._problem.held_out import HeldOut, Scatter, Stretch
 from mixfast._problem.quadrature import Quadrature, quadrature_for
 from mixfast._problem.source_target import SourceTarget
 from mixfast._sources.functions import InputFunction
 from mixfast._sources.noise import Disturbance
 from mixfast._sources.process import ProcessFeed
 from mixfast.kernels import Kernel
+
+# Up to this dimension, integrals against the chains' law are taken on a grid.
+MOST_ON_GRID = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,11 +48,19 @@ class Regression:
     def process(self) -> ProcessFeed | None:
         return self.feeds[0] if isinstance(self.feeds[0], ProcessFeed) else None
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether `held_out` stands in for the stationary law."""
+        return bool(self.process) or self.dim > MOST_ON_GRID
+
     @functools.cached_property
     def held_out(self) -> HeldOut:
-        """What stands in for the stationary law of a process."""
+        return self.stretch if self.process else Scatter(self.coordinates)
+
+    @functools.cached_property
+    def stretch(self) -> Stretch:
         assert self.process is not None
-        return HeldOut(self.process, self.starts[0])
+        return Stretch(self.process, self.starts[0])
 
     @property
     def bound(self) -> float | None:
@@ -70,7 +81,7 @@ class Regression:
         For a process it is the range of the held-out stretch.
         """
         if self.process:
-            low, high = self.held_out.low, self.held_out.high
+            low, high = self.stretch.low, self.stretch.high
         else:
             ends = np.array([2.0**-53, 1 - 2.0**-53])
             supports = np.array([each.support for each in self.coordinates])

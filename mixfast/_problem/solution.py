@@ -30,7 +30,7 @@ class Solution(PickledByPublicName):
         The distance of f_lambda from the target, in L2 of the stationary law.
     accuracy : float
         An estimate of the largest error in `predict`, from a coarser quadrature rule. For a
-        process it is the largest standard error that the held-out stretch leaves.
+        process or over three chains, it is the largest standard error that the sample leaves.
 
     Examples
     --------

@@ -27,7 +27,7 @@ MOST_NODES, MOST_WORK = (2**13, 2**14, 2**15), 1e10
 MOST_ROUGH_NODES = 1600
 # Below this share of the largest, an eigenvalue has few digits.
 SMALLEST = 1e-12
-# The relative uncertainty up to which a figure is given without a word: for chains, for a process.
+# The relative uncertainty up to which a figure is given without a word: on a grid, on a sample.
 TRUSTED, TRUSTED_IF_SAMPLED = 0.02, 0.25
 
 
@@ -52,9 +52,9 @@ class Spectrum(PickledByPublicName):
     ----------
     eigenvalues : ndarray
         The largest ones, falling. They stop below 1e-12 of the first, or before one that is
-        uncertain by over 2%; for a process, by over 25%.
+        uncertain by over 2%; for a process or over three chains, by over 25%.
     accuracy : ndarray
-        An estimate of the error of each, from a coarser rule or from half of the held-out stretch.
+        An estimate of the error of each, from a coarser rule or from half of the held-out points.
     trace : float
         The sum of all eigenvalues, which is the mean of K(x, x).
 
@@ -97,7 +97,8 @@ class Spectrum(PickledByPublicName):
         Raises
         ------
         ValueError
-            If lam is so small that the result would be uncertain by over 2%; for a process, 25%.
+            If lam is so small that the result would be uncertain by over 2%; for a process or
+            over three chains, 25%.
         """
         given = floats("lam", lam)
         for each in given.flat:
@@ -168,11 +169,11 @@ def spectrum_of(regression: Regression, kernel: Kernel) -> Spectrum:
     coarse = fine if is_whole else _eigen(space, coarse_rule, most // 2, finest_rule or coarse_rule)
 
     spectrum = Spectrum()
-    spectrum._trusted = TRUSTED_IF_SAMPLED if regression.process else TRUSTED
+    spectrum._trusted = TRUSTED_IF_SAMPLED if regression.is_sampled else TRUSTED
     n = min(len(fine.values), len(coarse.values))
     values = fine.values[:n]
     accuracy = np.abs(values - coarse.values[:n]) + 1e-15 * values[0]
-    if not (space.terms.bounded or regression.process):
+    if not (space.terms.bounded or regression.is_sampled):
         accuracy += values * _shares_beyond(space, fine_rule, fine.vectors[:n])
     is_known = (accuracy <= spectrum._trusted * values) & (values > SMALLEST * values[0])
     n = int(np.argmin(np.append(is_known, False)))
@@ -212,7 +213,7 @@ def _shares_beyond(space: Space, rule: Grid, vectors: Floats) -> Floats:
 
 def _rules(regression: Regression, space: Space) -> tuple[Grid, Grid, Grid | None]:
     """A rule, a coarser one to check it, and perhaps a much finer one to correct both."""
-    if regression.process:
+    if regression.is_sampled:
         cloud = regression.held_out.cloud
         return cloud, Cloud(cloud.points[: len(cloud.points) // 2]), None
 

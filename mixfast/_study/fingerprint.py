@@ -4,6 +4,7 @@ Options are compared as they are, and a user's functions by their values at fixe
 that a checkpoint lacks counts as None, so a new one must be None by default.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,8 @@ def fingerprint(regression: Regression, trainee: Trainee, replay: int) -> dict[s
 def _of_chains(regression: Regression) -> tuple[Floats, dict[str, Any]]:
     coordinates = regression.coordinates
     # Multiples of irrational numbers fill the cube, and never change with a library's version.
-    turns = np.sqrt([2, 3, 5])[: regression.dim]
+    primes = (n for n in itertools.count(2) if all(n % k for k in range(2, n)))
+    turns = np.sqrt(list(itertools.islice(primes, regression.dim)))
     levels = np.modf(np.arange(1.0, PROBES + 1)[:, None] * turns)[0]
     x = np.column_stack([c.quantile(u) for c, u in zip(coordinates, levels.T, strict=True)])
     tails = np.concatenate([_TAILS, 1 - _TAILS])
@@ -55,7 +57,7 @@ def _of_chains(regression: Regression) -> tuple[Floats, dict[str, Any]]:
 
 def _of_process(regression: Regression) -> tuple[Floats, dict[str, Any]]:
     assert regression.process is not None
-    held_out, path = regression.held_out, regression.process.probes(regression.starts[0])
+    held_out, path = regression.stretch, regression.process.probes(regression.starts[0])
     points = held_out.cloud.points
     x, extent = points[:: len(points) // PROBES], [held_out.low, held_out.high, points.std(axis=0)]
     return x, {"the process": np.concatenate([path, x, extent], axis=None)}

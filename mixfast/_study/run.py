@@ -183,7 +183,7 @@ class Run:
     def _check(self, block: Block) -> None:
         regression = self._inputs.regression
         if regression.process:
-            self._strays += regression.held_out.count_outside(block.x)
+            self._strays += regression.stretch.count_outside(block.x)
         try:
             self._trainee.check_points(block.x)
         except ValueError as error:

@@ -46,8 +46,8 @@ class ClaytonLaw(FamilyLaw):
         if self.theta > 0:
             return softplus(self.theta * _log_ratio(u, v) + log_one_minus_exp(b))
         r = np.exp(-a) * np.expm1(b)
-        total = np.maximum(np.exp(np.minimum(a, b)) + np.expm1(np.maximum(a, b)), 0)
-        return np.where(r > -0.5, np.log1p(r), np.log(total) - a)
+        total = np.minimum(np.exp(a), np.exp(b)) + np.maximum(np.expm1(a), np.expm1(b))
+        return np.where(r > -0.5, np.log1p(r), np.log(np.maximum(total, 0)) - a)
 
     def cdf(self, u: Prob, v: Prob) -> Floats:
         return u.p * np.exp(-self._excess(u, v) / self.theta)
