@@ -202,11 +202,13 @@ class Interrupting:
 
 def simulation(name, function, folder=None):
     chain, beta, finite = all_chains().values()
+    heavy = mf.CopulaChain(copulas.Frank(5), scipy.stats.t(3))
     chains, kernel, options = {
         "spectral": ([beta, finite], kernels.RBF(0.5), {"average": True}),
         "tree": (finite, kernels.Matern(0.2), {}),
         "budget": (chain, kernels.RBF(0.2), {"budget": 20, "lam": 0}),
         "mixture": (mf.CopulaChain(all_copulas()["Mixture"]), kernels.RBF(0.2), {}),
+        "direct": (heavy, kernels.RBF(0.1), {"theta": 0, "lam": 0.05}),
         "product": (mf.CopulaChain(all_copulas()["product"]), kernels.RBF(0.2), {}),
     }[name]
     problem = mf.Problem(chains, function, noise=0.2)
@@ -214,7 +216,7 @@ def simulation(name, function, folder=None):
     return mf.simulate(problem, learner, 8000, n_runs=2, rng=5, checkpoint=folder)
 
 
-SIMULATIONS = ("spectral", "tree", "budget", "mixture", "product")
+SIMULATIONS = ("spectral", "tree", "budget", "mixture", "product", "direct")
 
 
 def command(*arguments):

@@ -1,5 +1,7 @@
 """Dropping and projecting terms on the direct engine."""
 
+import pickle
+
 import numpy as np
 import pytest
 from oracle import Expansion, assert_close, sample, textbook
@@ -73,6 +75,17 @@ def test_enough_centres_give_nearly_the_exact_iterate(isa, drifting, average):
     exact = mf.KernelLearner(RBF(0.1), average=average)
     assert_close(learner.update(x, y), exact.update(x, y), 1e-4)
     assert_close(learner.predict(x), exact.predict(x), 1e-4)
+
+
+@pytest.mark.parametrize("budget", [30, 410])
+def test_a_pickled_budget_learner_goes_on_bit_for_bit(budget):
+    """The Gram matrix, which only a small budget keeps, is not stored."""
+    x, y = sample(900, 6)
+    learner = mf.KernelLearner(RBF(1), budget=budget)
+    learner.update(x[:600], y[:600])
+    again = pickle.loads(pickle.dumps(learner))
+    np.testing.assert_array_equal(again.update(x[600:], y[600:]), learner.update(x[600:], y[600:]))
+    assert 0 < distance(learner, textbook(RBF(1), x, y)) <= learner.discarded
 
 
 def test_few_distinct_inputs_are_merged_without_loss():

@@ -168,9 +168,7 @@ def test_bound_shows_both_bounds(command):
     assert "not guarantees" in out
     assert "2,000,000" in out
     document = json.loads(Path("b.json").read_text())
-    problem = mf.Problem(
-        mf.CopulaChain(copulas.Frank(5)), lambda x: np.sin(2 * np.pi * x), noise=0.3, bound=1
-    )
+    problem = mf.Problem(mf.CopulaChain(copulas.Frank(5)), mf.targets.sine, noise=0.3, bound=1)
     expected = mf.certify(problem, mf.KernelLearner(RBF(0.1), lam=0.1), document["t"])
     assert document["proven"]["total"] == expected.total.tolist()
     assert min(document["published"]["total"]) > 10 * expected.total[-1]

@@ -22,6 +22,11 @@ CASES = [
     *(("spectral", RBF(length), d) for length in (0.2, 1.0) for d in (2, 3)),
     ("spectral", RBF([0.02, 3.0]), 2),
     ("spectral", RBF([2.0, 0.1, 0.7]), 3),
+    *(("spectral", RBF(length), d) for length, d in [(0.5, 4), (1.0, 5), (2.0, 8), (300.0, 40)]),
+    ("spectral", RBF([0.2, 9.0, 1.0, 0.6]), 4),
+    ("spectral", 2 * RBF(1.0) + RBF(4.0) + Polynomial(2), 4),
+    *(("tiled", RBF(length), d) for length in (0.01, 0.3) for d in (1, 2)),
+    ("tiled", 3 * RBF([0.02, 3.0]), 2),
     ("spectral", Polynomial(4, 0.5), 1),
     ("spectral", Polynomial(3, 0), 6),
     ("spectral", 3 * RBF(0.1) + 0.2 * RBF(1) + Polynomial(2), 1),
@@ -34,7 +39,7 @@ CASES = [
     *((method, Linear(), d) for method in ("direct", "spectral") for d in (1, 5)),
 ]
 ONE_OF_EACH = [("direct", RBF(0.1)), ("spectral", RBF(0.1)), ("tree", Matern(0.1, 2.5))]
-ONE_OF_EACH.append(("spline", 12 * PeriodicSpline(1)))
+ONE_OF_EACH += [("spline", 12 * PeriodicSpline(1)), ("tiled", RBF(0.02))]
 
 
 def by_the_textbook(kernel, x, y, **options):
@@ -100,6 +105,7 @@ def test_inputs_far_from_the_origin(isa, method, kernel, origin):
         ("direct", RBF([1e-7, 1e-8]), 2),
         ("direct", Matern([1e-100, 1e-99], 1.5), 2),
         ("spectral", RBF(1e-6), 1),
+        *(("tiled", RBF(1e-7), d) for d in (1, 2)),
         *(("tree", Matern(1e-7, nu), 1) for nu in (0.5, 1.5, 2.5)),
     ],
     ids=str,
@@ -157,7 +163,7 @@ def test_late_step_sizes_follow_the_schedule(theta):
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-6, 1e-9, 1e-12])
 @pytest.mark.parametrize(
-    ("length", "dim"), [(0.005, 1), (0.1, 1), (0.5, 1), (10, 1), (0.1, 2), (1, 2), (0.4, 3)]
+    ("length", "dim"), [(0.005, 1), (0.1, 1), (0.5, 1), (10, 1), (0.1, 2), (1, 2), (0.4, 3), (1, 5)]
 )
 def test_the_spectral_deviation_follows_tol(tol, length, dim):
     x, y = sample(3000, dim)

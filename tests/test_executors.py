@@ -219,7 +219,7 @@ def test_sweep_writes_a_tidy_table_and_resumes(command):
     table = Path("study-results.csv").read_text()
     rows = list(csv.DictReader(table.splitlines()))
     expected = mf.simulate(
-        mf.Problem(CHAIN, lambda x: np.sin(2 * np.pi * x), noise=0.1),
+        mf.Problem(CHAIN, mf.targets.sine, noise=0.1),
         mf.KernelLearner(Matern(0.2), lam=0.1),
         3000,
         n_runs=2,

@@ -195,7 +195,10 @@ def test_a_failed_first_call_does_not_fix_the_dimension():
         (Matern(1), {"method": "spectral", "domain": (0, 1)}, "only RBF and polynomial"),
         (Matern([1, 2]), {"method": "tree"}, "one input dimension"),
         (Matern(1), {"method": "tree", "budget": 9}, "only to the direct engine"),
-        (RBF(1), {"method": "spectral", "domain": (0, [1] * 4)}, "at most 3 dimensions"),
+        (RBF(1), {"method": "spectral", "domain": (0, [1] * 65)}, "at most 64 dimensions"),
+        (RBF(1), {"method": "spectral", "domain": (0, [17] * 4)}, "at most 16 length scales"),
+        (RBF([1, 1, 1]), {"method": "tiled"}, "at most 2 dimensions"),
+        (RBF(1) + RBF(2), {"method": "tiled"}, "only a single RBF"),
         (RBF(1e-9), {"method": "spectral", "domain": (0, 1)}, "features, over its cap"),
         (RBF(1), {"initial": ([0, 1], [1])}, "2 centres"),
         (RBF(1), {"initial": ([0], [np.nan])}, "coefficients holds NaN"),
@@ -217,8 +220,11 @@ def test_bad_settings_name_their_cause(kernel, options, message):
         (Polynomial(2), 10, {"domain": (0, 1)}, "spectral"),
         (Matern(0.1), 1, {}, "tree"),
         (2 * Sobolev(), 1, {"domain": (0, 1)}, "tree"),
-        (RBF(0.1), 1, {}, "direct"),
-        (RBF(0.1), 4, {"domain": (0, 1)}, "direct"),
+        (RBF(0.1), 1, {}, "tiled"),
+        (RBF(1e-4), 2, {"domain": (0, 1)}, "tiled"),
+        (RBF(2), 8, {"domain": (0, 1)}, "spectral"),
+        (RBF(0.1), 3, {}, "direct"),
+        (RBF(0.5), 12, {"domain": (0, 1)}, "direct"),
         (RBF(0.001), 3, {"domain": (0, 1)}, "direct"),
         (Polynomial(9), 20, {"domain": (0, 1)}, "direct"),
         (Matern(0.1), 2, {}, "direct"),
@@ -235,15 +241,15 @@ def test_the_automatic_choice(kernel, dim, options, method):
 
 @pytest.mark.parametrize("one_at_a_time", [False, True])
 def test_a_long_run_that_only_lacks_a_domain_warns_once(one_at_a_time):
-    x, y = sample(49_999)
+    x, y = sample(49_999, 3)
     learner = mf.KernelLearner(RBF(0.1), lam=1, theta=0)
     learner.update(x, y)
-    with pytest.warns(RuntimeWarning, match="no domain") as caught:
-        learner.learn_one(0.5, 1.0) if one_at_a_time else learner.update(x, y)
+    with pytest.warns(RuntimeWarning, match="will take about .* no domain") as caught:
+        learner.learn_one(x[0], 1.0) if one_at_a_time else learner.update(x, y)
     assert [warning.filename for warning in caught] == [__file__]
     learner.update(x, y)
     for silent in ({"method": "direct"}, {"budget": 2}):
-        mf.KernelLearner(RBF(0.1), lam=1, theta=0, **silent).update(*sample(60_000))
+        mf.KernelLearner(RBF(0.1), lam=1, theta=0, **silent).update(*sample(60_000, 3))
 
 
 def test_a_spectral_run_that_remembers_too_long_warns():
@@ -257,7 +263,7 @@ def test_a_spectral_run_that_remembers_too_long_warns():
 
 def test_a_run_of_days_is_refused_with_an_estimate_and_a_way_out():
     zeros = np.zeros(30_000_000)
-    learner = mf.KernelLearner(RBF(0.1))
+    learner = mf.KernelLearner(RBF(0.1) + RBF(1))
     with pytest.raises(ValueError, match=r"about \d+ days .* Pass domain"):
         learner.update(zeros, zeros)
     assert learner.n_seen == 0
@@ -267,8 +273,9 @@ def test_the_limits_can_be_changed(monkeypatch):
     x, y = sample(20_000)
     monkeypatch.setattr(mf.limits, "direct_hours", 1e-5)
     with pytest.raises(ValueError, match=r"mixfast\.limits\.direct_hours"):
-        mf.KernelLearner(RBF(1)).update(x, y)
-    mf.KernelLearner(RBF(1), lam=1, theta=0).update(x, y)  # forgets, and so stays cheap
+        mf.KernelLearner(RBF(1), method="direct").update(x, y)
+    # It forgets, and so stays cheap.
+    mf.KernelLearner(RBF(1), method="direct", lam=1, theta=0).update(x, y)
     monkeypatch.setattr(mf.limits, "memory_bytes", 1e5)
     with pytest.raises(MemoryError, match=r"mixfast\.limits\.memory_bytes"):
         mf.KernelLearner(Matern(1)).update(x, y)

@@ -30,7 +30,9 @@ def test_the_sanitizers_get_their_own_build():
 @pytest.mark.parametrize(
     ("learner", "shape"),
     [
-        ("Matern(0.1)", (50_000, 1)),
+        ("Matern(0.1, 0.5)", (50_000, 1)),
+        ("Matern(2e-3)", (50_000, 1)),
+        ("RBF(1e-3), method='tiled'", (20, 2)),
         ("RBF(9), lam=0", (50, 3000)),
         ("RBF(9), budget=9999", (50, 3000)),
     ],
@@ -68,7 +70,7 @@ for request in [
     lambda: chain.sample(10**9),
     lambda: mf.FiniteChain([[1]]).sample(10**9),
     lambda: RBF(1)(np.zeros(30_000)),
-    lambda: mf.simulate(problem, mf.KernelLearner(Matern(0.1)), 10**8),
+    lambda: mf.simulate(problem, mf.KernelLearner(Matern(0.1, 0.5)), 10**8),
     lambda: mf.simulate(problem, mf.KernelLearner(RBF(0.1)), 10, n_runs=10**8),
 ]:
     try:

@@ -85,8 +85,8 @@ def test_the_commands_refuse_an_endless_run(no_runs, command):
 @pytest.mark.parametrize(
     ("kernel", "dim", "domain", "reason"),
     [
-        (RBF(0.1), 4, (0, 1), "only Matern.* Set a budget"),
-        (RBF(1e-4), 2, (0, 1), "over its cap.* narrower domain"),
+        (RBF(0.1) + Matern(1), 4, (0, 1), "only Matern.* Set a budget"),
+        (RBF(1e-3), 3, (0, 1), "over its cap.* narrower domain"),
         (Matern(0.1), 2, None, "one input dimension, not 2.* Set a budget"),
     ],
     ids=str,
@@ -106,7 +106,7 @@ def test_simulate_warns_of_the_direct_engine_before_it_runs(no_runs):
         pytest.warns(RuntimeWarning, match="square of the") as caught,
         pytest.raises(Started),
     ):
-        mf.simulate(problem, mf.KernelLearner(RBF(0.1), lam=0), 8e4)
+        mf.simulate(problem, mf.KernelLearner(RBF(0.1) + RBF(1), lam=0), 8e4)
     assert [warning.filename for warning in caught] == [__file__]
 
 

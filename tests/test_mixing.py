@@ -265,3 +265,18 @@ def test_envelope_is_a_checked_value():
     for D, r, kind in [(-1, 0.5, "phi"), (1, 1.5, "phi"), (1, np.nan, "phi"), (1, 0.5, "alpha")]:
         with pytest.raises(ValueError, match="must be"):
             mixing.Envelope(D, r, kind)
+
+
+@pytest.mark.parametrize("kind", ["beta", "phi"])
+@pytest.mark.parametrize(
+    "copula",
+    [
+        copulas.Frank(20),
+        copulas.Mixture([copulas.Frank(5), copulas.Clayton(2).rotate(90)], [0.5, 0.5]),
+    ],
+    ids=["Frank", "Mixture"],
+)
+def test_thin_factors_keep_the_relative_accuracy_of_single_lags(isa, copula, kind):
+    function, lags = getattr(mixing, kind), np.array([9, 20, 45])
+    together = function(copula, range(1, 46))[lags - 1]
+    np.testing.assert_allclose(together, function(copula, lags), rtol=1e-8)

@@ -79,7 +79,7 @@ def test_a_new_engine_is_chosen_and_saved(monkeypatch, tmp_path):
     first = learner.update(x[:200], y[:200])
     learner.save(tmp_path / "model")
     loaded = mf.load(tmp_path / "model")
-    assert (loaded.method, mf.KernelLearner(RBF(0.5)).method) == ("undropped", "direct")
+    assert (loaded.method, mf.KernelLearner(RBF(0.5)).method) == ("undropped", "tiled")
     found = np.append(first, loaded.update(x[200:], y[200:]))
     assert_close(found, textbook(RBF(0.5), x, y).predictions, 1e-12)
     with pytest.raises(ValueError, match="cannot serve: it takes four dimensions"):

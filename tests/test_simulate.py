@@ -27,14 +27,8 @@ PROBLEM = mf.Problem(CHAIN, sine, noise=0.3)
 @pytest.fixture
 def data(monkeypatch):
     """The blocks that simulate draws."""
-    seen, next_block = [], Source.next_block
-
-    def recorded(source):
-        block = next_block(source)
-        seen.append((block.x, block.y))
-        return block
-
-    monkeypatch.setattr(Source, "next_block", recorded)
+    seen, draw = [], Source.next_samples
+    monkeypatch.setattr(Source, "next_samples", lambda s: seen.append(draw(s)) or seen[-1])
     return lambda: [np.concatenate(part) for part in zip(*seen, strict=True)]
 
 
@@ -72,6 +66,34 @@ def test_errors_are_those_of_the_textbook_loop(data, kernel, dim, method, ran, a
         for errors, goal in [(result.error_rho, solution.predict), (result.error_total, sine)]:
             error = np.sqrt(np.mean((values - goal(grid)) ** 2))
             assert errors[0, column] == pytest.approx(error, rel=1e-3)
+
+
+def test_errors_with_many_chains_are_within_their_standard_errors(tmp_path):
+    """For independent inputs of mean 0 and a linear kernel, f_lambda is known."""
+    spreads, weights, lam = np.linspace(0.5, 1.5, 7), np.arange(1.0, 8), 0.5
+    chains = [mf.CopulaChain(mf.copulas.Frank(2), stats.norm(0, each)) for each in spreads]
+    problem = mf.Problem(chains, lambda x: x @ weights, noise=1)
+    learner = mf.KernelLearner(mf.kernels.Linear(), gamma=0.01, lam=lam)
+    result = mf.simulate(problem, learner, [300], rng=0, keep=True, checkpoint=tmp_path)
+    learnt, limit = result.learners[0].predict(np.eye(7)), weights / (1 + lam / spreads**2)
+    for name, gap in [
+        ("error_k", learnt - limit),
+        ("error_rho", spreads * (learnt - limit)),
+        ("error_total", spreads * (learnt - weights)),
+    ]:
+        found, spread = getattr(result, name)[0, 0], result.standard_errors[name][0, 0]
+        assert abs(found - np.linalg.norm(gap)) < 3 * spread < 0.03 * found
+    assert_allclose(problem.spectrum(learner.kernel).eigenvalues, spreads[::-1] ** 2, rtol=3e-3)
+    with pytest.raises(ValueError, match="1 to 64 chains, not 65"):
+        mf.Problem([CHAIN] * 65, sine)
+
+
+def test_five_chains_learn_on_the_spectral_engine(data):
+    result = mf.simulate(mf.Problem([CHAIN] * 5, sine), mf.KernelLearner(RBF(2), lam=0), [2000])
+    points = np.random.default_rng(0).random((4000, 5))
+    error = textbook(RBF(2), *data(), lam=0).predict(points) - sine(points)
+    assert result.method == "spectral"
+    assert result.error_total[0, 0] == pytest.approx(np.sqrt(np.mean(error**2)), rel=0.03)
 
 
 def test_the_data_follow_the_problem_across_blocks(data):
@@ -188,7 +210,7 @@ def used_learner():
         (PROBLEM, mf.KernelLearner(RBF(1), domain=(0, 0.9)), {}, "beyond the learner's domain"),
         (mf.Problem(NORMAL_CHAIN, sine), mf.KernelLearner(Polynomial(2)), {}, "so is the chain"),
         (PROBLEM, mf.KernelLearner(RBF(1), method="direct"), {"t": 1e9}, "days"),
-        (PROBLEM, mf.KernelLearner(Matern(1)), {"t": 1e13}, "GB"),
+        (PROBLEM, mf.KernelLearner(Matern(1, 0.5)), {"t": 1e13}, "GB"),
         (PROBLEM, mf.KernelLearner(RBF(1)), {"n_runs": 1e13}, "GB"),
         (PROBLEM, mf.KernelLearner(RBF(1)), {"t": 0}, "t must be at least 1"),
         (PROBLEM, mf.KernelLearner(RBF(1)), {"t": [10, 2.5]}, "whole number"),

@@ -23,13 +23,13 @@ LINE = mf.KernelLearner(Linear(), gamma=1e-3, lam=0)
 @pytest.fixture
 def samples_of(monkeypatch):
     """The x and y that one run draws."""
-    seen, next_block = [], Source.next_block
-    monkeypatch.setattr(Source, "next_block", lambda s: seen.append(next_block(s)) or seen[-1])
+    seen, draw = [], Source.next_samples
+    monkeypatch.setattr(Source, "next_samples", lambda s: seen.append(draw(s)) or seen[-1])
 
     def samples(problem, n, learner=LINE, **options):
         seen.clear()
         samples.result = mf.simulate(problem, learner, [n + 1], rng=0, n_threads=1, **options)
-        return np.concatenate([b.x for b in seen]), np.concatenate([b.y for b in seen])
+        return [np.concatenate(part) for part in zip(*seen, strict=True)]
 
     return samples
 
@@ -184,7 +184,7 @@ def test_a_run_that_leaves_the_guessed_domain_says_so():
 
     problem = mf.Problem(mf.Process(jumping, held_out=1024), np.sin)
     with pytest.raises(ValueError, match=r"after step 7,168 .* guessed from its held-out"):
-        mf.simulate(problem, mf.KernelLearner(RBF(1), lam=0), [9000])
+        mf.simulate(problem, mf.KernelLearner(RBF(1) + RBF(2), lam=0), [9000])
 
 
 def test_a_linear_learner_is_measured_without_doubt_under_heavy_tails():
@@ -215,9 +215,10 @@ def test_errors_on_a_process_are_within_their_standard_errors_of_the_true_ones()
 
 def test_a_process_gets_a_domain_only_where_that_is_faster():
     problem = mf.Problem.autoregression(np.sin, stats.t(3), held_out=2**15)
-    learners = {k: (problem, mf.KernelLearner(k, lam=0)) for k in (RBF(1), Matern(1))}
-    fast, tree = (r.learners[0] for r in mf.sweep(learners, [10], keep=True).values())
-    assert (fast.method, tree.domain) == ("spectral", None)
+    kernels = RBF(1) + RBF(2), RBF(1), Matern(1)
+    learners = {k: (problem, mf.KernelLearner(k, lam=0)) for k in kernels}
+    fast, tiled, tree = (r.learners[0] for r in mf.sweep(learners, [10], keep=True).values())
+    assert (fast.method, tiled.domain, tree.domain) == ("spectral", None, None)
     assert fast.domain[1][0] > stats.t(3).isf(1e-9)
 
 

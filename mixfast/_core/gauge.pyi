@@ -3,6 +3,7 @@ from typing_extensions import disjoint_base
 from mixfast._lib.checks import Floats
 
 def in_own_basis(rows: Floats) -> Floats: ...
+
 @disjoint_base
 class Gauge:
     def __init__(self, images: Floats, limit: Floats | None, tail: float) -> None: ...

@@ -16,7 +16,6 @@ from mixfast._lib.checks import Floats, real
 from mixfast._lib.limits import duration, require_memory, require_time
 from mixfast._lib.threads import Pool
 
-
 # Another engine takes over when a direct step costs this many of its own. Rewriting the terms then
 # adds a quarter to the time so far.
 OUTGROWN = 4
@@ -83,7 +82,9 @@ class Direct(TermEngine):
     def estimate(self, work: Workload, steps: Steps) -> str:
         """A sentence on the time that this work takes, and that ten times the steps so far would."""
         longer = Workload(9 * work.n_seen + 10 * work.n, work.n_seen, work.n_runs)
-        now, later = (duration(self._seconds(w, self._terms_kept(w, steps))) for w in (work, longer))
+        now, later = (
+            duration(self._seconds(w, self._terms_kept(w, steps))) for w in (work, longer)
+        )
         until = f"{longer.n_seen + longer.n:,} steps"
         if work.n < work.n_seen:
             return f"Going on to {until} will take about {later} of one core"

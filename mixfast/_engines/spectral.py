@@ -34,7 +34,7 @@ from mixfast._numerics.feature_maps import (
 )
 from mixfast._numerics.grid import Grid, along_axes
 
-# Features that one step touches, those of them that are not in a staircase, and those that are stored.
+# Features that one step touches, those of them outside a staircase, and those that are stored.
 MOST_ACTIVE, MOST_IN_PRODUCTS, MOST_STORED = 2**19, 2**16, 2**22
 _MOST_MATRIX_ENTRIES = 2**22
 

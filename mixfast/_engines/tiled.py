@@ -76,7 +76,9 @@ class Tiled(Engine):
         require(len(windows) == self.space.dim, "a window for each dimension")
         for given, own in zip(windows, self.windows, strict=True):
             fixed = "kind", "origin", "length", "amplitude", "nodes_per_cell", "dim", "degree"
-            require(all(getattr(given, k) == getattr(own, k) for k in fixed), "the kernel's windows")
+            require(
+                all(getattr(given, k) == getattr(own, k) for k in fixed), "the kernel's windows"
+            )
             require(type(given.size) is type(given.nodes_per_cell) is int, "whole numbers of nodes")
             count("a window's size", given.size, ALIGN, windows[-1].size)
             real("spacing", given.spacing, 0.1, 2)
@@ -90,8 +92,15 @@ class Tiled(Engine):
         area = self.windows[-1].size ** dim
         require_array(state["vectors"], "vectors", (self._channels, len(keys) * area))
         require_array(terms, "terms", (None, dim + self._channels))
-        for each, most in [(plots[:, :2], 2**50), (keys, MOST_KEY), (plots[plots[:, 2] != 0, :2], MOST_KEY)]:
-            require(((each >= -most) & (each <= most)).all() and not each[:, dim:].any(), "keys in range")
+        for each, most in [
+            (plots[:, :2], 2**50),
+            (keys, MOST_KEY),
+            (plots[plots[:, 2] != 0, :2], MOST_KEY),
+        ]:
+            require(
+                ((each >= -most) & (each <= most)).all() and not each[:, dim:].any(),
+                "keys in range",
+            )
             require(len(np.unique(each, axis=0)) == len(each), "no key twice")
         require(((plots[:, 2:] >= 0) & (plots[:, 2:] <= [1, 2**20])).all(), "flags and debts")
         require(plots[:, 2].sum() <= len(keys), "the tiles of each plot that has them")
@@ -107,7 +116,9 @@ class Tiled(Engine):
         return state | {
             "scale": 1.0,
             "vectors": self.store.combine(vectors[:1], vectors[-1:]),
-            "terms": np.column_stack([terms[:, :dim], self.store.combine(terms[:, dim], terms[:, -1])]),
+            "terms": np.column_stack(
+                [terms[:, :dim], self.store.combine(terms[:, dim], terms[:, -1])]
+            ),
         }
 
     def norm(self, pool: Pool) -> float:
@@ -116,7 +127,9 @@ class Tiled(Engine):
         centres, coefficients = state["terms"][:, :-1].copy(), state["terms"][:, -1]
         values = self.store.on_tiles(centres) + self.predict(centres, pool)
         unit = unit_of(state["vectors"], values)
-        square = np.square(state["vectors"] / unit).sum() + (coefficients / unit * (values / unit)).sum()
+        square = (
+            np.square(state["vectors"] / unit).sum() + (coefficients / unit * (values / unit)).sum()
+        )
         return unit * math.sqrt(max(square, 0))
 
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
@@ -147,6 +160,9 @@ class Tiled(Engine):
         def with_fitted_tiles() -> Sum | None:
             tiles = state["vectors"].reshape(len(keys), -1)
             fitted = from_tiles(self.windows, self.space.overlap(within), keys, tiles)
-            return fitted and (np.vstack([loose[:, :-1], fitted[0]]), np.append(loose[:, -1], fitted[1]))
+            return fitted and (
+                np.vstack([loose[:, :-1], fitted[0]]),
+                np.append(loose[:, -1], fitted[1]),
+            )
 
         return confirmed(self, [with_fitted_tiles])

@@ -44,7 +44,9 @@ class Tree(GrowingEngine):
     def _plan(self) -> CellPlan | None:
         """How dense terms are merged, if they are."""
         term = next(iter(self.space.terms))
-        if self._functions not in (["matern32"], ["matern52"]) or not (self.tol and term.vector_form):
+        if self._functions not in (["matern32"], ["matern52"]) or not (
+            self.tol and term.vector_form
+        ):
             return None
         error, order = kernel_error(min(self.tol, COARSEST_TOL)), ORDERS[self._functions[0]]
         return CellPlan.within(error, order, term.vector_form.rate, term.amplitude)
@@ -60,7 +62,10 @@ class Tree(GrowingEngine):
         if max(-first, last) > MOST_KEY:
             return math.inf
         # A merge holds the old blocks, the new ones and a tree of their terms at once.
-        each = 2 * plan.block_bytes(self._channels) + 4 * plan.least_terms * self.store.bytes_per_sample()
+        each = (
+            2 * plan.block_bytes(self._channels)
+            + 4 * plan.least_terms * self.store.bytes_per_sample()
+        )
         return (last - first + 1) * each
 
     def notice(self, steps: Steps) -> Notice:
@@ -87,7 +92,9 @@ class Tree(GrowingEngine):
         count("next_census", state.get("next_census", 1), 1)
         if state.get("blocks") is not None:
             require(self._plan, "no blocks for this kernel and tol")
-            _check_blocks(state["blocks"], self._channels, n_moments, self._plan.rate if self._plan else 0)
+            _check_blocks(
+                state["blocks"], self._channels, n_moments, self._plan.rate if self._plan else 0
+            )
 
 
 def _check_blocks(blocks: dict[str, Any], channels: int, order: int, rate: float) -> None:

@@ -102,7 +102,9 @@ class GridYardstick(Yardstick):
     def errors(self, trainee: Trainee, pool: Pool) -> Floats:
         ruler, function = self._ruler, trainee.function
         if self.shortcut and self.shortcut.serves(function):
-            return self.shortcut.gauge.errors(trainee.model.engine.store.coordinates()[None])[..., 0]
+            return self.shortcut.gauge.errors(trainee.model.engine.store.coordinates()[None])[
+                ..., 0
+            ]
         on_fine = function.values_on(ruler.fine, pool)
         on_coarse = function.values_on(ruler.coarse, pool) if ruler.coarse else None
         in_k = in_rho = Estimate(0.0)

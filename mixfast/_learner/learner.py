@@ -142,7 +142,9 @@ class KernelLearner(StoredLearner):
     def method(self) -> str:
         """The engine in use. Until the input dimension is known, the engine for one dimension."""
         options = self._options
-        return (self._model.lasting_engine if self._model else options.engine(options.dim or 1)).name
+        return (
+            self._model.lasting_engine if self._model else options.engine(options.dim or 1)
+        ).name
 
     @property
     def discarded(self) -> float:

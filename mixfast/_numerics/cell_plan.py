@@ -96,7 +96,9 @@ class CellPlan:
         is_dense = (held >= self.least_terms) & (np.abs(keys) <= MOST_KEY)
         return keys[is_dense], float(held[is_dense].sum())
 
-    def as_terms(self, key: float, shares: Floats, low: float, high: float) -> tuple[Floats, Floats]:
+    def as_terms(
+        self, key: float, shares: Floats, low: float, high: float
+    ) -> tuple[Floats, Floats]:
         """A block's centres and coefficients, given each cell's row of coefficients.
 
         A cell that `low` or `high` cuts gets new nodes between them, if its terms lay there.
@@ -107,7 +109,9 @@ class CellPlan:
         centres = middles[:, None] + half * self.nodes
         for cell in np.flatnonzero((centres[:, 0] < low) | (centres[:, -1] > high)):
             first, last = np.clip((np.array([low, high]) - middles[cell]) / half, -1, 1)
-            inside = np.clip(middles[cell] + half * np.interp(self.nodes, [-1, 1], [first, last]), low, high)
+            inside = np.clip(
+                middles[cell] + half * np.interp(self.nodes, [-1, 1], [first, last]), low, high
+            )
             weights = polynomial.polyval((inside - middles[cell]) / half, self.lagrange)
             moved = np.linalg.lstsq(weights, shares[cell], rcond=1e-9)[0]
             if np.abs(weights @ moved - shares[cell]).max() <= 1e-7 * np.abs(shares[cell]).max():

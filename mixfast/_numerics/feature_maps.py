@@ -85,14 +85,16 @@ class PolynomialFeatures(FeatureMap):
 
 @dataclasses.dataclass(frozen=True)
 class GaussianFeatures(FeatureMap):
-    """The features of an RBF kernel: a staircase, or a `Taylor` or `Window` factor for each axis."""
+    """An RBF kernel's features: a staircase, or a `Taylor` or `Window` factor for each axis."""
 
     length_scale: tuple[float, ...]
 
     def features(self, amplitude: float, box: Box, tol: float, grouped: bool) -> Features | None:
         dim, error, staircase = len(box.low), kernel_error(tol), None
         if 1 < dim <= MOST_DIMENSIONS:
-            staircase = staircase_on(list(zip(*box, self.lengths(dim), strict=True)), amplitude, error)
+            staircase = staircase_on(
+                list(zip(*box, self.lengths(dim), strict=True)), amplitude, error
+            )
         if dim > MOST_FACTORS:
             return staircase
         # A staircase is the cheaper for short sides, and then the product need not be worked out.

@@ -94,7 +94,9 @@ class Staircase:
         def products(first: int, stop: int) -> _Products:
             if stop == first + 1:
                 own = np.arange(self.axes[first].n_stored)
-                return _Products(np.array(self.axes[first].levels), starts[first] + own, own[:, None])
+                return _Products(
+                    np.array(self.axes[first].levels), starts[first] + own, own[:, None]
+                )
             a, b = products(first, (first + stop) // 2), products((first + stop) // 2, stop)
             widths = np.searchsorted(b.levels, self.top - a.levels, side="right")
             i, j = np.repeat(np.arange(len(widths)), widths), _counting_up(widths)
@@ -106,7 +108,9 @@ class Staircase:
 
         left, right = products(0, self.n_left), products(self.n_left, len(self.axes))
         # Products of the zero row fill the last panel. A lone axis is padded already.
-        pairs.append(np.zeros((-len(right.rows) % PANEL * (right.factors.shape[1] > 1), 2), np.intp))
+        pairs.append(
+            np.zeros((-len(right.rows) % PANEL * (right.factors.shape[1] > 1), 2), np.intp)
+        )
         table = np.vstack(pairs).astype(np.int32)
         return Layout(table, int(starts[-1]) + len(table), left, right)
 

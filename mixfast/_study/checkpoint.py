@@ -109,6 +109,9 @@ class Store:
         with _archive.reading(path) as stored:
             require(stored["kind"] == "checkpoint", "the settings of a checkpoint")
             self._first = Extent(stored["settings"]["t"], stored["settings"]["n_runs"])
+            if stored["version"] == 1 and stored["settings"]["the engine"] == "direct":
+                # A faster engine may serve now. A stored run still goes on with its own.
+                settings = settings | {"the engine": "direct"}
             changed = difference(stored["settings"], settings) or extent.short_of(self._first)
             self.entropy = [count("entropy", each, 0, 2**63) for each in stored["entropy"]]
             self.seed, self._token = stored["seed"], stored["token"]

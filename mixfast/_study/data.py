@@ -126,7 +126,7 @@ def block_size(position: int) -> int:
 
 
 def keep_blocks_mapped() -> None:
-    """glibc gives freed blocks back to the system, page by page, until it has freed a larger one."""
+    """glibc returns freed blocks to the system, page by page, until it has freed a larger one."""
     np.empty(16 * LAST_BLOCK)
 
 
