@@ -33,6 +33,7 @@ def jumpy_data(n, dim=1, seed=0):
 def sweep():
     """The spectral engine's worst deviation from the direct one, over max|y|."""
     lengths = {1: [0.005, 0.02, 0.1, 0.5, 2, 10], 2: [0.005, 0.05, 0.2, 10], 3: [0.03, 0.3, 10]}
+    lengths |= {5: [1, 10], 8: [2, 10]}
     tols = [1e-3, 1e-6, 1e-9, 1e-12]
     print("d", *tols, sep="\t")
     for dim, scales in lengths.items():

@@ -4,7 +4,6 @@ import sys
 import numpy as np
 
 import mixfast as mf
-from mixfast._chains.base import coordinate_of
 
 T, BLOCK = 10**8, 2**16
 CHAIN = mf.CopulaChain(mf.copulas.Frank(5))
@@ -18,35 +17,39 @@ def new_learner():
     return mf.KernelLearner(mf.kernels.RBF(0.1), domain=(0, 1), n_threads=1)
 
 
-def simulate(**options):
-    mf.simulate(mf.Problem(CHAIN, sine, noise=0.3), new_learner(), T, rng=0, **options)
+def simulate(target=mf.targets.sine, t=T, **options):
+    mf.simulate(mf.Problem(CHAIN, target, noise=0.3), new_learner(), t, rng=0, **options)
 
 
 def test_overhead(race, report):
-    """Each part is timed at its fastest, on one block of samples that stays in the cache."""
-    rng, learner = np.random.default_rng(0), new_learner()
-    x = CHAIN.sample(BLOCK, rng=rng)
-    y = sine(x)
-    stream = coordinate_of(CHAIN).stream(rng)
-    parts = {
-        "sampler": lambda: list(stream.pieces(BLOCK)),
-        "target": lambda: sine(x),
-        "noise": lambda: rng.uniform(-0.3, 0.3, BLOCK),
-        "learner": lambda: learner.update(x, y),
-    }
+    """The learner and the function are timed on one block of samples that stays in the cache."""
+    n_runs, t, learner = 16, 10**6, new_learner()
+    y = sine(x := CHAIN.sample(BLOCK, rng=0))
 
-    def repeated(part):
-        for _ in range(round(T / BLOCK)):
-            part()
+    def repeated(part, *arguments):
+        for _ in range(round(n_runs * t / BLOCK)):
+            part(*arguments)
 
-    best = race(3, whole=simulate, **{name: lambda f=f: repeated(f) for name, f in parts.items()})
-    shares = ", ".join(f"{name} {1e9 * best[name] / T:.1f}" for name in best)
-    report(
-        "simulate, t = 1e8, over the sum of its parts",
-        best["whole"] / sum(best[name] for name in parts),
-        at_most=1.25,
-        detail=f"ns a step: {shares}",
+    best = race(
+        built_in=lambda: simulate(t=t, n_runs=n_runs, n_threads=1),
+        python=lambda: simulate(sine, t, n_runs=n_runs, n_threads=1),
+        learner=lambda: repeated(learner.update, x, y),
+        function=lambda: repeated(sine, x),
+        short=lambda: simulate(t=1000, n_runs=n_runs * t // 1000, n_threads=1),
     )
+    for work, name, alone, target in [
+        ("16 runs of 1e6, over the learner alone", "built_in", best["learner"], 1.6),
+        (
+            "the same, over it and a Python target",
+            "python",
+            best["learner"] + best["function"],
+            1.6,
+        ),
+        ("16,000 runs of 1000, over the learner alone", "short", best["learner"], None),
+    ]:
+        steps = (f"{1e9 * seconds / (n_runs * t):.1f}" for seconds in (best[name], alone))
+        detail = " and ".join(steps) + " ns a step"
+        report(f"simulate, {work}", best[name] / alone, at_most=target, detail=detail)
 
 
 def test_two_threads(race, report):

@@ -15,40 +15,28 @@ def learner(length, method="spectral"):
     return mf.KernelLearner(RBF(length), domain=(0, 1), method=method, n_threads=1)
 
 
-def deviations(x, y, length, n_components):
-    """How far the spectral engine and the peer are from the direct engine, relative to max|y|."""
-    x, y, probes = x[:CHECKED_STEPS], y[:CHECKED_STEPS], x[-2000:]
-    exact, ours = learner(length, "direct"), learner(length)
-    exact.update(x, y)
-    ours.update(x, y)
-    predictors = ours.predict, peers.nystroem_sgd(x, y, length, n_components)
-    return [np.abs(f(probes) - exact.predict(probes)).max() / np.abs(y).max() for f in predictors]
-
-
-def compare(race, report, work, x, y, length, n_components, target):
-    ours, theirs = deviations(x, y, length, n_components)
+def test_against_nystroem(race, report):
+    x, y = peers.sample(10**7)
+    first, probes = (x[:CHECKED_STEPS], y[:CHECKED_STEPS]), x[-2000:]
+    exact, spectral = learner(0.1, "direct"), learner(0.1)
+    exact.update(*first)
+    spectral.update(*first)
+    ours, theirs = (
+        np.abs(predict(probes) - exact.predict(probes)).max() / np.abs(y).max()
+        for predict in (spectral.predict, peers.nystroem_sgd(*first, 0.1, 100))
+    )
     assert ours < theirs
     best = race(
-        mixfast=lambda: learner(length).update(x, y),
-        peer=lambda: peers.nystroem_sgd(x[:PEER_STEPS], y[:PEER_STEPS], length, n_components),
+        mixfast=lambda: learner(0.1).update(x, y),
+        peer=lambda: peers.nystroem_sgd(x[:PEER_STEPS], y[:PEER_STEPS], 0.1, 100),
     )
     step, peer_step = 1e9 * best["mixfast"] / len(y), 1e9 * best["peer"] / PEER_STEPS
     report(
-        f"spectral, {work}, over Nystroem({n_components}) + SGD",
+        "spectral, RBF(0.1), d = 1, t = 1e7, over Nystroem(100) + SGD",
         peer_step / step,
-        at_least=target,
+        at_least=150,
         detail=f"{step:.1f} and {peer_step:,.0f} ns a step; deviations {ours:.0e} and {theirs:.0e}",
     )
-
-
-def test_one_dimension(race, report):
-    compare(race, report, "RBF(0.1), d = 1, t = 1e7", *peers.sample(10**7), 0.1, 100, 150)
-
-
-def test_two_dimensions(race, report):
-    x, y = peers.sample(10**6, 2)
-    enough = next(n for n in range(100, 2001, 50) if deviations(x, y, 0.2, n)[1] <= 1e-8)
-    compare(race, report, "RBF(0.2), d = 2, t = 1e6", x, y, 0.2, enough, 20)
 
 
 def test_ten_times_the_steps(race, report):

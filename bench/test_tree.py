@@ -55,11 +55,22 @@ def test_awkward_inputs(race, report):
     )
 
 
-def test_memory(benchmark, report):
-    x, y = peers.sample(10**6)
-    x.sort(axis=0)  # leaves every leaf half empty, which is the worst case
+def peak_memory(nu, x, y, n_calls):
+    learner = mf.KernelLearner(Matern(0.1, nu), n_threads=1)
     tracemalloc.start()
-    benchmark.pedantic(learn, (x, y))
+    for call in range(n_calls):
+        learner.update(x * (1 - call / 1e3), y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    report("tree, t = 1e6, peak memory a sample", peak / len(y), at_most=100, unit=" B")
+    return peak
+
+
+def test_memory(benchmark, report):
+    x, y = peers.sample(10**6)
+    for nu in (1.5, 2.5):
+        short, long = (peak_memory(nu, x, y, n_calls) for n_calls in (1, 10))
+        work = f"tree, Matern {nu}, peak memory at t = 1e7 over 1e6"
+        report(work, long / short, at_most=1.1, detail=f"{long / 1e6:.0f} MB, with 16 of samples")
+    x.sort(axis=0)  # leaves every leaf half empty, which is the worst case
+    peak = benchmark.pedantic(peak_memory, (0.5, x, y, 1))
+    report("tree, Matern 0.5, t = 1e6, peak memory a sample", peak / len(y), at_most=100, unit=" B")

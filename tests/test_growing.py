@@ -89,7 +89,7 @@ def test_merged_terms_take_no_more_memory_as_time_passes():
 @pytest.mark.parametrize("average", [False, True, 700])
 @pytest.mark.parametrize(("dim", "domain"), [(4, (0, 1)), (2, None)])
 def test_a_short_run_stays_on_terms_and_a_long_one_moves_on(dim, domain, average):
-    x, y = sample(3000, dim)
+    x, y = sample(3300, dim)
     expected = textbook(RBF(3), x, y, average=average).predictions
     learner = mf.KernelLearner(RBF(3), domain=domain, average=average)
     found = list(learner.update(x[:50], y[:50]))

@@ -35,7 +35,7 @@ def add_problem_flags(parser: argparse.ArgumentParser) -> None:
         metavar="SPEC",
         help=f"the copula of consecutive inputs, like {DEFAULT_COPULA} (the default), "
         "clayton(2).rotate(90) or 0.3*gumbel(2)+0.7*independence; "
-        "repeat it for up to three input coordinates",
+        "repeat it for up to 64 input coordinates",
     )
     add(
         "--marginal",

@@ -108,10 +108,8 @@ class Nodes(Mesh):
 
     def _largest(self, rows: Floats, missing: float) -> float:
         # From starts further out, mass leaves the mesh. The two limit states replace them.
-        places, smooth = (
-            np.linspace(*self._searched, 200),
-            variation.SmoothRows(rows[1:-1], missing),
-        )
+        (low, high), smooth = self._searched, variation.SmoothRows(rows[1:-1], missing)
+        places = np.linspace(low, high, 200)
         found = smooth.distances(places)
         padded = np.concatenate([[0], found, [0]])
         peaks = np.flatnonzero((found >= padded[:-2]) & (found >= padded[2:]))

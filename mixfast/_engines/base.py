@@ -77,7 +77,7 @@ class Expansion:
     grid: Grid
     coefficients: Floats
     values: Floats
-    # Its weights on each basis that has asked. A resumed run may have an older basis than a new one.
+    # Its weights on each basis that has asked: a resumed run may have an older one.
     coordinates: list[tuple[Any, Floats]] = dataclasses.field(default_factory=list)
 
 

@@ -80,7 +80,7 @@ class Direct(TermEngine):
         require_memory(n_bytes, str(work), way_out)
 
     def estimate(self, work: Workload, steps: Steps) -> str:
-        """A sentence on the time that this work takes, and that ten times the steps so far would."""
+        """A sentence on the time for this work, and for ten times the steps."""
         longer = Workload(9 * work.n_seen + 10 * work.n, work.n_seen, work.n_runs)
         now, later = (
             duration(self._seconds(w, self._terms_kept(w, steps))) for w in (work, longer)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +24,8 @@ from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.basis import Basis, Features
-from mixfast._numerics.eigenaxis import MOST_REACH
+from mixfast._numerics.eigenaxis import MOST_REACH, EigenAxis
+from mixfast._numerics.factors import AxisFactor
 from mixfast._numerics.feature_maps import (
     MOST_DIMENSIONS,
     MOST_FACTORS,
@@ -190,12 +192,16 @@ class Spectral(Engine):
         if len(grid.axes) < 2 or not all(product.axes for product in products):
             return False
         return all(
-            max(math.prod(f.n_stored for f in product.axes), factor.n_stored * len(axis.nodes))
+            max(math.prod(f.n_stored for f in _axes(product)), factor.n_stored * len(axis.nodes))
             <= _MOST_MATRIX_ENTRIES
             for product in products
-            for factor, axis in zip(product.axes, grid.axes, strict=True)
+            for factor, axis in zip(_axes(product), grid.axes, strict=True)
         )
 
 
+def _axes(product: Features) -> Sequence[AxisFactor | EigenAxis]:
+    return product.axes
+
+
 def _matrices(product: Features, grid: Grid) -> list[Floats]:
-    return [f.matrix(axis.nodes) for f, axis in zip(product.axes, grid.axes, strict=True)]
+    return [f.matrix(axis.nodes) for f, axis in zip(_axes(product), grid.axes, strict=True)]

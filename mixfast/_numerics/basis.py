@@ -46,9 +46,9 @@ class Product:
         return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
 
     @property
-    def axes(self) -> list[AxisFactor]:
+    def axes(self) -> tuple[AxisFactor, ...]:
         """The factor of each axis, or none if the features are not a product over the axes."""
-        return [factor for factor in self.factors if isinstance(factor, AxisFactor)]
+        return tuple(factor for factor in self.factors if isinstance(factor, AxisFactor))
 
     @cached_property
     def n_active(self) -> int:

@@ -167,7 +167,7 @@ def _running(each: Sequence[Floats], top: int) -> list[Floats]:
     return totals[1:]
 
 
-def _by_level(each: Sequence[Floats], top: int) -> Floats:
+def _by_level(each: Sequence[NDArray[Any]], top: int) -> Floats:
     return _running(each, top)[-1]
 
 

@@ -98,7 +98,8 @@ INLINE void meet_cell(shape is, const mf_cells *cells, const mf_site *site, doub
             EACH at_nodes[g] = at_nodes[g] * u + load(cells->lagrange[k] + g * LANES);
     } else {
         for (int k = cells->degree; k >= 0; k--)
-            EACH at_nodes[g] = at_nodes[g] * vabs(load(cells->nodes + g * LANES) - u) + cells->series[k];
+            EACH at_nodes[g] =
+                at_nodes[g] * vabs(load(cells->nodes + g * LANES) - u) + cells->series[k];
     }
     UNROLL for (int c = 0; c < is.channels; c++) {
         double *row = record + 1 + c * MF_NODES;
@@ -117,7 +118,7 @@ INLINE void meet_all(shape is, const mf_cells *cells, const mf_site *site, doubl
     const ptrdiff_t n_cells = (ptrdiff_t)1 << depth, cell = site->cell;
     const double span = cells->span, per_cell = span / n_cells, place = site->place;
     const double to_edge[] = {span - place * per_cell, place * per_cell}, *factors = site->factors;
-    /* A point reads what the blocks around send, and one that is in no block writes what they get. */
+    /* A point reads what the blocks around send. One in no block writes what they get. */
     for (int left = 0; left < 2 && (is.job == READ || !site->inside); left++) {
         const ptrdiff_t record = is.job == READ ? !left : 2 * n_cells + left;
         for (ptrdiff_t b = site->block + (left ? -1 : site->inside); b >= 0 && b < cells->n_blocks;

@@ -1,4 +1,4 @@
-/* A Matern kernel on the blocks of a line where terms are dense. See src/mixfast/_core/cells.pyx. */
+/* A Matern kernel on a line's blocks of dense terms. See src/mixfast/_core/cells.pyx. */
 #ifndef MF_CELL_SUMS_H
 #define MF_CELL_SUMS_H
 
@@ -12,7 +12,7 @@
 
 /* A record is its epoch, and then the numbers of each channel.
  *
- * A block of n cells has 2 n + 2 records of moments. Record c, for 2 <= c < 2 n, is a binary heap's:
+ * A block of n cells has 2 n + 2 records of moments. Record c, for 2 <= c < 2 n, is a heap's:
  * what the terms under c send across the middle of c's parent. Records 0 and 1 are what the whole
  * block sends rightward and leftward. The last two are what it gets, from the left and from the
  * right, of the terms that are in no block. Every decay is counted from the block's left edge. */

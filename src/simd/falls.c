@@ -53,7 +53,8 @@ static double falls(const double *row, ptrdiff_t n, double missing, const double
             const vec fall = load(row + j + g * LANES) - load(row + j + g * LANES + 1);
             sums[g] += keep((mask)(fall > 0), fall);
         }
-    double total = sum_lanes(sums[0] + sums[1]) + positive(-row[0]) + positive(row[n - 1] + missing);
+    double total = sum_lanes(sums[0] + sums[1]);
+    total += positive(-row[0]) + positive(row[n - 1] + missing);
     for (; j + 1 < n; j++) total += row[j] > row[j + 1] ? row[j] - row[j + 1] : 0;
 
     /* Turns that are only rounding noise are many, and not worth refining. */

@@ -121,7 +121,8 @@ static void project(const mf_centres *centres, ptrdiff_t term, const double *row
         const double inverse = 1 / sqrt(spare.at[pivot]), along = overlap.at[pivot] * inverse;
         vec column[VECTORS];
         fill_column(centres, nearest, pivot, column);
-        for (int m = 0; m < size; m++) EACH column[g] -= columns[m].at[pivot] * columns[m].vectors[g];
+        for (int m = 0; m < size; m++)
+            EACH column[g] -= columns[m].at[pivot] * columns[m].vectors[g];
         EACH {
             const vec entry = columns[size].vectors[g] = column[g] * inverse;
             overlap.vectors[g] -= along * entry;

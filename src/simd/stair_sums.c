@@ -128,7 +128,8 @@ static void add_group(const mf_staircase *t, double *w, const double *table,
         for (int s = 0; s < MF_GROUP; s += LANES) {
             vec shares[LANES][WIDE];
             EACH_LANE EACH_VECTOR
-                shares[l][v] = amounts[s + l] * strided(right + v * LANES * MF_GROUP + s + l, MF_GROUP);
+                shares[l][v] =
+                    amounts[s + l] * strided(right + v * LANES * MF_GROUP + s + l, MF_GROUP);
             _Pragma("GCC unroll 2") for (ptrdiff_t i = 0; i < height; i++) {
                 vec row[WIDE];
                 EACH_VECTOR row[v] = load(w + i * MF_PANEL + v * LANES);
@@ -215,7 +216,8 @@ INLINE void sweep_group(int job, int width, const mf_stairs *stairs, double *wei
     UNROLL for (int s = 0; s < width; s++) {
         if (s >= n) break;
         if (job == ADD) amounts[0][s] = y[at + s];
-        for (int c = 0; c < channels && job == EVALUATE; c++) sums[2 * (at + s) + c] += values[c][s];
+        for (int c = 0; c < channels && job == EVALUATE; c++)
+            sums[2 * (at + s) + c] += values[c][s];
         if (job != LEARN) continue;
         UNROLL for (int j = 0; j < s; j++) values[0][s] += links[j][s] * amounts[0][j];
         sums[2 * (at + s)] = values[0][s];

@@ -112,7 +112,8 @@ INLINE void sweep_sized(int job, int n_vectors, const batch *b) {
         const mf_spot *spot = b->spots + i;
         double leading[MF_WIDEST_WINDOW], amount = 0;
         vec last[MOST_VECTORS];
-        if (job == EVALUATE && !(spot->tiles[0] | spot->tiles[1] | spot->tiles[2] | spot->tiles[3])) {
+        if (job == EVALUATE &&
+            !(spot->tiles[0] | spot->tiles[1] | spot->tiles[2] | spot->tiles[3])) {
             b->sums[2 * i] = b->sums[2 * i + 1] = 0;
             continue;
         }
@@ -126,7 +127,8 @@ INLINE void sweep_sized(int job, int n_vectors, const batch *b) {
         for (int c = 0; c < tiling->channels; c++) {
             double *weights = b->weights + c * tiling->size;
             if (job != ADD)
-                b->sums[2 * i + c] = pass(EVALUATE, n_vectors, tiling, weights, spot, leading, last, 0);
+                b->sums[2 * i + c] =
+                    pass(EVALUATE, n_vectors, tiling, weights, spot, leading, last, 0);
             if (job == ADD) amount = b->y[2 * i + c];
             if (job == LEARN)
                 amount = c ? MF_MEAN_AMOUNT(*b->steps, i, amount)

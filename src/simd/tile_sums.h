@@ -30,7 +30,8 @@ typedef struct {
 typedef struct {
     void (*learn)(const mf_tiling *, double *weights, const mf_spot *, const double *x,
                   const double *y, const mf_steps *, ptrdiff_t n, double *sums);
-    void (*evaluate)(const mf_tiling *, double *weights, const mf_spot *, ptrdiff_t n, double *sums);
+    void (*evaluate)(const mf_tiling *, double *weights, const mf_spot *, ptrdiff_t n,
+                     double *sums);
     /* Add amounts[2 i + c] times sample i's features to channel c. */
     void (*add)(const mf_tiling *, double *weights, const mf_spot *, const double *amounts,
                 ptrdiff_t n);

@@ -81,7 +81,8 @@ cdef class Gauge:
                 row = &self.images[j, 0]
                 a, b, c, d = weights[t, j], weights[t, j + 1], weights[t, j + 2], weights[t, j + 3]
                 for i in range(j + 4):
-                    image[i] += (a * row[i] + b * row[n + i]) + (c * row[2 * n + i] + d * row[3 * n + i])
+                    image[i] += ((a * row[i] + b * row[n + i])
+                                 + (c * row[2 * n + i] + d * row[3 * n + i]))
             for j in range(self.limit is None, 2):
                 for i in range(n):
                     gap[i] = image[i] - self.images[size + j, i]

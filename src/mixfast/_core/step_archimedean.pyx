@@ -109,7 +109,8 @@ cdef class Frank(Step):
             else:
                 for i in range(start, stop):
                     p = out[i]
-                    above, below = top * p * (below + above), (1 + (1 - p) * top) * below + p * above
+                    above, below = (top * p * (below + above),
+                                    (1 + (1 - p) * top) * below + p * above)
                     out[i] = above / below
             w, start = out[stop - 1], stop
         mf_elementary(active_isa()).log1p(out, n, 1, 1 / self.size)

@@ -120,7 +120,8 @@ cdef class TiledStore(Store):
         return 0
 
     cdef int grow(self, Py_ssize_t more_tiles, Py_ssize_t more_terms) except -1:
-        n_weights, n_places = (self.n_tiles + more_tiles) * self.area, self.n_places + more_terms + 4
+        n_weights = (self.n_tiles + more_tiles) * self.area
+        n_places = self.n_places + more_terms + 4
         # Growing holds an array and its larger copy at once.
         require_memory(
             20.0 * (self.channels * n_weights + 4 * n_places + 8 * self.plots.n),
@@ -180,10 +181,11 @@ cdef class TiledStore(Store):
     cdef void complete(self, Place* place) noexcept nogil:
         """Find the plots and tiles around a sample that is not plain."""
         cdef Py_ssize_t k, middle = self.n_around // 2
+        cdef int32_t* tiles = place.spot.tiles
         self.look_around(place.key, place.around)
         for k in range(self.n_corners):
-            place.spot.tiles[k] = place.around[middle + k % 2 + 3 * (k // 2)].tiles[0]
-        if not (place.spot.tiles[0] | place.spot.tiles[1] | place.spot.tiles[2] | place.spot.tiles[3]):
+            tiles[k] = place.around[middle + k % 2 + 3 * (k // 2)].tiles[0]
+        if not (tiles[0] | tiles[1] | tiles[2] | tiles[3]):
             place.spot.offset[0] = place.spot.offset[1] = 0  # It may be beyond the last cell.
 
     cdef Py_ssize_t sum_loose(self, const double* x, const Place* place,
@@ -248,7 +250,8 @@ cdef class TiledStore(Store):
         cdef Py_ssize_t size, most, i = 0
         while i < n:
             size, most = 0, min(n - i, MF_BATCH)
-            while size < most and self.find_plain(x + (i + size) * self.dim, place.key, spots + size):
+            while size < most and self.find_plain(x + (i + size) * self.dim, place.key,
+                                                  spots + size):
                 size += 1
             if size:
                 rest = mf_steps(steps.scale + i, steps.weight + i, steps.gain + i)
