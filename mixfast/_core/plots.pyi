@@ -1,4 +1,5 @@
 from typing_extensions import disjoint_base
 
 @disjoint_base
-class Plots: ...
+class Plots:
+    def __init__(self, /, *args: object, **kwargs: object) -> None: ...

@@ -1,4 +1,5 @@
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 from numpy.random cimport bitgen_t
 
 
@@ -24,9 +25,16 @@ cdef inline bint is_inline(const bitgen_t* rng) noexcept nogil:
     return rng.next_raw == NULL
 
 
-cdef inline double uniform(bitgen_t* rng) noexcept nogil:
+cdef inline double uniform_from(uint64_t draw) noexcept nogil:
     """Strictly inside (0, 1), with an exact complement."""
-    return (<int64_t> (rng.next_uint64(rng.state) >> 12) + 0.5) * 2.0 ** -52
+    cdef uint64_t bits = draw >> 12 | <uint64_t> 0x3FF << 52
+    cdef double from_one_to_two
+    memcpy(&from_one_to_two, &bits, sizeof(bits))
+    return from_one_to_two - (1 - 2.0 ** -53)
+
+
+cdef inline double uniform(bitgen_t* rng) noexcept nogil:
+    return uniform_from(rng.next_uint64(rng.state))
 
 
 cdef inline void fill_uniform(bitgen_t* rng, double* out, Py_ssize_t n) noexcept nogil:

@@ -3,7 +3,14 @@
 from libc.math cimport exp, expm1, fabs, log, log1p
 from numpy.random cimport bitgen_t
 
-from mixfast._core.draws cimport fill_uniform, uniform
+from mixfast._core.draws cimport (
+    fill_uniform,
+    is_inline,
+    mf_pcg,
+    mf_pcg_next,
+    uniform,
+    uniform_from,
+)
 from mixfast._core.isa cimport active_isa
 from mixfast._core.step cimport (
     STRIDE,
@@ -98,21 +105,30 @@ cdef class Frank(Step):
         cdef Py_ssize_t i, stop, start = 0
         # Each step multiplies the fraction's parts by less than 2 exp(size).
         cdef Py_ssize_t stretch = <Py_ssize_t> ((680 - self.size) / (1 + self.size))
-        fill_uniform(rng, out, n)
+        # The recursion leaves the integer units idle, so drawing within it costs next to nothing.
+        cdef bint draws_here = is_inline(rng)
+        cdef mf_pcg pcg
+        if draws_here:
+            pcg = (<mf_pcg*> rng.state)[0]
+        else:
+            fill_uniform(rng, out, n)
         while start < n:
             above, below = w, 1
             stop = min(start + stretch, n)
             if self.negative:
                 for i in range(start, stop):
-                    above, below = top * out[i] * below, below + (1 - out[i]) * above
+                    p = uniform_from(mf_pcg_next(&pcg)) if draws_here else out[i]
+                    above, below = top * p * below, below + (1 - p) * above
                     out[i] = above / below
             else:
                 for i in range(start, stop):
-                    p = out[i]
+                    p = uniform_from(mf_pcg_next(&pcg)) if draws_here else out[i]
                     above, below = (top * p * (below + above),
                                     (1 + (1 - p) * top) * below + p * above)
                     out[i] = above / below
             w, start = out[stop - 1], stop
+        if draws_here:
+            (<mf_pcg*> rng.state)[0] = pcg
         mf_elementary(active_isa()).log1p(out, n, 1, 1 / self.size)
         state[0] = inside(of(min(out[n - 1], 1.0)))
         return 0
