@@ -13,10 +13,10 @@ static int within(const double *x, ptrdiff_t n, double low, double high) {
     return all;
 }
 
-static void series(const double *restrict coefficients, double first, double spacing, ptrdiff_t n,
+static void series(const double *restrict coefficients, double spacing, ptrdiff_t n,
                    double *restrict out) {
     static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
-    vec index = first + load(lanes);
+    vec index = load(lanes);
     for (ptrdiff_t i = 0; i < n; i += LANES, index += LANES) {
         vec total = splat(coefficients[MF_SERIES_TERMS - 1]);
         UNROLL for (int k = MF_SERIES_TERMS - 2; k >= 0; k--)

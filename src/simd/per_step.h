@@ -12,9 +12,8 @@
 typedef struct {
     /* Whether every x lies in [low, high]. NaN does not. */
     int (*within)(const double *x, ptrdiff_t n, double low, double high);
-    /* out[i] is the power series at (first + i) spacing. */
-    void (*series)(const double *coefficients, double first, double spacing, ptrdiff_t n,
-                   double *out);
+    /* out[i] is the power series at i spacing. */
+    void (*series)(const double *coefficients, double spacing, ptrdiff_t n, double *out);
     /* scales[i + 1] = scales[i] (1 - gammas[i] lams[i]); gains[i] = gammas[i] / scales[i + 1]. */
     void (*shrink)(const double *gammas, const double *lams, ptrdiff_t n, double *scales,
                    double *gains);

@@ -1,6 +1,7 @@
 """Step sizes and regularisation for a block of steps."""
 
 from libc.math cimport pow
+from libc.string cimport memcpy
 
 from mixfast._core.isa cimport active_isa
 from mixfast._core.per_step cimport MF_SERIES_TERMS, mf_per_step
@@ -11,35 +12,49 @@ from mixfast._core.step cimport mf_elementary
 cdef struct Decay:
     double first, theta, t0
     double binomials[MF_SERIES_TERMS]
+    # The block after `anchor` steps, kept for callers that take it in parts.
+    int64_t anchor
+    double block[BLOCK]
 
 
 cdef Decay decay_of(double first, double theta, double t0) noexcept:
     cdef Decay decay
     cdef int k
     decay.first, decay.theta, decay.t0, decay.binomials[0] = first, theta, t0, 1
+    decay.anchor = -1
     for k in range(1, MF_SERIES_TERMS):
         decay.binomials[k] = decay.binomials[k - 1] * (1 - k - theta) / k
     return decay
 
 
-cdef void fill_decay(const Decay* decay, int64_t n_seen, Py_ssize_t n, double* out) noexcept nogil:
-    cdef int i, k, offset = n_seen % BLOCK
-    cdef int64_t anchor = n_seen - offset
+cdef void fill_decay(Decay* decay, int64_t n_seen, Py_ssize_t n, double* out) noexcept nogil:
+    cdef int offset = n_seen % BLOCK
+    if n == BLOCK:
+        fill_block(decay, n_seen, out)
+        return
+    if decay.anchor != n_seen - offset:
+        decay.anchor = n_seen - offset
+        fill_block(decay, decay.anchor, decay.block)
+    memcpy(out, decay.block + offset, n * sizeof(double))
+
+
+cdef void fill_block(const Decay* decay, int64_t anchor, double* out) noexcept nogil:
+    cdef int i, k
     cdef double at_anchor
     cdef double series[MF_SERIES_TERMS]
     cdef double per_step = 1 / (decay.t0 + anchor)
     if decay.theta != 0 and BLOCK * BLOCK * per_step > 1:
-        for i in range(n):
-            out[i] = (n_seen + i) / decay.t0
-        mf_elementary(active_isa()).log1p(out, n, 1, 1)
-        mf_elementary(active_isa()).exp(out, n, -decay.theta, decay.first)
+        for i in range(BLOCK):
+            out[i] = (anchor + i) / decay.t0
+        mf_elementary(active_isa()).log1p(out, BLOCK, 1, 1)
+        mf_elementary(active_isa()).exp(out, BLOCK, -decay.theta, decay.first)
         return
     # pow costs as much as a spectral step. With r <= 1/BLOCK the series of (1 + r)^-theta is exact
     # to rounding.
     at_anchor = decay.first * pow(1 + anchor / decay.t0, -decay.theta)
     for k in range(MF_SERIES_TERMS):
         series[k] = at_anchor * decay.binomials[k]
-    mf_per_step(active_isa()).series(series, offset, per_step, n, out)
+    mf_per_step(active_isa()).series(series, per_step, BLOCK, out)
 
 
 cdef class Schedule:
