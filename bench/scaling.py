@@ -37,7 +37,7 @@ def timings(run):
             run(n)
             best = min(best, time.perf_counter() - start)
         yield n, best
-        # Only the spectral engine is fast enough to go past len(Y). It then repeats the data.
+        # An engine that is fast enough to go past len(Y) repeats the data.
         if best > LONGEST_RUN or (n == len(Y) and best > 1):
             return
 
@@ -50,6 +50,7 @@ def main(path):
         "Nystroem + SGD (approximate)": (peer(peers.nystroem_sgd, 100), "#000000", "--"),
         "mixfast, direct": (engine(RBF(0.1), "direct"), "#D55E00", "-"),
         "mixfast, tree (Matern 1.5)": (engine(Matern(0.1, 1.5), "tree"), "#009E73", "-"),
+        "mixfast, tiled": (engine(RBF(0.1), "tiled"), "#56B4E9", "-"),
         "mixfast, spectral": (engine(RBF(0.1), "spectral"), "#0072B2", "-"),
     }
     figure = Figure(figsize=(9, 4.6), dpi=110, layout="constrained")

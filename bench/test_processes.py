@@ -53,13 +53,13 @@ def test_simulating_an_autoregression_against_a_chain(race, report):
 def test_the_spline_engine(race, report):
     x, y = peers.sample(N)
 
-    def learn(kernel, n):
-        mf.KernelLearner(kernel, lam=0, n_threads=1).update(x[:n], y[:n])
+    def learn(kernel, n, **options):
+        mf.KernelLearner(kernel, lam=0, n_threads=1, **options).update(x[:n], y[:n])
 
     best = race(
         short=lambda: learn(PeriodicSpline(2), N // 100),
         long=lambda: learn(PeriodicSpline(2), N),
-        tree=lambda: learn(Matern(0.1, 2.5), N),
+        tree=lambda: learn(Matern(0.1, 2.5), N, tol=0),
     )
     detail = f"{1e9 * best['long'] / N:.0f} ns"
     report(

@@ -187,8 +187,8 @@ class KernelLearner(StoredLearner):
         """
         with self._lock:
             model = self._model
-            if model is not None and model.descent.n_seen + 1 < model.notice.n_seen:
-                prediction = model.descent.learn_one(x, y)
+            if model is not None:
+                prediction = model.descent.learn_one(x, y, model.notice.n_seen)
                 if prediction is not None:
                     return prediction
             point, target = floats("x", x), floats("y", y)

@@ -58,7 +58,7 @@ class SimulationResult(PickledByPublicName):
         The problem, the learner's options, the other arguments and mixfast's version, as JSON
         values. An object is there as text.
     standard_errors : dict of ndarray, or None for chains
-        For a process, errors are measured on a held-out stretch. This has the standard error of
+        For a process or over three chains, errors are sampled. This has the standard error of
         each, under its name. All runs share the stretch, so more runs do not average it out.
     learners : list, or None without `keep`
         Each run's learner at the last t.
@@ -116,7 +116,7 @@ class SimulationResult(PickledByPublicName):
         Returns
         -------
         pandas.DataFrame
-            The columns are `run`, `t`, each error that exists, and for a process its standard
+            The columns are `run`, `t`, each error that exists, and if it is sampled its standard
             error, as `error_total_se` and so on. Its `attrs` hold the settings.
         """
         require_extra("pandas", "cli", "to_frame")

@@ -214,11 +214,11 @@ cdef class Descent:
                 if self.n_seen + 1 == times[k]:
                     self.store.copy_coordinates(&coordinates[k, 0])
 
-    def learn_one(self, x, y):
-        """One step, or None, with nothing changed, unless x and y are plain valid floats."""
+    def learn_one(self, x, y, double notice_due):
+        """One step; or nothing and None, if a notice is due or x or y is no plain valid float."""
         cdef double target, prediction
         cdef Py_ssize_t j, dim = self.store.dim
-        if not isinstance(y, float):
+        if not isinstance(y, float) or self.n_seen + 1 >= notice_due:
             return None
         if dim == 1 and isinstance(x, float):
             self.point[0] = x
