@@ -66,6 +66,48 @@ def test_scattered_inputs_stay_terms_once_tiles_have_grown():
     assert len(state_of(tiled)["terms"]) > 6000 and len(pickle.dumps(tiled)) < 2e7
 
 
+@pytest.mark.parametrize("dim", [1, 2])
+def test_faded_tiles_are_freed(dim):
+    x, y = sample(60_000, dim)
+    x[:, 0] += 3 * np.arange(len(x))
+    options = {"lam": 0.3, "theta": 0}
+    tiled = mf.KernelLearner(RBF(1), method="tiled", **options)
+    first = tiled.update(x[:30_016], y[:30_016])
+    again = pickle.loads(pickle.dumps(tiled))
+    assert_array_equal(
+        later := tiled.update(x[30_016:], y[30_016:]), again.update(x[30_016:], y[30_016:])
+    )
+    direct = mf.KernelLearner(RBF(1), method="direct", **options)
+    assert_close(np.append(first, later), direct.update(x, y), 1e-11)
+    assert_same_function(tiled, direct, x[-999:])
+    assert len(pickle.dumps(tiled)) < 1e6 * dim**2
+
+
+def test_many_inputs_beyond_all_tiles_warn():
+    x, y = sample(5500, 2)
+    with pytest.warns(RuntimeWarning, match="1e13 length scales"):
+        mf.KernelLearner(RBF(1)).update(x + np.array([0, 1e20]), y)
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_widely_spread_terms_are_handed_on_as_they_are(average):
+    x, y = sample(5000, 2)
+    x = 1e12 + x + np.arange(len(x))[:, None] * 0.3
+    learner = mf.KernelLearner(RBF(0.3), average=average)
+    learner.update(x, y)
+    heir = mf.KernelLearner(RBF(0.3), method="direct", initial=pickle.loads(pickle.dumps(learner)))
+    assert_same_function(heir, learner, x)
+    assert len(state_of(heir)["terms"]) == len(x) and len(state_of(learner)["tile_keys"]) > 100
+
+
+@pytest.mark.parametrize("name", ["staircase", "tiles"])
+def test_a_budget_takes_over_weights_within_what_it_discards(name):
+    learner, (x, _) = grown(name, False)
+    heir = mf.KernelLearner(learner.kernel, budget=300, initial=learner)
+    deviation = np.abs(heir.predict(x) - learner.predict(x)).max()
+    assert deviation <= min(heir.discarded, 0.01) and heir.discarded < 0.05 * learner.norm()
+
+
 @pytest.mark.parametrize("options", [{}, {"lam": 0.05, "theta": 0, "average": True}], ids=str)
 @pytest.mark.parametrize("kind", ["normal", "Cauchy"])
 @pytest.mark.parametrize("nu", [1.5, 2.5])
@@ -103,7 +145,7 @@ def test_a_short_run_stays_on_terms_and_a_long_one_moves_on(dim, domain, average
 GROWN = {
     "staircase": (RBF(1.5), {"domain": (0, 1)}, 4, 4000),
     "provisional": (RBF(1.5), {"domain": (0, 1)}, 4, 30),
-    "tiles": (RBF(0.1), {"method": "tiled"}, 2, 2000),
+    "tiles": (RBF(0.1), {"method": "tiled"}, 2, 25_000),
     "line": (RBF(0.001), {"method": "tiled"}, 1, 200),
     "cells": (Matern(0.5, 2.5), {}, 1, 30_000),
 }

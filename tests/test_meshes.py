@@ -11,17 +11,19 @@ from mixfast import copulas, mixing
 from mixfast._copulas import nodes
 from mixfast._copulas.copula import law_of
 from mixfast._copulas.transition import Powers
+from mixfast._core.variation import SmoothRows
 from mixfast._numerics.integrate import integrate
 
 
 def on_fine_nodes(copula, kind, lags, monkeypatch):
     """With about twice the nodes, and a fixed rule of 1200 points over the starts."""
 
-    def fixed_rule(integrand, edges, relative):
-        places = np.linspace(edges.min(), edges.max(), 1200)
-        return [np.trapezoid(integrand(None, places), places)]
+    def fixed_rule(mesh, rows, missing):
+        places = np.linspace(*mesh.places([-nodes.REACH, nodes.REACH]), 1200)
+        distances = SmoothRows(rows, missing).distances(places)
+        return np.trapezoid(distances * mesh._warp.at(places)[1], places)
 
-    monkeypatch.setattr(nodes, "integrate", fixed_rule)
+    monkeypatch.setattr(nodes.Nodes, "_mean", fixed_rule)
     law = law_of(copula)
     with np.errstate(all="ignore"):
         *_, mesh = itertools.islice(nodes.Nodes.resolving(law.leaves(), law.traits, 2400), 4)

@@ -66,6 +66,13 @@ def test_a_checkpoint_resumes_in_mid_run(name, tmp_path):
     assert_agree(released.behaviour(result), EXPECTED[f"checkpoint: {name}"])
 
 
+def test_a_run_on_the_direct_engine_moves_on_to_a_faster_one(tmp_path):
+    folder = shutil.copytree(FOLDER / "checkpoint-direct", tmp_path / "work")
+    released.simulation("direct", released.target, folder)
+    with np.load(folder / "run-000001.npz") as run:
+        assert b'"provisional": true' in run["header"].tobytes()
+
+
 def test_a_fitted_model_predicts_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(mf.limits, "direct_hours", mf.limits.direct_hours)
     assert_agree(released.uses_of_fitted(FOLDER / "fitted.npz", tmp_path), EXPECTED["fitted"])

@@ -84,8 +84,23 @@ def test_errors_with_many_chains_are_within_their_standard_errors(tmp_path):
         found, spread = getattr(result, name)[0, 0], result.standard_errors[name][0, 0]
         assert abs(found - np.linalg.norm(gap)) < 3 * spread < 0.03 * found
     assert_allclose(problem.spectrum(learner.kernel).eigenvalues, spreads[::-1] ** 2, rtol=3e-3)
-    with pytest.raises(ValueError, match="1 to 64 chains, not 65"):
-        mf.Problem([CHAIN] * 65, sine)
+
+
+def test_many_chains_with_heavy_tails_warn():
+    problem = mf.Problem([mf.CopulaChain(mf.copulas.Frank(2), stats.t(2))] * 4, lambda x: x[:, 0])
+    with pytest.warns(RuntimeWarning, match="5% of the mean of the target's square"):
+        mf.simulate(problem, mf.KernelLearner(RBF(1), lam=0), [1])
+
+
+def test_the_spectrum_of_many_chains_is_the_product_of_their_own():
+    one = mf.Problem(CHAIN, sine).spectrum(RBF(0.1)).eigenvalues
+    product = np.sort(np.einsum("i,j,k,l", one, one, one, one).ravel())[::-1]
+    found = mf.Problem([CHAIN] * 4, sine).spectrum(RBF(0.1))
+    assert (np.abs(found.eigenvalues - product[: len(found.accuracy)]) < found.accuracy).all()
+    expected = (product / (product + 1e-3)).sum()
+    assert found.effective_dimension(1e-3) == pytest.approx(expected, rel=0.05)
+    with pytest.raises(ValueError, match="use a larger lam"):
+        found.effective_dimension(1e-5)
 
 
 def test_five_chains_learn_on_the_spectral_engine(data):

@@ -155,7 +155,7 @@ def test_problems_and_solutions_can_be_pickled():
         (lambda: mf.Problem(UNIFORM, sine, bound=0.5).solve(RBF(1), 1), "within bound=0.5"),
         (lambda: mf.Problem(with_marginal(stats.norm()), sine).solve(Sobolev(), 1), "low >= 0"),
         (lambda: mf.Problem(UNIFORM, sine, noise=-1), "noise"),
-        (lambda: mf.Problem([UNIFORM] * 4, sine), "1 to 3 chains"),
+        (lambda: mf.Problem([UNIFORM] * 65, sine), "1 to 64 chains"),
         (lambda: mf.Problem(UNIFORM.copula, sine), r"CopulaChain\(copula\)"),
         (lambda: mf.Problem(UNIFORM, "sine"), "must be a function"),
     ],

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, final
 
 from mixfast._core.store import Store
@@ -8,5 +8,11 @@ MOST_KEY: int
 
 @final
 class TiledStore(Store):
-    def __init__(self, windows: Sequence[Any], average: bool, cost: float) -> None: ...
+    def __init__(
+        self,
+        windows: Sequence[Any],
+        average: bool,
+        cost: float,
+        tidied: Callable[[dict[str, Any]], Any],
+    ) -> None: ...
     def on_tiles(self, x: Floats) -> Floats: ...

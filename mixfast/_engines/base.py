@@ -126,6 +126,10 @@ class Engine(ABC):
     def store(self) -> Any:
         return self._new_store()
 
+    def keeps_terms(self) -> bool:
+        """Whether `terms` are its own. Ones that are fitted cancel each other to many digits."""
+        return False
+
     def emptied(self) -> Self:
         """An engine like this one that holds 0."""
         return dataclasses.replace(self)
@@ -233,6 +237,9 @@ class TermEngine(Engine):
 
     def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
         return self.store.terms()
+
+    def keeps_terms(self) -> bool:
+        return True
 
     def norm(self, pool: Pool) -> float:
         running = self.store.running_norm()

@@ -12,6 +12,7 @@ from mixfast._engines.spectral import Spectral
 from mixfast._engines.spline import Spline
 from mixfast._engines.tiled import Tiled
 from mixfast._engines.tree import Tree
+from mixfast._numerics.feature_maps import MOST_FACTORS
 
 # Fastest first.
 ENGINES: list[type[Engine]] = [Spectral, Tiled, Tree, Spline, Direct]
@@ -51,16 +52,26 @@ def why_quadratic(engine: Engine) -> str:
     if not choose_engine(engine.space, tol=engine.tol).quadratic:
         return "It was saved with that engine. A new learner with initial=learner gets a faster one"
     if only_lacks_domain(engine):
-        return "The learner has no domain. Pass domain=(low, high) for the spectral engine"
+        return f"The learner has no domain. {advice_on_domain(engine)}"
     faster = [kind(engine.space, engine.tol) for kind in ENGINES if not kind.quadratic]
     reasons = [f"The {each.name} engine cannot serve: {each.obstacle()}." for each in faster]
     if not engine.space.terms.vectorised:
         way_out = "Use a kernel from mixfast.kernels that one of them takes"
     elif _suits_a_small_box(engine):
-        way_out = "Use a narrower domain, a longer length scale or a larger tol, or set a budget"
+        way_out = (
+            "Use a longer length scale, a larger tol, a narrower domain or inputs, or a budget"
+        )
     else:
         way_out = "Set a budget"
     return " ".join([*reasons, way_out])
+
+
+def advice_on_domain(engine: Engine) -> str:
+    is_many = engine.space.dim > MOST_FACTORS and engine.space.terms.bounded
+    return "Pass domain=(low, high) for the spectral engine" + is_many * (
+        f", which in {engine.space.dim} dimensions serves only a domain that is small beside the "
+        "length scale"
+    )
 
 
 def only_lacks_domain(engine: Engine) -> bool:

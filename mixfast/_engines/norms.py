@@ -31,6 +31,8 @@ def unit_of(*arrays: Floats) -> float:
 
 def euclidean_norm(values: Floats) -> float:
     # Not BLAS, whose bits depend on its threads.
+    if 1e-200 < (square := np.einsum("i,i", values, values)) < 1e200:
+        return math.sqrt(square)
     unit = unit_of(values)
     return unit * math.sqrt(np.square(values / unit).sum())
 

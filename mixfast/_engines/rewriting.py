@@ -1,5 +1,6 @@
 """Weights on features as a sum of kernels, for a learner that starts from another's function."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -20,7 +21,7 @@ from mixfast._numerics.staircase import Staircase
 # Least squares is a dense problem of about this size squared.
 MOST_DENSE_FEATURES = 2500
 MOST_CLUSTER_NODES = 2**23
-_MOST_PROBES = 2000
+_MOST_PROBES, _MOST_CANDIDATES = 2000, 4000
 
 # Centres and coefficients.
 Sum: TypeAlias = tuple[Floats, Floats]
@@ -43,9 +44,30 @@ def confirmed(engine: Engine, ways: Sequence[Callable[[], Sum | None]]) -> Sum:
                 return centres, coefficients
     raise ValueError(
         f"initial is a {engine.name} learner whose function cannot be rewritten as a sum of "
-        f"kernels to within its tol. Give the new learner the same domain and tol, and the "
-        f"{engine.name} engine"
+        f"kernels to within its tol. Leave the new learner's domain, tol and method as the old "
+        "one has them, with no budget"
     )
+
+
+def interpolated(engine: Engine, candidates: Floats, most: int) -> tuple[Floats, Floats, float]:
+    """The engine's function on at most `most` centres, and the K-norm of what they miss."""
+    from scipy import linalg
+
+    with Pool(1) as pool:
+        values, norm = engine.predict(candidates, pool), engine.norm(pool)
+    # A sample without replacement, in which a centre's chance goes by the function's size there.
+    ranks = np.abs(values) / np.random.default_rng(0).exponential(size=len(values))
+    tried = np.argsort(-ranks)[: min(8 * most, _MOST_CANDIDATES)]
+    gram = engine.space.terms.gram(candidates[tried], candidates[tried])
+    factor, order, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-9 * gram.max(), lower=1)
+    chosen, lower = (
+        tried[order[: min(rank, most)] - 1],
+        factor[: min(rank, most), : min(rank, most)],
+    )
+    along = linalg.solve_triangular(lower, values[chosen], lower=True)
+    coefficients = linalg.solve_triangular(lower, along, lower=True, trans="T")
+    missed = norm * math.sqrt(max(1 - np.square(along / norm).sum(), 0) + 1e-9)
+    return candidates[chosen], coefficients, missed
 
 
 def by_least_squares(store: SpectralStore, space: Space, weights: Floats) -> Sum | None:

@@ -144,7 +144,9 @@ class Spectral(Engine):
         return found
 
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
-        return euclidean_norm(self.store.coordinates() - self.coordinates_of(other))
+        difference = self.store.coordinates()
+        difference -= self.coordinates_of(other)
+        return euclidean_norm(difference)
 
     def start_as_copy(self, other: Engine) -> bool:
         """It takes on the other's basis, which may be that of an earlier release."""

@@ -6,20 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from mixfast._core.tiled import MOST_KEY, TiledStore
+from mixfast._core.tiled import TiledStore
 from mixfast._engines.base import (
     Engine,
     Expansion,
     Notice,
     Steps,
     kernel_error_notice,
-    require_no_overflow,
 )
 from mixfast._engines.direct import terms_to_outgrow
 from mixfast._engines.norms import unit_of
 from mixfast._engines.rewriting import Sum, confirmed, from_tiles
 from mixfast._engines.space import Space
-from mixfast._lib.archive import require, require_array
+from mixfast._engines.tile_states import check_arrays, term_lists, tidied
+from mixfast._lib.archive import require
 from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.threads import Pool
 from mixfast._numerics.factors import ALIGN, Window, factor_from
@@ -48,8 +48,13 @@ class Tiled(Engine):
     def windows(self) -> tuple[Window, ...]:
         return self._term.feature_map.windows(self._term.amplitude, self.space.dim, self.tol)
 
+    @property
+    def _area(self) -> int:
+        return self.windows[-1].size ** self.space.dim
+
     def _new_store(self) -> TiledStore:
-        return TiledStore(self.windows, self.average, self.lasting_cost())
+        tidy = functools.partial(tidied, dim=self.space.dim, area=self._area)
+        return TiledStore(self.windows, self.average, self.lasting_cost(), tidy)
 
     def emptied(self) -> Self:
         engine = super().emptied()
@@ -86,40 +91,16 @@ class Tiled(Engine):
         self.windows = tuple(each for each in windows if isinstance(each, Window))
 
     def _check_arrays(self, state: dict[str, Any]) -> None:
-        plots, keys, terms, dim = state["plots"], state["tile_keys"], state["terms"], self.space.dim
-        require_array(plots, "plots", (None, 4), np.int64)
-        require_array(keys, "tile_keys", (None, 2), np.int64)
-        area = self.windows[-1].size ** dim
-        require_array(state["vectors"], "vectors", (self._channels, len(keys) * area))
-        require_array(terms, "terms", (None, dim + self._channels))
-        for each, most in [
-            (plots[:, :2], 2**50),
-            (keys, MOST_KEY),
-            (plots[plots[:, 2] != 0, :2], MOST_KEY),
-        ]:
-            require(
-                ((each >= -most) & (each <= most)).all() and not each[:, dim:].any(),
-                "keys in range",
-            )
-            require(len(np.unique(each, axis=0)) == len(each), "no key twice")
-        require(((plots[:, 2:] >= 0) & (plots[:, 2:] <= [1, 2**20])).all(), "flags and debts")
-        require(plots[:, 2].sum() <= len(keys), "the tiles of each plot that has them")
-        inside = (terms[:, :dim] >= self.space.low) & (terms[:, :dim] <= self.space.high)
-        require(inside.all(), "centres inside the domain")
-        require_no_overflow(terms)
-        require_no_overflow(state["vectors"])
+        check_arrays(state, self.space, self._channels, self._area)
 
     def _predicting(self) -> dict[str, Any]:
         """The state of a store that holds only the function that predicts."""
         state, dim = self.store.get_state(), self.space.dim
-        vectors, terms = state["vectors"], state["terms"]
-        return state | {
-            "scale": 1.0,
-            "vectors": self.store.combine(vectors[:1], vectors[-1:]),
-            "terms": np.column_stack(
-                [terms[:, :dim], self.store.combine(terms[:, dim], terms[:, -1])]
-            ),
-        }
+        for name in term_lists(state):
+            coefficients = self.store.combine(state[name][:, dim], state[name][:, -1])
+            state[name] = np.column_stack([state[name][:, :dim], coefficients])
+        vectors = self.store.combine(state["vectors"][:1], state["vectors"][-1:])
+        return state | {"scale": 1.0, "vectors": vectors}
 
     def norm(self, pool: Pool) -> float:
         """With g on the tiles, and loose terms c K(x, .): |g|^2 + the sum of c (g(x) + f(x))."""
@@ -134,28 +115,33 @@ class Tiled(Engine):
 
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
         difference = self._for_fixed_function()
-        difference.store.set_state(self._predicting())
+        difference.store.set_state(self._predicting() | {"retired": None})
         difference.add_terms(other.grid.points, -other.coefficients, pool=pool)
         return difference.norm(pool)
 
     def start_as_copy(self, other: Engine) -> bool:
-        if not (isinstance(other, Tiled) and other.windows == self.windows):
+        if not isinstance(other, Tiled) or (other.windows != self.windows and other.tol > self.tol):
             return False
         if (other.space.low < self.space.low).any() or (other.space.high > self.space.high).any():
             return False
+        self.windows = other.windows
         state = other._predicting() | {"weight": 1.0, "weight_error": 0.0}
         if self.average:
             state["vectors"] = np.pad(state["vectors"], [(0, 1), (0, 0)])
-            state["terms"] = np.pad(state["terms"], [(0, 0), (0, 1)])
+            state |= {name: np.pad(state[name], [(0, 0), (0, 1)]) for name in term_lists(state)}
         self.store.set_state(state)
         return True
 
+    def keeps_terms(self) -> bool:
+        return self.store.get_state()["retired"] is not None
+
     def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
-        """The loose terms, and a sum of kernels that is fitted to the tiles."""
+        """The loose terms, and the retired ones or else a sum that is fitted to the tiles."""
         state = self._predicting()
         keys, loose = state["tile_keys"][:, : self.space.dim], state["terms"]
-        if len(keys) == 0:
-            return loose[:, :-1].copy(), loose[:, -1].copy()
+        if state["retired"] is not None or len(keys) == 0:
+            terms = np.vstack([state[name] for name in term_lists(state)])
+            return terms[:, :-1].copy(), terms[:, -1].copy()
 
         def with_fitted_tiles() -> Sum | None:
             tiles = state["vectors"].reshape(len(keys), -1)

@@ -53,6 +53,7 @@ class SampleYardstick(Yardstick):
         self.name = held_out.name
         self.remedy = f"{held_out.remedy}. error_total does not rest on f_lambda"
         self._targets = regression.target_at(held_out.cloud.points)
+        held_out.check_tails(regression.space(trainee.options.kernel), self._targets)
         self.target_norm, self.minimiser = held_out.cloud.norm(self._targets), None
         if trainee.engine:
             space, lam = regression.space(trainee.options.kernel), trainee.options.fixed_lam

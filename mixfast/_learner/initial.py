@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mixfast._engines.rewriting import interpolated
 from mixfast._learner.model import Model
 from mixfast._learner.options import Options
 from mixfast._lib.arrays import floats, points, require_moderate
@@ -41,7 +42,15 @@ def from_model(options: Options, source: Model) -> Model:
     engine = options.engine(source.space.dim)
     if engine.start_as_copy(source.engine):
         return _started(Model(options, engine))
-    return from_terms(options, *source.engine.terms(engine.space))
+    centres, coefficients = source.engine.terms(engine.space)
+    if source.engine.keeps_terms() or len(centres) <= (options.budget or len(centres)):
+        return from_terms(options, centres, coefficients)
+    # Dropping fitted terms one by one would undo their cancellation.
+    centres, coefficients, missed = interpolated(source.engine, centres, options.budget or 0)
+    model = from_terms(options, centres, coefficients)
+    state = model.descent.get_state()
+    lost = {name: state[name] + missed for name in ("lost", "lost_from_sum")}
+    return Model.from_state(options, model.get_state() | {"engine": state | lost})
 
 
 def _started(model: Model) -> Model:

@@ -150,7 +150,8 @@ class KernelLearner(StoredLearner):
     def discarded(self) -> float:
         """A bound on the K-norm of the change that `budget` and dropped terms have made.
 
-        Predictions are within C_K times this of the exact ones.
+        Predictions are within C_K times this of the exact ones, beside the deviation that `tol`
+        allows the other engines.
         """
         with self._lock:
             return 0.0 if self._model is None else self._model.engine.store.discarded()

@@ -8,7 +8,13 @@ import numpy as np
 from mixfast._core.arrays import first_row_outside
 from mixfast._core.rule import Descent
 from mixfast._engines.base import Engine, Notice, Workload
-from mixfast._engines.choice import as_direct, engine_names, only_lacks_domain, why_quadratic
+from mixfast._engines.choice import (
+    advice_on_domain,
+    as_direct,
+    engine_names,
+    only_lacks_domain,
+    why_quadratic,
+)
 from mixfast._engines.direct import Direct
 from mixfast._learner.options import Options
 from mixfast._learner.stability import guard_for, require_some_stable_step
@@ -135,8 +141,7 @@ class Model:
         )
 
     def _way_out(self) -> str:
-        lacks_domain = only_lacks_domain(self.engine)
-        return "Pass domain=(low, high) for the spectral engine" if lacks_domain else ""
+        return advice_on_domain(self.engine) if only_lacks_domain(self.engine) else ""
 
     def _outgrows(self, work: Workload) -> bool:
         engine, heir = self.engine, self._heir

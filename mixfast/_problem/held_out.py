@@ -29,6 +29,8 @@ BATCHES = 32
 PARTS = 4
 # A sixteenth as many states are dropped before the stretch, for it to forget its start.
 SETTLING = 16
+# The share of a mean that one point of a `Scatter` may carry.
+MOST_SHARE = 0.05
 # Runs have seeds of their own, which never give this one's draws.
 SEED = 0x6D69786661737400
 
@@ -44,6 +46,9 @@ class HeldOut:
     @property
     def sparse_stride(self) -> int:
         return STRIDE if len(self.cloud.points) > MOST_POINTS // 4 else 1
+
+    def check_tails(self, space: Space, target_values: Floats) -> None:
+        """Warn if it is known to miss much of the law."""
 
     def norm(self, values: Floats) -> Estimate:
         """The L2 norm of a function with these values, and its standard error by batch means."""
@@ -73,6 +78,21 @@ class Scatter(HeldOut):
         levels = ((digits ^ shifts).reshape(-1, dim) + 0.5) / scale
         columns = [chain.quantile(u) for chain, u in zip(chains, levels.T.copy(), strict=True)]
         self.cloud = Cloud(np.column_stack(columns))
+
+    def check_tails(self, space: Space, target_values: Floats) -> None:
+        squares = {
+            "the target's square": np.square(target_values / unit_of(target_values)),
+            "K(x, x)": space.terms.diagonal(self.cloud.points),
+        }
+        for name, values in squares.items():
+            if values.max() > MOST_SHARE * values.sum():
+                warnings.warn(
+                    f"one of {len(values):,} sampled inputs carries over {MOST_SHARE:.0%} of the "
+                    f"mean of {name}, so results may be far off: the tails are too heavy, or a "
+                    "peak is too narrow",
+                    RuntimeWarning,
+                    stacklevel=1,
+                )
 
 
 class Stretch(HeldOut):

@@ -11,7 +11,7 @@ from mixfast._engines.choice import engine_to_hold
 from mixfast._engines.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
-from mixfast._numerics.grid import Grid
+from mixfast._numerics.grid import Cloud, Grid
 from mixfast._numerics.scaling import unit_of
 from mixfast._problem.panels import Function
 from mixfast._problem.quadrature import Quadrature
@@ -19,6 +19,8 @@ from mixfast._problem.quadrature import Quadrature
 # Up to this many nodes a dense solve beats conjugate gradients.
 MOST_DENSE_NODES = 1200
 MOST_ITERATIONS = 2000
+# On scattered points, up to this many, it does so too once they have taken this many iterations.
+MOST_SCATTERED_NODES, FEW_ITERATIONS = 4096, 40
 
 
 class OnGrid(NamedTuple):
@@ -102,20 +104,27 @@ def solve_on(engine: Engine, lam: float, grid: Grid, target_values: Floats, pool
     def values_of(coefficients: Floats) -> Floats:
         return engine.holding(grid, coefficients).values_on(grid, pool)
 
-    if len(root) <= MOST_DENSE_NODES:
-        gram = engine.space.terms.gram(grid.points, grid.points)
-        matrix = root[:, None] * gram * root + lam * np.eye(len(root))
+    scaled, may_be_dense = None, isinstance(grid, Cloud) and len(root) <= MOST_SCATTERED_NODES
+    if len(root) > MOST_DENSE_NODES:
+        most = FEW_ITERATIONS if may_be_dense else MOST_ITERATIONS
+        scaled = _conjugate_gradients(lambda z: root * values_of(root * z) + lam * z, right, most)
+        if scaled is None and not may_be_dense:
+            raise ValueError(
+                f"f_lambda did not converge in {MOST_ITERATIONS} iterations: lam is too small for "
+                "this kernel. Raise lam"
+            )
+    if scaled is None:
+        matrix = root[:, None] * engine.space.terms.gram(grid.points, grid.points) * root
+        matrix[np.diag_indices(len(root))] += lam
         scaled = np.linalg.solve(matrix, right)
-    else:
-        scaled = _conjugate_gradients(lambda z: root * values_of(root * z) + lam * z, right)
     return OnGrid(grid, target_values, unit * root * scaled, unit * values_of(root * scaled))
 
 
-def _conjugate_gradients(times: Function, right: Floats) -> Floats:
+def _conjugate_gradients(times: Function, right: Floats, most: int) -> Floats | None:
     """SciPy's version sums with BLAS, whose idle threads spin against the engines' own."""
     solution, residual, direction = np.zeros_like(right), right, right
     squared = start = (right * right).sum()
-    for _ in range(MOST_ITERATIONS):
+    for _ in range(most):
         if squared <= 1e-28 * start:
             return solution
         image = times(direction)
@@ -123,7 +132,4 @@ def _conjugate_gradients(times: Function, right: Floats) -> Floats:
         solution, residual = solution + step * direction, residual - step * image
         squared, previous = (residual * residual).sum(), squared
         direction = residual + squared / previous * direction
-    raise ValueError(
-        f"f_lambda did not converge in {MOST_ITERATIONS} iterations: lam is too small for this "
-        "kernel. Raise lam"
-    )
+    return None

@@ -213,6 +213,7 @@ def _check_chains(chains: tuple[Any, ...]) -> None:
 def _sampled_solution(regression: Regression, kernel: Kernel, lam: float) -> Solution:
     held_out = regression.held_out
     targets = regression.target_at(held_out.cloud.points)
+    held_out.check_tails(regression.space(kernel), targets)
     with Pool(None) as pool:
         sampled = sampled_minimiser(held_out, targets, regression.space(kernel), lam, pool)
     return solution_from(kernel, sampled.found, held_out.norm(sampled.on_points - targets).value)

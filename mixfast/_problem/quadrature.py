@@ -22,8 +22,6 @@ from mixfast._problem.spots import Spot, sharp_spots
 ORDER, ROUGH_ORDER = 16, 4
 # The most nodes: where a product with the kernel's matrix takes linear time, and where quadratic.
 MOST_NODES, MOST_DIRECT_NODES = 2**19, 2**13
-# Tiles serve heavy tails, whose scattered nodes take up any allowance, and cost the most.
-MOST_TILED_NODES = 2**16
 # Relative gaps between rules. Below the first, norms on the fine grid need no further check.
 # Above the second, the grids are so far off that they could agree on a norm by chance.
 SETTLED, UNRELIABLE = 1e-6, 1e-3
@@ -98,8 +96,8 @@ def quadrature_for(
 ) -> Quadrature:
     """By default there are as many nodes as the space's engine can afford."""
     engine = choose_engine(space)
-    linear = MOST_TILED_NODES if isinstance(engine, Tiled) else MOST_NODES
-    affordable = MOST_DIRECT_NODES if engine.quadratic else linear
+    # Tiles serve heavy tails, whose scattered nodes would take up any allowance.
+    affordable = MOST_DIRECT_NODES if engine.quadratic or isinstance(engine, Tiled) else MOST_NODES
     most = round((most_nodes or affordable) ** (1 / len(chains)))
     # An error in the integrals reaches f_lambda multiplied by up to C_K^2 / lam.
     damping = float(np.clip(lam / space.c_k_squared, 1e-3, 1))

@@ -29,6 +29,8 @@ MOST_ROUGH_NODES = 1600
 SMALLEST = 1e-12
 # The relative uncertainty up to which a figure is given without a word: on a grid, on a sample.
 TRUSTED, TRUSTED_IF_SAMPLED = 0.02, 0.25
+# On a sample, what a factor misses moves an eigenvalue by up to this many points' shares of it.
+BLUR = 12
 
 
 class _Eigen(NamedTuple):
@@ -106,6 +108,11 @@ class Spectrum(PickledByPublicName):
         fine, coarse = (_Eigen(*e).effective_dimension(given) for e in (self._fine, self._coarse))
         # The coarse rule has half the rank, so at most a third of the gap is the fine rule's error.
         doubtful = np.abs(fine - coarse) > 3 * self._trusted * fine
+        if self._trusted == TRUSTED_IF_SAMPLED:
+            # The further eigenvalues count in full only if they are far below lam.
+            values, _, rest = self._fine
+            further = max(values[-1], BLUR * rest / len(self._rule[1]))
+            doubtful |= rest / given - rest / (given + further) > self._trusted * fine
         # Eigenvalues that fall into rounding may go on below it. Those of a low rank just stop.
         if self._fine[0][-1] < 1e-10 * self.trace:
             doubtful |= given < SMALLEST * self.eigenvalues[0]
@@ -173,7 +180,11 @@ def spectrum_of(regression: Regression, kernel: Kernel) -> Spectrum:
     n = min(len(fine.values), len(coarse.values))
     values = fine.values[:n]
     accuracy = np.abs(values - coarse.values[:n]) + 1e-15 * values[0]
-    if not (space.terms.bounded or regression.is_sampled):
+    if regression.is_sampled:
+        # Two samples can agree on one eigenvalue by chance.
+        accuracy = values * np.maximum.accumulate(accuracy / values)
+        accuracy += BLUR * fine.rest / len(fine_rule.points)
+    elif not space.terms.bounded:
         accuracy += values * _shares_beyond(space, fine_rule, fine.vectors[:n])
     is_known = (accuracy <= spectrum._trusted * values) & (values > SMALLEST * values[0])
     n = int(np.argmin(np.append(is_known, False)))
@@ -215,6 +226,7 @@ def _rules(regression: Regression, space: Space) -> tuple[Grid, Grid, Grid | Non
     """A rule, a coarser one to check it, and perhaps a much finer one to correct both."""
     if regression.is_sampled:
         cloud = regression.held_out.cloud
+        regression.held_out.check_tails(space, np.zeros(1))
         return cloud, Cloud(cloud.points[: len(cloud.points) // 2]), None
 
     def with_nodes(most: int) -> Quadrature:

@@ -109,8 +109,10 @@ class Store:
         with _archive.reading(path) as stored:
             require(stored["kind"] == "checkpoint", "the settings of a checkpoint")
             self._first = Extent(stored["settings"]["t"], stored["settings"]["n_runs"])
-            if stored["version"] == 1 and stored["settings"]["the engine"] == "direct":
-                # A faster engine may serve now. A stored run still goes on with its own.
+            was_direct = stored["version"] == 1 and stored["settings"]["the engine"] == "direct"
+            # Then a stored run's terms move to the engine that serves now.
+            self._moves_on = was_direct and settings["the engine"] != "direct"
+            if was_direct:
                 settings = settings | {"the engine": "direct"}
             changed = difference(stored["settings"], settings) or extent.short_of(self._first)
             self.entropy = [count("entropy", each, 0, 2**63) for each in stored["entropy"]]
@@ -127,6 +129,8 @@ class Store:
         """What is stored of a run. One that has gone past a wanted t unmeasured is refused."""
         with self._reading(index) as stored:
             found = Progress({}) if stored is None else Progress.from_record(stored, self._first.t)
+        if self._moves_on and found.model and found.model.get("method") == "direct":
+            found.model["provisional"] = True
         for t in self._t[self._t <= found.n_seen].tolist():
             if t not in found.measured:
                 raise self._refusal(

@@ -135,7 +135,7 @@ def _held_out_lines(result: SimulationResult) -> list[str]:
         return []
     sizes = (f"{np.median(each[:, -1]):.1e}" for each in result.standard_errors.values())
     return [
-        "\nErrors are measured on a held-out stretch.",
+        "\nErrors are measured on held-out points.",
         f"The standard errors of the last row are about {', '.join(sizes)}.",
     ]
 

@@ -180,8 +180,14 @@ cdef class SpectralStore(Store):
     cdef void copy_coordinates(self, double* out) noexcept nogil:
         cdef double sums[2]
         cdef Py_ssize_t j
+        cdef const double* first = &self.vectors[0, 0]
+        cdef double scale = self.scale
+        if self.channels == 1:
+            for j in range(self.spec.size):
+                out[j] = scale * first[j]
+            return
         for j in range(self.spec.size):
-            sums[0], sums[1] = self.vectors[0, j], self.vectors[self.channels - 1, j]
+            sums[0], sums[1] = first[j], self.vectors[1, j]
             out[j] = Store.value(self, sums)
 
     def features(self, const double[:, ::1] x):

@@ -5,6 +5,9 @@ tiles. A plot is the set of inputs whose window starts in one tile, and it is wi
 reaches. A tile is far larger than a term, so at first a plot keeps its terms loose, and they are
 summed with the kernel itself. Each look at them adds to the plot's debt, and in the end they are
 moved onto tiles. So f is the function of the tiles plus the loose terms of the plots around x.
+
+Tiles are hard to turn back into terms, so the terms on them are listed too, as `retired`, until a
+census finds that list too long. A census also drops what has faded away.
 """
 
 cimport cython
@@ -17,6 +20,8 @@ from mixfast._core.folding cimport Folder
 from mixfast._core.isa cimport active_isa
 from mixfast._core.plots cimport Plot, Plots, found
 from mixfast._core.store cimport MF_AMOUNT, MF_MEAN_AMOUNT, Store, mf_steps
+
+import warnings
 
 import numpy as np
 
@@ -54,6 +59,9 @@ cdef enum:
     FREE_WEIGHTS = 1 << 21
     # Beyond this squared distance, in length scales, the kernel is below 1e-17.
     FAR = 80
+    # The numbers held at the first census, and the loose terms in one look that earn a warning.
+    FIRST_CENSUS = 1 << 16
+    LONG_LOOK = 5000
 
 # Adding this rounds a number to a whole one, and the next to a multiple of 2^20.
 cdef double ROUNDER = 1.5 * 2.0 ** 52, COARSE_ROUNDER = 1.5 * 2.0 ** 72
@@ -62,6 +70,10 @@ cdef double LAST_CELL = 2.0 ** 49
 cdef int64_t LAST_TILED = <int64_t> 1 << 41
 
 MOST_KEY = LAST_TILED
+TOO_FAR = (
+    "thousands of inputs lie over 1e13 length scales from 0, where there are no tiles, so the time "
+    "grows with the square of their number. Subtract an offset, or leave out any fill values"
+)
 
 cdef struct Axis:
     double width, per_width, per_length, plots_per_cell
@@ -77,7 +89,7 @@ cdef struct Place:
 @cython.final
 cdef class TiledStore(Store):
     # Owns the arrays that `spec` points into.
-    cdef object windows
+    cdef object windows, tidied
     cdef mf_tiling spec
     cdef Axis axes[2]
     cdef Py_ssize_t side, area, n_around, n_corners
@@ -89,13 +101,19 @@ cdef class TiledStore(Store):
     # Term 0 stands for none. `older` links each plot's terms, and the vacant places.
     cdef double[:, ::1] centres, coefficients
     cdef int32_t[::1] older
-    cdef Py_ssize_t n_places, vacant, last_look
+    cdef Py_ssize_t n_places, n_terms, vacant, last_look
+    # The newest retired term, or -1 once they are no longer listed.
+    cdef Py_ssize_t retired
+    cdef int64_t next_census
+    cdef bint has_warned
     cdef Folder tile_folder, term_folder
 
-    def __init__(self, windows, bint average, double cost):
+    def __init__(self, windows, bint average, double cost, tidied):
+        """tidied(state) gives a smaller state for the same function, or None."""
         cdef Py_ssize_t j
         super().__init__(len(windows), average)
         self.windows, self.side, self.step_cost_on_tiles = windows, windows[self.dim - 1].size, cost
+        self.tidied, self.next_census = tidied, FIRST_CENSUS
         self.area = self.side if self.dim == 1 else self.side * self.side
         self.n_around, self.n_corners = (3, 2) if self.dim == 1 else (9, 4)
         self.spec.dim, self.spec.channels = self.dim, self.channels
@@ -147,6 +165,32 @@ cdef class TiledStore(Store):
     cdef inline void count_in_use(self) noexcept nogil:
         self.tile_folder.size = self.n_tiles * self.area
         self.term_folder.size = (self.n_places + 3) // 4 * 4
+
+    cdef inline int64_t numbers_held(self) noexcept nogil:
+        return self.channels * self.n_tiles * self.area + (self.dim + self.channels) * self.n_terms
+
+    cdef int start_block(self) except -1 nogil:
+        if self.numbers_held() >= self.next_census:
+            with gil:
+                self._take_census()
+        if self.last_look > LONG_LOOK and not self.has_warned:
+            self.has_warned = True
+            with gil:
+                warnings.warn(TOO_FAR, RuntimeWarning)
+        return 0
+
+    def _take_census(self):
+        cdef TiledStore new
+        if (state := self.tidied(self.get_state())) is not None:
+            # Built apart, so that a failure changes nothing.
+            new = TiledStore(self.windows, self.channels == 2, 0, None)
+            new.set_state(state)
+            self.plots, self.weights, self.n_tiles = new.plots, new.weights, new.n_tiles
+            self.centres, self.coefficients, self.older = new.centres, new.coefficients, new.older
+            self.n_places, self.vacant, self.retired = new.n_places, new.vacant, new.retired
+            self.tile_folder, self.term_folder = new.tile_folder, new.term_folder
+            self.spec.size, self.n_terms = new.spec.size, new.n_terms
+        self.next_census = max(FIRST_CENSUS, 2 * self.numbers_held())
 
     # Finding a sample.
 
@@ -247,7 +291,7 @@ cdef class TiledStore(Store):
         cdef double amounts[2]
         cdef mf_steps rest
         cdef Place place
-        cdef Py_ssize_t size, most, i = 0
+        cdef Py_ssize_t k, size, most, i = 0
         while i < n:
             size, most = 0, min(n - i, MF_BATCH)
             while size < most and self.find_plain(x + (i + size) * self.dim, place.key,
@@ -258,6 +302,10 @@ cdef class TiledStore(Store):
                 ops.learn(&self.spec, &self.weights[0, 0], spots, x + i * self.dim, y + i, &rest,
                           size, sums + 2 * i)
                 self.report_writes(spots, size)
+                for k in range(i, i + size if self.retired >= 0 else i):
+                    amounts[0] = MF_AMOUNT(steps[0], k, y[k], sums[2 * k])
+                    amounts[1] = MF_MEAN_AMOUNT(steps[0], k, amounts[0])
+                    self.retire(x + k * self.dim, amounts)
                 i += size
             if size < most:
                 place.spot = spots[size]
@@ -278,6 +326,7 @@ cdef class TiledStore(Store):
         cdef Place place
         if self.find_plain(x, place.key, &place.spot):
             self.add_to_tiles(&place.spot, amounts)
+            self.retire(x, amounts)
         else:
             self.complete(&place)
             self.add_at(x, &place, amounts)
@@ -295,6 +344,7 @@ cdef class TiledStore(Store):
                     worst = plot
         if place.around[middle].is_tiled:
             self.add_to_tiles(&place.spot, amounts)
+            self.retire(x, amounts)
         else:
             self.add_loose(x, place.key, amounts)
             for k in range(self.n_around):
@@ -309,6 +359,15 @@ cdef class TiledStore(Store):
     cdef void add_loose(self, const double* x, const int64_t* key,
                         const double* amounts) noexcept nogil:
         cdef Plot* plot = self.plots.made(key[0], key[1])
+        plot.newest = self.new_term(x, amounts, plot.newest)
+        plot.n_loose += 1
+
+    cdef inline void retire(self, const double* x, const double* amounts) noexcept nogil:
+        if self.retired >= 0:
+            self.retired = self.new_term(x, amounts, self.retired)
+
+    cdef int32_t new_term(self, const double* x, const double* amounts,
+                          Py_ssize_t older) noexcept nogil:
         cdef Py_ssize_t j, term = self.vacant
         if term:
             self.vacant = self.older[term]
@@ -319,10 +378,10 @@ cdef class TiledStore(Store):
             self.centres[term, j] = x[j]
         for j in range(self.channels):
             self.coefficients[j, term] = amounts[j]
-        self.older[term], plot.newest = plot.newest, <int32_t> term
-        plot.n_loose += 1
+        self.older[term], self.n_terms = <int32_t> older, self.n_terms + 1
         if self.term_folder.wants_marks(16):
             self.term_folder.mark(term, term + 1)
+        return <int32_t> term
 
     cdef int32_t tile_of(self, int64_t first, int64_t second) noexcept nogil:
         cdef Plot* plot = self.plots.made(first, second)
@@ -348,6 +407,8 @@ cdef class TiledStore(Store):
             self.find_plain(&self.centres[term, 0], key, &spot)
             self.add_to_tiles(&spot, amounts)
             plot.newest, self.older[term], self.vacant = self.older[term], self.vacant, term
+            self.n_terms -= 1
+            self.retire(&self.centres[term, 0], amounts)
         self.look_around(plot.key, around)
         for k in range(self.n_around):
             self.judge(around[k])
@@ -384,8 +445,8 @@ cdef class TiledStore(Store):
     def get_state(self):
         cdef int64_t[:, ::1] plots = np.empty((self.plots.n - 1, 4), np.int64)
         cdef int64_t[:, ::1] keys = np.empty((self.n_tiles - 1, 2), np.int64)
-        cdef Py_ssize_t[::1] order = np.empty(self.n_places, np.intp)
-        cdef Py_ssize_t number, term, first = self.n_places
+        cdef Py_ssize_t[::1] newest = np.empty(self.plots.n - 1, np.intp)
+        cdef Py_ssize_t number
         cdef const Plot* plot
         for number in range(self.plots.n - 1):
             plot = self.plots.rows + number + 1
@@ -393,18 +454,27 @@ cdef class TiledStore(Store):
             plots[number, 2], plots[number, 3] = plot.is_tiled, plot.debt
             if plot.tiles[0]:
                 keys[plot.tiles[0] - 1, 0], keys[plot.tiles[0] - 1, 1] = plot.key[0], plot.key[1]
-            term = plot.newest
-            while term:
-                first -= 1
-                order[first], term = term, self.older[term]
-        terms = np.asarray(order)[first:]
+            newest[number] = plot.newest
         return super().get_state() | {
             "plots": np.asarray(plots),
             "tile_keys": np.asarray(keys),
             "vectors": np.asarray(self.weights)[:, self.area:self.n_tiles * self.area].copy(),
-            "terms": np.hstack([np.asarray(self.centres)[terms],
-                                np.asarray(self.coefficients).T[terms]]),
+            "terms": self._listed(newest),
+            "retired": None if self.retired < 0 else self._listed(np.array([self.retired])),
+            "next_census": self.next_census,
         }
+
+    def _listed(self, const Py_ssize_t[::1] newest):
+        """The terms of the lists that start there, oldest first."""
+        cdef Py_ssize_t[::1] order = np.empty(self.n_places, np.intp)
+        cdef Py_ssize_t number, term, first = self.n_places
+        for number in range(newest.shape[0]):
+            term = newest[number]
+            while term:
+                first -= 1
+                order[first], term = term, self.older[term]
+        terms = np.asarray(order)[first:]
+        return np.hstack([np.asarray(self.centres)[terms], np.asarray(self.coefficients).T[terms]])
 
     def set_state(self, state):
         """For a new store."""
@@ -427,6 +497,14 @@ cdef class TiledStore(Store):
             if plots[i, 2]:
                 self.reserve(1)
                 self.give_tiles(found(self.plots, plots[i, 0], plots[i, 1]))
+        if state["retired"] is None:
+            self.retired = -1
+        else:
+            terms = np.ascontiguousarray(state["retired"])
+            self.grow(0, terms.shape[0])
+            for i in range(terms.shape[0]):
+                self.retire(&terms[i, 0], &terms[i, self.dim])
+        self.next_census = state["next_census"]
 
 
 cdef widened(double[:, ::1] vectors, Py_ssize_t used, Py_ssize_t needed):
