@@ -45,6 +45,7 @@ if _typing.TYPE_CHECKING:
     from mixfast._study.sweep import Sweep, sweep
     from mixfast._theory.certify import certify
     from mixfast._theory.expected_error import Forecast, expected_error
+    from mixfast._theory.steps_needed import StepsNeeded, steps_needed
     from mixfast._theory.tuning import tune
 
     forecast = expected_error
@@ -72,6 +73,7 @@ _HOMES = {
     "Solution": "_problem.solution:Solution",
     "SourceTarget": "_problem.source_target:SourceTarget",
     "Spectrum": "_problem.spectrum:Spectrum",
+    "StepsNeeded": "_theory.steps_needed:StepsNeeded",
     "Sweep": "_study.sweep:Sweep",
     "backtest": "_series.backtest:backtest",
     "backtest_chunks": "_series.backtest:backtest_chunks",
@@ -81,6 +83,7 @@ _HOMES = {
     "limits": "_lib.limits:limits",
     "load": "_load:load",
     "simulate": "_study.simulate:simulate",
+    "steps_needed": "_theory.steps_needed:steps_needed",
     "sweep": "_study.sweep:sweep",
     "tune": "_theory.tuning:tune",
 }
@@ -106,6 +109,7 @@ __all__ = [
     "Solution",
     "SourceTarget",
     "Spectrum",
+    "StepsNeeded",
     "Sweep",
     "backtest",
     "backtest_chunks",
@@ -120,6 +124,7 @@ __all__ = [
     "load",
     "mixing",
     "simulate",
+    "steps_needed",
     "sweep",
     "targets",
     "tune",

@@ -36,11 +36,15 @@ def tidy(axes: Axes, legend_at: Any = "best", **labels: Any) -> None:
         axes.legend(frameon=False, loc=legend_at, fontsize=9)
 
 
-def bounds(proven: Bound, published: Bound, title: str) -> Figure:
+def bounds(proven: Bound, published: Bound | None, title: str) -> Figure:
     figure = new_figure(7.5, 4.8)
     axes = figure.subplots()
-    axes.loglog(published.t, published.total, "o-.", color=COLOURS[1], label=PUBLISHED)
+    if published:
+        axes.loglog(published.t, published.total, "o-.", color=COLOURS[1], label=PUBLISHED)
     axes.loglog(proven.t, proven.total, "o--", color=COLOURS[0], label=bound_label(proven))
+    assert proven.mse is not None
+    rms = np.sqrt(proven.mse)
+    axes.loglog(proven.t, rms, ":", color=COLOURS[0], label="bound on the root mean square")
     axes.set_title(title, fontsize=10, wrap=True, parse_math=False)
     tidy(axes, xlabel="t", ylabel=r"$\|f_t - f_\lambda\|_K$")
     return figure

@@ -44,15 +44,12 @@ def _draw(
     result.plot(
         axes, error=error, label=label, slopes=(), expected=theory.expected, style={"color": colour}
     )
-    if error == "error_k" and result.error_k is not None:
-        mean = np.square(result.error_k).mean(axis=0)
-        for bound, dashes in [(theory.proven, "--"), (theory.published, "-.")]:
-            if bound is not None:
-                words = PUBLISHED if bound is theory.published else drawing.bound_label(bound)
-                values = drawing.squared(bound.total)
-                drawing.draw_theory(
-                    axes, bound.t, values, mean, label=words, color=colour, ls=dashes
-                )
+    mean = np.square(getattr(result, error)).mean(axis=0)
+    for bound, dashes in [(theory.proven, "--"), (theory.published, "-.")]:
+        if bound is not None and (values := getattr(bound, error)) is not None:
+            words = PUBLISHED if bound is theory.published else drawing.bound_label(bound)
+            squares = drawing.squared(values)
+            drawing.draw_theory(axes, bound.t, squares, mean, label=words, color=colour, ls=dashes)
 
 
 def simulation(result: SimulationResult, theory: Theory, title: str) -> Figure:

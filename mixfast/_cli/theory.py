@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 from mixfast import Forecast, KernelLearner, Problem
 from mixfast._experiment.experiment import Experiment
-from mixfast._theory.certify import bound_for
+from mixfast._learner.stored import options_of
+from mixfast._lib.times import checked_times
+from mixfast._theory.certify import Certifier, follows_the_paper
 from mixfast._theory.expected_error import expected_with_doubts
 from mixfast.bounds import Bound
 
@@ -12,7 +14,7 @@ DELTA = 0.1
 
 
 class Theory(NamedTuple):
-    """The bounds are on error_k."""
+    """The published bound is on error_k alone."""
 
     expected: Forecast | None = None
     proven: Bound | None = None
@@ -20,11 +22,13 @@ class Theory(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def as_published(bound: Bound, theta: float) -> Bound:
-    """The paper's formula with the constants of a proven bound."""
+def as_published(bound: Bound, learner: KernelLearner) -> Bound | None:
+    """The paper's formula with the constants of a proven bound, if it is about this schedule."""
+    if not follows_the_paper(options_of(learner)):
+        return None
     return bound.setting.published(
         bound.t,
-        theta=theta,
+        theta=learner.theta,
         mixing=bound.mixing,
         delta=bound.delta,
         init_distance=bound.init_distance,
@@ -39,7 +43,7 @@ def theory_for(problem: Problem, learner: KernelLearner, t: Any) -> Theory:
         return Theory(notes=(f"No expected error or bounds: {reason}.",))
     notes = tuple(f"The expected error has gaps: {doubt}." for doubt in doubts)
     try:
-        proven = bound_for(experiment, t, DELTA)
+        proven = Certifier(experiment).at(checked_times(t), DELTA)
     except ValueError as reason:
         return Theory(expected, notes=(*notes, f"No bounds: {reason}."))
-    return Theory(expected, proven, as_published(proven, learner.theta), notes)
+    return Theory(expected, proven, as_published(proven, learner), notes)

@@ -14,6 +14,7 @@ from mixfast._numerics.grid import Cloud
 from mixfast._problem.distance import DOUBTFUL, REFINEMENT_GAIN, Ruler
 from mixfast._problem.held_out import COSTLY, sampled_minimiser
 from mixfast._problem.nystrom import Minimiser, minimiser
+from mixfast._problem.problem import approximation_error
 from mixfast._problem.regression import Regression
 from mixfast._problem.sampled import Estimate, Stage
 
@@ -99,6 +100,10 @@ class GridYardstick(Yardstick):
             self._limit = _Limit(self.minimiser, self._ruler)
         limit = self._limit.fine if engine else None
         self.shortcut = shortcut_for(trainee.function, self._ruler, limit)
+
+    def approximation_error(self, pool: Pool) -> Estimate:
+        assert self.minimiser is not None
+        return approximation_error(self.minimiser, self._ruler.quadrature, pool)
 
     def errors(self, trainee: Trainee, pool: Pool) -> Floats:
         ruler, function = self._ruler, trainee.function

@@ -1,6 +1,7 @@
-"""Checks of the times t at which something is measured or bounded."""
+"""The times t at which something is measured or bounded: checks, and a search."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,24 @@ def step_times(name: str, t: Any) -> NDArray[np.int64]:
         count(name, _snapped(each) if isinstance(each, float) else each, 1) for each in given.flat
     ]
     return np.array(checked, np.int64).reshape(given.shape)
+
+
+def first_t_within(error: float, total: Callable[[Floats], Floats]) -> int:
+    """The first t after which `total` stays within `error`. A bound can rise before it falls."""
+    grid = np.unique(np.rint(np.append(np.logspace(0, 18, 1801), np.logspace(18, 300, 283))))
+    bounds = total(grid)
+    if bounds[-1] > error:
+        raise ValueError(
+            f"the bound is still {bounds[-1]:.3g} at t = {LARGEST_T:g}, above error={error:g}; "
+            "raise lam, or lower theta"
+        )
+    while (above := np.flatnonzero(bounds > error)).size:
+        low, high = grid[above[-1] : above[-1] + 2]
+        grid = np.unique(np.rint(np.linspace(low, high, 4097)))
+        if len(grid) == 2:
+            return int(high)
+        bounds = total(grid)
+    return 1
 
 
 def _snapped(times: Floats | float) -> Floats:

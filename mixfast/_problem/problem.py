@@ -161,7 +161,7 @@ class Problem(HoldsLaws, PickledByPublicName):
         quadrature = regression.quadrature(kernel, float(lam))
         with Pool(None) as pool:
             found = minimiser(quadrature, float(lam), pool)
-            residual = _approximation_error(found, quadrature, pool)
+            residual = approximation_error(found, quadrature, pool)
         promised = ROUGH_ACCURACY if terms_of(kernel).rough_nodes else SMOOTH_ACCURACY
         size = found.grid.norm(found.target_values)
         if found.accuracy > promised * size:
@@ -219,7 +219,7 @@ def _sampled_solution(regression: Regression, kernel: Kernel, lam: float) -> Sol
     return solution_from(kernel, sampled.found, held_out.norm(sampled.on_points - targets).value)
 
 
-def _approximation_error(found: Minimiser, quadrature: Quadrature, pool: Pool) -> Estimate:
+def approximation_error(found: Minimiser, quadrature: Quadrature, pool: Pool) -> Estimate:
     assert found.check is not None
     ruler = Ruler(quadrature, found.space)
     if quadrature.is_settled:

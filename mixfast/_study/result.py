@@ -155,7 +155,7 @@ class SimulationResult(PickledByPublicName):
         expected : Forecast, optional
             From `expected_error`. It is drawn where it is reliable.
         bound : mixfast.bounds.Bound, optional
-            From `certify`, for "error_k". Its `total` is drawn squared. If it is far from the
+            From `certify`. Its bound on this error is drawn squared. If it is far from the
             data, the axes stay on the data, and the legend says how far.
         style : dict, optional
             Properties of the line, such as `color`.
@@ -167,8 +167,8 @@ class SimulationResult(PickledByPublicName):
         order = np.argsort(self.t)
         t, errors = self.t[order], self._errors(error)[:, order]
         slopes = [real("a slope", each) for each in np.ravel(slopes)]
-        if bound is not None and error != "error_k":
-            raise ValueError('a bound is on the K-norm, so it needs error="error_k"')
+        if bound is not None and getattr(bound, error) is None:
+            raise ValueError('this bound is only on the K-norm, so it needs error="error_k"')
         values: Any = expected and getattr(expected, error.replace("error", "mse"))
         if expected is not None and values is None:
             raise ValueError(f"expected has no mean square for {error}; is it this learner's?")
@@ -182,7 +182,7 @@ class SimulationResult(PickledByPublicName):
             values = np.where(expected.reliable, values, np.nan)
             drawing.draw_theory(ax, expected.t, values, mean, label="expected", color="k", ls=":")
         if bound is not None:
-            words, values = drawing.bound_label(bound), drawing.squared(bound.total)
+            words, values = drawing.bound_label(bound), drawing.squared(getattr(bound, error))
             drawing.draw_theory(ax, bound.t, values, mean, label=words, color="k", ls="--")
         drawing.draw_slopes(ax, t, mean, slopes)
         drawing.finish(ax, f"mean of {drawing.SQUARES[error]}")

@@ -1,116 +1,190 @@
-"""A proven bound for a problem and a learner, with every constant worked out."""
+"""A proven bound for a problem and a learner: at each t, the least of two theorems'."""
 
-import dataclasses
 import math
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast import mixing
 from mixfast._experiment.experiment import Experiment
 from mixfast._experiment.trainee import Descending
 from mixfast._experiment.yardstick import Yardstick
 from mixfast._learner.learner import KernelLearner
+from mixfast._learner.options import Options
+from mixfast._lib.checks import Floats, real
 from mixfast._lib.threads import Pool
 from mixfast._lib.times import checked_times
-from mixfast._problem.nystrom import Minimiser
 from mixfast._problem.problem import Problem
-from mixfast.bounds import RKHS, Bound
+from mixfast._theory.envelope_bound import ROUNDING_UP, constants_of, envelopes_of
+from mixfast._theory.finite_model import Unresolved
+from mixfast._theory.sharp_bound import SharpBound, Sizes
+from mixfast.bounds import Bound
 
-# Suprema are read at the quadrature's nodes and at this many quantiles, and then rounded up.
-PROBES, ROUNDING_UP = 2**14, 1 + 1e-3
 # A coarser tol lets the engine stray from the iterate that the theorem is about.
 COARSEST_TOL = 1e-9
 # Past this error of f_lambda, relative to the target's norm, rounding up does not cover it.
 COARSEST_SOLUTION = 1e-3
 
 
-class _Constants(NamedTuple):
-    setting: RKHS
-    assumptions: list[str]
-
-
 def certify(
     problem: Problem, learner: KernelLearner, t: ArrayLike, *, delta: float = 0.05
 ) -> Bound:
-    """A bound on `simulate`'s error_k that holds with probability 1 - delta at each t.
+    """Bounds on `simulate`'s errors that hold with probability 1 - delta at each t.
 
-    It uses the problem's own noise constants, and the better of a beta and a phi envelope.
+    Each is the less of two. The sharp bound uses the kernel's spectrum and the chain's own
+    transitions. The envelope bound, of `bounds.RKHS`, covers only the paper's schedule.
 
     Parameters
     ----------
     problem : Problem
         With one chain, and bounded noise that depends on nothing.
     learner : KernelLearner
-        One that has seen no samples, with the paper's schedule: lam > 0, theta in (1/2, 1] and
-        step = t0 = 1. It may have no budget or average. Any other raises a ValueError.
+        One that has seen no samples, with a constant lam > 0 and no budget. Its steps may be
+        constant or falling, but must not overshoot: step <= 1. It may average.
     t : int or array_like of int
         From 1 up. f_t has seen t - 1 samples.
     delta : float, default 0.05
-        The chance that the bound may fail.
+        The chance that a bound may fail.
 
     Returns
     -------
     mixfast.bounds.Bound
-        Its `proven` needs a proven envelope and the problem's `bound`. Its `assumptions` list all
-        that was estimated.
+        Its `total` bounds error_k, and it has `error_rho` and `error_total` too. Its `proven` needs
+        a proven envelope and the problem's `bound`. Its `assumptions` list all that was estimated.
+
+    Raises
+    ------
+    ValueError
+        If neither bound covers the problem and the learner.
 
     Examples
     --------
     >>> import numpy as np
     >>> import mixfast as mf
     >>> problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), np.square, noise=0.3, bound=1)
-    >>> bound = mf.certify(problem, mf.KernelLearner(mf.kernels.RBF(0.3), lam=0.1), 10**9)
-    >>> bound.proven, bool(bound.total < 0.05)
-    (True, True)
+    >>> bound = mf.certify(problem, mf.KernelLearner(mf.kernels.RBF(0.3), lam=0.1), 1000)
+    >>> print(bound.proven, f"{bound.total:.1f}")
+    True 0.1
     """
-    return bound_for(Experiment(problem, learner, "certify"), t, delta)
+    times, delta = checked_times(t), checked_delta(delta)
+    return Certifier(Experiment(problem, learner, "certify")).at(times, delta)
 
 
-def bound_for(experiment: Experiment, t: ArrayLike, delta: float) -> Bound:
-    times = checked_times(t)
-    _require_covered(experiment)
-    options, engine = experiment.options, experiment.start.lasting_engine
-    envelopes = _envelopes(experiment.regression.coordinates[0].chain)
-    with Pool(options.n_threads) as pool:
-        yardstick = experiment.yardstick(pool)
-        assert yardstick.minimiser is not None
-        experiment.checked_size(
-            "certify", yardstick.target_norm, experiment.regression.noise.largest
+def checked_delta(delta: float) -> float:
+    return real("delta", delta, 0, 1, open_low=True, open_high=True)
+
+
+def follows_the_paper(options: Options) -> bool:
+    """Whether its schedule is the one that the envelope bound and the published ones are about."""
+    is_relative = options.gamma is None and (options.step, options.t0) == (1, 1)
+    return is_relative and options.theta > 0.5 and not options.average
+
+
+class _InK(NamedTuple):
+    """One theorem's bounds in the K-norm."""
+
+    init: Floats
+    total: Floats
+    mse: Floats
+
+
+class Certifier:
+    """All that the bounds need of a problem and a learner is worked out once."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        _require_covered(experiment)
+        self._options, regression = experiment.options, experiment.regression
+        self._envelopes = envelopes_of(regression.coordinates[0])
+        with Pool(self._options.n_threads) as pool:
+            yardstick = experiment.yardstick(pool)
+            solution = yardstick.minimiser
+            assert solution is not None
+            experiment.checked_size("certify", yardstick.target_norm, regression.noise.largest)
+            distance = yardstick.errors(Descending(experiment.start), pool)[0, 0]
+            self._distance = distance + solution.accuracy_k
+            self._setting, self._assumptions = constants_of(experiment, solution, pool)
+            self._approximation = ROUNDING_UP * sum(yardstick.approximation_error(pool))
+        self._approximation += solution.accuracy
+        is_resolved = _is_resolved(yardstick, self._assumptions)
+        is_exact = _is_exact(experiment, self._assumptions)
+        is_known = regression.bound is not None and self._envelopes[0].proven
+        self._is_proven = is_resolved and is_exact and is_known
+        if not self._envelopes[0].proven:
+            self._assumptions.insert(0, "the mixing envelope rests on an observed rate")
+
+        self._sharp, self._why_loose = None, ""
+        try:
+            if not is_resolved:
+                raise Unresolved("the quadrature does not resolve f_lambda")
+            self._sharp = SharpBound(experiment, solution)
+        except Unresolved as reason:
+            if not follows_the_paper(self._options):
+                raise ValueError(
+                    f"there is no bound: {reason}. The looser one that would stand in covers only "
+                    "the paper's schedule, with step=1, t0=1, theta in (1/2, 1] and no average"
+                ) from None
+            self._why_loose = str(reason)
+
+    def at(self, t: Floats, delta: float) -> Bound:
+        loose = self._by_envelopes(t, delta)
+        found = [_InK(each.init, each.total, np.asarray(each.mse)) for each in loose]
+        in_rho = Sizes(*np.full((4, *t.shape), math.inf))
+        assumptions, why_loose = self._assumptions, self._why_loose
+        if sharp := self._sharp:
+            assumptions, why_loose = assumptions + sharp.assumptions(t), sharp.why_loose(t)
+            in_k, in_rho = sharp.at(t)
+            total = in_k.quantile(delta)
+            found.append(_InK(np.minimum(in_k.centre, total), total, in_k.rms**2))
+        # The bounds are numbers fixed in advance, so the least of them holds too.
+        inits, totals, mses = map(np.array, zip(*found, strict=True))
+        init = np.take_along_axis(inits, totals.argmin(axis=0)[None], 0)[0]
+        total, mse, c_k = totals.min(axis=0), mses.min(axis=0), self._setting.c_k
+        error_rho = np.minimum(c_k * total, in_rho.quantile(delta))
+        rms_rho = np.minimum(c_k * np.sqrt(mse), in_rho.rms)
+        bias, approximation = np.minimum(rms_rho, in_rho.bias), self._approximation
+
+        envelope = min(loose, key=_at_last_t).mixing if loose else self._envelopes[0]
+        return Bound(
+            t=t[()],
+            init=init[()],
+            samp_sq=np.square(total - init)[()],
+            total=total[()],
+            mse=mse[()],
+            proven=self._is_proven,
+            assumptions=tuple(assumptions),
+            setting=self._setting,
+            mixing=envelope,
+            init_distance=self._distance,
+            delta=delta,
+            error_rho=error_rho[()],
+            error_total=(error_rho + approximation)[()],
+            mse_rho=np.square(rms_rho)[()],
+            mse_total=(rms_rho**2 + 2 * bias * approximation + approximation**2)[()],
+            why_loose=why_loose,
         )
-        distance = yardstick.errors(Descending(experiment.start), pool)[0, 0]
-        distance += yardstick.minimiser.accuracy_k
-        setting, assumptions = _constants(experiment, yardstick.minimiser, pool)
-    resolved = _is_resolved(yardstick, assumptions)
-    exact = engine.exact or options.tol <= COARSEST_TOL
-    if not exact:
-        assumptions.append(
-            f"the engine's own deviation, up to about tol={options.tol:g}, is left out"
-        )
+
+    def _by_envelopes(self, t: Floats, delta: float) -> list[Bound]:
+        theta, distance = self._options.theta, self._distance
+        return [
+            self._setting.proven(t, theta=theta, mixing=each, delta=delta, init_distance=distance)
+            for each in (self._envelopes if follows_the_paper(self._options) else [])
+        ]
+
+
+def _at_last_t(bound: Bound) -> float:
+    return np.ravel(bound.total)[np.argmax(bound.t)] if np.size(bound.t) else 0.0
+
+
+def _is_exact(experiment: Experiment, assumptions: list[str]) -> bool:
+    """Whether the learner runs the very iteration that the theorems are about."""
+    engine, tol, doubts = experiment.start.lasting_engine, experiment.options.tol, []
+    if not engine.exact and tol > COARSEST_TOL:
+        doubts.append(f"the engine's own deviation, up to about tol={tol:g}, is left out")
     if engine.space.terms.largest_diagonal_is_estimated:
-        exact = False
-        assumptions.append("C_K was read off a grid; state it with kernels.Custom(c_k=)")
-
-    found = [
-        setting.proven(times, theta=options.theta, mixing=each, delta=delta, init_distance=distance)
-        for each in envelopes
-    ]
-    best = min(
-        found, key=lambda bound: np.ravel(bound.total)[np.argmax(times)] if times.size else 0
-    )
-    # The bounds are numbers fixed in advance, so the least of them holds too.
-    least = {
-        name: np.min([getattr(bound, name) for bound in found], axis=0)
-        for name in ("samp_sq", "total", "mse")
-    }
-    return dataclasses.replace(
-        best,
-        proven=best.proven and experiment.regression.bound is not None and exact and resolved,
-        assumptions=(*best.assumptions, *assumptions),
-        **least,
-    )
+        doubts.append("C_K was read off a grid; state it with kernels.Custom(c_k=)")
+    assumptions += doubts
+    return not doubts
 
 
 def _is_resolved(yardstick: Yardstick, assumptions: list[str]) -> bool:
@@ -134,25 +208,16 @@ def _require_covered(experiment: Experiment) -> None:
         raise ValueError(
             "certify needs lam > 0, and constant: without that regularisation there is no f_lambda"
         )
-    if options.average:
-        raise ValueError(
-            f"certify does not cover average={options.average}, only the last iterate; simulate it"
-        )
     if experiment.regression.noise.largest == math.inf:
         raise ValueError(
             "certify covers only bounded noise that is independent of the inputs and of its own "
             "past. expected_error and simulate take other noise"
         )
-    if options.gamma is not None:
+    largest = 1 / (options.fixed_lam + space.c_k_squared)
+    if (first := experiment.start.schedule.gamma(1)) > largest * (1 + 1e-12):
         raise ValueError(
-            "the theorem covers only the paper's schedule, not an absolute step gamma. "
-            "expected_error and simulate take any schedule"
-        )
-    if options.step != 1 or options.t0 != 1 or options.theta <= 0.5:
-        raise ValueError(
-            "the theorem covers only the paper's schedule, with step=1, t0=1 and theta in "
-            f"(1/2, 1], not step={options.step:g}, t0={options.t0:g} and theta={options.theta:g}"
-            ". expected_error and simulate take any schedule"
+            f"certify covers only steps that cannot overshoot: step <= 1, or gamma <= {largest:.4g}"
+            f", but the first is {first:.4g}. expected_error and simulate take any schedule"
         )
     low, high = experiment.regression.coordinates[0].support
     if not space.terms.bounded and (low < space.low[0] or high > space.high[0]):
@@ -160,63 +225,3 @@ def _require_covered(experiment: Experiment) -> None:
             f"the theorem needs K(x, x) to be bounded wherever the chain can go, but "
             f"{options.kernel!r} grows beyond the learner's domain; use a bounded marginal"
         )
-
-
-def _envelopes(chain: Any) -> list[mixing.Envelope]:
-    """Only proven ones, if there are any."""
-    found = [mixing.envelope(chain, "beta")]
-    try:
-        found.insert(0, mixing.envelope(chain, "phi"))
-    except ValueError:
-        return found
-    return [each for each in found if each.proven] or found
-
-
-def _constants(experiment: Experiment, solution: Minimiser, pool: Pool) -> _Constants:
-    """The gradient at f_lambda is Y = e K(x, .) + lam f_lambda, with e = f_lambda(x) - y."""
-    regression, space, lam = (
-        experiment.regression,
-        experiment.start.space,
-        experiment.options.fixed_lam,
-    )
-    (coordinate,), noise = regression.coordinates, regression.noise.largest
-    finite = coordinate.atoms is not None
-    x, values, target = solution.grid.points, solution.values, solution.target_values
-    assumptions = []
-    if not finite:
-        levels = np.clip(np.linspace(0, 1, PROBES + 1), 2.0**-53, 1 - 2.0**-53)
-        probes = coordinate.quantile(levels)[:, None]
-        inside = np.clip(probes, solution.space.low, solution.space.high)
-        x, target = np.vstack([x, probes]), np.append(target, regression.target_at(probes))
-        values = np.append(values, solution.engine_on_box().predict(inside, pool))
-        assumptions.append(
-            "f_lambda, its supremum and the noise constants come from quadrature, to about "
-            f"{max(solution.accuracy, 1e-15):.0e}"
-        )
-    diagonal, pull = space.terms.diagonal(x), (lam * solution.norm) ** 2
-    largest = regression.bound
-    if largest is None:
-        largest = float(np.abs(target).max()) * (1 if finite else ROUNDING_UP)
-        where = "at the chain's states" if finite else f"off a grid of {len(x):,} points"
-        assumptions.append(f"sup |target| = {largest:.6g} was read {where}; pass Problem(bound=)")
-    # Between the nodes a given bound is all that is known of the target.
-    trusted = finite or regression.bound is None
-    centre, spread = (target, noise) if trusted else (0, largest + noise)
-    errors = np.array([values - centre - spread, values - centre + spread])
-    sigma = math.sqrt(max((errors * (errors * diagonal + 2 * lam * values)).max() + pull, 0))
-    # Y is e K(x, .) less its mean.
-    squares = (
-        solution.values - solution.target_values
-    ) ** 2 + regression.noise.constant**2 * regression.noise.variance
-    mean_square = (solution.grid.weights * squares * diagonal[: len(squares)]).sum() - pull
-    c_k = math.sqrt(space.c_k_squared)
-    slack = (lam + space.c_k_squared) * solution.accuracy_k
-    setting = RKHS(
-        lam,
-        c_k,
-        largest + noise,
-        sigma=sigma * ROUNDING_UP + slack,
-        sigma_rms=math.sqrt(max(mean_square, 0)) * ROUNDING_UP + slack,
-        solution_norm=solution.norm * ROUNDING_UP + solution.accuracy_k,
-    )
-    return _Constants(setting, assumptions)

@@ -32,6 +32,7 @@ MOST_MODELLED = 0.15
 MOST_WORK = 1.5e7
 # Below this share of the outputs' square, a mean squared error is rounding.
 ROUNDING = 1e-22
+LARGEST_EXPECTED_T = 1e18
 
 
 class Resolution(NamedTuple):
@@ -122,7 +123,7 @@ def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Fo
 
 def expected_with_doubts(experiment: Experiment, t: ArrayLike) -> tuple[Forecast, list[str]]:
     """The reasons why it may be far off are returned as text, and not given as warnings."""
-    times, model = checked_times(t, 1e18), experiment.start
+    times, model = checked_times(t, LARGEST_EXPECTED_T), experiment.start
     require_some_stable_step(model.schedule, model.space, Workload(int(times.max(initial=1))))
     plan = Plan(model.schedule, experiment.options.average or math.inf)
     estimate = Estimator(experiment, "expected_error").estimate(plan, times.ravel())

@@ -23,11 +23,12 @@ class Bound(PickledByPublicName, home="mixfast.bounds"):
     Attributes
     ----------
     t : float or ndarray
-        The times. `init`, `samp_sq`, `total` and `mse` have the same shape.
+        The times. Each bound below has the same shape.
     init : float or ndarray
-        A bound on the initial error: what remains of the distance from w_1 to w*.
+        A bound on the initial error: what remains of the distance from w_1 to w*. Where
+        `certify`'s sharp bound is the less, this is the part of the error that is not random.
     samp_sq : float or ndarray
-        A bound on the square of the sampling error.
+        A bound on the square of the rest, which is the sampling error.
     total : float or ndarray
         ``init + sqrt(samp_sq)``.
     mse : float or ndarray or None
@@ -35,7 +36,7 @@ class Bound(PickledByPublicName, home="mixfast.bounds"):
     proven : bool
         Whether the bound is a theorem. It is False for the published formulas.
     assumptions : tuple of str
-        What was estimated or assumed without proof. It is empty if the bound is proven.
+        What was estimated or assumed without proof. A proven bound lists only numerical steps.
     setting : RKHS or Hilbert
         The constants of the descent.
     mixing : Envelope
@@ -44,6 +45,14 @@ class Bound(PickledByPublicName, home="mixfast.bounds"):
         The bound on ``|w_1 - w*|``.
     delta : float
         The probability with which the bound may fail.
+    error_k, mse_k : float or ndarray
+        Other names for `total` and `mse`, as `simulate` and `expected_error` have them.
+    error_rho, mse_rho : float or ndarray or None
+        From `certify`: the same two bounds in the rho-norm.
+    error_total, mse_total : float or ndarray or None
+        From `certify`: the same for the distance from the target, in the rho-norm.
+    why_loose : str
+        From `certify`: why the sharp bound could not be used, or else "".
 
     Examples
     --------
@@ -67,6 +76,21 @@ class Bound(PickledByPublicName, home="mixfast.bounds"):
     mixing: Envelope
     init_distance: float
     delta: float
+    error_rho: Floats | None = None
+    error_total: Floats | None = None
+    mse_rho: Floats | None = None
+    mse_total: Floats | None = None
+    why_loose: str = ""
+
+    @property
+    def error_k(self) -> Floats:
+        """`total`, by the name of the error that it bounds."""
+        return self.total
+
+    @property
+    def mse_k(self) -> Floats | None:
+        """`mse`, by the name of the mean square that it bounds."""
+        return self.mse
 
     def to_target(self, nu: float, source_norm: float) -> Floats:
         """Bound the distance from the kernel learner to the regression function f_rho.

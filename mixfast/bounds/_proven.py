@@ -1,15 +1,13 @@
-"""The proven bounds of docs/theory.md, and the search for the time at which one is small enough."""
+"""The proven bounds of docs/theory.md."""
 
 import functools
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from mixfast._core.moments import Moments
 from mixfast._lib.checks import Floats
-from mixfast._lib.times import LARGEST_T
 from mixfast.mixing import Envelope
 
 
@@ -53,21 +51,3 @@ def radii(
             quantile, (1 + 4 * total) * np.sqrt(2 * H * (1 + math.log(2 / delta)))
         )
     return shrink, noise.s * np.sqrt(m), noise.s * quantile
-
-
-def first_t_within(error: float, total: Callable[[Floats], Floats]) -> int:
-    """The first t after which `total` stays within `error`. A bound can rise before it falls."""
-    grid = np.unique(np.rint(np.append(np.logspace(0, 18, 1801), np.logspace(18, 300, 283))))
-    bounds = total(grid)
-    if bounds[-1] > error:
-        raise ValueError(
-            f"the bound is still {bounds[-1]:.3g} at t = {LARGEST_T:g}, above error={error:g}; "
-            "raise lam, or lower theta"
-        )
-    while (above := np.flatnonzero(bounds > error)).size:
-        low, high = grid[above[-1] : above[-1] + 2]
-        grid = np.unique(np.rint(np.linspace(low, high, 4097)))
-        if len(grid) == 2:
-            return int(high)
-        bounds = total(grid)
-    return 1

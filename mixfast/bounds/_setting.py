@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._lib.checks import LARGEST, Floats, real
-from mixfast._lib.times import checked_times
+from mixfast._lib.times import checked_times, first_t_within
 from mixfast._pickle import PickledByPublicName
 from mixfast.bounds import _proven, _published
 from mixfast.bounds._bound import Bound
@@ -152,7 +152,7 @@ class Setting(PickledByPublicName, ABC, home="mixfast.bounds"):
             The least t such that ``proven(s, ...).total <= error`` for every s >= t.
         """
         options: dict[str, Any] = {"theta": theta, "delta": delta, "init_distance": init_distance}
-        return _proven.first_t_within(
+        return first_t_within(
             real("error", error, 0, open_low=True),
             lambda t: self.proven(t, mixing=mixing, **options).total,
         )

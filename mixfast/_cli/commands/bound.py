@@ -3,17 +3,19 @@
 import argparse
 import dataclasses
 import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mixfast import __version__, certify
+from mixfast import __version__, certify, steps_needed
 from mixfast._cli import experiment_flags, options, output, plots, report
 from mixfast._cli.problem_flags import add_problem_flags, problem_from
 from mixfast._cli.theory import as_published
 from mixfast._lib import tables
 from mixfast.bounds import RKHS, Bound
 
-FIELDS = ("init", "samp_sq", "total")
+FIELDS, PARTS = ("init", "samp_sq", "total"), ("init", "total")
+OTHER_ERRORS = ("error_rho", "error_total")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the probability that a bound may fail (default: %(default)s)",
     )
     add("--error", type=float, help="also print how many steps guarantee this error")
+    add(
+        "--measure",
+        choices=("error_k", *OTHER_ERRORS),
+        default="error_k",
+        help="the error that --error is about (default: %(default)s)",
+    )
     output.add_output_flags(parser, "mixfast-bound.png")
 
 
@@ -47,26 +55,23 @@ def run(arguments: argparse.Namespace) -> None:
     if len(arguments.t) == 1:
         t = [10**k for k in range(1, 40) if 10**k < t[0]] + t
     proven = certify(problem, learner, t, delta=arguments.delta)
-    published, setting = as_published(proven, learner.theta), proven.setting
+    published, setting = as_published(proven, learner), proven.setting
     assert isinstance(setting, RKHS)
-    both = {"published": published, "proven": proven}
 
-    columns = {
-        f"{name} {part}": [f"{value:.3e}" for value in getattr(bound, part)]
-        for name, bound in both.items()
-        for part in ("init", "total")
-    }
-    title = f"Bounds on |f_t - f_lambda|_K with probability {1 - proven.delta:g}"
+    columns = {f"published {part}": getattr(published, part) for part in PARTS if published}
+    columns |= {f"proven {part}": getattr(proven, part) for part in PARTS}
+    columns |= {name: getattr(proven, name) for name in OTHER_ERRORS}
+    shown = {name: [f"{value:.3e}" for value in values] for name, values in columns.items()}
     lines = [
         summary := experiment_flags.summary(settings),
         f"C_K = {setting.c_k:.4g}, M = {setting.M:.4g}, sigma = {setting.sigma:.4g}, "
         f"initial distance {proven.init_distance:.4g}",
         report.envelope_line(proven.mixing),
-        f"\n{title}\n",
-        tables.table({"t": [f"{each:,}" for each in t], **columns}),
-        "\nThe published values are the paper's formula as printed. They are not guarantees.",
-        f"The proven values {'are a theorem' if proven.proven else 'are not fully proven'}, given:",
-        *(f"  - {each}" for each in proven.assumptions or ["nothing more"]),
+        f"\nBounds on |f_t - f_lambda|_K with probability {1 - proven.delta:g}\n",
+        tables.table({"t": [f"{each:,}" for each in t], **shown}),
+        "\nerror_rho and error_total are proven bounds on the rho-norm distance from f_lambda and "
+        "from the target.",
+        *_basis_lines(proven, published),
     ]
     document: dict[str, object] = {
         "version": __version__,
@@ -74,18 +79,17 @@ def run(arguments: argparse.Namespace) -> None:
         "t": t,
         "constants": dataclasses.asdict(setting) | {"init_distance": proven.init_distance},
         "envelope": dataclasses.asdict(proven.mixing),
-        **{name: _as_json(bound) for name, bound in both.items()},
+        "published": published and _as_json(published, FIELDS),
+        "proven": _as_json(proven, (*FIELDS, *OTHER_ERRORS, "mse", "mse_rho", "mse_total")),
     }
-    if arguments.error is not None:
-        document["steps_needed"] = steps = setting.steps_needed(
-            arguments.error,
-            theta=learner.theta,
-            mixing=proven.mixing,
-            delta=proven.delta,
-            init_distance=proven.init_distance,
-        )
-        shown = f"{steps:,}" if steps < 1e15 else report.rounded_up(steps)
-        lines.append(f"The proven bound stays within {arguments.error:g} from t = {shown} on.")
+    if (error := arguments.error) is not None:
+        steps = steps_needed(problem, learner, error, proven.delta, measure=arguments.measure)
+        for key, claim, time in [
+            ("steps_needed", "The proven bound", steps.proven),
+            ("steps_expected", "The expected root mean square", steps.expected),
+        ]:
+            document[key] = time if time < math.inf else None
+            lines.append(f"{claim} {_within(error, time)}.")
     output.emit(
         arguments,
         "\n".join(lines),
@@ -94,10 +98,28 @@ def run(arguments: argparse.Namespace) -> None:
     )
 
 
-def _as_json(bound: Bound) -> dict[str, object]:
+def _basis_lines(proven: Bound, published: Bound | None) -> Iterator[str]:
+    if published:
+        yield "The published values are the paper's formula as printed. They are not guarantees."
+    else:
+        yield "The paper has no bound for this schedule."
+    if proven.why_loose:
+        yield f"The proven values are loose: {proven.why_loose}."
+    yield f"The proven values are {'a theorem' if proven.proven else 'not fully proven'}, given:"
+    yield from (f"  - {each}" for each in proven.assumptions or ["nothing more"])
+
+
+def _within(error: float, time: float) -> str:
+    if time == math.inf:
+        return f"never stays within {error:g}"
+    shown = f"{time:,}" if time < 1e15 else report.rounded_up(time)
+    return f"stays within {error:g} from t = {shown} on"
+
+
+def _as_json(bound: Bound, fields: Sequence[str]) -> dict[str, object]:
     """The bound's fields. The published formula can overflow, and infinity becomes null."""
     values = {
         name: [x if math.isfinite(x) else None for x in np.ravel(getattr(bound, name)).tolist()]
-        for name in FIELDS
+        for name in fields
     }
     return {**values, "proven": bound.proven, "assumptions": bound.assumptions}

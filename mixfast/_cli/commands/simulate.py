@@ -105,7 +105,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _theory(
     arguments: argparse.Namespace, problem: Problem, learner: Any, result: SimulationResult
 ) -> Theory:
-    # The curves take a second or two, and only the plot needs them.
+    # The curves take a few seconds, and only the plot needs them.
     if not arguments.plot:
         return Theory()
     if arguments.start is not None or (arguments.replay or 1) > 1:

@@ -1,0 +1,85 @@
+"""Bounds on each mode of the error, from one time to a later one: docs/proof.md, parts 4 and 5."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from mixfast._learner.schedule import Decay
+from mixfast._lib.checks import Floats
+from mixfast._theory.corrector import Corrector
+from mixfast._theory.finite_model import FiniteModel
+
+# x is tightened until that gains less than this share, or so many times.
+SETTLED, MOST_ROUNDS = 1e-4, 60
+
+
+class State(NamedTuple):
+    """Each field has a row for each time, and all but `t` a column for each mode."""
+
+    t: Floats
+    c: Floats
+    p: Floats
+    b: Floats
+    # A bound on the remainder of e itself. Where w is first formed, only `advance` finds it.
+    r: Floats
+    # The sums of the average, over the times before t.
+    sum_c: Floats
+    sum_p: Floats
+    sum_r: Floats
+    C: Floats
+
+
+@dataclasses.dataclass(frozen=True)
+class Blocks:
+    """With `leading_only` it gives no bound, but an estimate that has no slack."""
+
+    model: FiniteModel
+    corrector: Corrector
+    gamma: Decay
+    mean_from: float
+    leading_only: bool = False
+
+    def advance(self, old: State, end: Floats) -> State:
+        """`end` is a column of times. None of the blocks may have `mean_from` inside it."""
+        model, corrector, gamma, a = self.model, self.corrector, self.gamma, self.model.a
+        n, high, low = end - old.t, gamma(old.t), gamma(end)
+        middle = gamma(np.maximum(old.t + (n - 1) / 2, old.t))
+        most_kept, log_least_kept = np.exp(_log_kept(middle, a, n)), _log_kept(high, a, n)
+        to_b, to_p = -np.expm1(log_least_kept) / a, -np.expm1(2 * log_least_kept) / a
+        to_p *= high / (2 - high * a)
+        noise = model.noise_variance * (np.sqrt(model.mu) + high * corrector.kappa) ** 2
+        drift = high * a + gamma.theta / (gamma.t0 + old.t - 1)
+
+        def ends(x: Floats) -> tuple[Floats, Floats, Floats]:
+            p = most_kept**2 * old.p + to_p * (corrector.of_V(x) ** 2 + noise)
+            if self.leading_only:
+                return p, old.b, 0 * p
+            of_F = corrector.of_F(x)
+            return p, most_kept * old.b + to_b * (drift * of_F + high * corrector.of_H(x)), of_F
+
+        x = np.full(old.c.shape, 0.0 if self.leading_only else model.R)
+        for _ in range(MOST_ROUNDS):
+            p, b, of_F = ends(x)
+            top_p, top_r = np.maximum(old.p, p), np.maximum(old.b, b) + high * of_F
+            tighter = np.minimum(x, np.sqrt(old.c**2 + top_p) + top_r)
+            gains = (tighter < (1 - SETTLED) * x).any(axis=1, keepdims=True)
+            if not gains.any():
+                break
+            x = np.where(gains, tighter, x)
+
+        new = old._replace(t=end, c=most_kept * old.c, p=p, b=b, r=b + low * of_F)
+        is_summed = old.t >= self.mean_from
+        if not is_summed.any():
+            return new
+        C = most_kept * old.C + to_b * top_p / low
+        return new._replace(
+            sum_c=old.sum_c + is_summed * old.c * np.minimum(n, 1 / (low * a)),
+            sum_p=old.sum_p + is_summed * n * (2 * np.maximum(old.C, C) + top_p),
+            sum_r=old.sum_r + is_summed * n * top_r,
+            C=is_summed * C,
+        )
+
+
+def _log_kept(gamma: Floats, a: Floats, n: Floats) -> Floats:
+    return n * np.log1p(-np.minimum(gamma * a, 1 - 1e-16))

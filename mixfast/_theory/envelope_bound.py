@@ -1,0 +1,88 @@
+"""The constants of a problem, for the bound that knows its chain only by a mixing envelope."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixfast import mixing
+from mixfast._chains.base import Coordinate
+from mixfast._experiment.experiment import Experiment
+from mixfast._lib.threads import Pool
+from mixfast._problem.nystrom import Minimiser
+from mixfast.bounds import RKHS
+
+# Suprema are read at the quadrature's nodes and at this many quantiles, and then rounded up.
+PROBES, ROUNDING_UP = 2**14, 1 + 1e-3
+
+
+class Constants(NamedTuple):
+    setting: RKHS
+    assumptions: list[str]
+
+
+def envelopes_of(coordinate: Coordinate) -> list[mixing.Envelope]:
+    """Only proven ones, if there are any."""
+    chain: Any = coordinate.chain
+    try:
+        found = [mixing.envelope(chain, "beta")]
+    except ValueError:
+        if coordinate.atoms is None:
+            raise
+        # A periodic chain does not mix, but the sharp bound covers it.
+        return [mixing.Envelope(1, 1, "beta")]
+    try:
+        found.insert(0, mixing.envelope(chain, "phi"))
+    except ValueError:
+        return found
+    return [each for each in found if each.proven] or found
+
+
+def constants_of(experiment: Experiment, solution: Minimiser, pool: Pool) -> Constants:
+    """The gradient at f_lambda is Y = e K(x, .) + lam f_lambda, with e = f_lambda(x) - y."""
+    regression, space, lam = (
+        experiment.regression,
+        experiment.start.space,
+        experiment.options.fixed_lam,
+    )
+    (coordinate,), noise = regression.coordinates, regression.noise.largest
+    finite = coordinate.atoms is not None
+    x, values, target = solution.grid.points, solution.values, solution.target_values
+    assumptions = []
+    if not finite:
+        levels = np.clip(np.linspace(0, 1, PROBES + 1), 2.0**-53, 1 - 2.0**-53)
+        probes = coordinate.quantile(levels)[:, None]
+        inside = np.clip(probes, solution.space.low, solution.space.high)
+        x, target = np.vstack([x, probes]), np.append(target, regression.target_at(probes))
+        values = np.append(values, solution.engine_on_box().predict(inside, pool))
+        assumptions.append(
+            "f_lambda, its supremum and the noise constants come from quadrature, to about "
+            f"{max(solution.accuracy, 1e-15):.0e}"
+        )
+    diagonal, pull = space.terms.diagonal(x), (lam * solution.norm) ** 2
+    largest = regression.bound
+    if largest is None:
+        largest = float(np.abs(target).max()) * (1 if finite else ROUNDING_UP)
+        where = "at the chain's states" if finite else f"off a grid of {len(x):,} points"
+        assumptions.append(f"sup |target| = {largest:.6g} was read {where}; pass Problem(bound=)")
+    # Between the nodes a given bound is all that is known of the target.
+    trusted = finite or regression.bound is None
+    centre, spread = (target, noise) if trusted else (0, largest + noise)
+    errors = np.array([values - centre - spread, values - centre + spread])
+    sigma = math.sqrt(max((errors * (errors * diagonal + 2 * lam * values)).max() + pull, 0))
+    # Y is e K(x, .) less its mean.
+    squares = (
+        solution.values - solution.target_values
+    ) ** 2 + regression.noise.constant**2 * regression.noise.variance
+    mean_square = (solution.grid.weights * squares * diagonal[: len(squares)]).sum() - pull
+    c_k = math.sqrt(space.c_k_squared)
+    slack = (lam + space.c_k_squared) * solution.accuracy_k
+    setting = RKHS(
+        lam,
+        c_k,
+        largest + noise,
+        sigma=sigma * ROUNDING_UP + slack,
+        sigma_rms=math.sqrt(max(mean_square, 0)) * ROUNDING_UP + slack,
+        solution_norm=solution.norm * ROUNDING_UP + solution.accuracy_k,
+    )
+    return Constants(setting, assumptions)

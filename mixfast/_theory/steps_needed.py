@@ -1,0 +1,122 @@
+"""The number of steps for a given error: the one that is proven, and the one that is expected."""
+
+import dataclasses
+import math
+import warnings
+
+import numpy as np
+
+from mixfast._experiment.experiment import Experiment
+from mixfast._learner.learner import KernelLearner
+from mixfast._lib.checks import Floats, real
+from mixfast._lib.times import LARGEST_T, first_t_within
+from mixfast._pickle import PickledByPublicName
+from mixfast._problem.problem import Problem
+from mixfast._theory.certify import Certifier, checked_delta
+from mixfast._theory.expected_error import LARGEST_EXPECTED_T, expected_with_doubts
+
+MEASURES = ("error_k", "error_rho", "error_total")
+# The times at which the expected error is worked out. It is interpolated between them.
+TIMES_PER_DECADE = 10
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StepsNeeded(PickledByPublicName):
+    """What `steps_needed` returns. A time is `math.inf` if the error is never reached.
+
+    Attributes
+    ----------
+    proven : int or float
+        The t from which `certify`'s bound stays within the error.
+    expected : int or float
+        The t from which the root of `expected_error`'s mean square does. Nearly half of all runs
+        may be above it then. It is looked for up to 1e18.
+    assumptions : tuple of str
+        Those of the bound.
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> problem = mf.Problem(mf.FiniteChain([[0.5, 0.5], [0.5, 0.5]]), abs, noise=0.3, bound=1)
+    >>> found = mf.steps_needed(problem, mf.KernelLearner(mf.kernels.RBF(1), lam=0.1), 0.5)
+    >>> found.expected <= found.proven < 100
+    True
+    """
+
+    proven: int | float
+    expected: int | float
+    assumptions: tuple[str, ...]
+
+
+def steps_needed(
+    problem: Problem,
+    learner: KernelLearner,
+    error: float,
+    delta: float = 0.05,
+    *,
+    measure: str = "error_k",
+) -> StepsNeeded:
+    """Find the t that guarantees an error, and the t at which that error is expected.
+
+    Parameters
+    ----------
+    problem : Problem
+        As for `certify`.
+    learner : KernelLearner
+        As for `certify`.
+    error : float
+        The largest acceptable error, above 0.
+    delta : float, default 0.05
+        The chance that the error may still be larger at the proven t, or at any one later t.
+    measure : {"error_k", "error_rho", "error_total"}, default "error_k"
+        Which of `simulate`'s errors is meant.
+
+    Returns
+    -------
+    StepsNeeded
+
+    Warns
+    -----
+    RuntimeWarning
+        If the expected error is not reliable near the expected t.
+
+    Examples
+    --------
+    >>> import mixfast as mf
+    >>> chain = mf.FiniteChain([[0.9, 0.1], [0.2, 0.8]])
+    >>> problem = mf.Problem(chain, abs, noise=0.3, bound=1)
+    >>> found = mf.steps_needed(problem, mf.KernelLearner(mf.kernels.RBF(1), lam=0.1), 0.01)
+    >>> print(f"{found.proven:.0e} {found.expected:.0e}")
+    5e+05 1e+04
+    """
+    error, delta = real("error", error, 0, open_low=True), checked_delta(delta)
+    if measure not in MEASURES:
+        raise ValueError(f"measure must be one of {', '.join(MEASURES)}, not {measure!r}")
+    experiment = Experiment(problem, learner, "steps_needed")
+    certifier = Certifier(experiment)
+
+    def bound(t: Floats) -> Floats:
+        return getattr(certifier.at(t, delta), measure)
+
+    proven = first_t_within(error, bound) if bound(np.array(LARGEST_T)) <= error else math.inf
+    assumptions = certifier.at(np.array(float(min(proven, LARGEST_T))), delta).assumptions
+    expected = _expected_t(experiment, error, measure, proven)
+    return StepsNeeded(proven=proven, expected=expected, assumptions=assumptions)
+
+
+def _expected_t(experiment: Experiment, error: float, measure: str, proven: float) -> float:
+    decades = math.log10(min(proven, LARGEST_EXPECTED_T))
+    t = np.unique(np.rint(np.logspace(0, decades, math.ceil(TIMES_PER_DECADE * decades) + 1)))
+    found, doubts = expected_with_doubts(experiment, t)
+    errors = np.sqrt(getattr(found, measure.replace("error", "mse")))
+    if not (above := np.flatnonzero(errors > error)).size:
+        return 1
+    near = slice(above[-1], above[-1] + 2)
+    if not found.reliable[near].all():
+        message = f"the expected t may be far off: {'; '.join(doubts)}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    if len(t[near]) == 1:
+        return proven if proven <= LARGEST_EXPECTED_T else math.inf
+    logs = -np.log(np.maximum(errors[near], 1e-300))
+    crossing = math.exp(np.interp(-math.log(error), logs, np.log(t[near])))
+    return min(math.ceil(crossing), int(t[near][1]))
