@@ -1,6 +1,6 @@
 """The docs' accuracy figures: python bench/accuracy.py STUDY
 
-STUDY is sweep, small-lam, drift, budget, rls, solve, estimate or bounds.
+STUDY is sweep, small-lam, drift, budget, rls, solve or estimate.
 """
 
 import ctypes
@@ -147,35 +147,10 @@ def estimate(n=2000, n_series=200, lags=(1, 2, 5, 10)):
         print(copula, truth.round(3), bias.round(4), covered, warned, sep="\t", flush=True)
 
 
-def bounds(t=10**5, n_runs=2000):
-    """The bounds over the simulated 95% quantile."""
-    chains = [copulas.Frank(theta) for theta in (0, 5, 20, -10)] + [copulas.Gaussian(0.9)]
-    for theta, lam in itertools.product([0.6, 0.75, 1], [0.1, 0.01]):
-        learner, ratios = mf.KernelLearner(RBF(0.2), lam=lam, theta=theta), []
-        for seed, (copula, noise) in enumerate(itertools.product(chains, [0, 0.3])):
-            problem = mf.Problem(
-                mf.CopulaChain(copula),
-                lambda x: 0.7 * np.sin(2 * np.pi * x),
-                noise=noise,
-                bound=0.7,
-            )
-            result = mf.simulate(problem, learner, [t], n_runs=n_runs, rng=seed)
-            proven = mf.certify(problem, learner, t)
-            published = proven.setting.published(
-                t, theta=theta, mixing=proven.mixing, init_distance=proven.init_distance
-            )
-            quantile = np.quantile(result.error_k, 0.95)
-            ratios.append([proven.total / quantile, published.total / quantile])
-        spans = zip(np.min(ratios, axis=0), np.max(ratios, axis=0), strict=True)
-        print(
-            theta, lam, *(f"{low:.3g} to {high:.3g}" for low, high in spans), sep="\t", flush=True
-        )
-
-
 if __name__ == "__main__":
     studies = {
         f.__name__.replace("_", "-"): f
-        for f in (sweep, small_lam, drift, budget, rls, solve, estimate, bounds)
+        for f in (sweep, small_lam, drift, budget, rls, solve, estimate)
     }
     if len(sys.argv) != 2 or sys.argv[1] not in studies:
         sys.exit(__doc__)

@@ -113,13 +113,9 @@ def test_what_was_estimated_is_listed(problem, options, proven, assumption):
     [
         ({"lam": 0}, "lam > 0"),
         ({"budget": 10}, "budget"),
-        ({"average": True}, "average"),
-        ({"theta": 0.5}, "schedule"),
-        ({"step": 0.5}, "schedule"),
-        ({"t0": 10}, "schedule"),
-        ({"gamma": mf.Power(0.5, 0.75)}, "schedule"),
+        ({"step": 1.5}, "cannot overshoot"),
+        ({"gamma": mf.Power(1, 0.75)}, "gamma <= 0.9901"),
         ({"lam": mf.Power(0.5, 0.25)}, "lam > 0, and constant"),
-        ({"average": 10}, "average=10"),
     ],
 )
 def test_uncovered_learners_are_refused(options, message):

@@ -176,6 +176,16 @@ def test_bound_shows_both_bounds(command):
     assert imread("mixfast-bound.png").std() > 0
 
 
+def test_bound_takes_a_schedule_that_the_paper_does_not(command):
+    chain = ["--matrix", "[[0, 1], [1, 0]]", "--target", "x", "--lam", "0.1", "--theta", "0"]
+    line = ["bound", *chain, "--step", "0.1", "--average", "-t", "50", "--plot", "--json", "b.json"]
+    status, out, err = command(line)
+    document = json.loads(Path("b.json").read_text())
+    assert (status, err, document["published"]) == (0, "", None)
+    assert "no bound for this schedule" in out
+    assert f"{document['proven']['error_total'][-1]:.3e}" in out
+
+
 def test_bound_survives_overflow_and_explains_refusals(command):
     assert json.loads(command("bound --theta 0.999 -t 5 --json")[1])["published"]["total"] == [None]
     assert command("bound --theta 0.999 -t 50 --plot")[0] == 0
@@ -183,7 +193,7 @@ def test_bound_survives_overflow_and_explains_refusals(command):
 
 
 def test_a_plot_says_what_theory_does_not_cover(command):
-    assert "No bounds: the theorem" in command("simulate -t 1000 --step 0.5 --plot")[1]
+    assert "No bounds: certify covers only" in command("simulate -t 1000 --step 1.5 --plot")[1]
     assert "No expected error or bounds" in command("simulate -t 1000 --budget 9 --plot")[1]
 
 

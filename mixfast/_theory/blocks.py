@@ -59,7 +59,7 @@ class Blocks:
             return p, most_kept * old.b + to_b * (drift * of_F + high * corrector.of_H(x)), of_F
 
         x = np.full(old.c.shape, 0.0 if self.leading_only else model.R)
-        for _ in range(MOST_ROUNDS):
+        for _ in range(1 + MOST_ROUNDS):
             p, b, of_F = ends(x)
             top_p, top_r = np.maximum(old.p, p), np.maximum(old.b, b) + high * of_F
             tighter = np.minimum(x, np.sqrt(old.c**2 + top_p) + top_r)
