@@ -14,7 +14,7 @@ import mixfast as mf
 from mixfast._experiment.experiment import Experiment
 from mixfast._theory import sharp_bound
 from mixfast._theory.certify import Certifier
-from mixfast.copulas import Clayton, Frank, Gaussian
+from mixfast.copulas import Checkerboard, Clayton, Frank, Gaussian
 from mixfast.kernels import RBF, Matern
 
 CHAIN = mf.FiniteChain([[0.7, 0.3, 0], [0, 0.2, 0.8], [0.5, 0.1, 0.4]], [0.1, 0.3, 0.8])
@@ -101,6 +101,42 @@ def test_it_is_close_to_a_simulation_on_a_copula_chain(exact_steps, copula, kern
             limit < 4 * np.quantile(errors, 0.9, axis=0)
         ).all()
     assert "cells" in bound.assumptions[-1] and not bound.why_loose
+
+
+@pytest.mark.parametrize("n", [5, 8])
+def test_cells_do_not_leak_between_the_blocks_of_a_checkerboard(exact_steps, n):
+    """The same chain, with 12 points in each block, is the reference."""
+    exact_steps(16)
+    blocks, learner = 0.999 * np.eye(n) + 0.001 / n, mf.KernelLearner(RBF(0.3), lam=0.1)
+    fine = mf.FiniteChain(
+        np.kron(blocks, np.full((12, 12), 1 / 12)), (np.arange(12 * n) + 0.5) / (12 * n)
+    )
+    problem = mf.Problem(mf.CopulaChain(Checkerboard(blocks).rotate(180)), mf.targets.sine)
+    truth = mf.expected_error(mf.Problem(fine, mf.targets.sine), learner, 1e12).mse_k
+    assert 0.99 * truth < mf.certify(problem, learner, 1e12).mse < 1.3 * truth
+    assert mf.expected_error(problem, learner, 1e12).mse_k == pytest.approx(truth, rel=0.05)
+
+
+def test_extreme_requests(exact_steps):
+    exact_steps(20)
+    still = mf.Problem(mf.FiniteChain([[1.0]]), np.cos, bound=1)
+    late = mf.KernelLearner(RBF(1), lam=0.1, gamma=1e-20, average=2**53)
+    assert mf.certify(still, late, 2**53 + 4).total == pytest.approx(1 / 1.1, rel=0.01)
+    assert np.isfinite(
+        mf.certify(FINITE, mf.KernelLearner(RBF(1)), [1, 9], delta=1e-308).total
+    ).all()
+    with pytest.raises(ValueError, match="give the learner a domain"):
+        mf.certify(FINITE, mf.KernelLearner(mf.kernels.Linear(), gamma=0.1), 9)
+
+
+def test_steps_needed_sees_a_bound_that_goes_up_and_down(exact_steps):
+    exact_steps(2000)
+    problem = mf.Problem(mf.FiniteChain(np.roll(np.eye(8), 1, 1)), np.cos, bound=1)
+    learner, t = mf.KernelLearner(RBF(1), lam=0.1), np.arange(1, 2000)
+    totals = mf.certify(problem, learner, t).total
+    assert (
+        mf.steps_needed(problem, learner, totals[1000]).proven == t[totals > totals[1000]][-1] + 1
+    )
 
 
 def test_it_is_the_less_of_the_two_bounds(exact_steps):

@@ -84,6 +84,8 @@ class Discretised(NamedTuple):
     law: Floats
     # Whether its states are cells of a continuous chain.
     is_approximate: bool = False
+    # Whether cells straddle edges that the chain seldom crosses, so that they may mix too fast.
+    may_leak: bool = False
 
 
 class Coordinate(Feed):

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ from mixfast.copulas import Copula
 # Nominal nanoseconds: for one step within a product, for one by a Python function, and between
 # two chances to see Ctrl-C.
 STEP_IN_PRODUCT, STEP_IN_PYTHON, PIECE = 80.0, 1e5, 1e7
+# The most cells that following the edges of checkerboards may take.
+MOST_CELLS = 1300
 _STATIONARY = np.full((1, 2), np.nan)
 
 
@@ -202,20 +204,37 @@ class CopulaCoordinate(Coordinate):
         return CopulaStream(self.chain, rng, state, longest)
 
     def discretised(self, n_cells: int) -> Discretised:
-        # Errors gather at the ends, so cells there hold less. More cells reach further into a tail.
-        outward = np.linspace(1, 0, n_cells // 2 + 1)[1:]
-        if self.is_uniform:
-            cells = Cells(0.5 - 0.2 * outward - 0.3 * np.sin(np.pi / 2 * outward))
-        else:
-            scores = (1.2 + 0.55 * math.log2(n_cells)) * (0.6 * outward + 0.4 * outward**3)
-            cells = Cells(np.array([math.erfc(score / math.sqrt(2)) / 2 for score in scores]))
+        # A cell across a checkerboard's edge would leak from block to block.
+        cells = self._cells(n_cells, law_of(self.chain.copula).simplified.traits.boards)
+        if leaks := len(cells.shares) > MOST_CELLS:
+            cells = self._cells(n_cells, ())
         P = transition_on(self.chain.copula, cells)
         P[1e-12 * cells.shares > P] = 0
         if len(closed_classes(P)) > 1:
             raise ValueError("the chain is reducible, so runs do not settle on one f_lambda")
         middles = (cells.edges.p[1:] + cells.edges.p[:-1]) / 2
         x = self.quantile(middles)[:, None]
-        return Discretised(x, P / P.sum(axis=1, keepdims=True), cells.shares, is_approximate=True)
+        return Discretised(x, P / P.sum(axis=1, keepdims=True), cells.shares, True, leaks)
+
+    def _cells(self, n_cells: int, boards: Iterable[int]) -> Cells:
+        """Each doubling of `n_cells` doubles the cells between any two edges of the boards."""
+
+        def edges_at(places: Floats) -> Floats:
+            # Errors gather at the ends, so cells there hold less. More cells reach further out.
+            outward = 1 - places
+            if self.is_uniform:
+                return 0.5 - 0.2 * outward - 0.3 * np.sin(np.pi / 2 * outward)
+            scores = (1.2 + 0.55 * math.log2(n_cells)) * (0.6 * outward + 0.4 * outward**3)
+            return np.array([math.erfc(score / math.sqrt(2)) / 2 for score in scores])
+
+        breaks = np.unique([0.5, *(k / m for m in boards for k in range(1, m // 2 + 1))])
+        fine = np.linspace(0, 1, 2049)
+        marks = np.append(0, np.interp(breaks, edges_at(fine), fine))
+        counts = np.ceil(np.ceil(16 * np.diff(marks) - 1e-9) * n_cells / 32).astype(np.intp)
+        ends = np.cumsum(counts)
+        lower = edges_at(np.interp(np.arange(1, ends[-1] + 1), np.append(0, ends), marks))
+        lower[ends - 1] = breaks
+        return Cells(lower)
 
     @property
     def name(self) -> str:

@@ -38,9 +38,13 @@ def step_times(name: str, t: Any) -> NDArray[np.int64]:
     return np.array(checked, np.int64).reshape(given.shape)
 
 
-def first_t_within(error: float, total: Callable[[Floats], Floats]) -> int:
-    """The first t after which `total` stays within `error`. A bound can rise before it falls."""
-    grid = np.unique(np.rint(np.append(np.logspace(0, 18, 1801), np.logspace(18, 300, 283))))
+def first_t_within(error: float, total: Callable[[Floats], Floats], uneven: int = 0) -> int:
+    """The first t after which `total` stays within `error`.
+
+    A bound can rise before it falls. Up to t = `uneven` it may do so at any step.
+    """
+    parts = np.arange(1, uneven + 2), np.logspace(0, 18, 1801), np.logspace(18, 300, 283)
+    grid = np.unique(np.rint(np.concatenate(parts)))
     bounds = total(grid)
     if bounds[-1] > error:
         raise ValueError(

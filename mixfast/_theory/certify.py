@@ -65,7 +65,7 @@ def certify(
     >>> problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), np.square, noise=0.3, bound=1)
     >>> bound = mf.certify(problem, mf.KernelLearner(mf.kernels.RBF(0.3), lam=0.1), 1000)
     >>> print(bound.proven, f"{bound.total:.1f}")
-    True 0.1
+    True 0.2
     """
     times, delta = checked_times(t), checked_delta(delta)
     return Certifier(Experiment(problem, learner, "certify")).at(times, delta)
@@ -148,7 +148,7 @@ class Certifier:
         return Bound(
             t=t[()],
             init=init[()],
-            samp_sq=np.square(total - init)[()],
+            samp_sq=np.square(np.minimum(total - init, 1e154))[()],
             total=total[()],
             mse=mse[()],
             proven=self._is_proven,
@@ -213,6 +213,8 @@ def _require_covered(experiment: Experiment) -> None:
             "certify covers only bounded noise that is independent of the inputs and of its own "
             "past. expected_error and simulate take other noise"
         )
+    if space.is_unbounded and not space.terms.bounded:
+        raise ValueError(f"certify covers {options.kernel!r} only if you give the learner a domain")
     largest = 1 / (options.fixed_lam + space.c_k_squared)
     if (first := experiment.start.schedule.gamma(1)) > largest * (1 + 1e-12):
         raise ValueError(

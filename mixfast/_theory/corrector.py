@@ -12,7 +12,7 @@ LONGEST_MEMORY = 1e9
 
 
 class Gain(NamedTuple):
-    """[B](x) for a matrix function B of the state: it bounds B (1, e), given that x bounds e."""
+    """⟦B⟧(x) for a matrix function B of the state: it bounds B (1, e), given that x bounds e."""
 
     constant: Floats
     matrix: Floats

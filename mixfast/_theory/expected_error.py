@@ -207,7 +207,9 @@ class Estimator:
             found = Estimate(
                 errors, modes.unit, resolution, self._faults(modes, plan, times, errors, earlier)
             )
-            incurable = found.faults[LOST_IN_ROUNDING] | np.isinf(errors.total)
+            incurable = (
+                found.faults[LOST_IN_ROUNDING] | modes.cells.may_leak | np.isinf(errors.total)
+            )
             if earlier is not None and (found.reliable | incurable).all():
                 break
         assert found is not None
@@ -230,6 +232,7 @@ class Estimator:
             UNSETTLED: ~agrees.all(axis=0) & ~is_rounding,
             FINE_TARGET: self._between_cells(modes) > AGREEMENT * errors.total + ROUNDING,
             FINE_KERNEL: np.full(len(times), modes.overlap < LEAST_OVERLAP),
+            FINE_BOARD: np.full(len(times), modes.cells.may_leak),
             FINE_NOISE: np.full(len(times), self._misses_noise(modes)),
             LINGERING: errors.modelled > MOST_MODELLED,
         }
@@ -264,5 +267,6 @@ UNSETTLED = (
 )
 FINE_TARGET = "the target has detail that is too narrow for its grid of inputs"
 FINE_KERNEL = "the kernel's length scale is too short for its grid of inputs"
+FINE_BOARD = "the checkerboard has too many blocks for its grid of inputs"
 FINE_NOISE = "the noise's scale has detail or tails that its grid of inputs misses"
 LINGERING = "the steps are not small beside the chain's correlation time, in too many modes"

@@ -41,7 +41,7 @@ class ModeBounds:
         found[:, ~is_late] = self._early(t[~is_late].astype(np.intp), is_mean[~is_late, None])
         if is_late.any():
             found[:, is_late] = self._late(ends[is_late], is_mean[is_late, None])
-        n = np.where(is_mean, t - self._blocks.mean_from + 1, 1)[:, None]
+        n = np.where(is_mean, ends - self._blocks.mean_from, 1)[:, None]
         return Split(found[0] / n, found[1] / n / n, found[2] / n)
 
     def _early(self, t: np.ndarray, is_mean: np.ndarray) -> Floats:

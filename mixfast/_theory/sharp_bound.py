@@ -63,6 +63,8 @@ class _Level:
             cells = experiment.regression.coordinates[0].discretised(n_cells)
         except ValueError as error:
             raise Unresolved(f"the chain has no usable set of states ({error})") from error
+        if cells.may_leak:
+            raise Unresolved("the checkerboard has too many blocks for cells to follow")
         model, gamma = finite_model(experiment, cells), experiment.start.schedule.gamma
         blocks = Blocks(model, Corrector(model), gamma, experiment.options.average or math.inf)
         # What no cell sees of f_1 may still show between them.
@@ -81,7 +83,7 @@ class _Level:
 
     def sketch(self) -> "_Sketch":
         blocks = dataclasses.replace(self.blocks, leading_only=True)
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             split = ModeBounds(self.exact, blocks, FEWEST_STEPS, least_growth=1.5).at(COMPARED_AT)
         sizes = self.model.unit * np.array([Sizes.of(split, each) for each in self.weights])
         # At t = 1 the spread is only a margin.
@@ -134,7 +136,7 @@ class SharpBound:
         """In the K-norm and in the rho-norm, in the shape of t."""
         level, gaps, found = self._level, self._gaps_at(t.ravel()), []
         margin = ROUNDING_UP + 2 * gaps
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             split = self._modes.at(t.ravel())
             for weights, floor in zip(level.weights, level.floors, strict=True):
                 sizes, most = Sizes.of(split, weights), level.model.R * math.sqrt(weights[0])

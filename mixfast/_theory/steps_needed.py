@@ -14,6 +14,7 @@ from mixfast._pickle import PickledByPublicName
 from mixfast._problem.problem import Problem
 from mixfast._theory.certify import Certifier, checked_delta
 from mixfast._theory.expected_error import LARGEST_EXPECTED_T, expected_with_doubts
+from mixfast._theory.sharp_bound import MOST_STEPS
 
 MEASURES = ("error_k", "error_rho", "error_total")
 # The times at which the expected error is worked out. It is interpolated between them.
@@ -87,7 +88,7 @@ def steps_needed(
     >>> problem = mf.Problem(chain, abs, noise=0.3, bound=1)
     >>> found = mf.steps_needed(problem, mf.KernelLearner(mf.kernels.RBF(1), lam=0.1), 0.01)
     >>> print(f"{found.proven:.0e} {found.expected:.0e}")
-    5e+05 1e+04
+    1e+06 2e+04
     """
     error, delta = real("error", error, 0, open_low=True), checked_delta(delta)
     if measure not in MEASURES:
@@ -98,7 +99,8 @@ def steps_needed(
     def bound(t: Floats) -> Floats:
         return getattr(certifier.at(t, delta), measure)
 
-    proven = first_t_within(error, bound) if bound(np.array(LARGEST_T)) <= error else math.inf
+    is_reached = bound(np.array(LARGEST_T)) <= error
+    proven = first_t_within(error, bound, MOST_STEPS) if is_reached else math.inf
     assumptions = certifier.at(np.array(float(min(proven, LARGEST_T))), delta).assumptions
     expected = _expected_t(experiment, error, measure, proven)
     return StepsNeeded(proven=proven, expected=expected, assumptions=assumptions)

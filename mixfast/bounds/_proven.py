@@ -45,9 +45,9 @@ def radii(
     unit = noise.s or 1.0
     moments = _moments(theta, alpha, noise.v / unit, noise.cap / unit, mixing)
     shrink, m, H, R = moments.at(rising)[:, order.reshape(t.shape)]
-    quantile = np.minimum(R, np.sqrt(m / delta))
+    quantile = np.minimum(R, np.sqrt(m) / math.sqrt(delta))
     if mixing.kind == "phi" and (total := dependence(mixing)) < math.inf:
         quantile = np.minimum(
-            quantile, (1 + 4 * total) * np.sqrt(2 * H * (1 + math.log(2 / delta)))
+            quantile, (1 + 4 * total) * np.sqrt(2 * H * (1 + math.log(2) - math.log(delta)))
         )
     return shrink, noise.s * np.sqrt(m), noise.s * quantile
