@@ -24,9 +24,10 @@ def sizes(P, gram, target, variance, lam, gamma, t, *, t0, first=None, mean_from
     k, mu = np.column_stack([k, np.zeros(states)]), np.append(mu, 0)
     a, eye, zero = mu + lam, np.eye(len(mu)), np.zeros(len(mu))
     f_lam = (pi * target) @ k / a
-    Y = (k @ f_lam - target)[:, None] * k + lam * f_lam
+    residual, e_1 = k @ f_lam - target, f_1 - f_lam
+    Y = residual[:, None] * k + lam * f_lam
     kk = np.array([np.outer(row, row) for row in k])
-    R = np.linalg.norm(f_lam) + max(norm, np.sqrt((pi @ target**2 + variance) / lam))
+    R = np.sqrt(max(e_1 @ e_1, f_lam @ f_lam + (pi @ residual**2 + variance) / lam))
 
     def result(c, p, r):
         parts = np.array([c, np.sqrt(p) + r, np.sqrt(c**2 + p) + r, c + r])
@@ -38,7 +39,7 @@ def sizes(P, gram, target, variance, lam, gamma, t, *, t0, first=None, mean_from
         square = sum(np.diag(W @ M @ W.T) for W, M in zip(maps, moments, strict=True))
         return mean, np.maximum(square - mean**2, 0)
 
-    start = np.append(1, f_1 - f_lam)
+    start = np.append(1, e_1)
     moments = np.array([weight * np.outer(start, start) for weight in pi])
     plain = np.array([np.column_stack([zero, eye])] * states)  # takes (1, e) to e
     sum_mean = sum_p = sum_r = zero
@@ -73,10 +74,10 @@ def sizes(P, gram, target, variance, lam, gamma, t, *, t0, first=None, mean_from
     def block(time, n, c, p, b, x):
         high, low = step(time), step(time + n)
         kept, lost = shrinkage(time, n)
-        xi = bracket(V, x) ** 2 + variance * (np.sqrt(mu) + high * kappa) ** 2
-        eta = (high * a + theta / (tau + time - 1)) * bracket(F, x) + high * bracket(H, x)
-        new_p = kept**2 * p + lost * (2 - lost) * high * xi / (a * (2 - high * a))
-        new_b = kept * b + lost * eta / a
+        noise = bracket(V, x) ** 2 + variance * (np.sqrt(mu) + high * kappa) ** 2
+        drift = (high * a + theta / (tau + time - 1)) * bracket(F, x) + high * bracket(H, x)
+        new_p = kept**2 * p + lost * (2 - lost) * high * noise / (a * (2 - high * a))
+        new_b = kept * b + lost * drift / a
         top_p, top_r = np.maximum(p, new_p), np.maximum(b, new_b) + high * bracket(F, x)
         return kept * c, new_p, new_b, new_b + low * bracket(F, x), top_p, top_r
 
