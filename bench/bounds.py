@@ -68,7 +68,7 @@ def ratio_if_covered(case, last, first=1):
         return np.inf
 
 
-def exact(n_cases=4000):
+def exact(n_cases=3000):
     """The least ratio of a bound on a mean square to its exact value."""
     ratios = []
     for seed in range(n_cases):

@@ -65,10 +65,10 @@ row("copula", "simulated", "proven", "published")
 learner = mf.KernelLearner(KERNEL, lam=0.3)
 for copula in (copulas.Frank(1), copulas.Frank(0.01), copulas.Independence()):
     problem = mf.Problem(mf.CopulaChain(copula), target, noise=0.3, bound=0.7)
-    proven = mf.certify(problem, learner, LAST_T)
-    published = proven.setting.published(
-        LAST_T, theta=0.75, mixing=proven.mixing, init_distance=proven.init_distance
-    )
+    found = mf.certify(problem, learner, 1)
+    given = {"theta": 0.75, "mixing": found.mixing, "init_distance": found.init_distance}
+    proven = found.setting.proven(LAST_T, **given)
+    published = found.setting.published(LAST_T, **given)
     row(
         copula, mean_squares(copula, 0.3, 0.75)[-1], proven.mse, published.delta * published.samp_sq
     )

@@ -84,7 +84,9 @@ def exact_errors(case, last):
     """
     n, K, law = len(case.x), gram(case.kernel, case.x, case.x), case.problem.chain.stationary
     limit = np.linalg.solve(law[:, None] * K + case.lam * np.eye(n), law * case.y)
-    residual = -case.lam * limit / law
+    # With a tiny lam the coefficients are huge, and their squares cancel.
+    K, law, limit = (each.astype(np.longdouble) for each in (K, law, limit))
+    residual = K @ limit - case.y
     start = np.concatenate([case.first - limit, case.first - limit, [1]])
     moments, count, found = law[:, None, None] * np.outer(start, start), 1, []
     for t in range(1, last + 1):
@@ -94,8 +96,9 @@ def exact_errors(case, last):
         in_total = in_rho + law @ (residual * (2 * K @ mean + residual))
         found.append([np.sum(K * square), in_rho, in_total])
 
-        step, is_summing = value_at(case.gamma, t), 0 < case.average <= t
-        moves, kicks = np.tile(np.eye(2 * n + 1), (n, 1, 1)), np.zeros((n, 2 * n + 1))
+        step, is_summing = K.dtype.type(value_at(case.gamma, t)), 0 < case.average <= t
+        moves = np.tile(np.eye(2 * n + 1, dtype=K.dtype), (n, 1, 1))
+        kicks = np.zeros((n, 2 * n + 1))
         for z in range(n):
             moves[z, :n, :n] *= 1 - step * case.lam
             moves[z, :n, -1] = -step * case.lam * limit
@@ -105,7 +108,7 @@ def exact_errors(case, last):
         moves[:, n:-1] = is_summing * moves[:, n:-1] + moves[:, :n]
         moments = moves @ moments @ moves.transpose(0, 2, 1) + kicks[:, :, None] * kicks[:, None]
         moments, count = np.tensordot(case.P.T, moments, 1), count + 1 if is_summing else 1
-    return np.array(found).T
+    return np.array(found, float).T
 
 
 def least_ratio(case, last, first=1):

@@ -57,9 +57,8 @@ class FiniteModel:
 
     @functools.cached_property
     def R(self) -> float:
-        outputs = math.sqrt((self.pi @ self.target**2 + self.noise_variance) / self.lam)
-        first, limit = (float(np.linalg.norm(f)) for f in (self.f_lambda + self.e_1, self.f_lambda))
-        return limit + max(first, outputs)
+        misfit = (self.pi @ self.residual**2 + self.noise_variance) / self.lam
+        return math.sqrt(max(self.e_1 @ self.e_1, self.f_lambda @ self.f_lambda + misfit))
 
 
 def finite_model(experiment: Experiment, cells: Discretised) -> FiniteModel:
