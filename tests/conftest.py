@@ -11,6 +11,7 @@ import mixfast as mf
 from mixfast._cli import main
 from mixfast._copulas.scores import scores_for
 from mixfast._core import isa as _isa
+from mixfast._theory import sharp_bound
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -37,6 +38,12 @@ def isa(request):
     _isa.select(before)
     # Tables made on another instruction set would not have the bits of a new process's.
     scores_for.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def few_exact_steps(monkeypatch):
+    """`certify` would spend seconds on them. `bench/bounds.py` runs with the true number."""
+    monkeypatch.setattr(sharp_bound, "EXACT_WORK", 1e8)
 
 
 @pytest.fixture

@@ -12,8 +12,6 @@ from mixfast._lib.checks import count
 
 # What is below this share of the largest number has faded away.
 FADED = 1e-40
-# Retired terms stay listed while they take no more numbers than this, or than the tiles.
-FEW_NUMBERS = 2**15
 
 
 def term_lists(state: dict[str, Any]) -> list[str]:
@@ -47,16 +45,14 @@ def check_arrays(state: dict[str, Any], space: Space, channels: int, area: int) 
 
 
 def tidied(state: dict[str, Any], dim: int, area: int) -> dict[str, Any] | None:
-    """Without what has faded, and without a long list of retired terms. None if it has neither."""
-    tiles, retired = state["vectors"].reshape(len(state["vectors"]), -1, area), state["retired"]
+    """The state without what has faded, or None if nothing has."""
+    tiles = state["vectors"].reshape(len(state["vectors"]), -1, area)
     of_tiles = np.maximum(tiles.max(axis=(0, 2)), -tiles.min(axis=(0, 2)))
     sizes = {name: np.abs(state[name][:, dim:]).max(axis=1) for name in term_lists(state)}
     least = FADED * max(each.max(initial=0) for each in (of_tiles, *sizes.values()))
     changed = {name: state[name][each > least] for name, each in sizes.items()}
     is_live = of_tiles > least
-    if retired is not None and changed["retired"].size > max(FEW_NUMBERS, tiles.size):
-        changed["retired"] = None
-    elif is_live.all() and all(len(changed[name]) == len(state[name]) for name in sizes):
+    if is_live.all() and all(len(changed[name]) == len(state[name]) for name in sizes):
         return None
 
     keys, plots = state["tile_keys"][is_live], state["plots"]

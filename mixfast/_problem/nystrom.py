@@ -116,7 +116,7 @@ def solve_on(engine: Engine, lam: float, grid: Grid, target_values: Floats, pool
     if scaled is None:
         matrix = root[:, None] * engine.space.terms.gram(grid.points, grid.points) * root
         matrix[np.diag_indices(len(root))] += lam
-        scaled = np.linalg.solve(matrix, right)
+        scaled = np.linalg.solve(matrix, right).astype(np.float64)
     return OnGrid(grid, target_values, unit * root * scaled, unit * values_of(root * scaled))
 
 

@@ -1,10 +1,8 @@
 """The error's exact first and second moments, a step at a time: part 2 of docs/proof.md."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
+from mixfast._learner.schedule import Decay
 from mixfast._lib.checks import Floats
 from mixfast._theory.finite_model import FiniteModel
 
@@ -15,7 +13,7 @@ AT_START, IN_DIFFERENCE = 1e-12, 1e-11
 class ExactMoments:
     """`m` and `S` are those at the time `t`, with an entry for each value of the state before."""
 
-    def __init__(self, model: FiniteModel, gamma: Callable[[Any], Any]) -> None:
+    def __init__(self, model: FiniteModel, gamma: Decay) -> None:
         self.model, self.gamma, self.t = model, gamma, 1
         pi, e_1 = model.pi, model.e_1
         jitter = AT_START * (e_1 @ e_1) * np.diag(model.mu > 0)

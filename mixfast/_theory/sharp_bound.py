@@ -141,7 +141,7 @@ class SharpBound:
             for weights, floor in zip(level.weights, level.floors, strict=True):
                 sizes, most = Sizes.of(split, weights), level.model.R * math.sqrt(weights[0])
                 is_useful = (sizes.rms < most) & (gaps <= TOLERATED)
-                sizes = Sizes(*np.where(is_useful, sizes, [[0], [most], [most], [most]]))
+                sizes = Sizes(*np.where(is_useful, sizes, most * np.array([[0], [1], [1], [1]])))
                 added = margin * np.array([sizes.rms, sizes.spread, sizes.rms, sizes.rms]) + floor
                 found.append(Sizes(*(level.model.unit * (sizes + added)).reshape(4, *t.shape)))
         return found[0], found[1]
@@ -186,7 +186,7 @@ def _resolving(experiment: Experiment, solution: Minimiser) -> tuple[_Level, Flo
         except Unresolved:
             break
         sketch, coarser = level.sketch(), sketch
-        in_memory = _gap([sketch.memory - coarser.memory], sketch.memory)
+        in_memory = float(_gap([sketch.memory - coarser.memory], sketch.memory))
         gaps = np.maximum(sketch.gaps_from(coarser), max(in_memory, level.gap_from(solution)))
         if gaps.max() <= AGREED:
             break

@@ -60,7 +60,7 @@ cdef enum:
     # Beyond this squared distance, in length scales, the kernel is below 1e-17.
     FAR = 80
     # The numbers held at the first census, and the loose terms in one look that earn a warning.
-    FIRST_CENSUS = 1 << 16
+    FIRST_CENSUS = 1 << 15
     LONG_LOOK = 5000
 
 # Adding this rounds a number to a whole one, and the next to a multiple of 2^20.
@@ -109,7 +109,7 @@ cdef class TiledStore(Store):
     cdef Folder tile_folder, term_folder
 
     def __init__(self, windows, bint average, double cost, tidied):
-        """tidied(state) gives a smaller state for the same function, or None."""
+        """tidied(state) gives the state without what has faded, or None if nothing has."""
         cdef Py_ssize_t j
         super().__init__(len(windows), average)
         self.windows, self.side, self.step_cost_on_tiles = windows, windows[self.dim - 1].size, cost
@@ -181,7 +181,11 @@ cdef class TiledStore(Store):
 
     def _take_census(self):
         cdef TiledStore new
-        if (state := self.tidied(self.get_state())) is not None:
+        # Retired terms stay listed while the tiles take most of the memory.
+        on_tiles = self.channels * self.n_tiles * self.area
+        is_long = self.retired > 0 and 2 * on_tiles < self.numbers_held()
+        state = self._state(is_long or self.retired < 0)
+        if (state := self.tidied(state) or (is_long and state)):
             # Built apart, so that a failure changes nothing.
             new = TiledStore(self.windows, self.channels == 2, 0, None)
             new.set_state(state)
@@ -443,6 +447,9 @@ cdef class TiledStore(Store):
         return self.combine(*np.asarray(sums)[:x.shape[0]].T)
 
     def get_state(self):
+        return self._state(self.retired < 0)
+
+    def _state(self, bint without_retired):
         cdef int64_t[:, ::1] plots = np.empty((self.plots.n - 1, 4), np.int64)
         cdef int64_t[:, ::1] keys = np.empty((self.n_tiles - 1, 2), np.int64)
         cdef Py_ssize_t[::1] newest = np.empty(self.plots.n - 1, np.intp)
@@ -455,12 +462,12 @@ cdef class TiledStore(Store):
             if plot.tiles[0]:
                 keys[plot.tiles[0] - 1, 0], keys[plot.tiles[0] - 1, 1] = plot.key[0], plot.key[1]
             newest[number] = plot.newest
-        return super().get_state() | {
+        return Store.get_state(self) | {
             "plots": np.asarray(plots),
             "tile_keys": np.asarray(keys),
             "vectors": np.asarray(self.weights)[:, self.area:self.n_tiles * self.area].copy(),
             "terms": self._listed(newest),
-            "retired": None if self.retired < 0 else self._listed(np.array([self.retired])),
+            "retired": None if without_retired else self._listed(np.array([self.retired])),
             "next_census": self.next_census,
         }
 
