@@ -33,7 +33,7 @@ def exact_steps(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(200))
-@pytest.mark.slow_cases(r"\d\d\d|[5-9]\d")
+@pytest.mark.slow_cases(r"\d\d\d|[3-9]\d")
 def test_it_is_never_below_the_exact_mean_squares(exact_steps, seed):
     exact_steps([2, 5, 30][seed % 3])
     assert least_ratio(random_case(np.random.default_rng(seed)), 120) >= 1
@@ -53,7 +53,7 @@ def test_early_moments_are_exact_and_late_ones_close(exact_steps, kind):
 
 
 @pytest.mark.parametrize("seed", range(40))
-@pytest.mark.slow_cases(r"^3$|[1-9]\d")
+@pytest.mark.slow_cases(r"^[389]$|[1-9]\d")
 def test_a_second_implementation_agrees(exact_steps, seed):
     rng = np.random.default_rng(seed)
     case = random_case(rng, 4)._replace(kernel=Matern(0.3, 0.5), lam=0.05)
@@ -87,6 +87,7 @@ def test_a_second_implementation_agrees(exact_steps, seed):
     ],
     ids=str,
 )
+@pytest.mark.slow_cases("Clayton")
 def test_it_is_close_to_a_simulation_on_a_copula_chain(exact_steps, copula, kernel, options):
     exact_steps(400)
     problem = mf.Problem(mf.CopulaChain(copula), mf.targets.sine, noise=0.3, bound=1)
@@ -104,6 +105,7 @@ def test_it_is_close_to_a_simulation_on_a_copula_chain(exact_steps, copula, kern
 
 
 @pytest.mark.parametrize("n", [5, 8])
+@pytest.mark.slow_cases("8")
 def test_cells_do_not_leak_between_the_blocks_of_a_checkerboard(exact_steps, n):
     """The same chain, with 12 points in each block, is the reference."""
     exact_steps(16)
@@ -192,7 +194,7 @@ def test_without_either_bound_it_says_why():
 
 
 @pytest.mark.parametrize("measure", ["error_k", "error_rho", "error_total"])
-@pytest.mark.slow_cases("rho")
+@pytest.mark.slow_cases("rho|total")
 def test_steps_needed_is_where_each_curve_crosses(exact_steps, measure):
     exact_steps(300)
     learner, error = mf.KernelLearner(RBF(0.2), lam=0.01, theta=0.6), 0.04

@@ -92,6 +92,7 @@ def test_many_chains_with_heavy_tails_warn():
         mf.simulate(problem, mf.KernelLearner(RBF(1), lam=0), [1])
 
 
+@pytest.mark.slow
 def test_the_spectrum_of_many_chains_is_the_product_of_their_own():
     one = mf.Problem(CHAIN, sine).spectrum(RBF(0.1)).eigenvalues
     product = np.sort(np.einsum("i,j,k,l", one, one, one, one).ravel())[::-1]

@@ -5,6 +5,7 @@ from mixfast._core.store import Store
 from mixfast._lib.checks import Floats
 
 MOST_KEY: int
+TOO_FAR: str
 
 @final
 class TiledStore(Store):
