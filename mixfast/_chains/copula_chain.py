@@ -13,7 +13,7 @@ from mixfast import embed
 from mixfast._chains.base import FASTEST_DRAW, Chain, Coordinate, Discretised, require_own_draws
 from mixfast._chains.marginals import HoldsLaws, Marginal, marginal_of, moments_of
 from mixfast._chains.sampling import checked_shape, in_slices, own_generator
-from mixfast._copulas.cells import Cells
+from mixfast._copulas.cells import Cells, edges_through, lower_breaks
 from mixfast._copulas.copula import law_of
 from mixfast._copulas.interface import depth_of, name_of, step_of, transition_on, user_values
 from mixfast._core.handles import CopulaHandle
@@ -227,14 +227,10 @@ class CopulaCoordinate(Coordinate):
             scores = (1.2 + 0.55 * math.log2(n_cells)) * (0.6 * outward + 0.4 * outward**3)
             return np.array([math.erfc(score / math.sqrt(2)) / 2 for score in scores])
 
-        breaks = np.unique([0.5, *(k / m for m in boards for k in range(1, m // 2 + 1))])
-        fine = np.linspace(0, 1, 2049)
+        breaks, fine = lower_breaks(boards), np.linspace(0, 1, 2049)
         marks = np.append(0, np.interp(breaks, edges_at(fine), fine))
-        counts = np.ceil(np.ceil(16 * np.diff(marks) - 1e-9) * n_cells / 32).astype(np.intp)
-        ends = np.cumsum(counts)
-        lower = edges_at(np.interp(np.arange(1, ends[-1] + 1), np.append(0, ends), marks))
-        lower[ends - 1] = breaks
-        return Cells(lower)
+        counts = np.ceil(np.ceil(16 * np.diff(marks) - 1e-9) * n_cells / 32)
+        return Cells(edges_through(breaks, marks, counts, edges_at)[1:])
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """A mesh of intervals, for any copula."""
 
 import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -32,14 +33,12 @@ class Cells(Mesh):
     def by_score(cls, halvings: int, traits: Traits) -> "Cells":
         """About 150 * 2^halvings cells of equal width in normal score, aligned to checkerboards."""
         normal = scores_for(math.inf)
-        breaks = np.unique([0.5, *(k / m for m in traits.boards for k in range(1, m // 2 + 1))])
+        breaks = lower_breaks(traits.boards)
         # A checkerboard with too many edges is averaged over the cells instead.
         breaks = breaks if len(breaks) <= 75 else breaks[-1:]
         marks = np.append(-LAST_SCORE, normal.score(Prob.of(breaks)))
-        ends = np.append(0, np.cumsum(np.ceil(15 * np.diff(marks) - 1e-9))) * 2**halvings
-        lower = normal.probability(np.interp(np.arange(ends[-1] + 1), ends, marks)).p
-        lower[ends[1:].astype(np.intp)] = breaks
-        return cls(lower)
+        counts = np.ceil(15 * np.diff(marks) - 1e-9) * 2**halvings
+        return cls(edges_through(breaks, marks, counts, lambda x: normal.probability(x).p))
 
     def matrix(self, step: Transition) -> Floats:
         """The chance of each cell from each."""
@@ -79,6 +78,24 @@ class Cells(Mesh):
         return variation.distances(
             rows[np.flatnonzero(self.shares > 1e-6)[[0, -1]]], missing, False
         )
+
+
+def lower_breaks(boards: Iterable[int]) -> Floats:
+    """1/2, and the edges below it of checkerboards of these sizes."""
+    return np.unique([0.5, *(k / m for m in boards for k in range(1, m // 2 + 1))])
+
+
+def edges_through(
+    breaks: Floats, marks: Floats, counts: Floats, edges_at: Callable[[Floats], Floats]
+) -> Floats:
+    """Edges at even places, with `counts` cells from each of the `marks` to the next.
+
+    The marks after the first are the places of the `breaks`, which are met exactly.
+    """
+    ends = np.append(0, np.cumsum(counts))
+    edges = edges_at(np.interp(np.arange(ends[-1] + 1), ends, marks))
+    edges[ends[1:].astype(np.intp)] = breaks
+    return edges
 
 
 def mean_h(law: Law, edges: Prob, v: Prob) -> Floats:

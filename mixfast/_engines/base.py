@@ -276,5 +276,13 @@ def kernel_error_notice(error: float, tol: float, steps: Steps, name: str) -> No
     )
 
 
+def require_terms(terms: Floats, name: str, space: Space, channels: int) -> None:
+    """A stored table with a row for each term: its centre, and then its coefficients."""
+    require_array(terms, name, (None, space.dim + channels))
+    centres = terms[:, : space.dim]
+    require(((centres >= space.low) & (centres <= space.high)).all(), "centres inside the domain")
+    require_no_overflow(terms)
+
+
 def require_no_overflow(values: Floats) -> None:
     require(np.abs(values).max(initial=0) < 1e200, "coefficients that cannot overflow")

@@ -9,7 +9,7 @@ import numpy as np
 from mixfast._core.budget import BudgetStore
 from mixfast._core.custom import CustomStore
 from mixfast._core.direct import DirectStore
-from mixfast._engines.base import Steps, TermEngine, Workload, require_no_overflow
+from mixfast._engines.base import Steps, TermEngine, Workload, require_terms
 from mixfast._engines.space import Space
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats, real
@@ -110,12 +110,7 @@ class Direct(TermEngine):
         return np.minimum(terms, 256 + age / np.maximum(rate, 1e-200))
 
     def _check_arrays(self, state: dict[str, Any]) -> None:
-        terms, space = state["terms"], self.space
-        require_array(terms, "terms", (None, space.dim + self._channels))
-        centres = terms[:, : space.dim]
-        inside = (centres >= space.low) & (centres <= space.high)
-        require(inside.all(), "centres inside the domain")
-        require_no_overflow(terms)
+        require_terms(terms := state["terms"], "terms", self.space, self._channels)
         for name in ("largest_value", "lost", "lost_from_sum"):
             real(name, state[name], 0)
         if self.budget:

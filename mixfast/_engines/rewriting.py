@@ -60,10 +60,8 @@ def interpolated(engine: Engine, candidates: Floats, most: int) -> tuple[Floats,
     tried = np.argsort(-ranks)[: min(8 * most, _MOST_CANDIDATES)]
     gram = engine.space.terms.gram(candidates[tried], candidates[tried])
     factor, order, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-9 * gram.max(), lower=1)
-    chosen, lower = (
-        tried[order[: min(rank, most)] - 1],
-        factor[: min(rank, most), : min(rank, most)],
-    )
+    size = min(rank, most)
+    chosen, lower = tried[order[:size] - 1], factor[:size, :size]
     along = linalg.solve_triangular(lower, values[chosen], lower=True)
     coefficients = linalg.solve_triangular(lower, along, lower=True, trans="T")
     missed = norm * math.sqrt(max(1 - np.square(along / norm).sum(), 0) + 1e-9)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mixfast._core.tiled import MOST_KEY
-from mixfast._engines.base import require_no_overflow
+from mixfast._engines.base import require_no_overflow, require_terms
 from mixfast._engines.space import Space
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import count
@@ -36,10 +36,7 @@ def check_arrays(state: dict[str, Any], space: Space, channels: int, area: int) 
     require(((plots[:, 2:] >= 0) & (plots[:, 2:] <= [1, 2**20])).all(), "flags and debts")
     require(plots[:, 2].sum() <= len(keys), "the tiles of each plot that has them")
     for name in term_lists(state):
-        require_array(terms := state[name], name, (None, dim + channels))
-        inside = (terms[:, :dim] >= space.low) & (terms[:, :dim] <= space.high)
-        require(inside.all(), "centres inside the domain")
-        require_no_overflow(terms)
+        require_terms(state[name], name, space, channels)
     require_no_overflow(state["vectors"])
     count("next_census", state["next_census"], 1, 2**62)
 

@@ -43,10 +43,10 @@ def from_model(options: Options, source: Model) -> Model:
     if engine.start_as_copy(source.engine):
         return _started(Model(options, engine))
     centres, coefficients = source.engine.terms(engine.space)
-    if source.engine.keeps_terms() or len(centres) <= (options.budget or len(centres)):
+    if not options.budget or len(centres) <= options.budget or source.engine.keeps_terms():
         return from_terms(options, centres, coefficients)
     # Dropping fitted terms one by one would undo their cancellation.
-    centres, coefficients, missed = interpolated(source.engine, centres, options.budget or 0)
+    centres, coefficients, missed = interpolated(source.engine, centres, options.budget)
     model = from_terms(options, centres, coefficients)
     state = model.descent.get_state()
     lost = {name: state[name] + missed for name in ("lost", "lost_from_sum")}

@@ -53,3 +53,8 @@ def count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
     if number > high:
         raise ValueError(f"{name} must be at most {high:,}, not {number:,}")
     return number
+
+
+def checked_delta(delta: float) -> float:
+    """The chance that a bound may fail."""
+    return real("delta", delta, 0, 1, open_low=True, open_high=True)

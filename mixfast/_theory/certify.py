@@ -12,7 +12,7 @@ from mixfast._experiment.trainee import Descending
 from mixfast._experiment.yardstick import Yardstick
 from mixfast._learner.learner import KernelLearner
 from mixfast._learner.options import Options
-from mixfast._lib.checks import Floats, real
+from mixfast._lib.checks import Floats, checked_delta
 from mixfast._lib.threads import Pool
 from mixfast._lib.times import checked_times
 from mixfast._problem.problem import Problem
@@ -69,10 +69,6 @@ def certify(
     """
     times, delta = checked_times(t), checked_delta(delta)
     return Certifier(Experiment(problem, learner, "certify")).at(times, delta)
-
-
-def checked_delta(delta: float) -> float:
-    return real("delta", delta, 0, 1, open_low=True, open_high=True)
 
 
 def follows_the_paper(options: Options) -> bool:

@@ -8,11 +8,11 @@ import numpy as np
 
 from mixfast._experiment.experiment import Experiment
 from mixfast._learner.learner import KernelLearner
-from mixfast._lib.checks import Floats, real
+from mixfast._lib.checks import Floats, checked_delta, real
 from mixfast._lib.times import LARGEST_T, first_t_within
 from mixfast._pickle import PickledByPublicName
 from mixfast._problem.problem import Problem
-from mixfast._theory.certify import Certifier, checked_delta
+from mixfast._theory.certify import Certifier
 from mixfast._theory.expected_error import LARGEST_EXPECTED_T, expected_with_doubts
 from mixfast._theory.sharp_bound import MOST_STEPS
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._lib.checks import LARGEST, Floats, real
+from mixfast._lib.checks import LARGEST, Floats, checked_delta, real
 from mixfast._lib.times import checked_times, first_t_within
 from mixfast._pickle import PickledByPublicName
 from mixfast.bounds import _proven, _published
@@ -207,5 +207,5 @@ def _checked(
         raise TypeError(f"mixing must be an Envelope, as from mixing.envelope, not {mixing!r}")
     if not 0.5 < real("theta", theta) <= 1:
         raise ValueError(f"the bounds need theta in (1/2, 1], not {theta}")
-    delta = real("delta", delta, 0, 1, open_low=True, open_high=True)
+    delta = checked_delta(delta)
     return checked_times(t), float(theta), delta, real("init_distance", init_distance, 0, LARGEST)
