@@ -14,11 +14,13 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.stats
 
 import mixfast as mf
+import mixfast.river
 from mixfast import bounds, copulas, hilbert, kernels, mixing
-from mixfast.sklearn import OnlineKernelRegressor
+from mixfast.sklearn import KernelRLSRegressor, OnlineKernelRegressor
 
 ROOT = Path(__file__).parents[1]
 X = np.modf(np.arange(1, 41)[:, None] * np.sqrt([2, 3]))[0]
@@ -33,6 +35,15 @@ def target(x):
 
 def cauchy(X, Y):
     return 1 / (1 + ((X[:, None] - Y) ** 2).sum(axis=2))
+
+
+def circling(n, rng, state):
+    angles = (state or 0.0) + rng.normal(0.5, 0.3, n).cumsum()
+    return np.cos(angles), angles[-1]
+
+
+def halved(x):
+    return 0.5 * np.sin(x)
 
 
 class Tilted(copulas.Copula):
@@ -53,6 +64,7 @@ def all_kernels():
         **{f"Matern {nu}": kernels.Matern(0.4, nu) for nu in (0.5, 1.5, 2.5)},
         "Sobolev": kernels.Sobolev(),
         "Polynomial": kernels.Polynomial(3, 0.5),
+        "Linear": kernels.Linear(),
         "Custom": kernels.Custom(cauchy, 1.0),
         "sum": 2 * (kernels.RBF(0.3) + 0.5 * kernels.Sobolev()) + kernels.Custom(cauchy),
     }
@@ -96,10 +108,111 @@ def all_chains():
     }
 
 
+def all_noises():
+    remembering = mf.CopulaChain(copulas.Gaussian(0.8), scipy.stats.norm(0, 0.1))
+    return {
+        "law": scipy.stats.t(5, scale=0.1),
+        "discrete": scipy.stats.randint(-1, 2),
+        "scaled": mf.Noise(0.3, scale=np.abs),
+        "chain": mf.Noise(remembering, scale=2),
+        "process": mf.Noise(mf.Process(circling)),
+    }
+
+
 def trained(kernel, dim=1, **options):
     learner = mf.KernelLearner(kernel, domain=(0, 1), **options)
     learner.update(X[:, :dim], target(X[:, :dim]))
     return learner
+
+
+def long_trained(kernel, dim, n, **options):
+    """Long enough to have left the engine on which it starts."""
+    x = np.modf(np.arange(1, n + 1)[:, None] * np.sqrt([2, 3, 5, 7][:dim]))[0]
+    learner = mf.KernelLearner(kernel, **options)
+    learner.metadata["note"] = ["é", 1.5]
+    learner.update(x, target(x))
+    return learner
+
+
+def all_learners():
+    ridge, pair = mf.KernelRLS(kernels.RBF(0.4), budget=12, forget=0.99), mf.KernelRLS(cauchy)
+    ridge.update(pd.DataFrame(X, columns=["u", "v"]), target(X))
+    pair.update(X, X)
+    absolute = {"gamma": mf.Power(0.5, 0.5), "lam": mf.Power(0.1, 0.3), "average": 10}
+    return {
+        "learner: tiled": long_trained(kernels.RBF(0.3), 1, 5000, average=True),
+        "learner: tiled plane": long_trained(kernels.RBF(0.5), 2, 3000, method="tiled"),
+        "learner: provisional": long_trained(kernels.RBF(0.3), 2, 30),
+        "learner: staircase": long_trained(
+            kernels.RBF(2), 4, 200, domain=(0, 1), method="spectral"
+        ),
+        "learner: merged": long_trained(kernels.Matern(0.5, 2.5), 1, 400_000),
+        "learner: spline": long_trained(kernels.PeriodicSpline(2), 1, 300),
+        "learner: direct": long_trained(kernels.Matern(0.5), 2, 50, average=True),
+        "learner: absolute": long_trained(kernels.Linear(), 2, 100, **absolute),
+        "rls": ridge,
+        "rls: two outputs": pair,
+    }
+
+
+def sales(first, stop):
+    """Daily values with a week's cycle, and a feature that explains some of them."""
+    k = np.arange(first, stop)
+    offer = np.modf(k * np.sqrt(2))[0]
+    value = 50 + 8 * np.sin(2 * np.pi * k / 7) + 5 * offer + np.modf(k * np.sqrt(3))[0]
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(k, "D")
+    return pd.DataFrame({"value": value.round(3), "offer": offer.round(3)}, days.rename("date"))
+
+
+def all_forecasters():
+    table = sales(0, 60)
+    plain, dated, many = mf.Forecaster(3, 7), mf.Forecaster(3), mf.ForecasterSet(2)
+    plain.update(table.value.to_numpy())
+    plain.metadata["note"] = "kept"
+    dated.update(table.value.mask(np.arange(60) > 57), table[["offer"]])
+    many.update(pd.DataFrame({"north": table.value, "south": 2 * table.value})[30:])
+    stream = mixfast.river.Forecaster(2)
+    for value in table.value[35:]:
+        stream.learn_one(value)
+    return {
+        "forecaster": plain,
+        "forecaster: dated": dated,
+        "forecasters": many,
+        "river forecaster": stream,
+        "prediction": plain.predict(2),
+        "backtest": mf.backtest(mf.Forecaster(2), table.value[40:].to_numpy(), horizon=2),
+    }
+
+
+def all_studies():
+    chain = all_chains()["uniform"]
+    problem = mf.Problem(chain, target, noise=0.3, bound=1)
+    template = mf.KernelLearner(kernels.RBF(0.2), lam=0.1)
+    process = mf.Problem(mf.Process(circling, held_out=2**14).thin(2), target, noise=0.1)
+    spectrum = problem.spectrum(kernels.RBF(0.2))
+    kept = mf.simulate(process, template, [10, 100, 300], n_runs=3, rng=0, keep=True)
+    cases = {"a": (problem, template), ("b", 2): (problem, mf.KernelRLS(kernels.RBF(0.2)))}
+    stream = mixfast.river.KernelRLSRegressor()
+    for u, v in X:
+        stream.learn_one({"u": u, "v": v}, u * v)
+    return {
+        **{f"noise: {k}": mf.Problem(chain, target, noise=v) for k, v in all_noises().items()},
+        "power": mf.Power(2, 0.6, 3),
+        "target": mf.targets.Bernoulli(2),
+        "chain: thinned": chain.thin(3),
+        "process": process.chain,
+        "problem: process": process,
+        "problem: autoregression": mf.Problem.autoregression(halved, 0.3, held_out=2**14),
+        "solution: process": process.solve(kernels.RBF(0.5), 0.1),
+        "spectrum": spectrum,
+        "source target": spectrum.source_target(1),
+        "result: kept": kept,
+        "rate": kept.rate("error_k"),
+        "sweep": mf.sweep(cases, [10, 100], n_runs=2, rng=0),
+        "steps needed": mf.steps_needed(problem, template, 0.1),
+        "estimator: rls": KernelRLSRegressor(budget=9).fit(X, U),
+        "river regressor": stream,
+    }
 
 
 def all_objects():
@@ -134,17 +247,20 @@ def all_objects():
         "bound: published": bounds.Hilbert(0.1, 1, 2).published([10, 100], **options),
         "bound: certified": mf.certify(problem, template, [10, 100]),
         "constants": hilbert.constants(*potentials, finite),
-        "forecast": mf.forecast(problem, template, [10, 100]),
+        "forecast": mf.expected_error(problem, template, [10, 100]),
         "result": mf.simulate(problem, template, [10, 100], n_runs=2, rng=0),
         "estimator": OnlineKernelRegressor().fit(X, target(X)),
         "estimator: kernel": OnlineKernelRegressor(kernels.Matern(0.5), budget=9).fit(X, U),
         "limits": mf.limits,
+        **all_learners(),
+        **all_forecasters(),
+        **all_studies(),
     }
 
 
 def all_names():
     """Every public class and function, since a pickle may hold one by its name."""
-    modules = mf, bounds, copulas, hilbert, kernels, mixing
+    modules = mf, bounds, copulas, hilbert, kernels, mixing, mf.targets
     found = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
     return {name: each for name, each in found.items() if callable(each)}
 
@@ -155,23 +271,58 @@ def behaviour(value):
         return value(X[:5], X[5:9])
     if isinstance(value, copulas.Copula):
         return [getattr(value, name)(U[:4], V[:4]) for name in ("cdf", "h", "hinv")]
-    if isinstance(value, mf.CopulaChain | mf.FiniteChain):
+    if isinstance(value, mf.CopulaChain | mf.FiniteChain | mf.Process):
         return value.sample(8, rng=0)
     if isinstance(value, mf.Problem):
         learner = mf.KernelLearner(kernels.RBF(0.5))
         return behaviour(mf.simulate(value, learner, [50], rng=0))
     if isinstance(value, mf.KernelLearner):
-        dim = 1 if value.method == "tree" else 2
-        return [value.n_seen, value.update(X[::-1, :dim], U), value.norm(), value.method]
-    if isinstance(value, OnlineKernelRegressor):
+        return [value.n_seen, value.update(points_for(value), U), value.norm(), value.method]
+    if isinstance(value, mf.KernelRLS):
+        mean, deviation = value.predict(x := points_for(value), return_std=True)
+        return [value.n_seen, mean, deviation, value.update(x, mean + 1)]
+    if isinstance(value, OnlineKernelRegressor | KernelRLSRegressor):
         return [value.predict(X), value.partial_fit(X, V).predict(X)]
-    if type(value).__name__ == "Solution":
+    if isinstance(value, mixfast.river.KernelRLSRegressor):
+        return value.predict_one({"v": 0.2, "u": 0.7})
+    if isinstance(value, mixfast.river.Forecaster):
+        return behaviour(value.forecaster)
+    if isinstance(value, mf.Forecaster):
+        return behaviour_of_forecaster(value)
+    if isinstance(value, mf.ForecasterSet | mf.Sweep):
+        return {name: behaviour(each) for name, each in value.items()}
+    if isinstance(value, mf.Solution):
         with contextlib.suppress(ValueError):
             return [value.predict(U), value.norm(), value.approximation_error]
         return [value.predict(X), value.norm(), value.approximation_error]
+    if isinstance(value, mf.Spectrum):
+        return [value.eigenvalues, value.effective_dimension(0.01), value.source_target(1)(U)]
+    if isinstance(value, mf.SourceTarget | mf.targets.Bernoulli):
+        return value(U)
+    if isinstance(value, list):
+        return [behaviour(each) for each in value]
     if hasattr(value, "__dataclass_fields__"):
         return {name: behaviour(getattr(value, name)) for name in value.__dataclass_fields__}
     return value
+
+
+def points_for(learner):
+    for dim in (2, 1, 4):
+        with contextlib.suppress(ValueError):
+            learner.predict(x := np.hstack([X, X / 2])[::-1, :dim])
+            return x
+    raise AssertionError("no dimension fits")
+
+
+def behaviour_of_forecaster(p):
+    """Under "forecasts" is what a better forecaster may change: those of the next week."""
+    facts = [p.n_seen, p.n_values, str(p.last_time), p.spacing, p.lags, str(p.season)]
+    table = sales(60, 67)
+    features = table[["offer"]] if p.feature_names else None
+    ahead = np.asarray(p.predict(7, features).mean)
+    before = p.update(table.value if p.last_time else table.value.to_numpy(), features)
+    forecasts = np.array([ahead, before])
+    return {"facts": [*facts, p.n_seen, repr(p.metadata)], "forecasts": forecasts}
 
 
 def first_draws():
@@ -191,7 +342,7 @@ class Interrupting:
     """A target that stops the run at its call number `calls`, as Ctrl-C would."""
 
     def __init__(self, calls=np.inf):
-        self.calls = calls
+        self.calls, self.__name__ = calls, "target"
 
     def __call__(self, x):
         self.calls -= len(x) == 4096
@@ -203,20 +354,35 @@ class Interrupting:
 def simulation(name, function, folder=None):
     chain, beta, finite = all_chains().values()
     heavy = mf.CopulaChain(copulas.Frank(5), scipy.stats.t(3))
+    driven = mf.Autoregression(halved, scipy.stats.norm(0, 0.3), held_out=2**14)
+    rbf, noise = kernels.RBF(0.2), all_noises().get(name.removeprefix("noise-"), 0.2)
     chains, kernel, options = {
         "spectral": ([beta, finite], kernels.RBF(0.5), {"average": True}),
         "tree": (finite, kernels.Matern(0.2), {}),
-        "budget": (chain, kernels.RBF(0.2), {"budget": 20, "lam": 0}),
-        "mixture": (mf.CopulaChain(all_copulas()["Mixture"]), kernels.RBF(0.2), {}),
+        "budget": (chain, rbf, {"budget": 20, "lam": 0}),
+        "mixture": (mf.CopulaChain(all_copulas()["Mixture"]), rbf, {}),
         "direct": (heavy, kernels.RBF(0.1), {"theta": 0, "lam": 0.05}),
-        "product": (mf.CopulaChain(all_copulas()["product"]), kernels.RBF(0.2), {}),
-    }[name]
-    problem = mf.Problem(chains, function, noise=0.2)
+        "product": (mf.CopulaChain(all_copulas()["product"]), rbf, {}),
+        "process": (mf.Process(circling, held_out=2**14), rbf, {"lam": 0}),
+        "autoregression": (driven, rbf, {"lam": 0}),
+        "spline": (finite, kernels.PeriodicSpline(1), {"gamma": mf.Power(1, 0.5), "lam": 0}),
+    }.get(name, (chain, rbf, {}))
+    problem = mf.Problem(chains, function, noise=noise)
     learner = mf.KernelLearner(kernel, n_threads=1, **options)
-    return mf.simulate(problem, learner, 8000, n_runs=2, rng=5, checkpoint=folder)
+    common = {"n_runs": 2, "rng": 5, "checkpoint": folder, "n_threads": 1}
+    if name == "sweep":
+        cases = {"first": (problem, learner), "second": (problem, learner, {"t": 500})}
+        return mf.sweep(cases, 8000, **common)
+    if name == "rls":
+        learner = mf.KernelRLS(rbf, budget=10)
+    return mf.simulate(problem, learner, 8000, replay=64 if name == "replay" else None, **common)
 
 
-SIMULATIONS = ("spectral", "tree", "budget", "mixture", "product", "direct")
+SIMULATIONS = (
+    *("spectral", "tree", "budget", "mixture", "product", "direct"),
+    *("process", "autoregression", "spline", "rls", "replay", "sweep"),
+    *(f"noise-{name}" for name in all_noises()),
+)
 
 
 def command(*arguments):
@@ -240,10 +406,44 @@ def uses_of_fitted(model, scratch):
     return [np.genfromtxt(scratch / name, delimiter=",", skip_header=1) for name in names]
 
 
+def daily_file(name, stop):
+    """The history up to a day, and the flags that go with it."""
+    table = sales(0, stop)
+    if name == "stores":
+        north, south = table.assign(store="north"), (2 * table[25:]).assign(store="south")
+        return pd.concat([north, south]).to_csv(), ["--by", "store", "--features", "offer"]
+    if name == "weeks":
+        return sales(0, 4 * stop + 2).to_csv(sep=";", decimal=","), ["--every", "week"]
+    return table.to_csv(index=name != "undated"), []
+
+
+DAILY_JOBS = ("dated", "undated", "stores", "weeks")
+
+
+def uses_of_daily(name, model, scratch):
+    """What a resumed `forecast` learns from a longer history, and what it then forecasts."""
+    later, saved = scratch / "later.csv", scratch / "saved.npz"
+    later.write_text(daily_file(name, 47)[0] + ("2024-02-17,,0.5,north\n" * (name == "stores")))
+    command("forecast", later, "--resume", model, "--save", saved, "--output", scratch / "next.csv")
+    found, ahead = mf.load(saved), pd.read_csv(scratch / "next.csv")
+    members = found.values() if name == "stores" else [found]
+    facts = [[each.n_seen, each.n_values, str(each.last_time)] for each in members]
+    return {"facts": facts, "forecasts": ahead.prediction.to_numpy()}
+
+
+def saved_name(name):
+    return "saved-" + "-".join(name.replace(":", "").split()) + ".npz"
+
+
 def write(folder):
     folder.mkdir()
     (scratch := folder / "scratch").mkdir()
-    pickles = {name: pickle.dumps(each) for name, each in all_objects().items()}
+    objects = all_objects()
+    pickles = {name: pickle.dumps(each) for name, each in objects.items()}
+    for name, each in objects.items():
+        # A user's own kernel can be pickled, but not saved.
+        if hasattr(each, "save") and name not in ("learner: custom", "rls: two outputs"):
+            each.save(folder / saved_name(name))
     expected = {name: behaviour(pickle.loads(each)) for name, each in pickles.items()}
     names = {name: pickle.dumps(each) for name, each in all_names().items()}
     for name in SIMULATIONS:
@@ -253,6 +453,12 @@ def write(folder):
         expected[f"checkpoint: {name}"] = behaviour(simulation(name, target))
     command("fit", SUNSPOTS, *FIT, "--save", folder / "fitted.npz")
     expected["fitted"] = uses_of_fitted(folder / "fitted.npz", scratch)
+    for name in DAILY_JOBS:
+        text, flags = daily_file(name, 40)
+        (scratch / "first.csv").write_text(text)
+        first = "forecast", scratch / "first.csv", "--target", "value", "--lags", 2, *flags
+        command(*first, "--save", model := folder / f"daily-{name}.npz")
+        expected[f"daily: {name}"] = uses_of_daily(name, model, scratch)
     expected["draws"] = first_draws()
     shutil.rmtree(scratch)
     shutil.copy(ROOT / "src/mixfast/embed.pxd", folder)

@@ -14,17 +14,26 @@ import mixfast as mf
 # scikit-learn warns of a pickle from any other version of itself.
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
 
-FOLDER = Path(__file__).parent / "stored" / "release-1"
+STORED = Path(__file__).parent / "stored"
+RELEASES = [each.name for each in sorted(STORED.glob("release-*"))]
 OBJECTS, NAMES, EXPECTED = (
-    pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+    {each: pickle.loads((STORED / each / f"{name}.pickle").read_bytes()) for each in RELEASES}
     for name in ("objects", "names", "expected")
 )
+PICKLES = [(release, name) for release in RELEASES for name in OBJECTS[release]]
+FILES = [each for each in PICKLES if (STORED / each[0] / released.saved_name(each[1])).exists()]
+
+
+def expectations(kind):
+    """Each release with the name of each thing of this kind that it stored."""
+    keys = ((release, key.partition(": ")) for release in RELEASES for key in EXPECTED[release])
+    return [(release, name) for release, (start, _, name) in keys if start == kind]
 
 
 def assert_agree(found, expected):
     if isinstance(expected, dict):
-        for key, each in expected.items():
-            assert_agree(found[key], each)
+        for key in expected.keys() - {"version"}:
+            assert_agree(found[key], expected[key])
     elif isinstance(expected, list | tuple):
         for pair in zip(found, expected, strict=True):
             assert_agree(*pair)
@@ -34,51 +43,65 @@ def assert_agree(found, expected):
         np.testing.assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize("name", OBJECTS)
-def test_a_pickle_does_what_it_did(name):
-    assert_agree(released.behaviour(pickle.loads(OBJECTS[name])), EXPECTED[name])
+@pytest.mark.parametrize(("release", "name"), PICKLES)
+def test_a_pickle_does_what_it_did(release, name):
+    assert_agree(released.behaviour(pickle.loads(OBJECTS[release][name])), EXPECTED[release][name])
 
 
-@pytest.mark.parametrize("name", OBJECTS)
-def test_a_loaded_pickle_can_be_pickled_again(name):
-    again = pickle.loads(pickle.dumps(pickle.loads(OBJECTS[name])))
-    assert_agree(released.behaviour(again), EXPECTED[name])
+@pytest.mark.parametrize(("release", "name"), PICKLES)
+def test_a_loaded_pickle_can_be_pickled_again_without_private_names(release, name):
+    stored = pickle.dumps(pickle.loads(OBJECTS[release][name]), protocol=0)
+    assert set(re.findall(rb"mixfast[\w.]*\._\w+", stored)) <= {b"mixfast._pickle"}
+    assert_agree(released.behaviour(pickle.loads(stored)), EXPECTED[release][name])
 
 
-def test_pickled_classes_and_functions():
-    current = released.all_names()
-    assert [name for name, each in NAMES.items() if pickle.loads(each) is not current[name]] == []
+@pytest.mark.parametrize(("release", "name"), FILES)
+def test_a_saved_file_does_what_it_did_and_can_be_saved_again(release, name, tmp_path):
+    mf.load(path := STORED / release / released.saved_name(name)).save(tmp_path / "again.npz")
+    for each in (path, tmp_path / "again.npz"):
+        assert_agree(released.behaviour(mf.load(each)), EXPECTED[release][name])
 
 
-def test_a_seed_keeps_its_draws():
-    assert_agree(released.first_draws(), EXPECTED["draws"])
+@pytest.mark.parametrize("release", RELEASES)
+def test_pickled_classes_and_functions(release):
+    current, names = released.all_names(), NAMES[release]
+    assert [name for name, each in names.items() if pickle.loads(each) is not current[name]] == []
 
 
-@pytest.mark.parametrize("name", released.SIMULATIONS)
-def test_a_checkpoint_resumes_in_mid_run(name, tmp_path):
-    folder = shutil.copytree(FOLDER / f"checkpoint-{name}", tmp_path / "work")
-    with np.load(folder / "run-000001.npz") as run:
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_seed_keeps_its_draws(release):
+    assert_agree(released.first_draws(), EXPECTED[release]["draws"])
+
+
+@pytest.mark.parametrize(("release", "name"), expectations("checkpoint"))
+def test_a_checkpoint_resumes_in_mid_run(release, name, tmp_path):
+    folder = shutil.copytree(STORED / release / f"checkpoint-{name}", tmp_path / "work")
+    with np.load(min(folder.rglob("run-000001.npz"))) as run:
         assert any(member.startswith("model.") for member in run)
     # The first run is finished, so only the second asks for a block of this size.
     counter = released.Interrupting(calls=2)
     result = released.simulation(name, counter, folder)
     assert counter.calls == 1
-    assert_agree(released.behaviour(result), EXPECTED[f"checkpoint: {name}"])
+    assert_agree(released.behaviour(result), EXPECTED[release][f"checkpoint: {name}"])
 
 
 def test_a_run_on_the_direct_engine_moves_on_to_a_faster_one(tmp_path):
-    folder = shutil.copytree(FOLDER / "checkpoint-direct", tmp_path / "work")
+    folder = shutil.copytree(STORED / "release-1" / "checkpoint-direct", tmp_path / "work")
     released.simulation("direct", released.target, folder)
     with np.load(folder / "run-000001.npz") as run:
         assert b'"provisional": true' in run["header"].tobytes()
 
 
-def test_a_fitted_model_predicts_and_resumes(tmp_path, monkeypatch):
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_fitted_model_predicts_and_resumes(release, tmp_path, monkeypatch):
     monkeypatch.setattr(mf.limits, "direct_hours", mf.limits.direct_hours)
-    assert_agree(released.uses_of_fitted(FOLDER / "fitted.npz", tmp_path), EXPECTED["fitted"])
+    found = released.uses_of_fitted(STORED / release / "fitted.npz", tmp_path)
+    assert_agree(found, EXPECTED[release]["fitted"])
 
 
-@pytest.mark.parametrize("name", OBJECTS)
-def test_a_new_pickle_names_no_private_module(name):
-    stored = pickle.dumps(pickle.loads(OBJECTS[name]), protocol=0)
-    assert set(re.findall(rb"mixfast[\w.]*\._\w+", stored)) <= {b"mixfast._pickle"}
+@pytest.mark.parametrize(("release", "name"), expectations("daily"))
+def test_a_daily_job_goes_on(release, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(mf.limits, "direct_hours", mf.limits.direct_hours)
+    model = shutil.copy(STORED / release / f"daily-{name}.npz", tmp_path)
+    found = released.uses_of_daily(name, model, tmp_path)
+    assert_agree(found, EXPECTED[release][f"daily: {name}"])
