@@ -157,7 +157,7 @@ def test_truncated_foreign_and_newer_files(tmp_path):
         with pytest.raises(ValueError, match=message):
             mf.load(path)
     header, arrays = parts(STORED / "tree-1.npz")
-    rewrite(path, header | {"version": 3}, arrays)
+    rewrite(path, header | {"version": 4}, arrays)
     with pytest.raises(ValueError, match="newer mixfast"):
         mf.load(path)
 

@@ -16,7 +16,7 @@ import numpy as np
 from mixfast._lib.limits import require_memory
 from mixfast._lib.writing import writing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
