@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import signal
 
 import mixfast as mf
 from mixfast import copulas, mixing
@@ -156,3 +157,23 @@ def test_bad_series_are_refused(values, message):
 def test_bad_families_are_refused(families):
     with pytest.raises(ValueError, match="Choose classes or names"):
         copulas.fit(NOISE, families)
+
+
+def test_a_series_with_a_cycle_gets_each_lag_from_its_own_pairs():
+    x, lags = (
+        signal.lfilter([1], [1, -1, 0.9], np.random.default_rng(0).normal(size=4000)),
+        [1, 3, 6],
+    )
+    rho = [1, 1 / 1.9]
+    while len(rho) < 7:
+        rho.append(rho[-1] - 0.9 * rho[-2])
+    exact = [mixing.beta(Gaussian(rho[lag]), 1) for lag in lags]
+    with pytest.warns(RuntimeWarning) as caught:
+        found = mixing.estimate(x, lags, families=[Gaussian], n_boot=20, rng=0)
+    assert "first-order Markov" in str([each.message for each in caught])
+    np.testing.assert_allclose(found.beta, exact, atol=0.03)
+    np.testing.assert_allclose(found.checkerboard, exact, atol=0.05)
+    assert (found.interval[0] <= exact).all()
+    assert (found.interval[1] == 1).all()
+    with pytest.raises(ValueError, match="Ask for lags up to 2,000"):
+        mixing.estimate(x, 2001, families=[Gaussian])

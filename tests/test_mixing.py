@@ -154,8 +154,10 @@ def test_lag_one_needs_no_mesh():
 
 def test_a_subclass_is_analysed_from_its_cdf_and_h():
     assert_close(mixing.beta(Subclass(Clayton(2)), [1, 5]), mixing.beta(Clayton(2), [1, 5]), 1e-6)
-    for copula in (Frank(5), Gumbel(2), Gaussian(-0.3), Clayton(2).rotate(90)):
-        with pytest.warns(RuntimeWarning, match="subclass"):
+    for copula in (Frank(5), Clayton(2).rotate(90)):
+        assert_close(mixing.phi(Subclass(copula), [1, 3]), mixing.phi(copula, [1, 3]), 1e-6)
+    for copula in (Gumbel(2), Gaussian(-0.3)):
+        with pytest.warns(RuntimeWarning, match="only as an upper bound"):
             assert_close(mixing.phi(Subclass(copula), [1, 3]), mixing.phi(copula, [1, 3]), 1e-6)
     assert not mixing.envelope(Subclass(Frank(5)), "phi").proven
 

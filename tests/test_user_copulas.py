@@ -83,9 +83,9 @@ def test_a_slow_power_law_gets_no_certificate():
 
 
 @pytest.mark.slow
-def test_a_fast_power_law_is_warned_of():
-    with pytest.warns(RuntimeWarning, match="not shown to decay geometrically"):
-        assert not mixing.envelope(Lazy(0.1)).proven
+def test_a_fast_power_law_gets_no_envelope():
+    with pytest.raises(ValueError, match="not shown to decay geometrically, since"):
+        mixing.envelope(Lazy(0.1))
 
 
 def test_an_independent_step_proves_a_rate_for_any_copula():

@@ -28,6 +28,8 @@ class Traits(NamedTuple):
     boards: frozenset[int] = frozenset()
     # False for a user's copula, whose `ends` is estimated and whose `smooth` is only assumed.
     known: bool = True
+    # False if that estimate was still changing at the last depth, so an end was taken to hold.
+    settled: bool = True
 
     @classmethod
     def of(
@@ -46,17 +48,17 @@ class Traits(NamedTuple):
     def probed(cls, h: Callable[[Prob, Prob], Prob]) -> "Traits":
         """Estimated from h at two depths in each tail. If they differ, that end holds the chain."""
         levels = Prob.from_logit(np.linspace(-14.0, 14, 29))
-        rows = []
+        rows, settled = [], True
         for sign in (-1, 1):
             near, nearer = (h(Prob.from_logit(np.full(29, sign * z)), levels) for z in (24.0, 32.0))
             held = np.array([nearer.p[0], nearer.q[-1]])
             if np.abs(near.p - nearer.p).max() > 1e-4:
-                downwards = (nearer.p - near.p).sum() > 0
+                settled, downwards = False, (nearer.p - near.p).sum() > 0
                 held = np.array([downwards, not downwards], np.float64)
             held[held < 1e-3] = 0
             rest = 1 - held.sum()
             rows.append([*held / held.sum(), 0] if rest < 1e-3 else [*held, rest])
-        return cls.of(*rows)._replace(sticky=(True, True), known=False)
+        return cls.of(*rows)._replace(sticky=(True, True), known=False, settled=settled)
 
     @classmethod
     def joined(cls, parts: Sequence["Traits"], ends: Floats, floor: float) -> "Traits":
@@ -68,6 +70,7 @@ class Traits(NamedTuple):
             atoms=any(part.atoms for part in parts),
             boards=frozenset().union(*(part.boards for part in parts)),
             known=all(part.known for part in parts),
+            settled=all(part.settled for part in parts),
         )
 
     @property

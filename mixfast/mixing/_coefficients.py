@@ -104,10 +104,10 @@ def _at_lags(chain: ChainLike, kind: str, lags: ArrayLike) -> Floats:
             RuntimeWarning,
             stacklevel=3,
         )
-    if kind == "phi" and isinstance(subject.core, Law) and not subject.core.traits.known:
+    if kind == "phi" and isinstance(subject.core, Law) and not subject.core.traits.settled:
         warnings.warn(
-            "phi depends on a copula's limits at u = 0 and 1, which for a subclass can only be "
-            "guessed from its values 1e-14 away",
+            "phi is known only as an upper bound: it depends on the limits at u = 0 and 1, and "
+            "this copula is still changing 1e-14 away",
             RuntimeWarning,
             stacklevel=3,
         )

@@ -29,17 +29,17 @@ def noise_floor(n: int) -> float:
     return (n_bins(n) - 1) / math.sqrt(2 * math.pi * n)
 
 
-def checkerboard_beta(u: Floats, rising_lags: Sequence[int]) -> Floats:
-    """beta from transition counts. The last value leads to the first, so the margins are equal."""
+def checkerboard_beta(u: Floats, rising_lags: Sequence[int], step: int = 1) -> Floats:
+    """beta from counts of transitions over `step` values. They wrap round, for equal margins."""
     m = n_bins(len(u))
     bins = (u * m).astype(np.intp)
-    counts = np.bincount(bins * m + np.roll(bins, -1), minlength=m * m).reshape(m, m)
+    counts = np.bincount(bins * m + np.roll(bins, -step), minlength=m * m).reshape(m, m)
     totals = counts.sum(axis=1)
     return of_matrix(Matrix(counts / totals[:, None], totals / len(u)), "beta", rising_lags)
 
 
-def doubts(u: Floats, copula: Copula, rng: np.random.Generator) -> list[str]:
-    """Warnings, from comparing statistics of the ranks u with those of simulated series."""
+def doubts(u: Floats, copula: Copula, memory: int, rng: np.random.Generator) -> list[str]:
+    """The checks that the ranks u fail, beside simulated series. `memory` is `lag_of_memory`."""
     chain, n = CopulaChain(copula), len(u)
     replicas = np.array(
         [
@@ -56,10 +56,11 @@ def doubts(u: Floats, copula: Copula, rng: np.random.Generator) -> list[str]:
             "the series looks non-stationary: its level or spread drifts, or it is too short for "
             "its own memory. Remove any trend, or use its differences"
         )
-    if lag := _lag_of_memory(u, copula):
+    if memory:
         found.append(
             f"the series does not look first-order Markov: given one value, the next still depends "
-            f"on the one {lag} steps back, as under a cycle or a trend. Only lag 1 can be trusted"
+            f"on the one {memory} steps back, as under a cycle or a trend. So each lag has a fit "
+            "of its own"
         )
     apart = (np.abs(unusual) > ALARM) & (np.abs(observed - usual) > 0.01)
     if apart[2:].any():
@@ -78,7 +79,7 @@ def _statistics(u: Floats) -> Floats:
     return np.concatenate([drifts, checkerboard_beta(u, COMPARED_LAGS)])
 
 
-def _lag_of_memory(u: Floats, copula: Copula) -> int:
+def lag_of_memory(u: Floats, copula: Copula) -> int:
     """The lag beyond 1 that best predicts the one-step residual, or 0 if none is significant.
 
     Residual and predictor are centred within bins of the last value, so that fitting the wrong

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -118,11 +117,6 @@ def envelope(chain: ChainLike, kind: str = "beta", *, method: str = "best") -> E
     ValueError
         If the coefficient does not decay geometrically, or cannot be shown to.
 
-    Warns
-    -----
-    RuntimeWarning
-        If the rate is only observed, and is still slowing or depends on the mesh.
-
     Examples
     --------
     >>> from mixfast import copulas, mixing
@@ -158,11 +152,9 @@ def envelope(chain: ChainLike, kind: str = "beta", *, method: str = "best") -> E
         )
     best = min(decaying, key=lambda each: (not each.proven, bool(each.doubt), each.r, each.D))
     if best.doubt:
-        warnings.warn(
-            f"{kind} is not shown to decay geometrically, so the envelope may be too low at long "
-            f"lags: {best.doubt}",
-            RuntimeWarning,
-            stacklevel=2,
+        raise ValueError(
+            f"no envelope was found: {kind} is not shown to decay geometrically, since "
+            f"{best.doubt}. mixing.{kind} gives its value at any lag"
         )
     return Envelope(best.D, best.r, kind, best.proven)
 

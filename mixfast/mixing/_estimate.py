@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from mixfast._copulas import ranks
 from mixfast._copulas.fitting import Fit, consecutive, ranked_fits
+from mixfast._copulas.prob import Prob
 from mixfast._lib.arrays import whole_numbers
 from mixfast._lib.checks import Floats, count, real
 from mixfast._pickle import PickledByPublicName
-from mixfast.copulas import Copula
+from mixfast.copulas import Copula, Gaussian, Independence
 from mixfast.mixing import _diagnostics, _interval
 from mixfast.mixing._coefficients import coefficients
 from mixfast.mixing._subject import subject_of
@@ -32,9 +33,11 @@ class Estimate(PickledByPublicName, home="mixfast.mixing"):
     lags : ndarray of int
         The lags that were asked for.
     beta : ndarray
-        The beta-mixing coefficients of `copula`.
+        The beta-mixing coefficients of `copula`. If the series is not first-order Markov, each
+        is that of a copula fitted to the pairs so far apart.
     interval : tuple of two ndarrays
-        The lower and the upper confidence limits of `beta`.
+        The lower and the upper confidence limits of `beta`. If the series fails a check of the
+        fitted chain, the upper is 1, and beyond lag 1 the lower is 0.
     copula : Copula
         The best fit to consecutive values.
     checkerboard : ndarray
@@ -75,8 +78,8 @@ def estimate(
     """Estimate the beta-mixing coefficients from one observed series.
 
     It fits a copula to consecutive values, and returns the coefficients of that copula's Markov
-    chain. It warns of ties, of a series that looks non-stationary or not first-order Markov, and
-    of a fit that disagrees with the binned transitions.
+    chain. It checks that the series looks stationary and first-order Markov, and that the fit
+    agrees with the binned transitions. If not, it widens the interval, and a warning says why.
 
     Parameters
     ----------
@@ -115,8 +118,14 @@ def estimate(
     u = ranks.pseudo_observations(values)
     fits = ranked_fits(consecutive(u), families)
     best = fits[0]
-    doubts = ranks.doubts_about_ties(values) + best.doubts()
-    doubts += _diagnostics.doubts(u, best.copula, generator)
+    memory = _diagnostics.lag_of_memory(u, best.copula)
+    if memory and rising[-1] > len(u) // 2:
+        raise ValueError(
+            "the series is not first-order Markov, so each lag needs pairs of its own, and lag "
+            f"{rising[-1]:,} has too few. Ask for lags up to {len(u) // 2:,}"
+        )
+    failed = _diagnostics.doubts(u, best.copula, memory, generator)
+    doubts = ranks.doubts_about_ties(values) + best.doubts() + failed
     plausible = [
         copula
         for rival in _rivals(fits, u)
@@ -132,6 +141,12 @@ def estimate(
             f"the dependence is so strong that beta of the fit is only good to {errors.max():.0e}"
         )
     limits = [beta_of(copula)[0] for copula in plausible]
+    if failed:
+        limits += [np.where(rising > 1, 0.0, beta), np.ones(len(beta))]
+    counted = _diagnostics.checkerboard_beta(u, rising.tolist())
+    for k in np.flatnonzero(rising > 1) if memory else ():
+        beta[k] = _beta_of_pairs(u, int(rising[k]), best)
+        counted[k] = _diagnostics.checkerboard_beta(u, [1], int(rising[k]))[0]
     for doubt in doubts:
         warnings.warn(doubt, RuntimeWarning, stacklevel=2)
 
@@ -143,10 +158,18 @@ def estimate(
         beta=shaped(beta),
         interval=(shaped(np.min([beta, *limits], 0)), shaped(np.max([beta, *limits], 0))),
         copula=best.copula,
-        checkerboard=shaped(_diagnostics.checkerboard_beta(u, rising.tolist())),
+        checkerboard=shaped(counted),
         noise_floor=_diagnostics.noise_floor(len(u)),
         warnings=tuple(doubts),
     )
+
+
+def _beta_of_pairs(u: Floats, lag: int, best: Fit) -> float:
+    """The dependence may change its sign with the lag, which the Gaussian family can follow."""
+    pairs = Prob.of(u[:-lag]), Prob.of(u[lag:])
+    fits = [*ranked_fits(pairs, [Independence, Gaussian]), best._replace(place=()).to(pairs)]
+    copula = min(fits, key=lambda each: each.bic).copula
+    return float(coefficients(subject_of(copula).core, "beta", [1])[0][0])
 
 
 def _rivals(fits: list[Fit], u: Floats) -> list[Fit]:
