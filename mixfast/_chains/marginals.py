@@ -63,6 +63,19 @@ def moments_of(name: str, law: Any) -> tuple[float, float]:
     return float(mean), float(variance)
 
 
+def draws_of(law: Any, n: int, rng: np.random.Generator) -> Floats:
+    """Independent draws from any SciPy law of one variable."""
+    if not hasattr(law, "rvs"):
+        return np.asarray(law.sample(n, rng=rng), dtype=np.float64)
+    family, shapes = getattr(law, "dist", law), {}
+    if family is not law:
+        names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+        shapes = dict(zip(names, law.args, strict=False)) | law.kwds
+    # SciPy would round a discrete law, and wrap a circular one, after shifting and scaling it.
+    loc, scale = shapes.pop("loc", 0.0), shapes.pop("scale", 1.0)
+    return np.asarray(family.rvs(**shapes, size=n, random_state=rng), np.float64) * scale + loc
+
+
 class HoldsLaws:
     """A base for classes whose attributes may be SciPy laws, so that they pickle and copy."""
 

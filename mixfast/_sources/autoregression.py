@@ -115,6 +115,9 @@ class AutoregressionFeed(ProcessFeed):
         paths = [drawn(self._every_state(rng, first), 6) for _ in range(16)]
         return np.concatenate([*paths, self.noise.probes()], axis=None)
 
+    def _trial_path(self, start: Any) -> Floats:
+        return self.probes(start)
+
     def _every_state(self, rng: np.random.Generator, start: Any) -> Stream:
         latest = None if start is None else copy.copy(start[::-1])
         return _Path(self.dynamics, self.dim, self.noise.stream(rng), latest, start is not None)

@@ -40,11 +40,18 @@ class _Map:
             return _values(self.g, x) + factor * draws
 
     def disagrees(self, x: Floats, draws: Floats, found: Floats) -> bool:
-        """Whether, wherever the functions give ordinary numbers, `found` has others."""
+        """Whether the functions give other values than `found`, at the finite inputs."""
         right = self(x, draws)
         with np.errstate(all="ignore"):
-            allowed = 1e-9 * (np.abs(right) + np.abs(x).max(axis=1))
-            return bool((np.isfinite(right) & ~(np.abs(found - right) <= allowed)).any())
+            size = np.abs(x).max(axis=1)
+            is_near = np.abs(found - right) <= 1e-9 * (np.abs(found) + size)
+            agrees = np.where(np.isfinite(found), is_near, ~np.isfinite(right))
+            return bool((np.isfinite(size) & ~agrees).any())
+
+    def require_pointwise(self, x: Floats) -> None:
+        with np.errstate(all="ignore"):
+            for function in filter(None, (self.g, self.noise.scale)):
+                function.pointwise_values(x[np.isfinite(x).all(axis=1)])
 
 
 def _values(function: InputFunction, x: Floats) -> Floats:
@@ -74,7 +81,7 @@ def _program_for(step: _Map) -> Program | None:
         return tape.trace(each.function, each.takes_rows)
 
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"):
             factor = recorded(scale) if scale else tape.constant(step.noise.constant)
             return tape.program(recorded(step.g), factor)
     except Exception:
@@ -116,6 +123,7 @@ class _Segments:
         except Exception:
             # A guess may have led where the path never goes.
             yield from self._advance(path, draws, np.zeros(1, int))
+        self.step.require_pointwise(lags_of(path, self.step.order)[:-1][: 2**12])
 
     def _advance(self, path: Floats, draws: Floats, places: Any) -> Iterator[None]:
         order, n, n_calls = self.step.order, len(draws), 0

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import numbers
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._chains.base import Chain, Coordinate, Feed, Stream, coordinate_of, require_own_draws
-from mixfast._chains.marginals import HoldsLaws, moments_of
+from mixfast._chains.marginals import HoldsLaws, draws_of, moments_of
 from mixfast._core.draws import centred_uniform
 from mixfast._lib.checks import LARGEST, Floats, real
 from mixfast._lib.describing import described
@@ -23,6 +24,9 @@ from mixfast._sources.process import Process, ProcessFeed, feed_of
 NEGLIGIBLE_MEAN = 1e-6
 # Draws from a SciPy law between two chances to see Ctrl-C.
 PIECE, SLOW_PIECE = 2**13, 2**5
+# The mean of a process is judged from this many independent paths, so long memory does no harm.
+N_PATHS = 16
+_CENTRED: weakref.WeakSet[Process] = weakref.WeakSet()
 _TAILS = 2.0 ** -np.arange(1.5, 40)
 
 
@@ -35,7 +39,7 @@ class Noise(HoldsLaws, PickledByPublicName):
     law : float, SciPy distribution, chain or Process
         A number a stands for the uniform law on (-a, a). A distribution gives independent draws.
         A chain or a process of one dimension gives its consecutive states, from draws of its
-        own. The mean must be 0; that of a process is not checked.
+        own. The mean must be 0.
     scale : float or callable, optional
         A function takes the same arrays as the problem's target.
 
@@ -69,6 +73,9 @@ def checked_law(law: Any) -> Any:
     if isinstance(law, Process):
         if law.dim != 1:
             raise ValueError(f"a process that is noise must have one dimension, not {law.dim}")
+        if law not in _CENTRED:
+            _require_centred(feed_of(law))
+            _CENTRED.add(law)
         return law
     if not (isinstance(law, Chain) or hasattr(law, "support")) or isinstance(law, type):
         raise TypeError(
@@ -86,7 +93,29 @@ def checked_law(law: Any) -> Any:
             f"noise must have the mean 0, but {described(law)} has the mean {mean!r}; shift it"
             + (", or give the chain a marginal such as stats.norm()" * isinstance(law, Chain))
         )
+    if not isinstance(law, Chain) and not _searches_for_each_draw(law):
+        first, second = (draws_of(law, 64, np.random.default_rng(0)) for _ in range(2))
+        if not np.array_equal(first, second, equal_nan=True):
+            raise ValueError(
+                f"{described(law)} gave different draws from one seed, so no run could be repeated "
+                "or resumed. It must draw only from the random_state that it is given"
+            )
     return law
+
+
+def _require_centred(feed: ProcessFeed) -> None:
+    """A mean that looks wrong is refused only if it stays so, on paths 16 times as long."""
+    feed.require_repeatable(None)
+    mean, n = 0.0, feed.held_out // N_PATHS
+    for length, least_t in ((n, 3), (16 * n, 8)):
+        means, earlier = feed.path_means(N_PATHS, length), mean
+        mean, error = means.mean(), means.std(ddof=1) / math.sqrt(N_PATHS)
+        if abs(mean) <= max(least_t * error, abs(earlier) / 2):
+            return
+    raise ValueError(
+        f"noise must have the mean 0, but {feed.process!r} has the mean {mean:.3g}, with a "
+        f"standard error of {error:.1g}; subtract its mean"
+    )
 
 
 def _moments(law: Any) -> tuple[float, float]:
@@ -196,12 +225,10 @@ class _Independent(NamedTuple):
             return
         longest = SLOW_PIECE if _searches_for_each_draw(law) else PIECE
         for done in range(0, n, longest):
-            size = min(longest, n - done)
-            is_older = hasattr(law, "rvs")
-            draws = law.rvs(size=size, random_state=rng) if is_older else law.sample(size, rng=rng)
+            draws = draws_of(law, min(longest, n - done), rng)
             if not (valid := np.abs(draws) <= LARGEST).all():
                 raise ValueError(f"the noise drew {draws[np.argmin(valid)]}, which is past 1e100")
-            yield np.asarray(draws, dtype=np.float64)
+            yield draws
 
 
 def _searches_for_each_draw(law: Any) -> bool:

@@ -151,12 +151,20 @@ class ProcessFeed(Feed):
         return drawn(self._every_state(np.random.default_rng(0), start), 64)
 
     def require_repeatable(self, start: Any) -> None:
-        if not np.array_equal(self.probes(start), self.probes(start)):
+        if not np.array_equal(self._trial_path(start), self._trial_path(start)):
             raise ValueError(
                 f"{self.process!r} gave two different paths from one seed, so no run could be "
                 "repeated or resumed. It must draw only from the rng that it is given, and "
                 "remember only through its state"
             )
+
+    def path_means(self, n_paths: int, n: int) -> Floats:
+        """Of n states on each of some independent paths, after a quarter as many are dropped."""
+        streams = (self._every_state(np.random.default_rng([n, k]), None) for k in range(n_paths))
+        return np.array([drawn(each, n + n // 4)[-n:, 0].mean() for each in streams])
+
+    def _trial_path(self, start: Any) -> Floats:
+        return drawn(self._every_state(np.random.default_rng(0), start), min(self.held_out, PIECE))
 
     def _every_state(self, rng: np.random.Generator, start: Any) -> Stream:
         return _Calls(self.process._function, self.dim, rng, copy.deepcopy(start))
