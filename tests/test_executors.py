@@ -128,10 +128,8 @@ def test_bad_executors_and_targets_are_refused():
         simulate(lambda x: x + lock.locked(), executor=executor)
 
 
-@pytest.mark.parametrize("as_executor", [False, True])
-def test_dask_runs_under_way_are_kept_and_queued_ones_are_not_awaited(
-    as_executor, tmp_path, monkeypatch
-):
+@pytest.mark.parametrize("way", ["client", "executor", "named workers"])
+def test_dask_runs_under_way_are_kept_and_queued_ones_are_not_awaited(way, tmp_path, monkeypatch):
     original, all_started, calls = Run.finish, threading.Barrier(3), itertools.count()
 
     def finish(run, pool):
@@ -154,7 +152,9 @@ def test_dask_runs_under_way_are_kept_and_queued_ones_are_not_awaited(
     folder = tmp_path / "work"
     with monkeypatch.context() as patch, local, Client(local, set_as_default=False) as client:
         patch.setattr(Run, "finish", finish)
-        executor = client.get_executor() if as_executor else client
+        # Tasks for named workers are all handed out at once, and wait in the workers' queues.
+        options = {"workers": list(client.nthreads())} if way == "named workers" else {}
+        executor = client if way == "client" else client.get_executor(**options)
         with pytest.raises(ZeroDivisionError):
             simulate(t=100, n_runs=40, executor=executor, checkpoint=folder)
         assert 2 <= len(list(folder.glob("run-*"))) < 20

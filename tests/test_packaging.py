@@ -10,10 +10,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+
+import mixfast
 
 ROOT = Path(__file__).parents[1]
 RELEASED_PXD = ROOT / "tests/stored/release-1/embed.pxd"
@@ -162,3 +165,10 @@ def test_from_source(way, clean, tmp_path):
     clean("pip", "install", "meson-python", "ninja", "Cython")
     clean("pip", "install", "--no-build-isolation", example)
     check_the_embedding(clean("python", "-c", EMBEDDING).stdout)
+
+
+def test_the_version_is_the_same_everywhere_and_no_earlier_release_has_it():
+    newest, *earlier = re.findall(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    stated = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert mixfast.__version__ == stated == newest
+    assert newest not in [*earlier, "0.1.0"]

@@ -1,9 +1,11 @@
 """What a result offers, sweeps, and small versions of the gallery's experiments."""
 
+import io
 import json
 import pickle
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
 from exact_risk import finite_risks, spline_risk
@@ -13,6 +15,7 @@ from oracle import assert_same_result
 from scipy import stats
 
 import mixfast as mf
+from mixfast._cli import plots
 from mixfast.kernels import RBF, Linear, PeriodicSpline
 
 CHAIN = mf.CopulaChain(mf.copulas.Frank(5), stats.beta(2, 2))
@@ -186,3 +189,33 @@ def test_the_error_of_a_mean_under_dependent_noise():
     learner, lags = mf.KernelLearner(Linear(), gamma=mf.Power(1, 1), lam=0), np.arange(-99, 100)
     errors = mf.simulate(problem, learner, [101], n_runs=500, rng=0).error_total
     assert_within_monte_carlo_error(errors, (100 - np.abs(lags)) @ 0.8 ** np.abs(lags) / 100**2)
+
+
+def test_a_rate_says_when_the_error_is_at_its_floor():
+    problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), mf.targets.sine, noise=0.3)
+
+    def run(**options):
+        learner = mf.KernelLearner(mf.kernels.RBF(0.2), **options)
+        return mf.simulate(problem, learner, 10**5, n_runs=8, rng=0)
+
+    regularised, constant = run(lam=0.1), run(lam=0, gamma=0.3)
+    assert "distance of f_lambda from the target. Fit error_k" in repr(regularised.rate())
+    assert "constant step" in constant.rate().floor
+    for falling in (regularised.rate("error_k"), constant.rate(t_max=100), run(lam=0).rate()):
+        assert (falling.floor, falling.slope < -0.2) == ("", True)
+    assert not run(lam=0, gamma=1e-8).rate().floor
+
+
+@pytest.mark.parametrize("label", ["cost_$5_to_$9 US$ % of A$", r"_a\$^$$"])
+def test_labels_and_titles_are_drawn_as_plain_text(label):
+    problem = mf.Problem(mf.FiniteChain([[1]]), np.cos, noise=1)
+    result = mf.simulate(problem, mf.KernelLearner(mf.kernels.RBF()), 100, rng=0)
+    figures = [
+        mf.Sweep({label: result}).plot(plots.new_figure(5, 4).subplots()).figure,
+        plots.mixing([1, 2], {"beta": np.array([0.2, 0.1])}, {}, label),
+        plots.predictions(np.ones((2, 3)), label, {}),
+    ]
+    for figure in figures:
+        with matplotlib.rc_context({"svg.fonttype": "none"}):
+            figure.savefig(picture := io.StringIO(), format="svg")
+        assert label in picture.getvalue()

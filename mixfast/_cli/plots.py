@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mixfast._lib.checks import Floats
-from mixfast._study.drawing import bound_label
+from mixfast._study.drawing import as_text, bound_label
 from mixfast.bounds import Bound
 from mixfast.mixing import Estimate
 
@@ -45,7 +45,7 @@ def bounds(proven: Bound, published: Bound | None, title: str) -> Figure:
     assert proven.mse is not None
     rms = np.sqrt(proven.mse)
     axes.loglog(proven.t, rms, ":", color=COLOURS[0], label="bound on the root mean square")
-    axes.set_title(title, fontsize=10, wrap=True, parse_math=False)
+    axes.set_title(as_text(title), fontsize=10, wrap=True)
     tidy(axes, xlabel="t", ylabel=r"$\|f_t - f_\lambda\|_K$")
     return figure
 
@@ -67,11 +67,11 @@ def mixing(
 def estimate(found: Estimate, column: str) -> Figure:
     figure = new_figure(7.5, 4.8)
     axes = figure.subplots()
-    axes.plot(found.lags, found.beta, "o-", color=COLOURS[0], label="beta of the fit, 95% interval")
+    axes.plot(found.lags, found.beta, "o-", color=COLOURS[0], label="beta, with a 95% interval")
     axes.fill_between(found.lags, *found.interval, color=COLOURS[0], alpha=0.2, linewidth=0)
     axes.plot(found.lags, found.checkerboard, "s--", color=COLOURS[1], label="checkerboard")
     axes.plot(1, found.noise_floor, "_", markersize=14, color="black", label="its noise floor")
-    axes.set_title(f"{column}: {found.copula!r}", fontsize=10, wrap=True, parse_math=False)
+    axes.set_title(as_text(f"{column}: {found.copula!r}"), fontsize=10, wrap=True)
     tidy(axes, xlabel="lag", ylabel="beta", xscale="log")
     return figure
 
@@ -88,7 +88,7 @@ def predictions(latest: Floats, target: str, errors: Mapping[str, float]) -> Fig
     axes.plot(rows, predicted, color=COLOURS[0], label="predicted before learning")
     summary = ", ".join(f"{name} {error:.4g}" for name, error in errors.items())
     axes.set_title(f"Last {len(latest)} samples. Mean squared error of all: {summary}", fontsize=10)
-    axes.set_ylabel(target, parse_math=False)
+    axes.set_ylabel(as_text(target))
     axes.margins(y=0.2)
     tidy(axes, "upper right", xlabel="row")
     return figure
@@ -100,5 +100,5 @@ def _finish_mixing(axes: Axes, lags: Any, values: Floats, title: str) -> None:
         axes.set_ylim(max(values[values > 0].min() / 3, 1e-17), 3)
     if max(lags) > 200:
         axes.set_xscale("log")
-    axes.set_title(title, fontsize=10, wrap=True, parse_math=False)
+    axes.set_title(as_text(title), fontsize=10, wrap=True)
     tidy(axes, xlabel="lag", ylabel="coefficient")

@@ -14,6 +14,7 @@ from mixfast._cli.plots import COLOURS, PUBLISHED, new_figure, tidy
 from mixfast._cli.theory import Theory
 from mixfast._lib.checks import Floats
 from mixfast._study import drawing
+from mixfast._study.result import rate_in_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,9 +42,8 @@ def _draw(
     axes: Axes, result: SimulationResult, error: str, theory: Theory, label: str, colour: str
 ) -> None:
     """One error with its theory."""
-    result.plot(
-        axes, error=error, label=label, slopes=(), expected=theory.expected, style={"color": colour}
-    )
+    style = {"color": colour, "label": label + rate_in_words(result, error)}
+    result.plot(axes, error=error, slopes=(), expected=theory.expected, style=style)
     mean = np.square(getattr(result, error)).mean(axis=0)
     for bound, dashes in [(theory.proven, "--"), (theory.published, "-.")]:
         if bound is not None and (values := getattr(bound, error)) is not None:
@@ -58,7 +58,7 @@ def simulation(result: SimulationResult, theory: Theory, title: str) -> Figure:
         [["error_total"]] if result.error_k is None else [["error_k"], ["error_rho", "error_total"]]
     )
     figure = new_figure(7.5 if len(panels) == 1 else 11, 5.2)
-    figure.suptitle(title, fontsize=10, wrap=True, parse_math=False)
+    figure.suptitle(drawing.as_text(title), fontsize=10, wrap=True)
     colours = iter(COLOURS)
     for axes, names in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         for name in names:
@@ -89,14 +89,12 @@ def sweep(labels: Sequence[Mapping[str, Any]], results: Sequence[SimulationResul
     for axes, (title, curves) in zip(grid, shown, strict=False):
         for label, result in curves:
             order = np.argsort(result.t)
-            style = styles.of(label) | {
-                "label": drawing.as_text(_caption(label).replace("$", r"\$") or "mean")
-            }
+            style = styles.of(label) | {"label": drawing.as_text(_caption(label) or "mean")}
             drawing.draw_mean_square(axes, result.t[order], getattr(result, error)[:, order], style)
         ends = [(result.t, getattr(result, error)) for _, result in curves]
         drawing.draw_slopes_under(axes, ends, drawing.SLOPES)
         lines |= {line.get_label(): line for line in axes.lines}
-        axes.set_title(title, fontsize=10, parse_math=False)
+        axes.set_title(drawing.as_text(title), fontsize=10)
         tidy(axes, None)
     for axes in grid[len(shown) :]:
         axes.set_visible(False)
@@ -137,7 +135,7 @@ def _caption(settings: Mapping[str, Any]) -> str:
 
 def plan(spectrum: Spectrum, expected: Forecast | None, title: str) -> Figure:
     figure = new_figure(11 if expected else 6, 4.8)
-    figure.suptitle(title, fontsize=10, wrap=True, parse_math=False)
+    figure.suptitle(drawing.as_text(title), fontsize=10, wrap=True)
     left, *others = figure.subplots(1, 2 if expected else 1, squeeze=False)[0]
     numbers = np.arange(1, len(spectrum.eigenvalues) + 1)
     left.loglog(numbers, spectrum.eigenvalues, ".", color=COLOURS[0])

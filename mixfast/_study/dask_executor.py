@@ -24,12 +24,13 @@ class DaskExecutor:
         return future
 
     def started(self) -> set[Future[Any]]:
-        """The futures whose tasks a worker has been given, or has finished."""
+        """The futures whose tasks a worker is executing, or has finished."""
         # Dask offers no public way from an executor to its client.
         client = vars(self._executor)["_client"]
         try:
+            # `processing` would list the tasks in a worker's queue too.
             # Asked in this order, a task that ends between the two is in both answers.
-            by_worker = [*client.processing().values(), *client.has_what().values()]
+            by_worker = [*client.call_stack().values(), *client.has_what().values()]
         except Exception:
             return set()  # With the scheduler gone, no result will come.
         keys = set().union(*by_worker)

@@ -37,8 +37,8 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 
 def as_text(label: str) -> str:
-    """A user's words for a legend. A leading underscore would hide them."""
-    return f" {label}" if label.startswith("_") else label
+    """A user's words, with nothing left that Matplotlib would hide or read as mathtext."""
+    return " " * label.startswith("_") + label.replace("$", r"\$")
 
 
 def draw_mean_square(ax: Axes, t: Any, errors: Floats, style: dict[str, Any]) -> Floats:

@@ -11,6 +11,8 @@ from mixfast._pickle import PickledByPublicName
 
 # By default the fit starts at this share of the last t.
 LATE = 0.01
+# A mean square that has fallen, and whose slope is then above this, has stopped falling.
+FLAT = -0.1
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -27,6 +29,9 @@ class Rate(PickledByPublicName):
         The interval's confidence.
     t_range : (int, int)
         The first and the last t of the fit.
+    floor : str
+        Empty, unless the error has reached a floor, so that the slope is no rate of convergence.
+        Then it says why, and what to fit instead.
 
     Examples
     --------
@@ -42,11 +47,32 @@ class Rate(PickledByPublicName):
     interval: tuple[float, float]
     level: float
     t_range: tuple[int, int]
+    floor: str = ""
 
     def __repr__(self) -> str:
         (low, high), (first, last) = self.interval, self.t_range
         interval = "" if math.isnan(low) else f", {self.level:.0%} in ({low:.3f}, {high:.3f})"
-        return f"Rate(slope={self.slope:.3f}{interval}, t from {first:,} to {last:,})"
+        floor = f"; {self.floor}" if self.floor else ""
+        return f"Rate(slope={self.slope:.3f}{interval}, t from {first:,} to {last:,}{floor})"
+
+
+def with_floor(rate: Rate, t: NDArray[np.int64], errors: Floats, to_limit: Floats | None) -> Rate:
+    """`to_limit` has the distances from f_lambda, if `errors` are those from the target."""
+    sizes, end = np.hypot.reduce(errors), np.argmax(t == rate.t_range[1])
+    reached = f"the error has reached its floor, near {sizes[end] / len(errors) ** 0.5:.2g}"
+    if to_limit is not None and np.hypot.reduce(to_limit[:, end]) < sizes[end] / 2:
+        advice = (
+            ", which is the distance of f_lambda from the target. Fit error_k or error_rho, or "
+            "let lam fall to 0"
+        )
+    elif rate.slope > FLAT and sizes[end] < sizes[t <= t[end]].max() / 2:
+        advice = (
+            ", as it does under a constant step, a budget, rounding, or a target that the kernel "
+            "cannot reach. Fit an earlier range with t_max, or let the step fall"
+        )
+    else:
+        return rate
+    return dataclasses.replace(rate, floor=reached + advice)
 
 
 def fitted_rate(

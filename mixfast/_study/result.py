@@ -22,7 +22,7 @@ from mixfast._lib.checks import Floats, real
 from mixfast._lib.extras import require_extra
 from mixfast._pickle import PickledByPublicName
 from mixfast._study import drawing
-from mixfast._study.rate import Rate, fitted_rate
+from mixfast._study.rate import Rate, fitted_rate, with_floor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -104,11 +104,13 @@ class SimulationResult(PickledByPublicName):
         Returns
         -------
         Rate
+            Its `floor` says if the error has stopped falling, and what to fit instead.
         """
         for name, limit in (("t_min", t_min), ("t_max", t_max)):
             real(name, 0 if limit is None else limit, 0)
         level = real("level", level, 0, 1, open_low=True, open_high=True)
-        return fitted_rate(self.t, self._errors(error), t_min, t_max, level)
+        rate = fitted_rate(self.t, errors := self._errors(error), t_min, t_max, level)
+        return with_floor(rate, self.t, errors, self.error_rho if error == "error_total" else None)
 
     def to_frame(self) -> Any:
         """A row for each run and t.
@@ -149,7 +151,7 @@ class SimulationResult(PickledByPublicName):
             By default, those of a new figure.
         error : {"error_total", "error_k", "error_rho"}, default "error_total"
         label : str, optional
-            For the legend, which adds the fitted slope.
+            Plain text for the legend, which adds the fitted slope.
         slopes : sequence of float, default (-0.5, -1)
             A reference line is drawn for each.
         expected : Forecast, optional
@@ -158,7 +160,7 @@ class SimulationResult(PickledByPublicName):
             From `certify`. Its bound on this error is drawn squared. If it is far from the
             data, the axes stay on the data, and the legend says how far.
         style : dict, optional
-            Properties of the line, such as `color`.
+            Properties of the line, such as `color`, or a `label` with Matplotlib's mathtext.
 
         Returns
         -------
@@ -172,9 +174,7 @@ class SimulationResult(PickledByPublicName):
         values: Any = expected and getattr(expected, error.replace("error", "mse"))
         if expected is not None and values is None:
             raise ValueError(f"expected has no mean square for {error}; is it this learner's?")
-        words = drawing.as_text(error if label is None else str(label))
-        with contextlib.suppress(ValueError):
-            words += f" (slope {self.rate(error).slope:.2f})"
+        words = drawing.as_text(error if label is None else str(label)) + rate_in_words(self, error)
 
         ax = drawing.axes_or_new(ax)
         mean = drawing.draw_mean_square(ax, t, errors, {"label": words} | (style or {}))
@@ -221,6 +221,14 @@ class SimulationResult(PickledByPublicName):
                 "error_total"
             )
         return errors
+
+
+def rate_in_words(result: SimulationResult, error: str) -> str:
+    """The end of a legend's entry."""
+    with contextlib.suppress(ValueError):
+        rate = result.rate(error)
+        return " (at its floor)" if rate.floor else f" (slope {rate.slope:.2f})"
+    return ""
 
 
 def _added_fields() -> dict[str, Any]:

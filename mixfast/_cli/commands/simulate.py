@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import math
+import textwrap
 import time
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,11 @@ def run(arguments: argparse.Namespace) -> None:
         # That of the first error's root mean square.
         "rate": next((rate.slope / 2 for rate in rates.values()), None),
         "mse_rates": {
-            name: {"slope": rate.slope, "interval": rate.interval if arguments.runs > 1 else None}
+            name: {
+                "slope": rate.slope,
+                "interval": rate.interval if arguments.runs > 1 else None,
+                "floor": rate.floor or None,
+            }
             for name, rate in rates.items()
         },
         "t": result.t,
@@ -127,6 +132,8 @@ def _rate_lines(rates: dict[str, Rate]) -> list[str]:
         low, high = rate.interval
         interval = "" if math.isnan(low) else f" (95%: {low:.2f} .. {high:.2f})"
         lines.append(f"  {ERRORS[name]} goes as t^{rate.slope:.2f}{interval}")
+        if rate.floor:
+            lines.append(textwrap.indent(textwrap.fill(f"but {rate.floor}", 92), "    "))
     return lines
 
 
