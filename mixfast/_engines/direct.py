@@ -113,6 +113,7 @@ class Direct(TermEngine):
         require_terms(terms := state["terms"], "terms", self.space, self._channels)
         for name in ("largest_value", "lost", "lost_from_sum"):
             real(name, state[name], 0)
+        real("least_value", state.get("least_value", 0), 0)
         if self.budget:
             require(len(terms) <= self.budget, "no more terms than the budget")
             require_array(state["novelties"], "novelties", (len(terms),))

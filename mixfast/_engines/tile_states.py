@@ -10,7 +10,8 @@ from mixfast._engines.space import Space
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import count
 
-# What is below this share of the largest number has faded away.
+# What is below this share of the largest number has faded away. That number may be an outlier's, so
+# it counts as 1 at most.
 FADED = 1e-40
 
 
@@ -46,7 +47,7 @@ def tidied(state: dict[str, Any], dim: int, area: int) -> dict[str, Any] | None:
     tiles = state["vectors"].reshape(len(state["vectors"]), -1, area)
     of_tiles = np.maximum(tiles.max(axis=(0, 2)), -tiles.min(axis=(0, 2)))
     sizes = {name: np.abs(state[name][:, dim:]).max(axis=1) for name in term_lists(state)}
-    least = FADED * max(each.max(initial=0) for each in (of_tiles, *sizes.values()))
+    least = FADED * min(1, max(each.max(initial=0) for each in (of_tiles, *sizes.values())))
     changed = {name: state[name][each > least] for name, each in sizes.items()}
     is_live = of_tiles > least
     if is_live.all() and all(len(changed[name]) == len(state[name]) for name in sizes):

@@ -103,7 +103,8 @@ static void link_samples(const mf_factor *factor, const double *x, ptrdiff_t n,
             squared[g] = vmin(z * z, splat(200));
         }
         exp2_scaled(GROUP, -LOG2_E / 2, squared, k);
-        EACH store(links + i + g * LANES, amplitude * k[g]);
+        /* Past the cap it is 0. Even 1e-44 of an outlier would show. */
+        EACH store(links + i + g * LANES, keep((mask)(squared[g] < 200), amplitude * k[g]));
     }
 }
 

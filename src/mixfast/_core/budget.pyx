@@ -203,7 +203,17 @@ cdef class BudgetStore(DirectStore):
             self.fill_row(term)
         self.has_row = False
         mf_projections(active_isa()).project(&centres, term, self.row_of(term), out)
+        if out.size == 1 and self.coincide(term, out.onto[0]):
+            # The allowance for rounding would make each repeat of an outlier look worth a place.
+            out.shares[0], out.residual_squared = 1, 0
         self.novelties[term] = out.residual_squared
+
+    cdef inline bint coincide(self, Py_ssize_t first, Py_ssize_t second) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.dim):
+            if term_at(self, first)[j * MF_TILE] != term_at(self, second)[j * MF_TILE]:
+                return False
+        return True
 
     cdef void remove(self, const Projection* projection) noexcept nogil:
         cdef Py_ssize_t j, last = self.n_terms - 1

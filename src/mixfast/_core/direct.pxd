@@ -8,7 +8,9 @@ cdef class DirectStore(TermStore):
     cdef double* tiles
     cdef readonly Py_ssize_t n_terms
     cdef Py_ssize_t capacity, rows
-    cdef double pair_cost, c_k, tol, largest_value
+    cdef double pair_cost, c_k, tol
+    # Among the recent outputs. The least leaves out zeros, and is 0 until there is another.
+    cdef double largest_value, least_value
     cdef double lost, lost_from_sum
     # The block in hand: its points, its sums, and how many centres those sums already cover.
     cdef const double* block_x

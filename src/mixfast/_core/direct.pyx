@@ -20,6 +20,9 @@ from mixfast._core.arrays import aligned_zeros, enlarged
 cdef double TASK = 2e5
 # Steps that overshoot keep raising the bound `lost`. It says nothing long before this.
 cdef double MOST_LOST = 1e200
+# tol is relative to the largest recent output, but to no more than this many times the least. Or
+# else an outlier would pass every other term off as negligible.
+cdef double MOST_SPREAD = 100
 # Of the 32 kB first-level cache.
 cdef Py_ssize_t PANEL_DOUBLES = 3072
 
@@ -82,6 +85,12 @@ cdef class DirectStore(TermStore):
         # An outlier must not loosen tol for good, so it fades, at half the rate of its term.
         self.largest_value *= min(0.5 + 0.5 * step.stretch, 1.0)
         self.largest_value = max(self.largest_value, fabs(step.y))
+        self.least_value *= 1.125 - 0.125 * min(step.stretch, 1.0)
+        # A y near 0 says little of the outputs' size, unless f is near 0 too.
+        cdef double size = max(fabs(step.y), fabs(self.scale * step.sums[0]))
+        if step.y != 0 and not 0 < self.least_value < size:
+            self.least_value = size
+        self.least_value = min(self.least_value, self.largest_value)
         self.lost = min(self.lost * step.stretch, MOST_LOST)
         if self.lost < DBL_MIN:
             self.lost = 0
@@ -112,7 +121,8 @@ cdef class DirectStore(TermStore):
 
     cdef void end_block(self) noexcept nogil:
         """Drop the oldest tiles while all that was ever dropped stays well within tol."""
-        cdef double weight, allowed = 0.1 * self.tol * self.largest_value / self.c_k
+        cdef double usual = min(self.largest_value, MOST_SPREAD * self.least_value)
+        cdef double weight, allowed = 0.1 * self.tol * usual / self.c_k
         cdef Py_ssize_t k, dropped = 0
         cdef const double* a
         if self.channels == 2:
@@ -157,6 +167,7 @@ cdef class DirectStore(TermStore):
         return super().get_state() | {
             "terms": self.table(),
             "largest_value": self.largest_value,
+            "least_value": self.least_value,
             "lost": self.lost,
             "lost_from_sum": self.lost_from_sum,
         }
@@ -166,6 +177,7 @@ cdef class DirectStore(TermStore):
         cdef Py_ssize_t i
         super().set_state(state)
         self.largest_value = state["largest_value"]
+        self.least_value = state.get("least_value", 0)
         self.lost, self.lost_from_sum = state["lost"], state["lost_from_sum"]
         if "peaks" not in state:
             # The coefficients remember any outlier.
