@@ -107,3 +107,17 @@ def test_one_state_and_mixed_coordinates():
     both = mf.Problem(chains, lambda x: x[:, 0] * x[:, 1])
     errors = mf.simulate(both, mf.KernelLearner(RBF(0.5), lam=0.1), 10**5, rng=0).error_rho[0]
     assert errors[-1] < errors[0] / 50
+
+
+@pytest.mark.parametrize("depth", [1, 700, 900, 20_000])
+def test_the_stationary_law_of_two_deep_wells_in_any_numbering(depth):
+    """A Metropolis walk, whose law is the Gibbs measure. Between the wells it underflows."""
+    x = np.linspace(-1.3, 1.3, 201)
+    energy = depth * np.minimum((x**2 - 1) ** 2, 1) + np.tanh(9 * x)
+    P = (np.abs(np.subtract.outer(*[np.arange(201)] * 2)) == 1) / 2
+    P *= np.exp(np.minimum(np.subtract.outer(energy, energy), 0))
+    P += np.diag(1 - P.sum(axis=1))
+    law = np.exp(energy.min() - energy)
+    for order in (np.arange(201), np.arange(201)[::-1], np.random.default_rng(0).permutation(201)):
+        found = mf.FiniteChain(P[np.ix_(order, order)]).stationary
+        np.testing.assert_allclose(found, law[order] / law.sum(), rtol=1e-9, atol=1e-300)

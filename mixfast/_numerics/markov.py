@@ -5,6 +5,11 @@ from numpy.typing import NDArray
 
 from mixfast._lib.checks import Floats
 
+# Underflow loses flows of probability below 1e-300. That is harmless if each state has this much.
+_LEAST_FLOW = 1e-280
+# The logarithm that stands for a probability of 0, should a state have no way out.
+_NO_EXIT = -1e9
+
 
 class NotMixing(ValueError):
     """A chain does not mix in the way that was asked for."""
@@ -46,16 +51,38 @@ def stationary_law(irreducible: Floats) -> Floats:
     It never subtracts, so every entry has a small relative error, even in a nearly reducible chain.
     """
     work, n = irreducible.copy(), len(irreducible)
+    law, exits = np.zeros(n), np.ones(n)
     for k in range(n - 1):
         work[k, k + 1 :] += work[k, :k] @ work[:k, k + 1 :]
         work[k + 1 :, k] += work[k + 1 :, :k] @ work[:k, k]
-        work[k + 1 :, k] /= max(work[k, k + 1 :].sum(), 1e-300)
-    law = np.zeros(n)
+        exits[k] = work[k, k + 1 :].sum()
+        if exits[k] < _LEAST_FLOW:
+            return _stationary_law_by_logs(irreducible)
+        work[k + 1 :, k] /= exits[k]
     law[-1] = 1
     for k in range(n - 2, -1, -1):
         law[k] = law[k + 1 :] @ work[k + 1 :, k]
         law /= law.sum()
-    return law
+    return law if (law * exits).min() >= _LEAST_FLOW else _stationary_law_by_logs(irreducible)
+
+
+def _stationary_law_by_logs(irreducible: Floats) -> Floats:
+    """The same elimination, slowly. Likely states may be joined only by ones that underflow."""
+    with np.errstate(divide="ignore"):
+        work, n = np.log(irreducible), len(irreducible)
+    for k in range(n - 1):
+        sources, targets = (
+            k + 1 + np.flatnonzero(each > -np.inf) for each in (work[k + 1 :, k], work[k, k + 1 :])
+        )
+        work[sources, k] -= np.logaddexp.reduce(work[k, targets], initial=_NO_EXIT)
+        block = np.ix_(sources, targets)
+        work[block] = np.logaddexp(work[block], work[sources, k, None] + work[k, targets])
+    logs = np.zeros(n)
+    for k in range(n - 2, -1, -1):
+        logs[k] = np.logaddexp.reduce(logs[k + 1 :] + work[k + 1 :, k])
+        logs[k:] -= logs[k:].max()
+    law = np.exp(logs)
+    return law / law.sum()
 
 
 def power(P: Floats, k: int) -> Floats:
