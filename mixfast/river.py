@@ -10,6 +10,7 @@ import numpy as np
 import mixfast
 from mixfast._learner import defaults as _defaults
 from mixfast._learner.rls import widened as _widened
+from mixfast._learner.stored import columns_of as _columns_of
 from mixfast._lib.extras import require_extra
 
 require_extra("river", "river", "mixfast.river")
@@ -77,7 +78,8 @@ class KernelRLSRegressor(base.Regressor):  # type: ignore[misc]
         w : float, default 1.0
             The sample's weight.
         """
-        features = self.features + sorted(x.keys() - set(self.features), key=repr)
+        known = self.features or self._named_by_kernel(x)
+        features = known + sorted(x.keys() - set(known), key=repr)
         point = _point(x, features)
         learner = self.learner or self._new_learner(len(point))
         if self.learner is not None and len(point) > max(len(self.features), 1):
@@ -99,6 +101,11 @@ class KernelRLSRegressor(base.Regressor):  # type: ignore[misc]
         if self.learner is None:
             return 0.0
         return float(self.learner.predict([_point(x, self.features)])[0])
+
+    def _named_by_kernel(self, x: _Row) -> list[Hashable]:
+        """The features that labelled length scales stand for, in their order."""
+        keys = {str(key): key for key in x}
+        return [keys.get(name, name) for name in _columns_of(self._new_learner(1)) or ()]
 
     def _new_learner(self, dim: int) -> mixfast.KernelRLS:
         kernel = self.kernel or mixfast.kernels.RBF(_defaults.length_scale(dim))

@@ -6,13 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import kernels
+from mixfast._kernels.custom import as_kernel as _as_kernel
 from mixfast._learner import defaults as _defaults
 from mixfast._learner.learner import KernelLearner
 from mixfast._learner.learner import with_options as _with_options
 from mixfast._learner.options import OPTION_NAMES as _OPTION_NAMES
 from mixfast._learner.options import Options as _Options
+from mixfast._learner.options import named_coordinates as _named_coordinates
 from mixfast._learner.rls import KernelRLS
+from mixfast._learner.stored import columns_of as _columns_of
 from mixfast._learner.stored import options_of as _options_of
+from mixfast._lib import columns as _columns
 from mixfast._lib.arrays import floats as _floats
 from mixfast._lib.arrays import require_unmasked_numbers as _require_unmasked_numbers
 from mixfast._lib.checks import Floats
@@ -24,6 +28,11 @@ from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
 __all__ = ["KernelRLSRegressor", "OnlineKernelRegressor"]
+
+
+def _paired(X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any]:
+    # scikit-learn cuts folds by position, so indexes that agree only in part say nothing.
+    return _columns.paired("X", X, y, sample_weight, strict=False)
 
 
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -44,7 +53,8 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """
         _require_unmasked_numbers("y", y)
         _require_unmasked_numbers("sample_weight", sample_weight)
-        return super().score(X, y, sample_weight)
+        y, sample_weight = _paired(X, y, sample_weight)
+        return super().score(X, self._in_output_order(y), sample_weight)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "learner_")
@@ -62,20 +72,40 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _training_data(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         _require_unmasked_numbers("X", X)
         _require_unmasked_numbers("y", y)
-        return validate_data(
+        is_first = not self.__sklearn_is_fitted__()
+        if is_first:
+            self._output_names = _columns.output_names(y)
+        rows, targets = validate_data(
             self,
             X,
-            y,
-            reset=not self.__sklearn_is_fitted__(),
+            self._in_output_order(y),
+            reset=is_first,
             dtype=np.float64,
             y_numeric=True,
             multi_output=self.__sklearn_tags__().target_tags.multi_output,
         )
+        return self._in_kernel_order(rows), targets
+
+    def _in_output_order(self, y: Any) -> Any:
+        given, known = _columns.output_names(y), getattr(self, "_output_names", None)
+        return _columns.in_known_order("y", _floats("y", y), given, known) if given and known else y
+
+    def _in_kernel_order(self, rows: Floats) -> Floats:
+        """scikit-learn holds frames to the first one's order. Labelled options may have another."""
+        given = getattr(self, "feature_names_in_", None)
+        if given is None:
+            return rows
+        if self.__sklearn_is_fitted__():
+            known = _columns_of(self.learner_)
+        else:
+            kernel = _as_kernel(self._kernel_for(len(given)))
+            known = _named_coordinates(kernel, getattr(self, "domain", None))
+        return _columns.in_known_order("X", rows, tuple(given), known)
 
     def _rows_to_predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         _require_unmasked_numbers("X", X)
-        return validate_data(self, X, reset=False, dtype=np.float64)
+        return self._in_kernel_order(validate_data(self, X, reset=False, dtype=np.float64))
 
     def _kernel_for(self, dim: int) -> Any:
         if not isinstance(self.kernel, str):
@@ -197,9 +227,11 @@ class OnlineKernelRegressor(_Regressor):
         self
         """
         fitted = self.__sklearn_is_fitted__()
-        rows, targets = self._training_data(X, y)
+        rows, targets = self._training_data(X, _paired(X, y)[0])
         options = self._options_for(rows.shape[1])
-        learner = self._learner_with(options) if fitted else KernelLearner(**vars(options))
+        # As it was given, since the options keep none of its labels.
+        arguments = vars(options) | {"domain": self.domain}
+        learner = self._learner_with(options) if fitted else KernelLearner(**arguments)
         learner.update(rows, targets)
         self.learner_: KernelLearner = learner
         return self
@@ -318,6 +350,7 @@ class KernelRLSRegressor(_Regressor):
         -------
         self
         """
+        y, sample_weight = _paired(X, y, sample_weight)
         rows, targets = self._training_data(X, y)
         kernel = self._kernel_for(rows.shape[1])
         new = KernelRLS(kernel, alpha=self.alpha, budget=self.budget, forget=self.forget)

@@ -74,6 +74,11 @@ def test_masked_rows_in_a_list_and_a_date_among_the_columns():
             learn(pd.DataFrame({"day": DAYS, "x": PLAIN}), PLAIN)
 
 
+def test_dates_in_one_row_of_a_list():
+    with pytest.raises(ValueError, match="dates"):
+        RBF()([DAYS.astype("datetime64[ns]"), PLAIN])
+
+
 def test_a_sparse_array_too_large_to_make_dense_is_refused():
     with pytest.raises(MemoryError, match="Making x dense"):
         mf.KernelLearner(RBF()).predict(scipy.sparse.coo_array((10**8, 10**8)))
@@ -136,7 +141,5 @@ def test_columns_with_other_names(learner, frame):
     with pytest.raises(ValueError, match=r"\['b', 'c'\], but \['a', 'b'\]"):
         learner.update(frame.set_axis(["b", "c"], axis=1), frame.a)
     assert learner.n_seen == 50
-    with pytest.warns(UserWarning, match="taken in this order") as caught:
-        renamed = learner.predict(frame.set_axis(["a", "c"], axis=1))
-    assert caught[0].filename == __file__
-    assert_close(renamed, learner.predict(pd.DataFrame(frame.to_numpy())), 0)
+    with pytest.raises(ValueError, match="Rename them"):
+        learner.predict(frame.set_axis(["a", "c"], axis=1))

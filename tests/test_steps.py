@@ -119,7 +119,81 @@ def test_a_kernel_function_and_single_steps_are_guarded_too():
     with pytest.raises(ValueError, match="diverges"):
         for _ in range(50):
             f.learn_one(0.5, 1.0)
-    assert f.n_seen == 10  # f is 1 - (-2)^n, and 1023 is past a thousand times y.
+    # f is 1 - (-2)^n. It passes a thousand times y at n = 10, and then keeps doubling.
+    assert 20 <= f.n_seen <= 30
+
+
+def least_mean_squares(x, y, gammas, lam=0):
+    w = np.zeros(x.shape[1])
+    for row, target, gamma in zip(x, y, gammas, strict=True):
+        w = (1 - gamma * lam) * w + gamma * (target - row @ w) * row
+    return w
+
+
+def linear_data(n, dim, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, dim))
+    return x, x.sum(axis=1) + rng.normal(size=n)
+
+
+@pytest.mark.parametrize(
+    ("dim", "n", "gamma", "lam", "n_seeds"),
+    [
+        (20, 1500, mf.Power(1, 0.505), 0, 20),
+        (60, 12_000, mf.Power(1, 0.505), 0.01, 1),
+        (2, 2000, mf.Power(60, 1), 0, 3),
+        (2, 2000, mf.Power(25, 1), 1, 3),
+    ],
+    ids=str,
+)
+def test_falling_steps_recover_from_any_growth(dim, n, gamma, lam, n_seeds):
+    peak = 0
+    for seed in range(n_seeds):
+        x, y = linear_data(n, dim, seed)
+        f = mf.KernelLearner(Linear(), gamma=gamma, lam=lam)
+        peak = max(peak, np.abs(f.update(x, y)).max())
+        expected = least_mean_squares(x, y, gamma(np.arange(1, n + 1)), lam)
+        assert_close(f.predict(np.eye(dim)), expected, 1e-9)
+        assert np.abs(expected - 1 / (1 + lam)).max() < 1
+    assert peak > 1e7
+
+
+@pytest.mark.parametrize("rows", [[0], [300], [5, 6, 7], range(10, 400, 10)], ids=str)
+def test_constant_steps_recover_from_outliers_in_x(rows):
+    x, y = linear_data(3000, 3)
+    x[rows] *= 1e7 if len(rows) < 9 else np.where(np.arange(len(rows)) % 20, 1, 1e4)[:, None]
+    f = mf.KernelLearner(Linear(), gamma=0.2, lam=0)
+    assert np.abs(f.update(x, y)).max() > 1e6
+    assert_close(f.predict(np.eye(3)), least_mean_squares(x, y, [0.2] * 3000), 1e-9)
+
+
+def test_a_run_that_recovers_does_not_end_a_simulation():
+    inputs = mf.Process(lambda n, rng, state: (rng.normal(size=(n, 20)), None), 20, held_out=4096)
+    problem = mf.Problem(inputs, lambda x: x.sum(axis=1), noise=1)
+    learner = mf.KernelLearner(Linear(), gamma=mf.Power(1, 0.505), lam=0)
+    assert mf.simulate(problem, learner, 3000, n_runs=30, rng=0).error_total[:, -1].max() < 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"gamma": 0.12},
+        {"gamma": mf.Power(1, 0.01)},
+        {"gamma": mf.Power(50, 1.2)},
+        {"gamma": mf.Power(4, 0.505), "method": "direct"},
+    ],
+    ids=["constant", "overflow", "finite sum", "rounding"],
+)
+def test_growth_that_cannot_be_undone_is_refused_at_the_same_step_in_any_parts(options):
+    x, y = linear_data(2000, 20)
+    whole, parted = (mf.KernelLearner(Linear(), lam=0, **options) for _ in range(2))
+    with pytest.raises(ValueError, match="diverges"):
+        whole.update(x, y)
+    with pytest.raises(ValueError, match="diverges"):
+        for part in np.split(np.arange(2000), 200):
+            parted = pickle.loads(pickle.dumps(parted))
+            parted.update(x[part], y[part])
+    assert parted.n_seen == whole.n_seen
 
 
 def test_certain_divergence_is_refused_before_any_step():
@@ -142,6 +216,10 @@ def test_a_large_start_is_not_divergence():
         ({"gamma": 0}, "gamma must be"),
         ({"gamma": np.sqrt}, "number or a mixfast.Power"),
         ({"gamma": 1, "lam": 2.5}, "gamma \\* lam is 2.5"),
+        ({"kernel": lambda a, b: a @ b.T, "budget": 5}, "a budget needs"),
+        ({"kernel": RBF() + mf.kernels.Custom(np.dot), "method": "spectral"}, "cannot serve"),
+        ({"kernel": Polynomial(2), "method": "tree"}, "cannot serve"),
+        ({"kernel": Linear(), "method": "spectral", "budget": 5}, "cannot serve"),
         ({"average": 0}, "t from which to average"),
         ({"average": 0.5}, "t from which to average"),
         ({"kernel": Linear(), "initial": ([1.0], [1.0])}, "or an absolute step gamma"),

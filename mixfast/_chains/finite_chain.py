@@ -17,6 +17,7 @@ from mixfast._core.handles import FiniteHandle
 from mixfast._core.step_finite import FiniteStep
 from mixfast._lib.arrays import floats, require_moderate
 from mixfast._lib.checks import Floats, count
+from mixfast._lib.columns import Names, in_state_order, index_names, state_names
 from mixfast._lib.probabilities import stochastic_matrix
 from mixfast._numerics import markov
 
@@ -30,9 +31,11 @@ class FiniteChain(Chain):
     Parameters
     ----------
     P : array_like of shape (S, S)
-        P[i, j] is the probability of a step from i to j. Each row sums to 1.
+        P[i, j] is the probability of a step from i to j. Each row sums to 1. The states of a
+        data frame are numbered in the order of its rows, and its columns are read by label.
     values : array_like of shape (S,), optional
-        The input x that each state stands for in a `Problem`. By default, its own number.
+        The input x that each state stands for in a `Problem`. By default, its own number. A
+        pandas Series is read by label.
 
     Examples
     --------
@@ -44,6 +47,8 @@ class FiniteChain(Chain):
     (4, 1000)
     """
 
+    _labels: Names = None
+
     def __init__(self, P: ArrayLike, values: ArrayLike | None = None) -> None:
         self._matrix = stochastic_matrix("P", P)
         n = len(self._matrix)
@@ -54,6 +59,8 @@ class FiniteChain(Chain):
                 f"{self._values.shape}"
             )
         require_moderate("values", self._values)
+        self._labels = state_names(P)
+        self._values = in_state_order("values", self._values, index_names(values), self._labels)
         self._values.flags.writeable = False
 
     @property
@@ -126,7 +133,9 @@ class FiniteChain(Chain):
         FiniteChain
         """
         require_own_draws(self)
-        return FiniteChain(markov.power(self.P, count("k", k, 1)), self.values)
+        thinned = FiniteChain(markov.power(self.P, count("k", k, 1)), self.values)
+        thinned._labels = self._labels
+        return thinned
 
     def handle(self, rng: Any = None) -> embed.Chain:
         """One endless stationary path of `values`, for Cython code. See docs/embedding.md.
@@ -156,7 +165,7 @@ class FiniteChain(Chain):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if type(self) is FiniteChain:
-            return FiniteChain, (self.P, self.values)
+            return FiniteChain, (self.P, self.values), self._labels and {"_labels": self._labels}
         # A subclass may take other arguments, and have attributes of its own.
         state = {name: value for name, value in vars(self).items() if name != "_step"}
         return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
@@ -201,6 +210,11 @@ class FiniteChain(Chain):
 
     def _as_coordinate(self) -> Coordinate:
         return FiniteCoordinate(self)
+
+
+def state_labels(chain: FiniteChain) -> Names:
+    """Those of the data frame that gave its matrix, if one did."""
+    return chain._labels
 
 
 def recurrent_states(chain: FiniteChain) -> NDArray[np.intp]:

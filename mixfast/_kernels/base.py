@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from mixfast._kernels.terms import Term, Terms, VectorForm
 from mixfast._lib.arrays import points, require_moderate
 from mixfast._lib.checks import Floats, real
-from mixfast._lib.columns import column_names, in_known_order
+from mixfast._lib.columns import Names, column_names, in_known_order
 from mixfast._lib.limits import require_memory
 from mixfast._numerics.feature_maps import FeatureMap
 from mixfast._pickle import PickledByPublicName
@@ -59,8 +59,10 @@ class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
         """
         terms = self._terms
         left = points("X", X, terms.dim)
-        right = left if Y is None else points("Y", Y, left.shape[1])
-        right = in_known_order("Y", right, column_names(Y), column_names(X), stacklevel=2)
+        names = terms.columns or column_names(X)
+        left = right = in_known_order("X", left, column_names(X), names)
+        if Y is not None:
+            right = in_known_order("Y", points("Y", Y, left.shape[1]), column_names(Y), names)
         for name, rows in (("X", left), ("Y", right)):
             require_moderate(name, rows)
             terms.check_points(name, rows)
@@ -159,6 +161,11 @@ class Elementary(Kernel):
         return (1.0,)
 
     @property
+    def _columns(self) -> Names:
+        """The names of the coordinates, if its parameters came with them."""
+        return None
+
+    @property
     def _vector_form(self) -> VectorForm | None:
         """Its C function, if it has one. The tree engine and budgets need one."""
         return None
@@ -226,6 +233,11 @@ class Sum(Kernel):
         if first and second and first != second:
             fewer, more = sorted([first, second])
             raise ValueError(f"cannot add kernels with {fewer} and {more} length scales")
+        if len({side._terms.columns for side in (self.left, self.right)} - {None}) > 1:
+            raise ValueError(
+                "cannot add kernels whose length scales have other labels, or the same in another "
+                "order; align them first"
+            )
 
     @property
     def _terms(self) -> Terms:

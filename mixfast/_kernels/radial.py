@@ -9,12 +9,16 @@ import numpy as np
 from mixfast._kernels.base import Elementary
 from mixfast._kernels.terms import VectorForm
 from mixfast._lib.checks import Floats, real
+from mixfast._lib.columns import Names, coordinate_names
 from mixfast._numerics.feature_maps import FeatureMap, GaussianFeatures
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Radial(Elementary):
     """The base of kernels of r, the distance measured in length scales."""
+
+    # A slot, because the other attributes are the arguments that make the kernel again.
+    __slots__ = ("_labels",)
 
     length_scale: Any = 1.0
 
@@ -26,6 +30,17 @@ class Radial(Elementary):
         each = given if np.ndim(given) else [given]
         checked = tuple(real("length_scale", length, 1e-100, 1e100) for length in each)
         vars(self)["length_scale"] = checked if np.ndim(given) else checked[0]
+        self.__setstate__(coordinate_names(given))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), self._columns
+
+    def __setstate__(self, labels: Names) -> None:
+        object.__setattr__(self, "_labels", labels)
+
+    @property
+    def _columns(self) -> Names:
+        return getattr(self, "_labels", None)
 
     @property
     def _length_scales(self) -> tuple[float, ...]:

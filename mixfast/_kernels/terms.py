@@ -8,6 +8,7 @@ import numpy as np
 
 from mixfast._core.kernel import CompiledKernel
 from mixfast._lib.checks import Floats
+from mixfast._lib.columns import Names
 from mixfast._numerics.feature_maps import FeatureMap
 
 if TYPE_CHECKING:
@@ -72,6 +73,10 @@ class Terms:
         """The input dimension, where length scales for each coordinate fix it."""
         most = max(len(kernel._length_scales) for _, kernel in self)
         return most if most > 1 else None
+
+    @property
+    def columns(self) -> Names:
+        return next((kernel._columns for _, kernel in self if kernel._columns), None)
 
     @property
     def shortest_length(self) -> float:

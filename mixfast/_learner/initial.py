@@ -7,14 +7,18 @@ from mixfast._learner.model import Model
 from mixfast._learner.options import Options
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats
+from mixfast._lib.columns import Names, column_names, in_known_order, in_row_order
 from mixfast._lib.threads import Pool
 
 
-def check_terms(initial: Any, dim: int | None) -> tuple[Floats, Floats]:
+def check_terms(initial: Any, dim: int | None, columns: Names) -> tuple[Floats, Floats]:
     if not isinstance(initial, tuple | list) or len(initial) != 2:
         raise TypeError("initial must be a KernelLearner or a pair (centres, coefficients)")
     centres = points("initial's centres", initial[0], dim)
-    coefficients = floats("initial's coefficients", initial[1])
+    centres = in_known_order("initial", centres, column_names(initial[0]), columns)
+    coefficients = floats(
+        "initial's coefficients", in_row_order("coefficients", initial[1], "centres", initial[0])
+    )
     if coefficients.shape != (len(centres),):
         raise ValueError(
             f"initial has {len(centres)} centres, so its coefficients must have shape "

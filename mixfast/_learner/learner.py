@@ -13,12 +13,12 @@ from mixfast._engines.base import Workload
 from mixfast._kernels.base import terms_of
 from mixfast._learner import initial as starting
 from mixfast._learner.model import Model
-from mixfast._learner.options import Options
+from mixfast._learner.options import Options, named_coordinates
 from mixfast._learner.power import Power
 from mixfast._learner.stored import StoredLearner, option
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import LARGEST, Floats, count
-from mixfast._lib.columns import Names, column_names, in_known_order, row_names
+from mixfast._lib.columns import Names, column_names, in_known_order, in_row_order, row_names
 from mixfast._lib.threads import Pool
 from mixfast.kernels import Kernel
 
@@ -125,12 +125,15 @@ class KernelLearner(StoredLearner):
             given, lam, theta, step, t0, domain, method, tol, budget, average, n_threads, gamma
         )
         super().__init__(options)
+        self._columns = named_coordinates(self.kernel, domain)
         self._model = None if initial is None else self._model_from(initial)
-        self._columns = _columns_of(initial)
+        self._columns = self._columns or _columns_of(initial)
         # A function may need inputs of a dimension that is not known yet.
         premature = options.dim is None and not terms_of(self.kernel).vectorised
-        if self._model is None and not options.lacks_domain and not premature:
-            # Bad options should fail here. Without a domain, simulate may yet supply one.
+        # Bad options should fail here. Without a domain, simulate may yet supply one.
+        if options.lacks_domain or premature:
+            options.require_some_engine()
+        elif self._model is None:
             options.engine(options.dim or 1)
 
     @property
@@ -164,6 +167,7 @@ class KernelLearner(StoredLearner):
         x : array_like of shape (n,) or (n, d)
             The column names of the first data frame are kept, and later frames are read by name.
         y : array_like of shape (n,)
+            If x and y are pandas objects with the same labels, their rows are paired by label.
 
         Returns
         -------
@@ -171,7 +175,7 @@ class KernelLearner(StoredLearner):
             The prediction for each sample, made just before it was learnt.
         """
         with self._lock:
-            return self._update(x, y, column_names(x))
+            return self._update(x, in_row_order("y", y, "x", x), column_names(x))
 
     def learn_one(self, x: ArrayLike, y: float) -> float:
         """Learn one sample.
@@ -214,7 +218,7 @@ class KernelLearner(StoredLearner):
         given = floats("x", x)
         array = given.reshape(1) if given.ndim == 0 else given
         with self._lock, Pool(self.n_threads) as pool:
-            rows, model = self._checked_points(array, column_names(x), stacklevel=2)
+            rows, model = self._checked_points(array, column_names(x))
             model.engine.require_time_to_predict(len(rows))
             values = model.engine.predict(rows, pool)
         return values[0] if given.ndim == 0 else values
@@ -251,7 +255,13 @@ class KernelLearner(StoredLearner):
     def _model_from(self, initial: Initial) -> Model | None:
         options = self._options
         if not isinstance(initial, KernelLearner):
-            return starting.from_terms(options, *starting.check_terms(initial, options.dim))
+            terms = starting.check_terms(initial, options.dim, self._columns)
+            return starting.from_terms(options, *terms)
+        if self._columns and initial._columns not in (None, self._columns):
+            raise ValueError(
+                f"initial has the columns {list(initial._columns or ())}, so the length scales and "
+                f"the domain must have those labels in that order, not {list(self._columns)}"
+            )
         if not terms_of(initial.kernel).is_same_function(terms_of(self.kernel)):
             raise ValueError(
                 f"initial has the kernel {initial.kernel!r}, but this learner has {self.kernel!r}"
@@ -259,17 +269,15 @@ class KernelLearner(StoredLearner):
         with initial._lock:
             return initial._model and starting.from_model(options, initial._model)
 
-    def _checked_points(
-        self, x: ArrayLike, names: Names = None, stacklevel: int = 1
-    ) -> tuple[Floats, Model]:
+    def _checked_points(self, x: ArrayLike, names: Names = None) -> tuple[Floats, Model]:
         rows = points("x", x, self._model.dim if self._model else self._options.dim)
-        rows = in_known_order("x", rows, names, self._columns, stacklevel + 1)
+        rows = in_known_order("x", rows, names, self._columns)
         model = self._model or Model.new(self._options, rows.shape[1])
         model.check_points("x", rows)
         return rows, model
 
     def _update(self, x: ArrayLike, y: ArrayLike, names: Names) -> Floats:
-        rows, model = self._checked_points(x, names, stacklevel=3)
+        rows, model = self._checked_points(x, names)
         targets = floats("y", y)
         if targets.shape != (len(rows),):
             raise ValueError(

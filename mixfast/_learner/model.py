@@ -37,7 +37,7 @@ class Model:
         self.options, self.space = options, engine.space
         self._engine, self._heir = engine, heir
         self.schedule = options.schedule(self.space)
-        self.guard = guard_for(self.schedule, self.space) if options.gamma else None
+        self.guard = guard_for(self.schedule, heir or engine) if options.gamma else None
         self.descent = Descent(
             engine.store,
             self.schedule.compiled(),
@@ -176,6 +176,8 @@ class Model:
         count("n_seen", state["engine"]["n_seen"])
         for name in ("largest_y", "first_norm") if options.gamma else ():
             real(name, state["engine"][name], 0)
+        for each in state["engine"].get("excursion", ()):
+            real("excursion", each, 0)
         engine.check_state(state["engine"])
         heir = options.engine(dim) if state.get("provisional") else None
         require(not heir or (options.method, method) == ("auto", Direct.name), "a fitting engine")

@@ -15,6 +15,7 @@ from mixfast._learner.schedule import Decay, Schedule
 from mixfast._learner.stability import require_stable, require_stable_shrinking
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import LARGEST, count, real
+from mixfast._lib.columns import Names, coordinate_names, in_known_order, row_names
 from mixfast._lib.threads import check_threads
 from mixfast.kernels import Kernel
 
@@ -50,12 +51,13 @@ class Options:
         vars(self)["kernel"] = as_kernel(self.kernel)
         if self.method not in methods():
             raise ValueError(f"method must be one of {', '.join(methods())}, not {self.method!r}")
+        names = named_coordinates(self.kernel, self.domain)
         vars(self).update(
             lam=number_or_power("lam", self.lam, 0),
             theta=real("theta", self.theta, 0, 1),
             step=real("step", self.step, 0, open_low=True),
             t0=real("t0", self.t0, 1e-50, 1e50),
-            domain=None if self.domain is None else _check_domain(self.domain),
+            domain=None if self.domain is None else _check_domain(self.domain, names),
             tol=real("tol", self.tol, 0, 0.1),
             budget=None if self.budget is None else count("budget", self.budget, 1),
             average=_check_average(self.average),
@@ -101,6 +103,12 @@ class Options:
         """The options that differ from `other`'s, among those that shape the stored function."""
         free = ("lam", "theta", "step", "t0", "n_threads")
         return [k for k, value in vars(self).items() if k not in free and value != vars(other)[k]]
+
+    def require_some_engine(self) -> None:
+        """Refuse a method or a budget that no domain and no inputs would allow."""
+        terms, dim = terms_of(self.kernel), self.dim or 1
+        small = Space(terms, np.zeros(dim), np.full(dim, 1e-3 * terms.shortest_length), True, 1.0)
+        choose_engine(small, self.method, **self._for_engine)
 
     def engine(self, dim: int) -> Engine:
         """The engine that these options select."""
@@ -155,7 +163,13 @@ def _check_average(average: Any) -> bool | int:
         ) from None
 
 
-def _check_domain(domain: Any) -> tuple[Side, Side]:
+def named_coordinates(kernel: Kernel, domain: Any) -> Names:
+    """The names that labelled length scales, or else a labelled domain, give the columns of x."""
+    sides = domain if isinstance(domain, tuple | list) else ()
+    return next(filter(None, [terms_of(kernel).columns, *map(coordinate_names, sides)]), None)
+
+
+def _check_domain(domain: Any, names: Names) -> tuple[Side, Side]:
     shape = "domain must be (low, high), each one number or one for each dimension"
     try:
         low, high = domain
@@ -164,6 +178,11 @@ def _check_domain(domain: Any) -> tuple[Side, Side]:
         raise ValueError(f"{shape}, not {domain!r}") from None
     if low.ndim > 1 or low.size == 0:
         raise ValueError(f"{shape}, not {domain!r}")
+    if names and low.shape == (len(names),):
+        low, high = (
+            in_known_order("domain", side, row_names(given), names)
+            for side, given in zip((low, high), domain, strict=True)
+        )
     if not np.all((low >= -LARGEST) & (low < high) & (high <= LARGEST)):
         raise ValueError(f"{shape}, finite and with low < high, not {domain!r}")
     if low.ndim == 0:

@@ -9,15 +9,22 @@ from numpy.typing import ArrayLike
 
 from mixfast._kernels.base import terms_of
 from mixfast._learner.rls_model import Model, Options
-from mixfast._learner.stored import StoredLearner, option
+from mixfast._learner.stored import StoredLearner, holding, option
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats
-from mixfast._lib.columns import Names, column_names, in_known_order, row_names
+from mixfast._lib.columns import (
+    Names,
+    column_names,
+    in_known_order,
+    output_names,
+    paired,
+    row_names,
+)
 from mixfast.kernels import Kernel
 
 UNRESOLVED = (
-    "alpha / sample_weight is below 2e-13 K(x, x), where rounding takes over, so the fit is "
-    "regularised more than was asked. Raise alpha, or rescale the inputs"
+    "alpha / sample_weight is below 2e-13 K(x, x), which is all that float64 resolves, so the fit "
+    "is only as close to the data as that value allows. Raise alpha"
 )
 
 
@@ -40,7 +47,8 @@ class KernelRLS(StoredLearner):
         The regularisation, above 0.
     budget : int or None, default 100
         The most centres that are kept. The result is exact until there are more distinct inputs
-        than this, and approximate after that. With None it is always exact.
+        than this, and approximate after that. With None it is always exact. Linear and
+        Polynomial need no centres, and stay exact, if they have no more monomials than this.
     forget : float, default 1.0
         The factor by which each step discounts all earlier samples. About 1 / (1 - forget) samples
         are remembered. Below 1, the regularisation varies between 0.95 alpha and alpha.
@@ -81,6 +89,7 @@ class KernelRLS(StoredLearner):
     ) -> None:
         given: Any = kernel
         super().__init__(Options(given, alpha, budget, forget))
+        self._columns = terms_of(self.kernel).columns
 
     @property
     def n_seen(self) -> int:
@@ -101,7 +110,8 @@ class KernelRLS(StoredLearner):
         x : array_like of shape (n,) or (n, d)
             The column names of the first data frame are kept, and later frames are read by name.
         y : array_like of shape (n,) or (n, k)
-            The k outputs share their centres, so they cost little more than one.
+            The k outputs share their centres, so they cost little more than one. If x and y are
+            pandas objects with the same labels, their rows are paired by label.
         sample_weight : float or array_like of shape (n,), optional
             At least 0. A weight of 2 counts a sample twice. By default each is 1.
 
@@ -110,8 +120,9 @@ class KernelRLS(StoredLearner):
         ndarray with the shape of y
             The prediction for each sample, made just before it was learnt.
         """
+        y, weights = paired("x", x, y, sample_weight)
         with self._lock:
-            return self._update(x, floats("y", y), sample_weight, column_names(x))
+            return self._update(x, floats("y", y), weights, column_names(x), output_names(y))
 
     def learn_one(self, x: ArrayLike, y: ArrayLike, sample_weight: float | None = None) -> Any:
         """Learn one sample.
@@ -134,7 +145,8 @@ class KernelRLS(StoredLearner):
                 f"{target.shape}; update takes many"
             )
         with self._lock:
-            return self._update(point.reshape(1, -1), target[None], sample_weight, row_names(x))[0]
+            names = row_names(x), row_names(y)
+            return self._update(point.reshape(1, -1), target[None], sample_weight, *names)[0]
 
     @overload
     def predict(self, x: ArrayLike, return_std: Literal[False] = False) -> Floats: ...
@@ -159,7 +171,7 @@ class KernelRLS(StoredLearner):
         """
         given = floats("x", x)
         with self._lock:
-            rows = self._checked_points(np.atleast_1d(given), column_names(x), stacklevel=2)
+            rows = self._checked_points(np.atleast_1d(given), column_names(x))
             model = self._model or Model(self._options, rows.shape[1], ())
             means, variances = model.predict(rows, return_std)
         shape = given.shape[:1] + model.output_shape
@@ -171,27 +183,41 @@ class KernelRLS(StoredLearner):
     def __repr__(self) -> str:
         return self._repr_as(KernelRLS)
 
-    def _checked_points(self, x: ArrayLike, names: Names, stacklevel: int) -> Floats:
+    def _checked_points(self, x: ArrayLike, names: Names) -> Floats:
         terms = terms_of(self.kernel)
         rows = points("x", x, self._model.dim if self._model else terms.dim)
         require_moderate("x", rows)
         terms.check_points("x", rows)
-        return in_known_order("x", rows, names, self._columns, stacklevel + 1)
+        return in_known_order("x", rows, names, self._columns)
 
-    def _update(self, x: ArrayLike, y: Floats, sample_weight: Any, names: Names) -> Floats:
-        rows = self._checked_points(x, names, stacklevel=3)
+    def _update(
+        self, x: ArrayLike, y: Floats, sample_weight: Any, names: Names, y_names: Names
+    ) -> Floats:
+        rows = self._checked_points(x, names)
         self._check_targets(y, len(rows))
         weights = _checked_weights(sample_weight, len(rows))
         if len(rows) == 0:
             return np.empty(y.shape)
         model = self._model or Model(self._options, rows.shape[1], y.shape[1:])
         model.require_feasible(rows)
-        self._model, self._columns = model, self._columns or names
+        outputs = model.output_names or y_names
+        targets = in_known_order("y", y, y_names, outputs)
         was_resolved = model.ridge.n_unresolved == 0
-        predictions = model.learn(rows, y, weights)
+        # One row is refused before it changes anything, but a later row is not.
+        is_at_risk = len(rows) > 1 and model.may_refuse
+        before = self._model, self._columns, model.get_state() if is_at_risk else None
+        self._model, self._columns = model, self._columns or names
+        try:
+            predictions = model.learn(rows, targets, weights)
+        except ValueError:
+            self._model, self._columns, state = before
+            if self._model and state:
+                self._model = Model.from_state(self._options, state)
+            raise
+        model.output_names = outputs
         if was_resolved and model.ridge.n_unresolved:
             warnings.warn(UNRESOLVED, RuntimeWarning, stacklevel=3)
-        return predictions
+        return in_known_order("y", predictions, outputs, y_names)
 
     def _check_targets(self, y: Floats, n: int) -> None:
         if self._model is None:
@@ -217,14 +243,9 @@ def _checked_weights(sample_weight: Any, n: int) -> Floats:
 
 def widened(learner: KernelRLS, dim: int) -> KernelRLS:
     """A copy with more inputs, which were 0 in all the samples so far."""
-    state = learner.__getstate__()
-    if terms_of(learner.kernel).dim is not None:
+    if learner._options.dim is not None:
         raise ValueError(f"{learner.kernel!r} has a fixed dimension, so it takes no new feature")
-    centres = state["model"]["centres"]
-    state["model"] |= {
-        "dim": dim,
-        "centres": np.pad(centres, [(0, 0), (0, dim - centres.shape[1])]),
-    }
-    copy = KernelRLS.__new__(KernelRLS)
-    copy.__setstate__(state)
+    assert learner._model is not None
+    copy = holding(KernelRLS, learner._model.widened(dim))
+    copy.metadata = learner.metadata
     return copy

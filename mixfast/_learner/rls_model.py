@@ -12,13 +12,17 @@ from mixfast._core.ridge import Ridge
 from mixfast._engines.base import Workload
 from mixfast._kernels.base import terms_of
 from mixfast._kernels.custom import as_kernel
+from mixfast._learner.monomials import count_monomials, monomials, other_terms
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import LARGEST, Floats, count, real
+from mixfast._lib.columns import Names, stored_names
 from mixfast._lib.limits import require_memory, require_time
 from mixfast.kernels import Kernel
 
 # Nominal nanoseconds for one step, over the square of the number of centres.
 _STEP_COST = 0.5
+# Without a budget, the most monomials that stand in for centres.
+_MOST_MONOMIALS = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,18 +42,51 @@ class Options:
             forget=real("forget", self.forget, 1e-3, 1),
         )
 
+    @property
+    def dim(self) -> int | None:
+        """The input dimension, where the kernel fixes it."""
+        return terms_of(self.kernel).dim
+
 
 class Model:
-    """It checks no samples, and has no lock. `output_shape` is () or (k,)."""
+    """It checks no samples, and has no lock. `output_shape` is () or (k,).
 
-    def __init__(self, options: Options, dim: int, output_shape: tuple[int, ...]) -> None:
+    The kernel's polynomial terms are held by `n_monomials` features, and its others by centres. By
+    default the monomials are used if they fit the budget. With 0, all terms are held by centres.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        dim: int,
+        output_shape: tuple[int, ...],
+        n_monomials: int | None = None,
+    ) -> None:
         self.options, self.dim, self.output_shape = options, dim, output_shape
         self.n_outputs = math.prod(output_shape)
+        self.output_names: Names = None
         terms = terms_of(options.kernel)
-        dictionary = Dictionary(dim, terms.compiled(dim) if terms.vectorised else None, terms.gram)
-        self.ridge = Ridge(
-            dictionary, self.n_outputs, options.alpha, options.budget, options.forget
+        if n_monomials is None:
+            n_monomials = count_monomials(terms, dim)
+            n_monomials *= n_monomials <= (options.budget or _MOST_MONOMIALS)
+        self.n_monomials = n_monomials
+        require_memory(
+            16 * n_monomials**2, f"Holding {n_monomials:,} monomials", "Lower the budget"
         )
+        rest = other_terms(terms) if n_monomials else terms
+        self._has_centres = len(rest) > 0
+        dictionary = Dictionary(dim, rest.compiled(dim) if rest.vectorised else None, rest.gram)
+        self.ridge = Ridge(
+            dictionary, self.n_outputs, options.alpha, options.budget, options.forget, n_monomials
+        )
+        if n_monomials:
+            self.ridge.set_monomials(*monomials(terms, dim))
+
+    @property
+    def may_refuse(self) -> bool:
+        """Whether `learn` can meet a sample that the kernel's values do not allow."""
+        terms = terms_of(self.options.kernel)
+        return not (terms.bounded and terms.vectorised)
 
     def learn(self, x: Floats, y: Floats, weights: Floats) -> Floats:
         """Learn all the samples, and return the predictions made before each."""
@@ -79,6 +116,7 @@ class Model:
         """Refuse work that is past the limits. Returns the nominal nanoseconds for a step."""
         n, budget, first = work.n, self.options.budget, self.ridge.dictionary.size
         last = int(min(first + min(n, work.distinct), budget or math.inf))
+        first, last = (self.n_monomials + each * self._has_centres for each in (first, last))
         typical = last if first + n > 2 * last else (first + 2 * last) / 3
         passes = 1 + typical / 3 / forgetting_period(self.options.forget)
         request = f"{work} on {last:,} centres"
@@ -90,17 +128,42 @@ class Model:
 
     def get_state(self) -> dict[str, Any]:
         shapes = {"dim": self.dim, "output_shape": list(self.output_shape)}
-        return shapes | self.ridge.get_state()
+        names = self.output_names and list(self.output_names)
+        own = {"n_monomials": self.n_monomials, "output_names": names}
+        return shapes | own | self.ridge.get_state()
+
+    def widened(self, dim: int) -> "Model":
+        """A copy with more inputs, which were 0 in all the samples so far."""
+        state, old = self.get_state(), self.n_monomials
+        new = old and count_monomials(terms_of(self.options.kernel), dim)
+        # The new monomials were 0 too, so their weights still have the prior.
+        means = state["scaled_means"]
+        size = means.shape[1] + new - old
+        require_memory(24 * size**2, f"Holding {new:,} monomials", "Use fewer features")
+        kept, factor = np.r_[:old, new:size], np.eye(size)
+        rows, columns = np.tril_indices(len(kept))
+        factor[kept[rows], kept[columns]] = state["precision_factor"]
+        state |= {
+            "dim": dim,
+            "n_monomials": new,
+            "centres": np.pad(state["centres"], [(0, 0), (0, dim - self.dim)]),
+            "precision_factor": factor[np.tril_indices(size)],
+            "scaled_means": np.insert(means, [old] * (new - old), 0, axis=1),
+        }
+        return Model.from_state(self.options, state)
 
     @classmethod
     def from_state(cls, options: Options, state: dict[str, Any]) -> "Model":
         """Compiled code trusts every size, so all are checked first."""
         dim, shape = count("dim", state["dim"], 1, 10**7), state["output_shape"]
-        require(terms_of(options.kernel).dim in (None, dim), "the dimension of the kernel")
+        require(options.dim in (None, dim), "the dimension of the kernel")
         require(isinstance(shape, list) and len(shape) <= 1, "a shape for the outputs")
         output_shape = tuple(count("the number of outputs", each, 1, 10**6) for each in shape)
-        require_sound_ridge(state, options.budget, dim, math.prod(output_shape))
-        model = cls(options, dim, output_shape)
+        n = count("n_monomials", state.get("n_monomials", 0))
+        require(n in (0, count_monomials(terms_of(options.kernel), dim)), "the kernel's monomials")
+        require_sound_ridge(state, options.budget, dim, math.prod(output_shape), n)
+        model = cls(options, dim, output_shape, n)
+        model.output_names = stored_names(state.get("output_names"), model.n_outputs)
         model.ridge.set_state(state)
         return model
 

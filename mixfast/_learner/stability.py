@@ -8,32 +8,38 @@ import math
 import numpy as np
 
 from mixfast._core.guard import Guard
-from mixfast._engines.base import Workload
+from mixfast._engines.base import Engine, Workload
 from mixfast._engines.space import Space
+from mixfast._engines.spectral import Spectral
+from mixfast._learner.monomials import other_terms
 from mixfast._learner.schedule import Decay, Schedule
 from mixfast._lib.checks import Floats
 
-# Early steps may overshoot, as long as together they amplify an error by no more than this.
+# Early relative steps may overshoot, if together they amplify an error by no more than this.
 MOST_AMPLIFICATION = 1e4
-# How far f may outgrow the outputs under absolute steps. Falling steps can recover from more.
-MOST_GROWTH, MOST_GROWTH_IF_FALLING = 1e3, 1e6
+# How far f may outgrow the outputs if the steps have a finite sum, so that they cannot undo it, and
+# if its rounding errors stay for good.
+MOST_LASTING_GROWTH, MOST_ROUNDED_GROWTH = 1e6, 1e12
 # A shorter run is left to the guard, even if a longer one would be sure to diverge.
 FEW_STEPS = 100
 
 
 def require_stable(step: float, theta: float, t0: float) -> None:
     """For relative steps. With inputs kept inside the domain, this rules out divergence."""
-    if step >= 2 and _amplifies(Decay(step, theta, t0)(_first_times())):
+    if step >= 2 and _amplifies(Decay(step, theta, t0)(_first_times()), MOST_AMPLIFICATION):
         raise ValueError(
             f"step={step:g} with theta={theta:g} and t0={t0:g} makes the iteration diverge: each "
             "step of size 2 or more overshoots and amplifies the error. Use step < 2; to keep "
-            "steps large for longer, raise t0"
+            "steps large for longer, raise t0; or give the steps as gamma=Power(a, p), which "
+            "may overshoot further"
         )
 
 
 def require_stable_shrinking(schedule: Schedule) -> None:
     gamma, lam = schedule
-    if gamma.first * lam.first >= 2 and _amplifies(gamma(t := _first_times()) * lam(t)):
+    if gamma.first * lam.first < 2:
+        return
+    if _amplifies(gamma(t := _first_times()) * lam(t), MOST_ROUNDED_GROWTH):
         raise ValueError(
             f"gamma * lam is {gamma.first * lam.first:g}, so the iteration diverges: each step "
             "multiplies f by 1 - gamma lam. Lower gamma or lam"
@@ -54,7 +60,7 @@ def require_some_stable_step(schedule: Schedule, space: Space, work: Workload) -
         )
 
 
-def guard_for(schedule: Schedule, space: Space) -> Guard:
+def guard_for(schedule: Schedule, engine: Engine) -> Guard:
     def refusal(t: int, size: float, value: float) -> ValueError:
         gamma = schedule.gamma(t)
         return ValueError(
@@ -64,14 +70,27 @@ def guard_for(schedule: Schedule, space: Space) -> Guard:
             "smaller inputs"
         )
 
+    space = engine.space
     kernel = space.terms.compiled(space.dim) if space.terms.vectorised else None
-    growth = MOST_GROWTH_IF_FALLING if schedule.gamma.theta else MOST_GROWTH
-    return Guard(kernel, space.c_k_squared, growth, refusal)
+    growth = _most_growth(schedule, engine)
+    return Guard(kernel, space.c_k_squared, growth, not schedule.gamma.theta, refusal)
+
+
+def _most_growth(schedule: Schedule, engine: Engine) -> float:
+    """How far f may outgrow the outputs, and still come back."""
+    gamma, lam = schedule
+    if gamma.theta > 1:
+        return MOST_LASTING_GROWTH
+    if len(other_terms(engine.space.terms)) == 0:
+        # Later steps correct the weights of monomials, but not the rounding of terms that cancel.
+        return math.inf if isinstance(engine, Spectral) else MOST_ROUNDED_GROWTH
+    fades = lam.first > 0 and gamma.theta + lam.theta <= 1
+    return math.inf if fades else MOST_ROUNDED_GROWTH
 
 
 def _first_times() -> Floats:
     return np.arange(1.0, 100_001)
 
 
-def _amplifies(sizes: Floats) -> bool:
-    return sizes[-1] >= 2 or np.log(sizes[sizes > 2] - 1).sum() > math.log(MOST_AMPLIFICATION)
+def _amplifies(sizes: Floats, most: float) -> bool:
+    return sizes[-1] >= 2 or np.log(sizes[sizes > 2] - 1).sum() > math.log(most)

@@ -54,7 +54,8 @@ class StoredModel(PickledByPublicName):
         StoredModel.__init__(self, self._OPTIONS(**state["settings"]))
         if state["model"] is not None:
             self._model = self._MODEL.from_state(self._options, state["model"])
-        self._columns = stored_names(state["columns"], self._model and self._model.dim)
+        dim = self._model.dim if self._model else getattr(self._options, "dim", None)
+        self._columns = stored_names(state["columns"], dim)
         self.metadata = {**state["metadata"]}
 
     def _contents(self) -> dict[str, Any]:
@@ -102,6 +103,10 @@ class StoredLearner(StoredModel):
     def _from_record(record: dict[str, Any]) -> dict[str, Any]:
         others = {name: from_power_record(record[name]) for name in record if name != "kernel"}
         return {"kernel": kernel_from(record["kernel"])} | others
+
+
+def columns_of(stored: StoredModel) -> Names:
+    return stored._columns
 
 
 def options_of(stored: StoredModel) -> Any:

@@ -2,16 +2,21 @@
 
 import datetime
 import math
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mixfast._lib.checks import LARGEST, Floats, count
+from mixfast._lib.columns import column_names, row_names
 from mixfast._lib.limits import require_memory
 
 _DOUBLE = np.dtype(np.float64)
 _TIMES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
+# How Polars and Arrow spell those types, also inside a list or a struct.
+_TIME_TYPE = re.compile(r"(^|[(<]|: )(date|time|duration)\w*([^\w:']|$)", re.IGNORECASE)
 
 
 def whole_numbers(name: str, values: Any) -> NDArray[np.int64]:
@@ -43,28 +48,56 @@ def floats(name: str, values: Any) -> Floats:
 
 def require_unmasked_numbers(name: str, values: Any) -> NDArray[Any]:
     """`values` as an array, unless a cast to float would silently drop a mask or a unit of time."""
-    if _has_masked_entry(values):
-        raise ValueError(f"{name} has masked entries; drop or fill them first")
+    _require_nothing_hidden(name, values)
     try:
         array = np.asarray(values)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
     if any(issubclass(kind, _TIMES) for kind in kinds):
-        raise ValueError(
-            f"{name} must be an array of real numbers, but it holds dates or durations; convert "
-            "them in a unit of your choice, such as (dates - start) / np.timedelta64(1, 'D')"
-        )
+        raise _holds_times(name)
     return array
 
 
-def _has_masked_entry(values: Any) -> bool:
-    if not isinstance(values, list | tuple):
-        return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
-    nested = any(
-        issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in set(map(type, values))
+def _require_nothing_hidden(name: str, values: Any) -> None:
+    """Refuse what is gone once `values` is one array: masks, the types of its parts, and labels."""
+    if isinstance(values, list | tuple):
+        kinds = set(map(type, values))
+        if all(issubclass(kind, int | float | np.generic) for kind in kinds):
+            return
+        for each in values:
+            _require_nothing_hidden(name, each)
+        if any(hasattr(kind, "iloc") for kind in kinds):
+            _require_one_order(name, values)
+    elif isinstance(values, np.ndarray):
+        if values.dtype.kind in "mM":
+            raise _holds_times(name)
+        if type(values) is not np.ndarray and np.ma.is_masked(values):
+            raise ValueError(f"{name} has masked entries; drop or fill them first")
+    elif hasattr(type(values), "schema"):
+        # A table of Polars turns its times into numbers as soon as another column holds numbers.
+        types = values.dtypes if hasattr(values, "dtypes") else values.schema.types
+        for column, each in zip(column_names(values) or (), types, strict=False):
+            if _TIME_TYPE.search(str(each)):
+                raise _holds_times(name, f" in the column {column!r}")
+    elif _TIME_TYPE.search(str(values.dtype) if hasattr(type(values), "to_arrow") else ""):
+        raise _holds_times(name)
+
+
+def _require_one_order(name: str, rows: Sequence[Any]) -> None:
+    labels = {names for each in rows if (names := row_names(each) or column_names(each))}
+    if len(set(map(frozenset, labels))) < len(labels):
+        raise ValueError(
+            f"the items of {name} have the same labels in different orders; align them first, as "
+            "pd.DataFrame does for a list of rows"
+        )
+
+
+def _holds_times(name: str, place: str = "") -> ValueError:
+    return ValueError(
+        f"{name} must be an array of real numbers, but it holds dates or durations{place}; convert "
+        "them in a unit of your choice, such as (dates - start) / np.timedelta64(1, 'D')"
     )
-    return nested and any(map(_has_masked_entry, values))
 
 
 def _is_sparse(values: Any) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mixfast._lib.arrays import floats, rounding_of
 from mixfast._lib.checks import Floats
+from mixfast._lib.columns import Names, column_names, in_state_order, index_names
 
 # How far from 1 the sum of some probabilities may be.
 _SUM_TOLERANCE = 1e-9
@@ -20,10 +21,14 @@ def probabilities(name: str, values: Any) -> Floats:
 
 
 def stochastic_matrix(name: str, values: Any, *, doubly: bool = False) -> Floats:
-    """A read-only copy of a square matrix whose rows, and columns if `doubly`, sum to 1."""
+    """A read-only copy of a square matrix whose rows, and columns if `doubly`, sum to 1.
+
+    The columns of a frame are put in the order of its rows.
+    """
     matrix, tolerance = np.array(floats(name, values)), _sum_tolerance(values)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
         raise ValueError(f"{name} must be square, not of shape {matrix.shape}")
+    matrix = _by_label(name, matrix, index_names(values), column_names(values), doubly)
     if not (valid := (matrix >= 0) & (matrix <= 1 + tolerance)).all():
         i, j = np.argwhere(~valid)[0]
         raise ValueError(f"entry [{i}, {j}] of {name} is {matrix[i, j]}, not a probability")
@@ -33,6 +38,21 @@ def stochastic_matrix(name: str, values: Any, *, doubly: bool = False) -> Floats
     _require_unit_sums(name, matrix, _SUM_TOLERANCE, doubly)
     matrix.flags.writeable = False
     return matrix
+
+
+def _by_label(name: str, matrix: Floats, rows: Names, columns: Names, is_grid: bool) -> Floats:
+    """In a grid, the order of the states has a meaning, and only their numbers can tell it."""
+    if rows is None:
+        return matrix
+    in_state_order(name, matrix, rows, None)
+    places = np.arange(len(matrix), dtype=float)
+    order = in_state_order(f"the header of {name}", places, columns, rows)
+    if is_grid and not np.array_equal(order, places) and rows != tuple(map(str, range(len(rows)))):
+        raise ValueError(
+            f"the rows and the columns of {name} have their labels in different orders; put both "
+            "in order from the lowest cell to the highest, as with matrix.loc[cells, cells]"
+        )
+    return matrix.take(order.astype(np.intp), axis=1)
 
 
 def _sum_tolerance(values: Any) -> float:

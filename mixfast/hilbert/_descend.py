@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from mixfast._core import hilbert_steps
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats, count, real
+from mixfast._lib.columns import Names, column_names, in_known_order, in_row_order, row_names
 from mixfast._lib.limits import require_memory
 from mixfast._lib.times import step_times
-from mixfast.hilbert._quadratic import checked_potentials
+from mixfast.hilbert._quadratic import checked_potentials, coordinates_of
 
 Vector = TypeVar("Vector")
 Sample = TypeVar("Sample")
@@ -78,7 +79,8 @@ def descend(
         part = np.ascontiguousarray(path[first:stop], np.int64)
         hilbert_steps.along_states(operators, shifts, part, w, first + 1, theta, eta)
 
-    return _run(advance, _start(w1, shifts.shape[1]), t, 1, len(path), operators[0].size)
+    w = _start(w1, shifts.shape[1], coordinates_of(A, B))
+    return _run(advance, w, t, 1, len(path), operators[0].size)
 
 
 def least_squares(
@@ -132,7 +134,7 @@ def least_squares(
     >>> hilbert.least_squares(X, X @ [2, -1], lam=1e-4, theta=0.6).round(2)
     array([ 2., -1.])
     """
-    rows, targets = points("X", X, None), floats("y", y)
+    rows, targets = points("X", X, None), floats("y", in_row_order("y", y, "X", X))
     if targets.shape != (len(rows),):
         raise ValueError(f"X has {len(rows)} rows, so y must too, not shape {targets.shape}")
     require_moderate("X", rows)
@@ -152,7 +154,8 @@ def least_squares(
         part = slice(first, stop)
         hilbert_steps.along_rows(rows[part], targets[part], lam, w, first + first_t, theta, top)
 
-    return _run(advance, _start(w1, rows.shape[1]), t, first_t, len(rows), 2 * rows.shape[1])
+    w = _start(w1, rows.shape[1], column_names(X))
+    return _run(advance, w, t, first_t, len(rows), 2 * rows.shape[1])
 
 
 def descend_with(
@@ -227,12 +230,12 @@ def _require_finite(w: Any, t: int) -> None:
         )
 
 
-def _start(w1: ArrayLike | None, n: int) -> Floats:
+def _start(w1: ArrayLike | None, n: int, names: Names) -> Floats:
     w = np.zeros(n) if w1 is None else np.array(floats("w1", w1))
     if w.shape != (n,):
         raise ValueError(f"w1 must have shape ({n},), not {w.shape}")
     require_moderate("w1", w)
-    return w
+    return in_known_order("w1", w, row_names(w1), names)
 
 
 def _run(

@@ -1,14 +1,15 @@
 """A quadratic potential w' A w / 2 + B' w for each state, and its constants."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._chains.finite_chain import FiniteChain
+from mixfast._chains.finite_chain import FiniteChain, state_labels
 from mixfast._lib.arrays import floats, require_moderate, rounding_of
 from mixfast._lib.checks import Floats
+from mixfast._lib.columns import Names, column_names, in_known_order, in_state_order, index_names
 from mixfast._lib.probabilities import probabilities
 from mixfast._pickle import PickledByPublicName
 from mixfast.bounds import Hilbert
@@ -21,6 +22,20 @@ class Potentials(NamedTuple):
     eta: float
 
 
+def coordinates_of(A: Any, B: Any) -> Names:
+    """The names of w's coordinates, if a data frame gives them."""
+    return column_names(B) or (column_names(A[0]) if isinstance(A, list | tuple) else None)
+
+
+def _by_label(given: Any, matrix: Floats, names: Names) -> Floats:
+    """A matrix of A, with its rows and columns in the order of `names`."""
+    columns = column_names(given)
+    square = in_state_order("the index of A", matrix, index_names(given), columns)
+    for _ in range(2):
+        square = in_known_order("A", square, columns, names).T
+    return square
+
+
 def checked_potentials(A: ArrayLike, B: ArrayLike) -> Potentials:
     operators, shifts = floats("A", A), floats("B", B)
     if operators.ndim != 3 or operators.shape[1] != operators.shape[2] or operators.size == 0:
@@ -29,6 +44,12 @@ def checked_potentials(A: ArrayLike, B: ArrayLike) -> Potentials:
         )
     if shifts.shape != operators.shape[:2]:
         raise ValueError(f"B must have shape {operators.shape[:2]} to match A, not {shifts.shape}")
+    # A has no labels for its states, so B's may not contradict their numbers.
+    in_state_order("B", shifts, index_names(B), None)
+    if isinstance(A, list | tuple):
+        operators = np.array(
+            [_by_label(a, each, coordinates_of(A, B)) for a, each in zip(A, operators, strict=True)]
+        )
     require_moderate("A", operators)
     require_moderate("B", shifts)
     sizes = np.abs(operators).max(axis=(1, 2))
@@ -120,6 +141,10 @@ def constants(A: ArrayLike, B: ArrayLike, chain: FiniteChain | ArrayLike) -> Con
             f"A has {len(shifts)} states, so chain must be a FiniteChain on as many, or as many "
             "probabilities that sum to 1"
         )
+    if not isinstance(chain, FiniteChain):
+        law = in_state_order("chain", law, index_names(chain), index_names(B))
+    elif states := index_names(B):
+        law = in_state_order("chain", law, state_labels(chain), states)
     w_star = np.linalg.solve(np.tensordot(law, operators, 1), -law @ shifts).astype(np.float64)
     norms = np.linalg.norm(operators @ w_star + shifts, axis=1)
     return Constants(

@@ -1,24 +1,31 @@
-"""Stops a learner with absolute steps before it diverges.
+"""Stops a learner with absolute steps once it cannot recover from them.
 
 A step of size gamma (lam + K(x, x)) over 2 overshoots, and only such a step can amplify an error.
-Some do no harm, as with a linear kernel and normal inputs. So f is looked at just before each one.
+Later steps may undo any amount of that, as when the steps fall, or after an outlier in x. So f is
+looked at just before each overshoot, and its size alone is no reason to stop.
 """
 
 from libc.math cimport fabs, sqrt
 
-# One step of this size leaves too few digits, whatever follows.
-cdef double LARGEST_STEP = 1e12
+# The most that a step may add. Its square stays finite, also at the store's smallest scale.
+cdef double LARGEST_ADDITION = 1e130
+# An excursion starts where f is FAR times the outputs, and ends where it is NEAR times them.
+cdef double FAR = 1e3, NEAR = 10
+# So many doublings of its record may be the work of outliers.
+cdef double FEW_DOUBLINGS = 8
 
 
 cdef class Guard:
-    """It raises refusal(t, size, value) once |f_t(x_t)| passes `most_growth` times the data.
+    """It raises refusal(t, size, value) before a step that would overflow, once |f_t(x_t)| passes
+    `most_growth` times the outputs, or once f keeps growing under steps that are constant.
 
     Without a compiled kernel, K(x, x) is taken to be `c_k_squared`.
     """
 
-    def __init__(self, CompiledKernel kernel, double c_k_squared, double most_growth, refusal):
+    def __init__(self, CompiledKernel kernel, double c_k_squared, double most_growth,
+                 bint is_constant, refusal):
         self.kernel, self.c_k_squared = kernel, c_k_squared
-        self.most_growth, self.refusal = most_growth, refusal
+        self.most_growth, self.is_constant, self.refusal = most_growth, is_constant, refusal
 
     cdef double diagonal(self, const double* x) noexcept nogil:
         return self.c_k_squared if self.kernel is None else self.kernel.diagonal(x)
@@ -27,7 +34,7 @@ cdef class Guard:
                           const double* y, Py_ssize_t n) except -1 nogil:
         """How many of the n planned steps may be taken without another look: at least one."""
         cdef double sums[2]
-        cdef double diagonal, size, value, usual
+        cdef double diagonal, size, value, usual, addition
         cdef Py_ssize_t i
         if schedule.gammas[0] * (schedule.lams[0] + self.c_k_squared) <= 2:
             return n
@@ -40,8 +47,34 @@ cdef class Guard:
                 store.evaluate(x, 1, sums)
                 value = store.scale * sums[0]
                 usual = max(self.largest_y, fabs(y[0]), self.first_norm * sqrt(diagonal))
-                if not (fabs(value) <= self.most_growth * usual and size <= LARGEST_STEP):
+                addition = (fabs(value) + fabs(y[0])) * max(size, schedule.gammas[0])
+                if (not addition <= LARGEST_ADDITION or fabs(value) > self.most_growth * usual
+                        or self.is_constant and self.keeps_growing(n_seen + 1, fabs(value), usual)):
                     with gil:
                         raise self.refusal(n_seen + 1, size, value)
             self.largest_y = max(self.largest_y, fabs(y[i]))
         return n
+
+    cdef bint keeps_growing(self, int64_t t, double size, double usual) noexcept nogil:
+        """Whether f still doubles its record, in an excursion that has lasted half of the run."""
+        cdef Excursion* now = &self.excursion
+        if size <= NEAR * usual:
+            now[0] = Excursion(0, 0, 0)
+        elif size > max(FAR * usual, 2 * now.record):
+            if now.n_doublings > FEW_DOUBLINGS and t >= 2 * now.start:
+                return True
+            now[0] = Excursion(now.start or t, size, now.n_doublings + 1)
+        return False
+
+    def get_state(self):
+        cdef Excursion now = self.excursion
+        return {
+            "largest_y": self.largest_y,
+            "first_norm": self.first_norm,
+            "excursion": [now.start, now.record, now.n_doublings],
+        }
+
+    def set_state(self, state):
+        self.largest_y, self.first_norm = state["largest_y"], state["first_norm"]
+        start, record, n_doublings = state.get("excursion", (0, 0, 0))
+        self.excursion = Excursion(start, record, n_doublings)

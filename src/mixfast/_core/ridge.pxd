@@ -20,7 +20,13 @@ cdef class Ridge(Regression):
     cdef double[::1] features, row, importances
     # For each output, the multiple of each centre's kernel in its mean, if `is_solved`.
     cdef double[:, ::1] coefficients
+    # For each linear feature, if they are monomials of x: its factor, and its axes, padded with -1.
+    cdef const double[::1] monomial_factors
+    cdef const Py_ssize_t[:, ::1] monomial_axes
+    cdef double[::1] monomials
 
+    cdef const double* monomials_at(self, const double* x) except NULL nogil
+    cdef int require_resolved(self, double noise) except -1 nogil
     cdef int make_room(self) except -1 nogil
     cdef bint admits(self, const double* y, double noise) noexcept nogil
     cdef void add_centre(self, const double* x, const double* y, double novelty,

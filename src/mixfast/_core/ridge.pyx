@@ -6,6 +6,9 @@ on the features as they are.
 
 Each exchange loses a little of what was learnt, and noise alone would cause one every few steps.
 So exchanges are rationed, like the picks of a reservoir sample that is weighted by novelty.
+
+A polynomial kernel needs no centres: its monomials can be the linear features. They keep a small
+coordinate of x apart from a large one, which the kernel's values lose to rounding.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
@@ -21,6 +24,10 @@ from mixfast._core.arrays import aligned_zeros
 cdef double JITTER = 1e-13
 # An input with less novelty than this share of K(x, x) displaces no centre.
 cdef double LEAST_NOVELTY = 1e-10
+# A budget's centres miss about this share of the fit once the jitter is this share of the noise.
+cdef double MOST_JITTER = 1e-2
+# The largest sum of the monomials' squares. Dividing it by any noise leaves it finite.
+cdef double LARGEST_SQUARE = 1e205
 # Steps for which the importance of the weakest centre is taken as known.
 cdef int64_t REVIEW_PERIOD = 32
 # Nanoseconds of work between two chances to see Ctrl-C.
@@ -41,6 +48,45 @@ cdef class Ridge(Regression):
         self.dictionary, self.alpha, self.budget = dictionary, alpha, budget or 0
         self.turnover, self.least_first_novelty = turnover, least_first_novelty
         self.grow(1)
+        self.monomials = aligned_zeros(n_linear + 1)
+
+    def set_monomials(self, factors, axes):
+        """Make these the linear features in `learn` and `predict`, which need one for each."""
+        self.monomial_factors, self.monomial_axes = factors, axes
+
+    cdef const double* monomials_at(self, const double* x) except NULL nogil:
+        cdef Py_ssize_t k, j
+        cdef double value, square = 0
+        for k in range(self.n_linear):
+            value = self.monomial_factors[k]
+            for j in range(self.monomial_axes.shape[1]):
+                if self.monomial_axes[k, j] < 0:
+                    break
+                value *= x[self.monomial_axes[k, j]]
+            self.monomials[k] = value
+            square += value * value
+        if not square <= LARGEST_SQUARE:
+            with gil:
+                raise ValueError(f"the kernel gives K(x, x) = {square:g}; rescale the inputs")
+        return &self.monomials[0]
+
+    cdef int require_resolved(self, double noise) except -1 nogil:
+        """Refuse the point last looked at, if rounding may hide a part of it that the fit needs.
+
+        Where K(x, x) is constant, rounding is the same for all inputs, and acts as a larger alpha.
+        """
+        cdef double jitter = JITTER * self.diagonal
+        cdef double share = MOST_JITTER if 0 < self.budget <= self.dictionary.size else 0.5
+        if (jitter > share * noise and self.novelty < 10 * jitter and not self.is_centre
+                and fabs(self.diagonal - self.dictionary.diagonals[0]) > 1e-9 * self.diagonal):
+            with gil:
+                raise ValueError(
+                    f"K(x, x) is {self.diagonal:.3g}, so rounding in the kernel would hide the "
+                    "smaller features of x. Standardise the features, or raise alpha / "
+                    f"sample_weight to {2 * jitter / MOST_JITTER:.1g}. Linear and Polynomial have "
+                    "no such limit, given a budget of at least their number of monomials"
+                )
+        return 0
 
     cdef int grow(self, Py_ssize_t n_more) except -1:
         # The dictionary comes last: its capacity stands for that of every array.
@@ -177,7 +223,7 @@ cdef class Ridge(Regression):
 
     cdef double cost(self) noexcept nogil:
         """Rough nanoseconds for the next step. It paces the work and never changes a result."""
-        cdef double n = self.dictionary.size + MF_TILE
+        cdef double n = self.posterior.size + MF_TILE
         cdef double calling = 0 if self.dictionary.kernel is not None else 3e4
         return calling + n * (self.dictionary.dim + n * (1 + n / self.period / 3))
 
@@ -188,7 +234,8 @@ cdef class Ridge(Regression):
         cdef double spent = 0
         with nogil:
             while done < x.shape[0] and spent < SLICE:
-                self.look_at(NULL, &x[done, 0])
+                self.look_at(self.monomials_at(&x[done, 0]), &x[done, 0])
+                self.require_resolved(self.alpha / weights[done])
                 for k in range(self.posterior.n_outputs):
                     out[done, k] = self.posterior.means[k]
                 self.observe(&x[done, 0], &y[done, 0], self.alpha / weights[done])
@@ -201,21 +248,24 @@ cdef class Ridge(Regression):
 
         `variances` may be None, which is much faster.
         """
-        cdef Py_ssize_t i, k, n = self.dictionary.size
+        cdef Py_ssize_t i, k, n = self.posterior.size
         cdef double cost = self.cost() if variances is not None else self.cost() / (n + 1) * 10
         cdef Py_ssize_t count = min(x.shape[0], 1 + <Py_ssize_t> (SLICE / cost))
         cdef double diagonal, novelty
         self.make_room()
         cdef double* features = &self.features[0]
+        cdef double* row = features + self.n_linear
         with nogil:
             if not self.is_solved:
                 self.solve()
             for i in range(count):
-                diagonal = self.dictionary.kernel_row(&x[i, 0], features)
+                memcpy(features, self.monomials_at(&x[i, 0]), self.n_linear * sizeof(double))
+                diagonal = self.dictionary.kernel_row(&x[i, 0], row)
                 for k in range(self.posterior.n_outputs):
-                    means[i, k] = dot(features, &self.coefficients[k, 0], n)
+                    means[i, k] = (dot(features, &self.weights[k, 0], self.n_linear)
+                                   + dot(row, &self.coefficients[k, 0], self.dictionary.size))
                 if variances is not None:
-                    novelty = self.dictionary.whiten(features, diagonal)
+                    novelty = self.dictionary.whiten(row, diagonal)
                     variances[i] = novelty + self.posterior.look_at(features, n)
         return count
 

@@ -240,12 +240,12 @@ cdef class Descent:
     def get_state(self):
         state = {"n_seen": self.n_seen} | self.store.get_state()
         if self.guard is not None:
-            state |= {"largest_y": self.guard.largest_y, "first_norm": self.guard.first_norm}
+            state |= self.guard.get_state()
         return state
 
     def set_state(self, state):
         self.n_seen = state["n_seen"]
         self.store.n_iterates = max(1, self.n_seen + 1 - self.delay)
         if self.guard is not None:
-            self.guard.largest_y, self.guard.first_norm = state["largest_y"], state["first_norm"]
+            self.guard.set_state(state)
         self.store.set_state(state)
