@@ -32,6 +32,7 @@ PLACES = {"one": [700], "first": [0], "run": slice(200, 800), "most": np.arange(
     [(1e20, {}), (-1e100, {"lam": 0.1, "theta": 0}), (9.97e36, {"average": True})],
     ids=["default", "fading", "average"],
 )
+@pytest.mark.slow_cases("one-|first-|function")
 def test_far_outliers_leave_the_rest_of_the_function(name, place, fill, steps):
     kernel, dim, options = ENGINES[name]
     x, y = sample(1100, dim)
@@ -123,6 +124,16 @@ def test_rls_is_ridge_regression_on_unequal_features(kernel, powers, squares, la
     features = np.column_stack([(x**each).prod(axis=1) for each in powers])
     assert_close(g.predict(x[:20]), exact_ridge(features, y, features[:20], squares), 1e-9)
     assert g.n_centres == 0
+
+
+def test_the_default_budget_holds_many_unequal_features():
+    x = np.random.default_rng(0).normal(size=(400, 150)) * np.geomspace(1e-2, 1e6, 150)
+    g, y, sizes = mf.KernelRLS(Linear()), 100 * x[:, 0], x.std(axis=0)
+    g.update(x, y)
+    z = x / sizes
+    assert_close(
+        g.predict(x), z @ np.linalg.solve(z.T @ z + np.diag(0.01 / sizes**2), z.T @ y), 1e-9
+    )
 
 
 @pytest.mark.parametrize("row", [0, 100])

@@ -31,7 +31,7 @@ def monomials(terms: Terms, dim: int) -> tuple[Floats, NDArray[np.intp]]:
     by_degree: dict[int, float] = collections.defaultdict(float)
     for amplitude, each in _polynomials(terms):
         for k in _degrees(each):
-            constant = float(np.float64(each.coef0) ** (each.degree - k))
+            constant = math.prod([each.coef0] * (each.degree - k))  # A power raises on overflow.
             by_degree[k] += amplitude * math.comb(each.degree, k) * constant
     products = sorted(
         axes[::-1]

@@ -21,8 +21,9 @@ from mixfast.kernels import Kernel
 
 # Nominal nanoseconds for one step, over the square of the number of centres.
 _STEP_COST = 0.5
-# Without a budget, the most monomials that stand in for centres.
-_MOST_MONOMIALS = 2000
+# The most monomials that stand in for centres: for each that the budget allows, and without one.
+# They are exact, where fewer centres than monomials miss whole features of x.
+_MONOMIALS_PER_CENTRE, _MOST_MONOMIALS = 3, 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Model:
     """It checks no samples, and has no lock. `output_shape` is () or (k,).
 
     The kernel's polynomial terms are held by `n_monomials` features, and its others by centres. By
-    default the monomials are used if they fit the budget. With 0, all terms are held by centres.
+    default the monomials are used unless they are many. With 0, all terms are held by centres.
     """
 
     def __init__(
@@ -68,7 +69,8 @@ class Model:
         terms = terms_of(options.kernel)
         if n_monomials is None:
             n_monomials = count_monomials(terms, dim)
-            n_monomials *= n_monomials <= (options.budget or _MOST_MONOMIALS)
+            most = _MONOMIALS_PER_CENTRE * options.budget if options.budget else _MOST_MONOMIALS
+            n_monomials = n_monomials if n_monomials <= most else 0
         self.n_monomials = n_monomials
         require_memory(
             16 * n_monomials**2, f"Holding {n_monomials:,} monomials", "Lower the budget"

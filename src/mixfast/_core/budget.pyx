@@ -138,7 +138,9 @@ cdef class BudgetStore(DirectStore):
         weakest = self.weakest(newest)
         if self.loss(weakest) < loss:
             self.project(weakest, &old)
-            if self.loss(weakest) < loss:
+            if old.residual_squared == 0:
+                self.novelties[weakest] = 0
+            if self.loss(weakest) < loss and new.residual_squared > 0:
                 if new.size:
                     self.novelties[new.onto[0]] = 0  # It has a new neighbour: look at it again.
                 self.remove(&old)
@@ -203,10 +205,10 @@ cdef class BudgetStore(DirectStore):
             self.fill_row(term)
         self.has_row = False
         mf_projections(active_isa()).project(&centres, term, self.row_of(term), out)
+        self.novelties[term] = out.residual_squared
         if out.size == 1 and self.coincide(term, out.onto[0]):
             # The allowance for rounding would make each repeat of an outlier look worth a place.
             out.shares[0], out.residual_squared = 1, 0
-        self.novelties[term] = out.residual_squared
 
     cdef inline bint coincide(self, Py_ssize_t first, Py_ssize_t second) noexcept nogil:
         cdef Py_ssize_t j

@@ -84,7 +84,7 @@ cdef class Ridge(Regression):
                     f"K(x, x) is {self.diagonal:.3g}, so rounding in the kernel would hide the "
                     "smaller features of x. Standardise the features, or raise alpha / "
                     f"sample_weight to {2 * jitter / MOST_JITTER:.1g}. Linear and Polynomial have "
-                    "no such limit, given a budget of at least their number of monomials"
+                    "no such limit, given a budget of a third of their monomials"
                 )
         return 0
 
