@@ -65,6 +65,26 @@ def resumed_path(arguments: argparse.Namespace, *others: Path | None) -> Path | 
     return arguments.save if arguments.resume is True else arguments.resume
 
 
+def locking_model(run: Callable[[argparse.Namespace], None]) -> Callable[..., None]:
+    """Make a command wait for any other that is to replace the model of its --save."""
+
+    @functools.wraps(run)
+    def locked(arguments: argparse.Namespace) -> None:
+        path = arguments.save
+        if path is None or not (is_file(path) and path.exists()):
+            return run(arguments)
+        require_writable(path)
+        require_extra("filelock", "cli", "Replacing a model")
+        from filelock import FileLock
+
+        # The model's own file cannot hold the lock, since it is replaced.
+        real = path.resolve()
+        with FileLock(real.with_name(f".{real.name[:50]}.lock")):
+            return run(arguments)
+
+    return locked
+
+
 def require_none_differs(differs: Mapping[str, bool], model: Path) -> None:
     for flag in filter(differs.get, differs):
         raise ValueError(f"{flag} differs from {model}'s; leave it out")
@@ -191,22 +211,31 @@ def deliver(
     writers: Iterable[tuple[Path | None, Callable[[Path], None]]],
     report: str,
     written: Sequence[Path | None] = (),
+    save: Callable[[], None] | None = None,
+    is_resumed: bool = False,
 ) -> None:
-    """Call each writer that has a path, and then print the report.
+    """Call each writer that has a path, print the report, and then `save` the model.
 
     One output that fails does not cost the others: its error is raised at the end. The report
     goes to standard error if standard output has data, from a writer or a path in `written`.
+    After an error the model is not saved, so that the same command can be run again. A closed pipe
+    counts as one only if it loses data of a model that `is_resumed`.
     """
     wanted = [(path, write) for path, write in writers if path is not None]
     taken = any(map(is_standard_output, [*written, *(path for path, _ in wanted)]))
     steps: list[Callable[[], None]] = [functools.partial(write, path) for path, write in wanted]
     steps.append(lambda: print(report, file=sys.stderr if taken else sys.stdout, flush=True))
-    errors = []
+    errors: list[Exception] = []
     for step in steps:
         try:
             step()
         except (OSError, ValueError) as error:
+            is_pipe = isinstance(error, BrokenPipeError)
+            if is_pipe and save and is_resumed and step is not steps[-1]:
+                errors.append(OSError("an output's pipe was closed, so the model is not saved"))
             errors.append(error)
+    if save is not None and all(isinstance(each, BrokenPipeError) for each in errors):
+        save()
     if errors:
         # A closed pipe is never reported, so it must not hide another error.
         raise min(errors, key=lambda error: isinstance(error, BrokenPipeError))
@@ -220,8 +249,9 @@ def emit(
     *,
     written: Sequence[Path | None] = (),
     more: Sequence[tuple[Path | None, Callable[[Path], None]]] = (),
+    save: Callable[[Path], None] | None = None,
 ) -> None:
-    """Deliver `more` outputs, what --json and --plot ask for, and the report."""
+    """Deliver `more` outputs, what --json and --plot ask for, the report, and last the model."""
     encoded = json.dumps(document, default=lambda array: array.tolist(), allow_nan=False)
 
     def write_json(path: Path) -> None:
@@ -233,4 +263,9 @@ def emit(
         (json_file(arguments), write_json),
         (arguments.plot, lambda path: save_plot(path, draw())),
     ]
-    deliver(writers, encoded if arguments.json == STANDARD_OUTPUT else text, written)
+    report = encoded if arguments.json == STANDARD_OUTPUT else text
+    if save is None or arguments.save is None:
+        deliver(writers, report, written)
+    else:
+        saving = functools.partial(save, arguments.save)
+        deliver(writers, report, [*written, arguments.save], saving, arguments.resume is not None)

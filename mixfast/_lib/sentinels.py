@@ -1,21 +1,70 @@
-"""Values that probably stand for a missing one, such as -999."""
+"""Sentinels: numbers that stand for a missing value, such as -999.
 
-import re
+A number is one only if it is in a table of the usual ones, and lies far from its column's values.
+"""
+
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
 from mixfast._lib.checks import Floats
 
+# A column with fewer distinct values may be a price or a code, which can jump to any number.
+FEWEST_DISTINCT = 10
 # A column may use several sentinels, or have a spike beyond one.
 _MOST_AT_AN_END = 3
-_KEPT = 2 * _MOST_AT_AN_END + 4
-# Repeated digits, the ends of integer types, and the fill values of netCDF and its like.
-_USUAL = re.compile(
-    r"-?(9{2,}(\.9+)?|9\.99+|3276[78]|65535|214748364[78]|(1|9\.9\d*|3\.40\d*)e\+[23]\d)"
-    r"|-(9\.9|9|1|[78]{3,}(\.[78]+)?)"
+_KEPT = FEWEST_DISTINCT + _MOST_AT_AN_END
+
+
+def _table(*values: float) -> Floats:
+    """Each value also as single precision holds it, unless that is a round number."""
+    singles = [np.float32(each) for each in values if not 2**24 < abs(each) < 1e19]
+    return np.unique(np.array([*values, *singles], float))
+
+
+_NINES = [float("9" * n + "." + "9" * k) for n in range(3, 13) for k in range(5)]
+# The ends of integer types, and the fill values of netCDF and its like.
+_ENDS = [32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1, 9.96921e36, 3.40282e38, 3.4028235e38]
+_FILLS = [float(f"{digits}e{k}") for digits in ("1", "9.9", "9.99") for k in range(20, 38)]
+# These are sentinels even in a column that has no other values.
+_NOTORIOUS = _table(*(-each for each in (*_NINES, 99.9, 99.99, 99.999, 999.25)))
+# Real values often equal these, so one occurrence proves nothing.
+_SHORT = _table(-1, -9, -9.9, -9.99, -99, -777, -888, 9.99, 99, 99.9, 99.99, 999)
+_LONG = np.union1d(
+    _NOTORIOUS,
+    _table(*_NINES[1:], *_ENDS, *_FILLS, *(-each for each in (*_ENDS, *_FILLS, 7777, 8888))),
 )
-_NOTORIOUS = re.compile(r"-(9{3,}|9{2,}\.9+)")
+_USUAL = np.union1d(_SHORT, _LONG)
+
+
+def is_usual(values: Any) -> Any:
+    """Whether each value is in the table."""
+    return _is_in(values, _USUAL)
+
+
+def is_long(values: Any) -> Any:
+    """Whether each value is in the table, and has too many digits to occur by chance."""
+    return _is_in(values, _LONG)
+
+
+def is_far(values: Any, distance: Any, spread: Any, lowest: Any, is_varied: Any) -> Any:
+    """Whether values of the table lie too far from the others to be real.
+
+    The others have this `spread` and `lowest` value, and the nearest is at this `distance`.
+    """
+    is_only_negative = (values < 0) & (lowest > 0)
+    spreads = np.where(is_only_negative, 0.5, np.where(is_long(values), 1, 2))
+    stands_out = _is_in(values, _NOTORIOUS) | (is_varied & (distance > spreads * spread))
+    return stands_out & (distance > np.abs(values) / 2)
+
+
+def sentinel_text(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")
+
+
+def _is_in(values: Any, table: Floats) -> Any:
+    return table.take(table.searchsorted(values), mode="clip") == values
 
 
 class Extremes:
@@ -33,26 +82,17 @@ class Extremes:
         return self
 
     def sentinels(self) -> dict[str, int]:
-        """Each likely sentinel as text, with its count."""
+        """Each sentinel as text, with its count."""
         values = sorted(self._counts)
-        ends = {*values[:_MOST_AT_AN_END], *values[-_MOST_AT_AN_END:]}
-        return {_text(v): self._counts[v] for v in sorted(ends) if self._is_sentinel(v, values)}
+        ends = sorted({*values[:_MOST_AT_AN_END], *values[-_MOST_AT_AN_END:]})
+        plain = [each for each in values if not is_usual(each)]
+        return {sentinel_text(v): self._counts[v] for v in ends if self._is_sentinel(v, plain)}
 
-    def _is_sentinel(self, value: float, values: list[float]) -> bool:
-        others = [each for each in values if each != value]
-        distance = min((abs(value - each) for each in others), default=np.inf)
-        if _NOTORIOUS.fullmatch(_text(value)) and distance > abs(value) / 2:
-            return True
-        plain = [each for each in others if not _USUAL.fullmatch(_text(each))]
-        if len(plain) < _KEPT or value == 0:
+    def _is_sentinel(self, value: float, plain: list[float]) -> bool:
+        if not (is_long(value) or (is_usual(value) and self._counts[value] > 1)):
             return False
-        spread, is_repeated = plain[-_MOST_AT_AN_END] - plain[2], self._counts[value] > 1
-        distance = min(abs(value - each) for each in plain)
-        if not _USUAL.fullmatch(_text(value)):
-            return self._counts[value] > 2 and distance > 10 * spread
-        is_lone_negative = value < 0 <= plain[0] and (is_repeated or value < -1)
-        return is_lone_negative or distance > (0.5 if is_repeated else 2) * spread
-
-
-def _text(value: float) -> str:
-    return repr(value).removesuffix(".0")
+        distance = min((abs(value - each) for each in plain), default=np.inf)
+        is_varied = len(plain) >= FEWEST_DISTINCT
+        # A spike at either end does not hide a sentinel.
+        spread = plain[-2] - plain[1] if is_varied else 0
+        return bool(is_far(value, distance, spread, min(plain, default=0), is_varied))

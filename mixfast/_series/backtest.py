@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from mixfast._series.forecaster import Forecaster
 from mixfast._series.replay import Replay
 from mixfast._series.results import Backtest
+from mixfast._series.review import Allowances, warn_of
 
 
 def backtest(
@@ -19,6 +20,8 @@ def backtest(
     *,
     warmup: int | None = None,
     resume: bool = False,
+    max_gap: int | None = None,
+    not_missing: ArrayLike | None = None,
 ) -> Backtest:
     """Forecast from each row of a series, knowing only the values before it, and score that.
 
@@ -37,6 +40,8 @@ def backtest(
         what linear RLS needs to be a fair baseline: the longest lag, and two values for each input.
     resume : bool, default False
         Start from a copy of `p`, with y as the rows that follow those it has seen.
+    max_gap, not_missing
+        As for `Forecaster.update`.
 
     Returns
     -------
@@ -52,8 +57,10 @@ def backtest(
     >>> past.mean.shape, past.scores.coverage.round(1)
     ((1000, 3), array([0.9, 0.9, 0.9]))
     """
-    replay = Replay(p, horizon, level, warmup, resume)
-    return replay.whole(y, X)
+    replay = Replay(p, horizon, level, warmup, resume, Allowances.checked(max_gap, not_missing))
+    past = replay.whole(y, X)
+    warn_of(replay.review.caution, stacklevel=2)
+    return past
 
 
 def backtest_chunks(
@@ -64,12 +71,14 @@ def backtest_chunks(
     *,
     warmup: int | None = None,
     resume: bool = False,
+    max_gap: int | None = None,
+    not_missing: ArrayLike | None = None,
 ) -> Iterator[Backtest]:
     """`backtest` in flat memory, for a series that comes in pieces.
 
     Parameters
     ----------
-    p, horizon, level, warmup, resume
+    p, horizon, level, warmup, resume, max_gap, not_missing
         As for `backtest`.
     chunks : iterable
         The pieces in order, each a y or a tuple (y, X).
@@ -80,7 +89,8 @@ def backtest_chunks(
         The next rows, with the scores of all rows so far. A row waits for the horizon - 1 rows
         after it, so there is one more result than there are chunks. All share one `forecaster`.
         With an index of times, each new row comes once, in order of time, and the first rows
-        wait until the spacing is clear.
+        wait until the spacing is clear. A late or revised row, or a jump, is refused in place of
+        the last result.
 
     Examples
     --------
@@ -90,11 +100,10 @@ def backtest_chunks(
     >>> [len(each.mean) for each in mf.backtest_chunks(mf.Forecaster(), chunks, horizon=5)]
     [96, 100, 100, 4]
     """
-    replay = Replay(p, horizon, level, warmup, resume)
+    replay = Replay(p, horizon, level, warmup, resume, Allowances.checked(max_gap, not_missing))
 
     def results() -> Iterator[Backtest]:
-        for chunk in chunks:
-            yield replay.piece(*chunk if isinstance(chunk, tuple) else (chunk, None))
-        yield replay.rest()
+        yield from replay.pieces(chunks)
+        warn_of(replay.review.caution, stacklevel=2)
 
     return results()

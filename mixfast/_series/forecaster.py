@@ -11,13 +11,13 @@ from mixfast._core.lock import Lock
 from mixfast._learner.stored import StoredModel, option
 from mixfast._lib.checks import Floats
 from mixfast._lib.columns import Names
-from mixfast._series.cautions import cautions_about, warn_of
-from mixfast._series.labels import Labels, labelled
+from mixfast._series.labels import Labels, in_order_of, is_pandas, labelled
 from mixfast._series.model import Model
 from mixfast._series.options import Options
 from mixfast._series.placing import Placement, coming_rows
 from mixfast._series.progress import Progress, planned
 from mixfast._series.results import Prediction
+from mixfast._series.review import Allowances, Review, warn_of
 from mixfast._series.rows import (
     Rows,
     checked_features,
@@ -119,18 +119,32 @@ class Forecaster(StoredModel):
         """The columns of the first X, if it was a data frame. Later frames are read by name."""
         return self._columns
 
-    def update(self, y: ArrayLike, X: ArrayLike | None = None) -> Any:
+    def update(
+        self,
+        y: ArrayLike,
+        X: ArrayLike | None = None,
+        *,
+        max_gap: int | None = None,
+        not_missing: ArrayLike | None = None,
+    ) -> Any:
         """Learn the next n rows. How the rows are split among calls changes nothing.
 
         Parameters
         ----------
         y : float or array_like of shape (n,)
-            NaN is a gap: time passes, nothing is learnt, and the forecasts go on.
+            NaN is a gap: time passes, nothing is learnt, and the forecasts go on. So is a
+            sentinel, such as -999, that lies far from the values before it.
             If y has a pandas index of times, the rows are put in order, absent times are gaps, and
-            rows up to `last_time` are skipped with a warning.
+            rows that have been learnt before are skipped.
         X : array_like of shape (n,) or (n, d), optional
             Other columns. Row i must be known before y[i] is, so shift a column that is not.
-            NaN marks an unknown value. Give X in every call or in none.
+            NaN marks an unknown value. Give X in every call or in none. If X and y are both pandas
+            objects, their rows are matched by label.
+        max_gap : int, optional
+            Allow up to this many steps from one time to the next. Otherwise a jump of about a
+            year or more to the last few rows is taken for a mistyped time.
+        not_missing : sequence of float, optional
+            Numbers that look like sentinels, but are real values.
 
         Returns
         -------
@@ -141,14 +155,16 @@ class Forecaster(StoredModel):
         Raises
         ------
         ValueError
-            If a time is repeated with different values, or the times are not evenly spaced.
+            If a time is repeated with different values, the times jump or are not evenly spaced,
+            or a row up to `last_time` is late or revised. Nothing is then learnt.
         """
+        allowances = Allowances.checked(max_gap, not_missing)
         with self._lock:
             rows = self._checked(y, X)
             if rows.size == 0:
                 return labelled(np.empty(0), rows.index, rows.name)
-            progress, placement = planned(self._options, self._progress, rows, 1)
-            warn_of(list(cautions_about(rows, placement)), stacklevel=2)
+            progress, placement, caution = self._planned(rows, allowances)
+            warn_of(caution, stacklevel=2)
             return labelled(self._learn(rows, progress, placement), rows.index, rows.name)
 
     def predict(
@@ -182,6 +198,9 @@ class Forecaster(StoredModel):
             model, timeline = self._progress.model, self._progress.timeline
             if timeline is not None and model.dim:
                 X = coming_rows(X, timeline, horizon)
+            elif self._labels is not None and is_pandas(X):
+                ordered = in_order_of(self._labels.following(horizon), X)
+                X = X if ordered is None else ordered
             features = checked_features(X, horizon, "step", model.dim, self._columns)
             forecasts, labels = model.predict(features, level), timeline or self._labels
         index, name = (labels.following(horizon), labels.name) if labels else (None, None)
@@ -198,12 +217,20 @@ class Forecaster(StoredModel):
         self._labels = None if state["labels"] is None else Labels.from_state(state["labels"])
 
     def _contents(self) -> dict[str, Any]:
-        times = self._progress.times_state() if self._progress else {}
+        progress = self._progress.get_state() if self._progress else {}
         labels = self._labels and dataclasses.asdict(self._labels)
-        return super()._contents() | times | {"labels": labels}
+        return super()._contents() | progress | {"labels": labels}
 
     def _checked(self, y: Any, X: Any) -> Rows:
         return checked_rows(y, X, None if self._model is None else self._model.dim, self._columns)
+
+    def _planned(self, rows: Rows, allowed: Allowances) -> tuple[Progress, Placement, str | None]:
+        """Also returns what to warn of. Nothing is changed."""
+        review = Review(self._progress, allowed)
+        progress, placement = planned(self._options, self._progress, rows, 1, allowed.max_gap)
+        placement = review.passed(rows, placement)
+        review.finish()
+        return progress, placement, review.caution
 
     def _begin(self, rows: Rows, progress: Progress) -> None:
         self._progress, self._model, self._columns = progress, progress.model, rows.columns

@@ -1,6 +1,7 @@
 """The public ForecasterSet: a forecaster for each of many series, in one file."""
 
 import contextlib
+import dataclasses
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -15,17 +16,14 @@ from mixfast._lib.packing import packed, unpacked
 from mixfast._lib.threads import Pool, check_threads
 from mixfast._pickle import PickledByPublicName
 from mixfast._series import panel
-from mixfast._series.cautions import cautions_about, warn_of
 from mixfast._series.forecaster import Forecaster
-from mixfast._series.labels import is_pandas, labelled
+from mixfast._series.jumps import time_reached
+from mixfast._series.labels import aligned, is_pandas, labelled, with_levels
 from mixfast._series.options import Options
-from mixfast._series.progress import planned
+from mixfast._series.progress import model_bytes
 from mixfast._series.results import Prediction
+from mixfast._series.review import Allowances, warn_of
 from mixfast._series.rows import checked_horizon, checked_level
-
-# What a forecaster with the default lags takes, at the least.
-BYTES_PER_SERIES = 300_000
-_MOST_CAUTIONS = 5
 
 
 class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
@@ -69,7 +67,15 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
         self._members: dict[Any, Forecaster] = {}
         self._level_names: list[str | None] = []
 
-    def update(self, y: Any, X: Any = None, *, n_threads: int | None = None) -> Any:
+    def update(
+        self,
+        y: Any,
+        X: Any = None,
+        *,
+        n_threads: int | None = None,
+        max_gap: int | None = None,
+        not_missing: Any = None,
+    ) -> Any:
         """Learn the next rows of some series. If any series is refused, none is changed.
 
         Parameters
@@ -78,9 +84,11 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
             A DataFrame has a column for each series. A Series has an index whose levels give each
             row's series and time, in any order of rows.
         X : pandas DataFrame, optional
-            Other columns, on the same index as y. With a column for each series, all share them.
+            Other columns, with the same labels as y. With a column for each series, all share them.
         n_threads : int, optional
             The default is one for each core.
+        max_gap, not_missing
+            As for `Forecaster.update`. A gap is no jump if other series have gone on through it.
 
         Returns
         -------
@@ -90,8 +98,11 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
         import pandas as pd
 
         n_threads, is_wide = check_threads(n_threads), panel.is_wide(y)
-        if X is not None and not (is_pandas(X) and X.index.equals(y.index)):
+        allowances = Allowances.checked(max_gap, not_missing)
+        if X is not None and not is_pandas(X):
             raise ValueError("X must be a pandas object with the same index as y")
+        axes, y = y.axes, with_levels(y, self._level_names, axis=int(is_wide))
+        X = None if X is None else aligned(X, y)
         parts: list[Any]
         if is_wide:
             parts = [(name, np.s_[:, k], y.iloc[:, k], X) for k, name in enumerate(y.columns)]
@@ -103,27 +114,47 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
             ]
         forecasts = np.empty(y.shape)
         with self._lock:
-            self._learn(parts if len(y) else [], forecasts, n_threads)
+            self._learn(parts if len(y) else [], forecasts, n_threads, allowances)
             levels = y.columns.names if is_wide else panel.level_names(y.index)
             self._level_names = [each if isinstance(each, str) else None for each in levels]
         if is_wide:
-            return pd.DataFrame(forecasts, y.index, y.columns)
-        return labelled(forecasts, y.index, y.name)
+            return pd.DataFrame(forecasts, *axes)
+        return labelled(forecasts, axes[0], y.name)
 
-    def _learn(self, parts: list[Any], forecasts: np.ndarray, n_threads: int | None) -> None:
-        request = f"Learning {len(parts):,} series"
-        require_memory(BYTES_PER_SERIES * len(parts), request, "Pass fewer series")
-        plans, cautions = [], []
+    def _planned(self, parts: list[Any], allowances: Allowances) -> list[Any]:
+        checked = []
         for name, at, y, X in parts:
             p = self._members.get(_checked_name(name)) or Forecaster(self.lags, self.season)
             with _naming(name):
-                rows = p._checked(y, X)
-                progress, placement = planned(p._options, p._progress, rows, 1)
-            cautions += [f"series {name!r}: {each}" for each in cautions_about(rows, placement)]
-            plans.append((_checked_name(name), at, p, (rows, progress, placement)))
-        if (n_more := len(cautions) - _MOST_CAUTIONS) > 0:
-            cautions[_MOST_CAUTIONS:] = [f"there are {n_more:,} more warnings about other series"]
-        warn_of(cautions, stacklevel=3)
+                checked.append((_checked_name(name), at, p, p._checked(y, X)))
+        models = [p._progress for p in self._members.values() if p._progress]
+        reached = time_reached(
+            (each.timeline.end for each in models if each.timeline and each.timeline.last),
+            (int(rows.steps.times.instants.max()) for *_, rows in checked),
+        )
+        allowances = dataclasses.replace(allowances, reached=reached)
+        n_new = sum(p._model is None for _, _, p, _ in checked)
+        request = f"Holding {len(models) + n_new:,} series"
+        held = sum(model_bytes(each.model.options, each.model.dim) for each in models if n_new)
+        plans, cautions = [], []
+        for name, at, p, rows in checked:
+            with _naming(name):
+                progress, placement, caution = p._planned(rows, allowances)
+            if p._model is None:
+                # The seasons are known only now. The series to come are taken to be like this one.
+                size = model_bytes(progress.model.options, progress.model.dim)
+                require_memory(held + n_new * size, request, "Use fewer series or lags")
+                held, n_new = held + size, n_new - 1
+            cautions += [f"series {name!r}: {caution}"] if caution else []
+            plans.append((name, at, p, (rows, progress, placement)))
+        others = f" (and so for {len(cautions) - 1:,} more series)" if cautions[1:] else ""
+        warn_of(cautions[0] + others if cautions else None, stacklevel=4)
+        return plans
+
+    def _learn(
+        self, parts: list[Any], forecasts: np.ndarray, n_threads: int | None, allowances: Allowances
+    ) -> None:
+        plans = self._planned(parts, allowances)
         self._members |= {name: p for name, _, p, _ in plans}
 
         def learn(plan: Any) -> None:
@@ -154,6 +185,7 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
 
         horizon, level = checked_horizon(horizon), checked_level(level)
         is_long = is_pandas(X) and X.index.nlevels > 1
+        X = with_levels(X, self._level_names) if is_long else X
         own = {name: rows for name, _, rows in panel.groups(X)} if is_long else {}
         aheads = {}
         with self._lock:

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixfast._lib.checks import Floats
+from mixfast._lib.limits import require_memory
+from mixfast._series.jumps import gap_fault
 from mixfast._series.rows import Rows, times_of
 from mixfast._series.timeline import Steps, Timeline
 from mixfast._times.axis import Axis
 from mixfast._times.inference import LEAST_ADJACENT, likeliest_spacing
 from mixfast._times.stated import stated_spacing
-from mixfast._times.ticks import HOUR, Ticks, TimeFault, Times, counted
+from mixfast._times.ticks import HOUR, Ticks, TimeFault, Times
 
 # A longer gap than this many steps, and this many more for each row, is taken for a mistyped time.
 _LONGEST_GAP, _GAP_PER_ROW = 1000, 10
@@ -22,30 +24,40 @@ class Placement(NamedTuple):
 
     `places` has the step of each row as given, or -1 if the row is not new. `again` has the earlier
     rows, if a new model must learn them first because their spacing has turned out otherwise.
+    `old` has the rows that are not new, in order, if there are any.
     """
 
     timeline: Timeline | None
     steps: Steps
     places: Ticks
     again: Steps | None = None
+    old: Steps | None = None
 
 
-def place(rows: Rows, timeline: Timeline | None, n_seen: int) -> Placement:
+def place(rows: Rows, timeline: Timeline | None, n_seen: int, max_gap: int) -> Placement:
     if rows.axis is None or rows.size == 0:
         return Placement(timeline, rows.steps, np.arange(rows.size))
     timeline, given = on_one_axis(rows, timeline, n_seen)
-    order = np.flatnonzero(timeline.is_later(given.times))
-    order = order[np.argsort(given.times.instants[order], kind="stable")]
-    places = np.full(rows.size, -1)
-    if len(order) == 0:
-        return Placement(timeline, given.at(order), places)
+    order = np.argsort(given.times.instants, kind="stable")
     is_first = _first_of_each_time(given.at(order), timeline.axis)
+    n_old = rows.size - int(timeline.is_later(given.times).sum())
+    old = given.at(order[:n_old][is_first[:n_old]]) if n_old else None
+    order, is_first, places = order[n_old:], is_first[n_old:], np.full(rows.size, -1)
+    if len(order) == 0:
+        return Placement(timeline, given.at(order), places, old=old)
     new, again = given.at(order[is_first]), None
     if timeline.opening is not None:
         timeline, again = _respaced(timeline, timeline.opening, new.times, rows)
-    steps, own_places = _spread(new, _checked_steps(timeline, new.times, n_seen))
+    counts = _checked_steps(timeline, new.times)
+    if counts.max() > max(max_gap, _LONGEST_GAP + _GAP_PER_ROW * (n_seen + new.size)):
+        k = int(np.argmax(counts))
+        pair = _pair(timeline, new.times, k)
+        raise gap_fault(int(new.times.instants[k]), pair, int(counts[k]), timeline.spacing)
+    request = f"Crossing {counts.sum():,} steps"
+    require_memory(32 * counts.sum() * (2 + new.features.shape[1]), request, "Pass fewer rows")
+    steps, own_places = _spread(new, counts)
     places[order] = own_places[is_first.cumsum() - 1]
-    return Placement(timeline, steps, places, again)
+    return Placement(timeline, steps, places, again, old)
 
 
 def on_one_axis(rows: Rows, timeline: Timeline | None, n_seen: int) -> tuple[Timeline, Steps]:
@@ -88,7 +100,7 @@ def coming_rows(X: Any, timeline: Timeline, horizon: int) -> Any:
 
 def _first_of_each_time(ordered: Steps, axis: Axis) -> np.ndarray:
     repeats = 1 + np.flatnonzero(np.diff(ordered.times.instants) == 0)
-    one, other = (np.column_stack(ordered.at(k)[:2]) for k in (repeats - 1, repeats))
+    one, other = (ordered.at(k).values() for k in (repeats - 1, repeats))
     for k in repeats[~_are_equal(one, other).all(axis=1)][:1]:
         instant = int(ordered.times.instants[k])
         raise TimeFault(
@@ -120,7 +132,7 @@ def _respaced(
     if spacing is None:
         return timeline, None
     start = dataclasses.replace(timeline, opening=opening.at([]), last=None, n_beyond=0)
-    steps = _checked_steps(start, times, 0)
+    steps = _checked_steps(start, times)
     if times.size > 1 and not timeline.is_stated and np.mean(steps[1:] == 1) < LEAST_ADJACENT:
         raise _irregular(timeline, times, int(np.argmax(steps > 1)))
     steps = steps[: opening.size]
@@ -129,22 +141,15 @@ def _respaced(
     has_same_steps = earlier and np.array_equal(earlier.steps(opening.times), steps[1:])
     if earlier and has_same_steps and earlier.seasons == spacing.seasons:
         return timeline, None
+    request = f"Crossing {steps.sum():,} steps of {spacing}"
+    require_memory(32 * steps.sum() * (2 + opening.features.shape[1]), request, "Check the times")
     return dataclasses.replace(timeline, n_beyond=0), _spread(opening, steps)[0]
 
 
-def _checked_steps(timeline: Timeline, times: Times, n_seen: int) -> Ticks:
+def _checked_steps(timeline: Timeline, times: Times) -> Ticks:
     steps = timeline.steps_to(times)
     if not steps.all():
         raise _irregular(timeline, times, int(np.argmin(steps)))
-    if steps.max() > _LONGEST_GAP + _GAP_PER_ROW * (n_seen + times.size):
-        k = int(np.argmax(steps))
-        raise TimeFault(
-            "far",
-            int(times.instants[k]),
-            f"{_pair(timeline, times, k)} by {counted(steps[k], 'step')} of {timeline.spacing}, "
-            "which is far more than all the rows",
-            "Correct the time if it is mistyped, or leave out the rows on one side of the gap",
-        )
     return steps
 
 

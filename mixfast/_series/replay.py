@@ -2,13 +2,13 @@
 
 import copy
 import dataclasses
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mixfast._lib.checks import Floats, count
-from mixfast._series.cautions import cautions_about, warn_of
 from mixfast._series.forecaster import Forecaster
 from mixfast._series.labels import labelled
 from mixfast._series.model import Model
@@ -16,6 +16,7 @@ from mixfast._series.options import Options
 from mixfast._series.placing import Placement, place
 from mixfast._series.progress import Progress, planned
 from mixfast._series.results import Backtest
+from mixfast._series.review import Allowances, Review
 from mixfast._series.rows import Rows, checked_horizon, checked_level, checked_rows
 from mixfast._series.tally import Tally
 from mixfast._series.timeline import Steps, Timeline
@@ -25,15 +26,28 @@ _NO_ROWS = Rows(Steps.gaps(0, 0), None, None, None, None)
 
 
 class Replay:
-    """A row is first `held`, then placed among the `waiting` steps, and then forecast from."""
+    """A row is first `held`, then placed among the `waiting` steps, and then forecast from.
 
-    def __init__(self, p: Any, horizon: Any, level: Any, warmup: Any, resume: bool) -> None:
+    If the last value `is_provisional`, a later call may give that row again with other values.
+    """
+
+    def __init__(
+        self,
+        p: Any,
+        horizon: Any,
+        level: Any,
+        warmup: Any,
+        resume: bool,
+        allowances: Allowances,
+        is_provisional: bool = False,
+    ) -> None:
         if not isinstance(p, Forecaster):
             raise TypeError(f"p must be a Forecaster, not {type(p).__name__}")
         self.horizon, self.level = checked_horizon(horizon), checked_level(level)
         self.warmup = None if warmup is None else count("warmup", warmup)
         self.forecaster = copy.deepcopy(p) if resume else Forecaster(p.lags, p._options.season)
-        self.held = _NO_ROWS
+        self.review = Review(self.forecaster._progress, allowances)
+        self.held, self.is_provisional = _NO_ROWS, is_provisional
         # The steps, the rows that were given for them, and the step of each such row.
         self.waiting, self.given, self.places = _NO_ROWS.steps, _NO_ROWS, np.empty(0, np.int64)
         # The timeline after the waiting steps.
@@ -44,12 +58,20 @@ class Replay:
         """The result has the rows as they were given, with NaN for those that are not new."""
         rows = self.forecaster._checked(y, X)
         places = self._place(rows, is_last=True)
+        self.review.finish()
         forecasts = self._forecast(self.waiting.size)
         if places is not None and not np.array_equal(places, np.arange(len(forecasts))):
             forecasts = _padded(forecasts, 1)[places]
         return self._result(rows, forecasts)
 
-    def piece(self, y: Any, X: Any) -> Backtest:
+    def pieces(self, chunks: Iterable[Any]) -> Iterator[Backtest]:
+        for chunk in chunks:
+            yield self._piece(*chunk if isinstance(chunk, tuple) else (chunk, None))
+        self._place(self.held, is_last=True)
+        self.review.finish()
+        yield self._next_result(self.waiting.size)
+
+    def _piece(self, y: Any, X: Any) -> Backtest:
         if self.held.size:
             rows = checked_rows(y, X, self.held.steps.features.shape[1], self.held.columns)
         else:
@@ -64,24 +86,20 @@ class Replay:
         self.held = rows.at(~is_ready) if is_placed else rows
         return self._next_result(max(self.waiting.size - self.horizon + 1, 0))
 
-    def rest(self) -> Backtest:
-        self._place(self.held, is_last=True)
-        return self._next_result(self.waiting.size)
-
     def _place(self, rows: Rows, is_last: bool) -> Ticks | None:
         """Returns each row's place, or None if more rows are needed to tell the spacing."""
-        p = self.forecaster
+        p, max_gap = self.forecaster, self.review.allowances.max_gap
         if rows.size == 0:
             self.given = self.given.then(rows)
             return np.empty(0, np.int64)
         if self.tally is None:
-            progress, placement = planned(p._options, p._progress, rows, self.horizon)
+            progress, placement = planned(p._options, p._progress, rows, self.horizon, max_gap)
             if not (is_last or self._is_clear(progress, placement)):
                 return None
         else:
             assert p._progress is not None
             progress, placement = p._progress, self._placed_later(rows, p._progress)
-        warn_of(list(cautions_about(rows, placement)), stacklevel=4)
+        placement = self.review.passed(rows, placement)
         if placement.steps.size:
             self._queue(rows, progress, placement)
         return placement.places
@@ -94,7 +112,8 @@ class Replay:
         return (after is None or after.opening is None) and options == progress.model.options
 
     def _placed_later(self, rows: Rows, progress: Progress) -> Placement:
-        placement = place(rows, self.ahead, progress.model.n_rows + self.waiting.size)
+        n_seen = progress.model.n_rows + self.waiting.size
+        placement = place(rows, self.ahead, n_seen, self.review.allowances.max_gap)
         if self.ahead and (placement.places < 0).any():
             raise ValueError(
                 f"the chunks must come in order of time, but {rows.index[placement.places < 0][0]} "
@@ -150,7 +169,7 @@ class Replay:
                 tally.add(scored, own[done], baselines)
 
         with p._lock:
-            p._progress.learn(self.waiting.at(slice(n)), learn_slice)
+            p._progress.learn(self.waiting.at(slice(n)), learn_slice, self.is_provisional)
             p._label(self.given, n)
         self.waiting = self.waiting.at(np.arange(n, self.waiting.size))
         return forecasts

@@ -7,7 +7,7 @@ import numpy as np
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.columns import Names, column_names, in_known_order, row_names
-from mixfast._series.labels import index_of, is_pandas
+from mixfast._series.labels import aligned, index_of, is_pandas
 from mixfast._series.options import MOST_FEATURES, MOST_STEPS
 from mixfast._series.timeline import Steps
 from mixfast._times.axis import Axis, times_in
@@ -55,10 +55,10 @@ def checked_rows(y: Any, X: Any, n_features: int | None, columns: Names) -> Rows
         )
     values = values.reshape(-1)
     _require_moderate_or_missing("y", values)
+    is_one_row = len(values) == 1 and X is not None and np.ndim(X) == 1 and len(X) > 1
+    if is_pandas(y) and is_pandas(X) and not is_one_row and len(X) == len(y):
+        X = aligned(X, y)
     features = checked_features(X, len(values), "value of y", n_features, columns)
-    is_one_row = len(values) == 1 < features.shape[1] and np.ndim(X) == 1
-    if is_pandas(y) and is_pandas(X) and not is_one_row and not index_of(X).equals(index_of(y)):
-        raise ValueError("X and y have different indexes; align them, as with X.reindex(y.index)")
     names = columns or (row_names(X) if is_one_row else column_names(X)) or None
     name = y.name if is_pandas(y) and y.ndim == 1 else None
     if found := times_of(y):

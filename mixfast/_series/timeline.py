@@ -35,6 +35,10 @@ class Steps(NamedTuple):
     def size(self) -> int:
         return len(self.y)
 
+    def values(self) -> Floats:
+        """A copy of y and the features, side by side."""
+        return np.concatenate([self.y[:, None], self.features], axis=1)
+
     def at(self, places: Any) -> "Steps":
         return Steps(self.y[places], self.features[places], self.times.at(places))
 
@@ -89,12 +93,7 @@ class Timeline:
         """Whether each time comes after all the rows so far."""
         if self.last is None:
             return np.ones(times.size, bool)
-        if self.n_beyond == 0 or self.spacing is None:
-            return times.instants > self.last.instants[0]
-        end, following = self._ticks(np.arange(2))
-        return (times.clocks if self.spacing.follows_clock else times.instants) > (
-            end + (following - end) // 2
-        )
+        return times.instants > self.end
 
     def steps_to(self, times: Times) -> Ticks:
         """The steps to each of some later times from the one before. 0 where it does not fit."""
@@ -109,6 +108,16 @@ class Timeline:
     def following(self, horizon: int) -> Any:
         """A pandas index of the next times."""
         return self._index(np.arange(1, horizon + 1))
+
+    @property
+    def end(self) -> int:
+        """The instant at which the rows so far end."""
+        assert self.last is not None
+        if self.n_beyond == 0 or self.spacing is None:
+            return int(self.last.instants[0])
+        end, following = self._ticks(np.arange(2))
+        offset = self.last.clocks[0] - self.last.instants[0] if self.spacing.follows_clock else 0
+        return int(end + (following - end) // 2 - offset)
 
     @property
     def last_time(self) -> Any:

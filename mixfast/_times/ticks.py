@@ -44,7 +44,11 @@ class TimeFault(ValueError):
     """Times that are not the steps of one series. The command line words its own advice."""
 
     def __init__(
-        self, kind: Literal["repeated", "irregular", "far"], instant: int, cause: str, advice: str
+        self,
+        kind: Literal["repeated", "irregular", "far", "old"],
+        instant: int,
+        cause: str,
+        advice: str,
     ) -> None:
         super().__init__(f"{cause}. {advice}")
         self.kind, self.instant, self.cause, self.advice = kind, instant, cause, advice

@@ -11,6 +11,7 @@ from mixfast._cli.forecasting import fan, files, notes, verdict
 from mixfast._cli.forecasting.gather import Gathered, record_type
 from mixfast._cli.forecasting.job import Job
 from mixfast._cli.forecasting.models import Models
+from mixfast._cli.forecasting.overlap import overlap_rule
 from mixfast._cli.forecasting.periods import period_rule
 from mixfast._cli.forecasting.replay import PAST
 from mixfast._cli.forecasting.spool import Spool
@@ -46,6 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--zone", type=zone_name, metavar="NAME", help="the times' zone, such as Europe/Vienna")
     meaning = "learn the mean of each period, such as 15min, 1h, day, workday or month"
     add("--every", type=period_rule, metavar="PERIOD", help=meaning)
+    meaning = "allow up to N steps from one time to the next, and take no such gap for a mistake"
+    add("--max-gap", type=options.whole, default=0, metavar="N", help=meaning)
     add_file_flags(parser)
     add = output.add_output_flags(parser, "mixfast-forecast.png")
     add("--output", type=Path, metavar="FILE", help="write the future as CSV")
@@ -53,9 +56,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scores", type=Path, metavar="FILE", help="write the errors by series and step")
     add("--save", type=Path, metavar="MODEL", help="save the model")
     output.add_resume_flag(add)
+    meaning = "on resuming, pass over all rows up to the model's last time, even late or revised"
+    add("--skip-old", action="store_true", help=meaning)
+    meaning = "on resuming without times, how many of each series' first rows have been learnt"
+    add("--overlap", type=overlap_rule, metavar="N|all", help=meaning)
     output.add_progress_flag(add)
 
 
+@output.locking_model
 def run(arguments: argparse.Namespace) -> None:
     tables = arguments.output, arguments.predictions, arguments.scores
     output.check_outputs(arguments, arguments.save, *tables, inputs=[arguments.data])
@@ -66,9 +74,12 @@ def run(arguments: argparse.Namespace) -> None:
     require_extra("pandas", "cli", "mixfast forecast")
     models = Models.new(arguments) if resumed is None else Models.resumed(arguments, resumed)
     settings, shown = models.settings, output.wants_progress(arguments)
-    stated = TextFormat.from_flags(arguments, settings.missing, settings.decimal)
+    stated = TextFormat.from_flags(
+        arguments, settings.missing, settings.decimal, settings.not_missing
+    )
     table = Table(arguments.data, settings.names, stated)
     settings.missing, settings.decimal = list(stated.missing), table.decimal
+    settings.not_missing = list(stated.not_missing)
     with (
         Pool(check_threads(arguments.threads)) as pool,
         Spool(record_type(len(settings.names))) as records,
@@ -95,6 +106,6 @@ def _deliver(arguments: argparse.Namespace, job: Job, models: Models) -> None:
             (arguments.predictions, lambda path: files.write_past(path, job)),
             (arguments.output, lambda path: files.write_future(path, job)),
             (arguments.scores, lambda path: files.write_scores(path, job)),
-            (arguments.save, models.save),
         ],
+        save=models.save,
     )

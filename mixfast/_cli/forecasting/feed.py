@@ -13,8 +13,8 @@ from mixfast._cli.dates.zones import index_at, instants_at, instants_in, zone_wi
 from mixfast._cli.forecasting.gather import Gathered
 from mixfast._cli.forecasting.periods import Periods, stored_remainder
 from mixfast._lib.limits import require_memory
-from mixfast._times.axis import Axis
-from mixfast._times.ticks import HOUR, SECOND, UNKNOWN, Ticks
+from mixfast._times.axis import Axis, times_in
+from mixfast._times.ticks import HOUR, SECOND, UNKNOWN, Ticks, Times
 
 # This many of the latest changes of offset tell which zone a series is in.
 _OFFSETS_KEPT = 16
@@ -50,7 +50,10 @@ class DatedFeed(Feed):
             self._sorted = self._in_order()
             self._survey([self._sorted])
         if gathered.by and 0 < gathered.spool.count(key) <= size:
-            self._sorted = gathered.grid.filled(np.concatenate([*self.given()]), start.spacing)
+            filled = gathered.grid.filled(np.concatenate([*self.given()]), start.spacing)
+            # An added row must not seem to take back a value that has been learnt.
+            end = last.instants[0] if (last := last_time(start)) else UNKNOWN
+            self._sorted = filled[(filled["row"] > 0) | (filled["time"] > end)]
         stated, zone = gathered.settings.zone, getattr(start.last_time, "tz", None)
         self._zone = (
             ZoneInfo(stated) if stated else self._offsets and zone_with(self._offsets, zone)
@@ -120,6 +123,15 @@ class DatedFeed(Feed):
                         "skip. If the file's clock ignores summer time, leave out --zone"
                     )
             yield block
+
+
+def last_time(p: Forecaster) -> Times | None:
+    if (time := p.last_time) is None:
+        return None
+    import pandas as pd
+
+    found = times_in(pd.Index([time], name="time"))
+    return found and found[1]
 
 
 class RowFinder:

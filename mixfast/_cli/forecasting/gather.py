@@ -41,6 +41,8 @@ class Gathered:
         self.by = [table.place(name) for name in settings.by or []]
         self.keys: dict[Name, int] = {} if self.by else {(): 0}
         self.n_rows = 0
+        # The last time of each series, by its key.
+        self.latest: dict[int, int] = {}
         self.reading = self._chosen_times(arguments)
         self.times = self.reading.columns.places if self.reading else ()
         if set(self.times) & set(self.by):
@@ -57,7 +59,8 @@ class Gathered:
             self.grid.add(batch)
             ordered = batch[np.argsort(batch["series"], kind="stable")] if self.by else batch
             for own in np.split(ordered, 1 + np.flatnonzero(np.diff(ordered["series"]))):
-                self.spool.add(int(own["series"][0]), own)
+                self.spool.add(key := int(own["series"][0]), own)
+                self.latest[key] = max(self.latest.get(key, UNKNOWN), int(own["time"].max()))
         self.suspects.require_none(len(self.keys))
 
     def _chosen_times(self, arguments: argparse.Namespace) -> Reading | None:

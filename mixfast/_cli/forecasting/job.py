@@ -3,25 +3,28 @@
 import argparse
 import dataclasses
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from mixfast._cli.data.table import chunk_rows, warn
+from mixfast._cli.data.cells import numbers_among
+from mixfast._cli.data.table import chunk_rows
 from mixfast._cli.dates.style import Style
 from mixfast._cli.forecasting.fan import MOST_PANELS
 from mixfast._cli.forecasting.faults import explained
-from mixfast._cli.forecasting.feed import DatedFeed, Feed
+from mixfast._cli.forecasting.feed import DatedFeed, Feed, last_time
 from mixfast._cli.forecasting.gather import Gathered
 from mixfast._cli.forecasting.models import Models, Name, label
 from mixfast._cli.forecasting.replay import Outcome, Replay
 from mixfast._cli.forecasting.spool import Spool
 from mixfast._lib.limits import require_memory
 from mixfast._lib.threads import Pool
-from mixfast._series.cautions import DataWarning
-from mixfast._series.forecaster_set import BYTES_PER_SERIES
+from mixfast._series.jumps import time_reached
+from mixfast._series.options import Options
+from mixfast._series.progress import model_bytes
+from mixfast._series.ranges import SentinelFault
+from mixfast._series.review import Allowances
 from mixfast._times.ticks import TimeFault, counted
 
 
@@ -34,13 +37,25 @@ class Job:
         self._arguments, self._models, self.gathered, self.past = arguments, models, gathered, past
         self.names = sorted({*gathered.keys, *models.members}, key=_natural)
         self.outcomes: list[Outcome] = []
-        self.is_resumed = arguments.resume is not None
+        self.is_resumed, self.skips_old = arguments.resume is not None, arguments.skip_old
         self._check_times()
         if not self.names:
             raise ValueError(f"{gathered.table.file} has no rows")
-        if arguments.save is not None:
+        self._require_memory(models.options)
+        ends = map(last_time, models.members.values() if gathered.by else ())
+        self._allowances = Allowances(
+            arguments.max_gap,
+            tuple(numbers_among(models.settings.not_missing)),
+            arguments.skip_old,
+            time_reached((int(end.instants[0]) for end in ends if end), gathered.latest.values()),
+        )
+
+    def _require_memory(self, options: Options) -> None:
+        """All series are held until they are saved, and then copied."""
+        if self._arguments.save is not None:
+            size = 2 * len(self.names) * model_bytes(options, len(self._models.settings.features))
             request = f"Saving {len(self.names):,} series"
-            require_memory(2 * BYTES_PER_SERIES * len(self.names), request, "Split the file")
+            require_memory(size, request, "Split the file, or use fewer lags")
 
     def run(self, pool: Pool, advance: Callable[[int], None]) -> None:
         found: dict[int, Outcome] = {}
@@ -56,9 +71,7 @@ class Job:
             if place >= MOST_PANELS:
                 found[place].latest = found[place].latest[:0].copy()
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)
-            pool.each(learn, range(len(self.names)))
+        pool.each(learn, range(len(self.names)))
         self.outcomes = [found[place] for place in range(len(self.names))]
         if not any(each.ahead for each in self.outcomes):
             most = max(each.n_values for each in self.outcomes)
@@ -84,11 +97,14 @@ class Job:
     def _check_times(self) -> None:
         gathered, members = self.gathered, self._models.members
         are_dated = {p.last_time is not None for p in members.values() if p.n_seen}
-        if gathered.reading and False in are_dated:
-            warn(
-                "the model has learnt rows without times, so all rows of "
-                f"{gathered.table.file} are taken as new"
+        if gathered.reading and False in are_dated and self._arguments.overlap != 0:
+            raise ValueError(
+                "the model has learnt rows without times, so the times in "
+                f"{gathered.table.file} cannot tell which rows are new. Pass --time none to tell "
+                "by their values, or --overlap 0 if all are new"
             )
+        if gathered.reading and self._arguments.overlap:
+            raise ValueError("--overlap is for rows without times; leave it out")
         if True in are_dated and not gathered.reading and self._arguments.time is None:
             raise ValueError(
                 f"the model has times, but none were found in {gathered.table.file}. Name them "
@@ -106,14 +122,22 @@ class Job:
         prefix = f"series {label(name)!r}: " if name else ""
         feed = DatedFeed(*own, start) if gathered.reading else Feed(*own)
         try:
-            replay = Replay(feed, start, n_features, record)
+            replay = Replay(feed, start, n_features, record, self._allowances, arguments.overlap)
             outcome, p = replay.run(name, arguments.horizon, arguments.level)
+        except SentinelFault as fault:
+            column, text = self._models.settings.names[fault.column], fault.text
+            raise ValueError(
+                f"{prefix}column {column!r} is {text} more than once, far from its other values. "
+                f"If that marks a missing value, pass --missing {text} and if it is a real value, "
+                f"pass --not-missing {text}"
+            ) from None
         except TimeFault as fault:
             assert isinstance(feed, DatedFeed)
             raise ValueError(prefix + explained(fault, gathered, feed)) from None
         except ValueError as error:
             raise ValueError(f"{prefix}{error}") from None
         if arguments.save is not None:
+            self._require_memory(dataclasses.replace(self._models.options, season=p.season))
             self._models.members[name] = p
         return outcome
 

@@ -13,6 +13,7 @@ from mixfast._cli.data.model_file import load_kind
 from mixfast._cli.dates.flags import zone_name
 from mixfast._cli.forecasting.periods import period_rule
 from mixfast._lib.archive import require
+from mixfast._series.options import Options
 
 KEY = "mixfast forecast"
 # The cells that name a series. The only series of a file has none.
@@ -32,6 +33,7 @@ class Settings:
     decimal: str | None = None
     zone: str | None = None
     every: str | None = None
+    not_missing: list[str] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
         names = _folded([*self.names, *(self.by or [])])
@@ -94,6 +96,10 @@ class Models:
     def start_of(self, name: Name) -> Forecaster:
         return self.members.get(name) or Forecaster(self._start.lags, self._start.season)
 
+    @property
+    def options(self) -> Options:
+        return Options(self._start.lags, self._start.season)
+
     def save(self, path: Path) -> None:
         saved: Any = self.members.get((), self._start)
         for name, p in sorted(self.members.items()):
@@ -122,6 +128,7 @@ def _stored(start: Forecaster | ForecasterSet, path: Path) -> Settings | None:
         known = [field.name for field in dataclasses.fields(Settings)]
         settings = Settings(**{k: v for k, v in start.metadata[KEY].items() if k in known})
         _folded([*(settings.time or []), *settings.missing, settings.spelling or ""])
+        _folded(settings.not_missing)
         require(settings.decimal in (None, ".", ","), "a decimal mark")
         settings.zone = settings.zone and zone_name(settings.zone)
         settings.every = settings.every and period_rule(settings.every)

@@ -11,7 +11,7 @@ from mixfast._cli.dates.spellings import EXCEL_DAYS, ORDERS, WEEKS
 from mixfast._cli.forecasting.job import Job
 from mixfast._cli.forecasting.models import label
 from mixfast._cli.forecasting.replay import Outcome
-from mixfast._series.cautions import is_mostly_absent
+from mixfast._series.review import is_mostly_absent
 from mixfast._times.ticks import Times, counted
 
 
@@ -29,13 +29,9 @@ def warn_about(job: Job) -> None:
         warn(f"there is no forecast{_of(short)}, since a forecast needs at least 2 values")
     if sparse := [o for o in job.outcomes if is_mostly_absent(o.counts["new"], o.counts["absent"])]:
         warn(
-            f"most times{_of(sparse)} are absent at a step of {sparse[0].spacing}, and are taken "
-            "as gaps. If absent means 0, add those rows. For a longer step, pass --every"
-        )
-    if doubtful := [each for each in job.outcomes if each.may_repeat]:
-        warn(
-            f"some rows{_of(doubtful)} are like the last that the model learnt. Without times it "
-            "is not clear that they are the same, so they are learnt again. Add a column of times"
+            f"most times{_of(sparse)} are absent at a step of {sparse[0].spacing}, so the "
+            "forecasts are imprecise. If absent means 0, add those rows. For a longer step, pass "
+            "--every"
         )
 
 
@@ -70,6 +66,11 @@ def _about_rows(job: Job) -> Iterator[str]:
             yield f"the rows{_of(found)} were {disorder}, and have been sorted by time"
     if counts["repeats"]:
         yield f"passed over {counted(counts['repeats'], 'row')} with the time and values of another"
+    if counts["sentinels"]:
+        yield (
+            f"took {counted(counts['sentinels'], 'value')} for a marker such as 9999, and so as "
+            "missing. Name a real value with --not-missing"
+        )
     if counts["absent"]:
         yield f"took {counted(counts['absent'], 'absent time')} as missing"
         has_hours = any("from" in (each.spacing or "") for each in job.outcomes)
@@ -100,7 +101,10 @@ def _about_resuming(job: Job) -> Iterator[str]:
         times = Times.joined(*ends)
         until = f". It had reached {style.texts(times.at([times.instants.argmax()]))[0]}"
     if counts["old"]:
-        yield f"skipped {counted(counts['old'], 'row')} that the model had already learnt{until}"
+        which = "as --skip-old asks" if job.skips_old else "that the model had already passed"
+        yield f"skipped {counted(counts['old'], 'row')} {which}{until}"
+    if n := counts["uncompared"]:
+        yield f"the model has no record by which to check {n:,} of them for revisions"
     yield f"learnt {counted(counts['new'], 'new row')}" if counts["new"] else "there is nothing new"
     if kept := [each for each in job.outcomes if each.name not in job.gathered.keys]:
         yield f"the file has no rows{_of(kept)}; each is forecast from where it stood"

@@ -11,7 +11,10 @@ import numpy as np
 from mixfast import Forecaster
 from mixfast._cli.dates.zones import index_at
 from mixfast._lib.checks import Floats
-from mixfast._times.ticks import DAY, HOUR, MINUTE, SECOND, Ticks, TimeFault
+from mixfast._series.jumps import MOST_OF_A_YEAR, JumpCheck
+from mixfast._series.ledger import Comparison, Ledger
+from mixfast._series.review import Allowances
+from mixfast._times.ticks import DAY, HOUR, MINUTE, SECOND, UNKNOWN, Ticks, TimeFault
 
 # For each unit: its spellings, pandas' rule for it, and about its length.
 _UNITS = {
@@ -27,7 +30,9 @@ _UNITS = {
 }
 KEY = "mixfast forecast: last period"
 _MOST_IN_A_GAP = 10**6
-_FEWEST_SLACKS, _SLACKS_KEPT = 5, 100
+_SLACKS_KEPT = 100
+# Format version 2 did not count a period's rows.
+_ANY_NUMBER = 2**50
 
 
 def period_rule(text: str) -> str:
@@ -47,70 +52,137 @@ def period_rule(text: str) -> str:
 class Remainder:
     """What the next file needs to know of the last period that had a value.
 
-    `last` is that value's time. `sums` and `counts` are by column, if the period was unfinished.
-    `slack` is how long before its end a finished period may have its last value.
+    `last` is that value's time, and `sums` and `counts` are by column. `slacks` says how long
+    before their ends the latest periods had their last values. If this one's is as near its end,
+    it `is_learnt`, and is learnt again should more of its rows come.
     """
 
     last: int
-    slack: int
-    sums: list[float] | None = None
-    counts: list[float] | None = None
+    slacks: list[int]
+    is_learnt: bool
+    sums: list[float] | None
+    counts: list[float] | None
+    ledger: list[list[int]] | None = None
 
 
 class Periods:
-    """After a pass through `means`, the other attributes describe it."""
+    """After `review` and a pass through `means`, the other attributes describe the rows."""
 
     def __init__(self, every: str, zone: Any, earlier: Remainder | None) -> None:
         n, unit = every.split()
         self._rule, self._length = n + _UNITS[unit][1], int(n) * _UNITS[unit][2]
-        self._zone, self._earlier = zone, earlier
-        self.remainder, self.n_old = earlier, 0
+        self._every, self._zone, self._earlier = every, zone, earlier
+        self._ledger: Ledger | None = None
+        self._last = earlier.last if earlier else UNKNOWN
+        self.remainder, self.n_old, self.n_uncompared = earlier, 0, 0
+
+    def review(self, blocks: Iterable[np.ndarray], allowed: Allowances) -> None:
+        """Refuse rows that are late or revised, or that jump. The model sees only their means."""
+        earlier, comparison, has_new_values = self._earlier, None, False
+        if earlier and earlier.ledger:
+            self._ledger = Ledger.from_state(np.array(earlier.ledger, np.int64))
+        elif earlier:
+            self._ledger = Ledger.starting(earlier.last, _ANY_NUMBER)
+        if self._ledger and not allowed.skips_old:
+            comparison = Comparison(self._ledger, self._text)
+        last = earlier.last if earlier else None
+        jumps = JumpCheck(self._ledger, last, MOST_OF_A_YEAR, allowed.reached, allowed.max_gap)
+        for block in blocks:
+            old, new = np.split(block, [block["time"].searchsorted(self._last, "right")])
+            self.n_old += len(old)
+            if comparison:
+                comparison.add(old["time"], old["values"])
+            if len(new := new[~np.isnan(new["values"][:, 0])]):
+                times = new["time"]
+                if earlier and earlier.sums is None and not has_new_values:
+                    self._require_later_period(int(times[0]))
+                lengths = np.diff(times, prepend=times[0] if last is None else last)
+                jumps.add(times, lengths // self._length)
+                ledger = self._ledger or Ledger.starting(times[0] - 1, 0)
+                self._ledger = ledger.after(times, new["values"])
+                last, has_new_values = int(times[-1]), True
+        self.n_uncompared = comparison.finish(has_new_values) if comparison else 0
+        jumps.finish(self._text, self._every)
+
+    def _require_later_period(self, time: int) -> None:
+        """Format version 2 kept no sums of a period that it had learnt."""
+        import pandas as pd
+
+        pair = pd.Series(0, index_at(np.array([self._last, time]), self._zone))
+        if time - self._last < 2 * self._length and self._grouped(pair).ngroups == 1:
+            raise ValueError(
+                f"{self._text(time)} lies in a period that an earlier release has closed. Run the "
+                "whole history without --resume, or leave out the rows of that period"
+            )
+
+    def _text(self, instant: int) -> str:
+        return str(index_at(np.array([instant]), self._zone)[0]).removesuffix(" 00:00:00")
+
+    def store(self, p: Forecaster) -> None:
+        assert self.remainder is not None
+        ledger = self._ledger and self._ledger.entries.tolist()
+        p.metadata[KEY] = vars(self.remainder) | {"ledger": ledger}
 
     def means(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """A record for each period, at its start and with its last row. An empty one has row 0.
 
         An unfinished period has no target. It and the later ones are kept only for their features.
         """
-        held, slacks = None, np.empty(0, np.int64)
+        earlier = self._earlier
+        is_learnt = earlier is not None and earlier.is_learnt and earlier.sums is not None
+        for found in self._means(blocks):
+            if is_learnt and len(found):
+                yield found if found["row"][0] else found[1:]
+                is_learnt = False
+            else:
+                yield found
+
+    def _means(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """The first is that of the earlier rows' last period."""
+        held, slacks = None, np.array(self._earlier.slacks if self._earlier else [], np.int64)
         for block in self._new(blocks):
             records = block if held is None else np.concatenate([held, block])
             found, ends, _ = self._resampled(records)
             valued = np.flatnonzero(~np.isnan(found["values"][:, 0]))
             cut = valued[-1] if len(valued) else 0
             held = records[records["time"] >= found["time"][cut]]
-            slacks = np.append(slacks, _slacks(records, ends[valued[:-1]]))[-_SLACKS_KEPT:]
+            times, closed = self._times_of_values(records), ends[valued[:-1]]
+            slacks = np.append(slacks, closed - times[times.searchsorted(closed) - 1])
+            slacks = slacks[-_SLACKS_KEPT:]
             yield found[:cut]
         if held is not None:
             yield self._closing(held, slacks)
 
     def _new(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """The rows after the earlier ones. An empty row first reopens an unfinished period."""
-        earlier, n_old = self._earlier, 0
-        reopens = earlier is not None and earlier.sums is not None
+        """The rows after the earlier ones. An empty row first reopens their last period."""
+        reopens = self._earlier is not None and self._earlier.sums is not None
         for block in blocks:
-            new = block if earlier is None else block[block["time"] > earlier.last]
-            n_old += len(block) - len(new)
-            if earlier and reopens and len(new):
+            new = block[block["time"] > self._last]
+            if reopens and len(new):
                 new, reopens = np.append(np.zeros(1, new.dtype), new), False
-                new["time"][0], new["values"][0] = earlier.last, np.nan
+                new["time"][0], new["values"][0] = self._last, np.nan
             if len(new):
                 yield new
-        self.n_old = n_old
+
+    def _times_of_values(self, records: np.ndarray) -> Ticks:
+        return records["time"][~np.isnan(records["values"][:, 0]) | (records["time"] == self._last)]
 
     def _closing(self, held: np.ndarray, slacks: Ticks) -> np.ndarray:
         found, ends, _ = self._resampled(held)
         if not np.isnan(found["values"][0, 0]):
-            last = int(held["time"][~np.isnan(held["values"][:, 0])].max(initial=held["time"][0]))
-            slack = self._earlier.slack if self._earlier else 0
-            if len(slacks) >= (_FEWEST_SLACKS if slack else 1):
-                slack = int(np.quantile(slacks, 0.9, method="higher"))
-            self.remainder = Remainder(last, slack)
-            if ends[0] - last > slack:
-                sums, counts = self._resampled(held[held["time"] <= last])[2]
-                self.remainder = Remainder(last, slack, sums[0].tolist(), counts[0].tolist())
+            last = int(self._times_of_values(held)[-1])
+            slack = np.quantile(slacks, 0.9, method="higher") if len(slacks) else 0
+            is_learnt = bool(ends[0] - last <= slack)
+            sums, counts = (e[0].tolist() for e in self._resampled(held[held["time"] <= last])[2])
+            self.remainder = Remainder(last, slacks.tolist(), is_learnt, sums, counts)
+            if not is_learnt:
                 found["values"][0, 0] = np.nan
         has_features = held["values"].shape[1] > 1
         return found if has_features else found[:1][~np.isnan(found["values"][:1, 0])]
+
+    def _grouped(self, rows: Any) -> Any:
+        origin = "epoch" if self._length < DAY else "start_day"
+        return rows.resample(self._rule, closed="left", label="left", origin=origin)
 
     def _resampled(self, records: np.ndarray) -> tuple[np.ndarray, Ticks, tuple[Floats, Floats]]:
         """The periods' records, their ends, and their sums and counts."""
@@ -122,8 +194,7 @@ class Periods:
             advice = "Correct the time if it is mistyped, or give --every a longer period"
             raise TimeFault("far", int(records["time"][k + 1]), cause, advice)
         frame = pd.DataFrame(records["values"], index).assign(row=records["row"])
-        origin = "epoch" if self._length < DAY else "start_day"
-        periods = frame.resample(self._rule, closed="left", label="left", origin=origin)
+        periods = self._grouped(frame)
         rows = periods["row"].last().fillna(0)
         sums, counts = (np.array(each, float)[:, :-1] for each in (periods.sum(), periods.count()))
         if self._earlier and self._earlier.sums and records["time"][0] == self._earlier.last:
@@ -137,10 +208,10 @@ class Periods:
 
 
 def stored_remainder(p: Forecaster) -> Remainder | None:
-    return Remainder(**p.metadata[KEY]) if KEY in p.metadata else None
-
-
-def _slacks(records: np.ndarray, ends: Ticks) -> Ticks:
-    times = records["time"][~np.isnan(records["values"][:, 0])]
-    places = np.searchsorted(times, ends) - 1
-    return ends[places >= 0] - times[places[places >= 0]]
+    if (stored := p.metadata.get(KEY)) is None:
+        return None
+    if "slack" not in stored:
+        return Remainder(**stored)
+    # Format version 2 has one slack, and sums only for a period that it has not learnt.
+    sums, slacks = stored["sums"], [stored["slack"]] if stored["slack"] else []
+    return Remainder(stored["last"], slacks, sums is None, sums, stored["counts"])

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from mixfast import Backtest, BacktestScores, Forecaster, Prediction, backtest_chunks
+from mixfast import Backtest, BacktestScores, Forecaster, Prediction
 from mixfast._cli.dates.style import Style
-from mixfast._cli.forecasting import overlap
-from mixfast._cli.forecasting.feed import DatedFeed, Feed, RowFinder
+from mixfast._cli.forecasting.feed import DatedFeed, Feed, RowFinder, last_time
 from mixfast._cli.forecasting.models import Name
-from mixfast._cli.forecasting.periods import KEY as PERIOD_KEY
+from mixfast._cli.forecasting.overlap import Undated
 from mixfast._lib.checks import Floats
+from mixfast._series import replay
+from mixfast._series.review import Allowances
 from mixfast._times.axis import times_in
 from mixfast._times.ticks import UNKNOWN, Times
 
@@ -31,8 +32,8 @@ class Outcome:
     """`ahead` is None if there are too few values. `latest` has the last records of the past.
 
     `counts` has the rows that are "new", of which some are "empty" or "shocks", those that are
-    "old" or "repeats", the "absent" times, the "trailing" rows without a value, and whether the
-    last period is "unfinished".
+    "old" (and perhaps "uncompared") or "repeats", the "absent" times, the "trailing" rows without
+    a value, the "sentinels", and whether the last period is "unfinished".
     """
 
     name: Name
@@ -45,7 +46,6 @@ class Outcome:
     scores: BacktestScores
     latest: np.ndarray
     disorder: str = ""
-    may_repeat: bool = False
     # The first step ahead at which a feature is not known.
     unknown_step: int = 0
     ahead: Prediction | None = None
@@ -60,24 +60,33 @@ class Replay:
     """`record` is called with each piece of the past."""
 
     def __init__(
-        self, feed: Feed, start: Forecaster, n_features: int, record: Callable[[np.ndarray], None]
+        self,
+        feed: Feed,
+        start: Forecaster,
+        n_features: int,
+        record: Callable[[np.ndarray], None],
+        allowances: Allowances,
+        overlap: int | None,
     ) -> None:
         self._feed, self._start, self._n_features, self._record = feed, start, n_features, record
         self._counts: Counter[str] = Counter(repeats=feed.n_repeats)
-        self._latest, self._n_skipped, self._may_repeat = np.empty(0, PAST), 0, False
+        self._latest, self._n_skipped, self._allowances = np.empty(0, PAST), 0, allowances
         # With features, the last rows that lack a target are the future.
         self._held: list[np.ndarray] = []
         self._style = Style("day")
         self._finder = RowFinder(feed) if isinstance(feed, DatedFeed) else None
         self._rows = np.empty(0, np.int64)
-        if self._finder is None:
-            targets = map(feed.targets, feed.blocks())
-            found = overlap.overlap(overlap.latest_values(start), targets)
-            self._n_skipped, self._may_repeat = found
+        self._undated = Undated(start)
+        if not isinstance(feed, DatedFeed):
+            self._n_skipped = self._undated.n_learnt(feed.blocks, overlap, allowances.skips_old)
+        elif feed.periods:
+            feed.periods.review(feed.given(), allowances)
 
     def run(self, name: Name, horizon: int, level: float) -> tuple[Outcome, Forecaster]:
         start, counts = self._start, self._counts
-        for piece in backtest_chunks(start, self._chunks(), horizon, level, resume=True):
+        periods = self._feed.periods
+        past = replay.Replay(start, horizon, level, None, True, self._allowances, bool(periods))
+        for piece in past.pieces(self._chunks()):
             if len(piece.actual):
                 self._add(piece)
         p = piece.forecaster
@@ -86,11 +95,14 @@ class Replay:
         counts["shocks"] = max(p.n_shocks - start.n_shocks, 0)
         facts = repr(p), p.n_seen, p.n_values, p.spacing, p.season
         outcome = Outcome(name, *facts, counts, piece.scores, self._latest)
-        outcome.disorder, outcome.may_repeat = self._feed.disorder, self._may_repeat
-        if (periods := self._feed.periods) and periods.remainder:
-            p.metadata[PERIOD_KEY] = dataclasses.asdict(periods.remainder)
-            counts.update(old=periods.n_old, unfinished=periods.remainder.sums is not None)
-        outcome.resumed_at, outcome.last = _last_time(start), _last_time(p)
+        outcome.disorder, counts["sentinels"] = self._feed.disorder, past.review.n_sentinels
+        counts["uncompared"] = past.review.n_uncompared
+        self._undated.store(p)
+        if periods and periods.remainder:
+            periods.store(p)
+            counts.update(old=periods.n_old, uncompared=periods.n_uncompared)
+            counts["unfinished"] = not periods.remainder.is_learnt
+        outcome.resumed_at, outcome.last = last_time(start), last_time(p)
         if p.n_values >= 2:
             self._forecast(outcome, p, horizon, level)
         return outcome, p
@@ -111,6 +123,7 @@ class Replay:
         self._counts["given"] += int(np.count_nonzero(records["row"]))
         if self._finder is None:
             self._rows = np.append(self._rows, new["row"])
+            self._undated.add(new["values"])
         return self._feed.targets(new), new["values"][:, 1:]
 
     def _add(self, piece: Backtest) -> None:
@@ -121,7 +134,6 @@ class Replay:
         if self._finder is None:
             past["row"], self._rows = np.split(self._rows, [len(past)])
             past["instant"] = past["clock"] = UNKNOWN
-            overlap.remember(piece.forecaster, past["actual"])
         else:
             past["instant"], past["clock"] = self._times(piece.actual.index)
             past["row"] = self._finder.rows_at(past["instant"])
@@ -166,12 +178,3 @@ class Replay:
         rows = np.minimum(np.searchsorted(held["time"], wanted - leeway), len(held) - 1)
         steps = np.flatnonzero(np.abs(held["time"][rows] - wanted) <= leeway)
         return steps, rows[steps]
-
-
-def _last_time(p: Forecaster) -> Times | None:
-    if (time := p.last_time) is None:
-        return None
-    import pandas as pd
-
-    found = times_in(pd.Index([time], name="time"))
-    return found and found[1]

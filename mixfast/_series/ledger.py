@@ -1,0 +1,151 @@
+"""Checksums of the rows that a model has learnt, to tell a repeated row from a late or revised one.
+
+Memory is flat: each of the latest times has its own entry, and older ones share theirs in blocks.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mixfast._lib.archive import require, require_array
+from mixfast._lib.checks import Floats
+from mixfast._lib.sentinels import is_long
+from mixfast._times.ticks import LARGEST_TICK, Ticks, TimeFault
+
+_LATEST, _MOST_BLOCKS = 1024, 512
+# Values count as equal if they differ only in these last bits, which leaves nine digits.
+_IGNORED_BITS = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Ledger:
+    """An entry is a time, and the number and the sum of the checksums of all rows up to it.
+
+    Only rows with a value count. The first entry stands for rows whose checksums are not known.
+    """
+
+    entries: Ticks
+
+    @classmethod
+    def starting(cls, time: int, n_rows: int) -> "Ledger":
+        """For a model that has learnt `n_rows` up to `time`."""
+        return cls(np.array([[time], [n_rows], [0]], np.int64))
+
+    def after(self, times: Ticks, values: Floats) -> "Ledger":
+        """The rows are in order of time. `values` has the target, and then the features."""
+        has_value = _has_value(values)
+        times, (_, n_rows, total) = times[has_value], self.entries[:, -1]
+        counts = n_rows + 1 + np.arange(len(times))
+        sums = total + _checksums(times, values[has_value]).cumsum()
+        entries = np.concatenate([self.entries, [times, counts, sums]], axis=1)
+        entries = entries[:, np.append(entries[0, 1:] != entries[0, :-1], True)]
+        counts = entries[1] - entries[1, 0]
+        # A power of two, so that the blocks do not depend on how the rows were split.
+        blocks = counts >> (int(counts[-1]) // _MOST_BLOCKS).bit_length()
+        is_kept = np.append(True, blocks[1:] != blocks[:-1])
+        is_kept[-_LATEST:] = True
+        return Ledger(entries[:, is_kept])
+
+    @property
+    def longest_gap(self) -> int:
+        """Between two of the latest rows."""
+        times = self.entries[0, -_LATEST:]
+        return int((times[1:] - times[:-1]).max(initial=0))
+
+    @classmethod
+    def from_state(cls, entries: Any) -> "Ledger":
+        require_array(entries, "the ledger", (3, None), np.int64)
+        require(entries.size and (np.diff(entries[:2]) > 0).all(), "a ledger in order of time")
+        return cls(np.ascontiguousarray(entries))
+
+
+class Comparison:
+    """A check that some rows, which are not new, are among those of a ledger.
+
+    `text` writes a time. The rows may come in pieces, in order of time.
+    """
+
+    def __init__(self, ledger: Ledger, text: Callable[[int], str]) -> None:
+        self._times, self._text = ledger.entries[0], text
+        # One more entry is for the times after the last value.
+        self._wanted = np.diff(ledger.entries[1:], prepend=0, append=ledger.entries[1:, -1:])
+        self._given = np.zeros_like(self._wanted)
+        self._firsts = np.full(self._wanted.shape[1], LARGEST_TICK)
+        self._first_empty = LARGEST_TICK
+
+    def add(self, times: Ticks, values: Floats) -> None:
+        places, has_value = self._times.searchsorted(times), _has_value(values)
+        is_single = (places > 0) & (self._wanted[0, places] == 1)
+        is_emptied = is_single & ~has_value & (self._times.take(places, mode="clip") == times)
+        self._first_empty = int(times[is_emptied].min(initial=self._first_empty))
+        places, times = places[has_value], times[has_value]
+        np.add.at(self._given[0], places, 1)
+        np.add.at(self._given[1], places, _checksums(times, values[has_value]))
+        np.minimum.at(self._firsts, places, times)
+
+    def finish(self, has_new_values: bool) -> int:
+        """Returns the number of rows that could not be compared."""
+        (counts, sums), (wanted, wanted_sums) = self._given, self._wanted
+        is_same = (counts == wanted) & (sums == wanted_sums)
+        is_same[0] = False
+        is_unknown = np.zeros(len(counts), bool)
+        given = np.flatnonzero(counts)
+        if is_same.any():
+            # A file may start or end within a block.
+            ends = given[[0, -1]]
+            is_unknown[ends] = (counts < wanted)[ends] & (ends <= len(self._times) - _LATEST)
+        is_unknown[0] = counts[0] <= wanted[0]
+        for k in given[~(is_same | is_unknown)[given]][:1]:
+            raise self._fault(int(k))
+        # Last rows without a value only say that it was not known when the file was made.
+        is_followed = has_new_values or (self._firsts[given] > self._first_empty).any()
+        is_followed &= self._first_empty < LARGEST_TICK
+        if is_followed and not counts[self._times.searchsorted(self._first_empty)]:
+            cause = f"{self._text(self._first_empty)} has no value, but the model has learnt one"
+            raise _old(self._first_empty, cause)
+        return int(counts[is_unknown].sum())
+
+    def _fault(self, k: int) -> TimeFault:
+        first, n, wanted = int(self._firsts[k]), self._given[0, k], self._wanted[0, k]
+        start, end = self._text(first), self._text(self._times[min(k, len(self._times) - 1)])
+        if wanted == 0 or (k and wanted == 1 and first < self._times[k]):
+            last = self._text(self._times[-1])
+            return _old(first, f"{start} was never learnt, but the model has gone on to {last}")
+        span = f"at {start}" if start == end else f"from {start} to {end}"
+        if n == wanted == 1:
+            return _old(first, f"the values {span} differ from those that the model has learnt")
+        if n < wanted:
+            return _old(first, f"the rows {span} are too few to compare with those of the model")
+        return _old(first, f"the rows {span} are not those that the model has learnt")
+
+
+def _old(instant: int, cause: str) -> TimeFault:
+    return TimeFault(
+        "old",
+        instant,
+        cause,
+        "A model cannot go back, so give the whole history to a new one. To go on with what it "
+        "has learnt, pass only the rows after its last_time",
+    )
+
+
+def _has_value(values: Floats) -> np.ndarray:
+    return ~(np.isnan(values[:, 0]) | is_long(values[:, 0]))
+
+
+def _checksums(times: Ticks, values: Floats) -> Ticks:
+    """Of 32 bits. A sentinel counts as missing, whether or not it was taken for one."""
+    bits = np.where(np.isnan(values) | is_long(values), np.inf, values + 0.0).view(np.uint64)
+    rounded = (bits + np.uint64(1 << _IGNORED_BITS - 1)) >> np.uint64(_IGNORED_BITS)
+    columns = np.arange(values.shape[1], dtype=np.uint64) << np.uint64(64 - _IGNORED_BITS)
+    rows = _mixed(rounded + columns).sum(axis=1) + times.astype(np.uint64)
+    return (_mixed(rows) >> np.uint64(32)).astype(np.int64)
+
+
+def _mixed(bits: np.ndarray) -> np.ndarray:
+    """The finaliser of the SplitMix64 generator."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
