@@ -24,7 +24,7 @@ def eventful(n=900):
     """With gaps, one longer than any lag, a spike, a shift, and features that are not all known."""
     X = noise((n, 2), 1)
     y = wave(n) + 0.3 * X[:, 0] + 1e4 * (np.arange(n) >= 400)
-    y[[0, 30, 31, 251, *range(500, 580)]], y[250] = np.nan, -999
+    y[[0, 30, 31, 251, *range(500, 580)]], y[250] = np.nan, -990
     return y, with_values(X, [40, 700], np.nan)
 
 
@@ -103,7 +103,6 @@ def test_every_spelling_of_a_gap():
 @pytest.mark.parametrize("factor", [2.0**-300, 2.0**-30, -1, 2.0**30, 2.0**300])
 def test_units_change_nothing(factor):
     y, X = eventful()
-    y[y == -999] = -990  # Only a sentinel is known by its digits.
     expected = mf.Forecaster().update(y, X)
     assert_allclose(mf.Forecaster().update(y * factor, X / factor) / factor, expected, rtol=1e-9)
 

@@ -74,10 +74,13 @@ def test_without_times_an_overlap_is_known_by_its_values(command, start):
         assert err == ""
 
 
-def test_without_times_a_doubtful_overlap_is_learnt_with_a_warning(command):
+def test_without_times_a_doubtful_overlap_must_be_stated(command):
     save_columns(y=np.zeros(50))
     forecast(command, "--save m.npz")
-    assert "learnt again" in forecast(command, JOB)[2] and mf.load("m.npz").n_seen == 100
+    assert "--overlap 0" in refusal(command, JOB)
+    for overlap, n_seen in (("all", 50), (20, 80), (0, 130)):
+        forecast(command, f"{JOB} --overlap {overlap}")
+        assert mf.load("m.npz").n_seen == n_seen
 
 
 def test_models_from_python_go_on(command):

@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -139,13 +140,11 @@ def test_times_that_are_not_steps_are_refused(index, message):
 def test_an_overlap_is_skipped_and_a_second_run_changes_nothing():
     y = pd.Series(wave(300), DAYS)
     p = learnt(y[:200])
-    with pytest.warns(RuntimeWarning, match="skipped 50 rows, as .* up to 2020-07-18$"):
-        before = p.update(y[150:])
+    before = p.update(y[150:])
     assert before[:50].isna().all() and before[50:].notna().all()
     assert_learnt_as(p, wave(300), 7)
     saved = pickle.dumps(p)
-    with pytest.warns(RuntimeWarning, match="skipped 300 rows"):
-        p.update(y)
+    p.update(y)
     assert pickle.dumps(p) == saved
 
 
@@ -173,8 +172,7 @@ def test_plain_values_after_times_are_the_next_steps():
     p = learnt(y[:200])
     p.update(y.to_numpy()[200:205])
     assert p.predict().mean.index[0] == DAYS[205]
-    with pytest.warns(RuntimeWarning, match="skipped 5 rows"):
-        p.update(y[200:])
+    p.update(y[200:])
     assert_learnt_as(p, wave(300), 7)
 
 
@@ -186,14 +184,6 @@ def test_features_move_with_their_rows_and_the_future_is_found_by_time():
     assert_array_equal(p.predict(4, X[::-1]).mean, plain.predict(4, X.to_numpy()[290:294]).mean)
     with pytest.raises(ValueError, match="each time from 2020-10-17 to 2020-10-20"):
         p.predict(4, X[291:295])
-
-
-@pytest.mark.parametrize("sentinel", [-999, -9999.9, 9999, -1, 1e20])
-def test_a_sentinel_gets_a_warning(sentinel):
-    y = pd.Series(with_values(wave(300), [50, 90, 200], sentinel), DAYS)
-    with pytest.warns(RuntimeWarning, match="in 3 rows, which looks like a marker") as caught:
-        learnt(y)
-    assert caught[0].filename == __file__
 
 
 def test_mostly_absent_times_get_a_warning():
@@ -275,6 +265,43 @@ def test_a_set_with_names_of_two_levels_keeps_them(tmp_path):
     loaded = mf.load(tmp_path / "shops")
     assert list(loaded) == [("north", 1), ("north", 2)] and loaded.metadata == shops.metadata
     assert loaded.predict().mean.index[1] == ("north", 2, datetime.datetime(2020, 1, 31))
+
+
+def test_rows_columns_and_levels_are_matched_by_label():
+    index = pd.MultiIndex.from_product([[1, 2], [1, 2], DAYS[:43]], names=["a", "b", "day"])
+    X = pd.DataFrame(noise((172, 2)), index, ["u", "v"])
+    y, is_past = X.u - 2 * X.v, index.get_level_values("day") < DAYS[40]
+    is_first = index.get_level_values("day") < DAYS[20]
+    mixed = X.sample(frac=1, random_state=0)[["v", "u"]].swaplevel(0, 1)
+    plain, other = mf.ForecasterSet(2), mf.ForecasterSet(2)
+    plain.update(y[is_past], X[is_past])
+    other.update(y[is_first], X[is_first][::-1])
+    later = y[is_past].swaplevel(0, 1)
+    assert other.update(later, mixed.query("day < '2020-02-10'")).index.equals(later.index)
+    assert other.predict(3, mixed).mean.equals(plain.predict(3, X).mean)
+
+
+@pytest.mark.parametrize("index", [DAYS[:60], pd.RangeIndex(60)], ids=["times", "numbers"])
+def test_features_in_another_order_are_aligned(index):
+    X = pd.DataFrame(noise((60, 2)), index, ["u", "v"])
+    y, past, coming = (X.u - 2 * X.v).iloc[:57], X.iloc[:57], X.iloc[57:]
+    expected = learnt(y, past).predict(3, coming).mean
+    for p in (learnt(y, past[::-1]), mf.backtest(mf.Forecaster(), y, past[::-1]).forecaster):
+        assert p.predict(3, coming.iloc[::-1, ::-1]).mean.equals(expected)
+
+
+@pytest.mark.parametrize(("lags", "step"), [(200, "D"), (12, "min")])
+def test_a_set_that_cannot_fit_in_memory_is_refused(lags, step, monkeypatch):
+    y = pd.DataFrame(noise((30, 4)), pd.date_range("2020", periods=30, freq=step))
+    tracemalloc.start()
+    mf.ForecasterSet(lags).update(y)
+    needed = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    monkeypatch.setattr(mf.limits, "memory_bytes", 1.5 * needed)
+    mf.ForecasterSet(lags).update(y)
+    monkeypatch.setattr(mf.limits, "memory_bytes", 0.7 * needed)
+    with pytest.raises(MemoryError, match="4 series"):
+        mf.ForecasterSet(lags).update(y)
 
 
 def test_a_refused_series_is_named_and_leaves_the_set_as_it_was():

@@ -202,7 +202,8 @@ class Forecaster(StoredModel):
                 ordered = in_order_of(self._labels.following(horizon), X)
                 X = X if ordered is None else ordered
             features = checked_features(X, horizon, "step", model.dim, self._columns)
-            forecasts, labels = model.predict(features, level), timeline or self._labels
+            changes, labels = self._progress.clock_changes(horizon), timeline or self._labels
+            forecasts = self._progress.clock.predict(model, features, level, changes)
         index, name = (labels.following(horizon), labels.name) if labels else (None, None)
         mean, low, high = (labelled(each.copy(), index, name) for each in forecasts.T)
         return Prediction(mean=mean, low=low, high=high, level=level)

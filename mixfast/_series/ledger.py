@@ -88,7 +88,7 @@ class Comparison:
     def finish(self, has_new_values: bool) -> int:
         """Returns the number of rows that could not be compared."""
         (counts, sums), (wanted, wanted_sums) = self._given, self._wanted
-        is_same = (counts == wanted) & (sums == wanted_sums)
+        is_same = (counts > 0) & (counts == wanted) & (sums == wanted_sums)
         is_same[0] = False
         is_unknown = np.zeros(len(counts), bool)
         given = np.flatnonzero(counts)

@@ -12,7 +12,7 @@ from mixfast._series.rows import Rows, times_of
 from mixfast._series.timeline import Steps, Timeline
 from mixfast._times.axis import Axis
 from mixfast._times.inference import LEAST_ADJACENT, likeliest_spacing
-from mixfast._times.stated import stated_spacing
+from mixfast._times.stated import Listed, stated_spacing
 from mixfast._times.ticks import HOUR, Ticks, TimeFault, Times
 
 # A longer gap than this many steps, and this many more for each row, is taken for a mistyped time.
@@ -48,6 +48,10 @@ def place(rows: Rows, timeline: Timeline | None, n_seen: int, max_gap: int) -> P
     new, again = given.at(order[is_first]), None
     if timeline.opening is not None:
         timeline, again = _respaced(timeline, timeline.opening, new.times, rows)
+    elif isinstance(listed := timeline.spacing, Listed) and getattr(rows.index, "freq", None):
+        assert timeline.last is not None
+        spacing = listed.renewed(rows.index.freq, Times.joined(timeline.last, new.times))
+        timeline = dataclasses.replace(timeline, spacing=spacing)
     counts = _checked_steps(timeline, new.times)
     if counts.max() > max(max_gap, _LONGEST_GAP + _GAP_PER_ROW * (n_seen + new.size)):
         k = int(np.argmax(counts))
@@ -124,7 +128,7 @@ def _respaced(
 ) -> tuple[Timeline, Steps | None]:
     """Find the spacing from all times so far. Also returns the rows to learn again, if any."""
     times, earlier = Times.joined(opening.times, new), timeline.spacing
-    stated = stated_spacing(rows.index, new.at([0])) or (earlier if timeline.is_stated else None)
+    stated = stated_spacing(rows.index, times) or (earlier if timeline.is_stated else None)
     spacing = stated
     if times.size > 1 and not (stated and (stated.steps(times) == 1).all()):
         spacing = likeliest_spacing(times, timeline.axis.family == "numbers", stated)

@@ -8,6 +8,7 @@ import numpy as np
 
 from mixfast._lib.archive import require
 from mixfast._lib.limits import require_memory
+from mixfast._series.clock import Change, Clock, changes_in
 from mixfast._series.ledger import Ledger
 from mixfast._series.model import Model
 from mixfast._series.options import Options
@@ -15,7 +16,8 @@ from mixfast._series.placing import Placement, on_one_axis, place
 from mixfast._series.ranges import Ranges
 from mixfast._series.rows import Rows
 from mixfast._series.timeline import Steps, Timeline
-from mixfast._times.ticks import UNKNOWN
+from mixfast._times.spacing import Even
+from mixfast._times.ticks import DAY, UNKNOWN
 
 
 class Bookmark(NamedTuple):
@@ -39,6 +41,7 @@ class Progress:
     bookmark: Bookmark | None = None
     ledger: Ledger | None = None
     ranges: Ranges = dataclasses.field(default_factory=Ranges)
+    clock: Clock = dataclasses.field(default_factory=Clock)
 
     def learn(
         self, steps: Steps, learn_slice: Callable[[slice], None], is_provisional: bool = False
@@ -65,8 +68,12 @@ class Progress:
 
     def _learn_part(self, steps: Steps, part: slice, learn_slice: Callable[[slice], None]) -> None:
         n_rows, n_values, ledger = self.model.n_rows, self.model.n_values, self.dated_ledger()
+        changes, start = self.clock_changes(part.stop - part.start, steps.at(part)), part.start
         try:
-            learn_slice(part)
+            for row in self.clock.stops(changes, n_rows, n_rows + part.stop - part.start):
+                learn_slice(slice(start, start := part.start + row - n_rows))
+                self.clock = self.clock.at(self.model, changes)
+            learn_slice(slice(start, part.stop))
         finally:
             done = steps.at(slice(part.start, part.start + self.model.n_rows - n_rows))
             values = done.values()
@@ -80,6 +87,20 @@ class Progress:
                 if (times != UNKNOWN).all():
                     ledger = ledger or Ledger.starting(times[0] - 1, n_values)
                     self.ledger = ledger.after(done.times.instants, values)
+
+    def clock_changes(self, n: int, coming: Steps | None = None) -> list[Change]:
+        """Those in the next n steps. `coming` has these, and is needed if no time came before."""
+        if (timeline := self.timeline) is None or timeline.axis.zone in (None, "UTC") or n == 0:
+            return []
+        spacing, zone, last = timeline.spacing, str(timeline.axis.zone), timeline.last
+        if not isinstance(spacing, Even) or spacing.follows_clock or DAY % spacing.step:
+            return []
+        if last is None:
+            assert coming is not None
+            start = spacing.following(coming.times.at([0]), np.array([0]))
+        else:
+            start = spacing.following(last, np.array([timeline.n_beyond + 1]))
+        return changes_in(zone, int(start[0]), spacing.step, n, self.model.n_rows)
 
     def dated_ledger(self) -> Ledger | None:
         """Where there is none, one that knows only how many values came up to the last time."""
@@ -107,6 +128,7 @@ class Progress:
             "timeline": self.timeline and self.timeline.get_state(),
             "ledger": self.ledger and np.ascontiguousarray(self.ledger.entries),
             "ranges": self.ranges.get_state(),
+            "clock": self.clock.get_state(),
         }
 
     @classmethod
@@ -124,10 +146,12 @@ class Progress:
 
     @classmethod
     def _from_own_state(cls, model: Model, state: dict[str, Any]) -> "Progress":
-        # Format version 2 has no ledger and no ranges.
+        # Format version 2 has no ledger, ranges or clock.
         progress = cls(model, ranges=Ranges.from_state(state.get("ranges", []), model.dim))
         if state["timeline"] is not None:
             progress.timeline = Timeline.from_state(state["timeline"], model.dim)
+        if "clock" in state:
+            progress.clock = Clock.from_state(state["clock"])
         if state.get("ledger") is not None:
             progress.ledger = Ledger.from_state(state["ledger"])
         return progress
@@ -156,7 +180,7 @@ def planned(
         return Progress(model, timeline), placement
     if placement.steps.size == 0:
         return progress, placement
-    return Progress(model, timeline, progress.bookmark, progress.ledger, progress.ranges), placement
+    return dataclasses.replace(progress, model=model, timeline=timeline), placement
 
 
 def model_bytes(options: Options, n_features: int) -> int:

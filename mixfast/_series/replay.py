@@ -162,14 +162,32 @@ class Replay:
         features, is_known = _padded(features, self.horizon - 1), ~np.isnan(y[:n])
         is_warm = p.n_values + is_known.cumsum() - is_known >= self.warmup
 
-        def learn_slice(part: slice) -> None:
+        progress = p._progress
+        changes = progress.clock_changes(n + self.horizon, self.waiting)
+
+        def learn_rows(part: slice, exact: Floats | None = None) -> None:
             own = forecasts[part]
             for done, baselines in model.backtest(y[part], features[part.start :], self.level, own):
+                if exact is not None:
+                    own[0] = exact
                 scored = np.where(is_warm[part][done, None], actual[part][done], np.nan)
                 tally.add(scored, own[done], baselines)
 
+        def learn_slice(part: slice) -> None:
+            """Forecasts that cross a change of the clocks are made one at a time."""
+            coming = [each.row - model.n_rows for each in changes if each.row > model.n_rows]
+            split = part.stop
+            if coming and self.horizon > 1:
+                split = min(part.start + max(coming[0] - self.horizon + 1, 0), part.stop)
+            learn_rows(slice(part.start, split))
+            for i in range(split, part.stop):
+                ahead = features[i : i + self.horizon]
+                learn_rows(
+                    slice(i, i + 1), progress.clock.predict(model, ahead, self.level, changes)
+                )
+
         with p._lock:
-            p._progress.learn(self.waiting.at(slice(n)), learn_slice, self.is_provisional)
+            progress.learn(self.waiting.at(slice(n)), learn_slice, self.is_provisional)
             p._label(self.given, n)
         self.waiting = self.waiting.at(np.arange(n, self.waiting.size))
         return forecasts

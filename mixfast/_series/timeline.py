@@ -8,8 +8,8 @@ import numpy as np
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats
 from mixfast._times.axis import Axis
-from mixfast._times.spacing import Spacing
-from mixfast._times.stated import Offset
+from mixfast._times.spacing import Nanoseconds, Spacing
+from mixfast._times.stated import Listed, Offset
 from mixfast._times.ticks import DAY, LARGEST_TICK, UNKNOWN, Ticks, Times
 
 # The spacing is settled once the rows show three weekends, or are very many.
@@ -123,11 +123,15 @@ class Timeline:
     def last_time(self) -> Any:
         if self.last is None:
             return None
-        return (self._index(np.array([0])) if self.n_beyond else self.axis.index(self.last[0]))[0]
+        is_given = self.n_beyond == 0 and not isinstance(self.spacing, Nanoseconds)
+        return (self.axis.index(self.last[0]) if is_given else self._index(np.array([0])))[0]
 
     def _index(self, ahead: Ticks) -> Any:
         assert self.spacing is not None
-        return self.axis.index(self._ticks(ahead), self.spacing.follows_clock)
+        index = self.axis.index(ticks := self._ticks(ahead), self.spacing.follows_clock)
+        if isinstance(self.spacing, Nanoseconds):
+            return index + self.spacing.remainders(ticks).view("m8[ns]")
+        return index
 
     def _ticks(self, ahead: Ticks) -> Ticks:
         assert self.spacing is not None
@@ -172,7 +176,7 @@ class Timeline:
 
     def _require_usable(self) -> None:
         """Only pandas knows which units, zones and offsets there are."""
-        is_plain = self.axis.zone is None and not isinstance(self.spacing, Offset)
+        is_plain = self.axis.zone is None and not isinstance(self.spacing, Offset | Listed)
         if self.spacing and self.last and not (is_plain and self.axis.unit in (None, "us", "ns")):
             self.following(1)
 

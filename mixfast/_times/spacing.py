@@ -135,6 +135,46 @@ class Numbers(Even):
 
 
 @dataclasses.dataclass(frozen=True)
+class Nanoseconds(Spacing):
+    """Even steps whose times are not whole ticks, as at 256 Hz. Both fields are in nanoseconds."""
+
+    step: int
+    phase: int
+
+    def __post_init__(self) -> None:
+        _require_rising([self.step], 1, LARGEST_TICK)
+        _require_rising([self.phase], 0, self.step)
+
+    @property
+    def follows_clock(self) -> bool:
+        return False
+
+    @property
+    def seasons(self) -> tuple[int, ...]:
+        return () if self.step % 1000 else Even(self.step // 1000).seasons
+
+    def steps(self, times: Times) -> Ticks:
+        return _steps_between(*self._places(times.instants))
+
+    def _places(self, ticks: Ticks) -> tuple[Ticks, np.ndarray]:
+        places = (1000 * ticks + 499 - self.phase + self.step // 2) // self.step
+        misses = np.abs(places * self.step + self.phase - 1000 * ticks)
+        return places, misses < 1000 + TOLERANCE * self.step
+
+    def following(self, last: Times, steps: Ticks) -> Ticks:
+        return ((self._places(last.instants)[0] + steps) * self.step + self.phase) // 1000
+
+    def remainders(self, ticks: Ticks) -> Ticks:
+        """The nanoseconds by which the times lie after these ticks."""
+        return (self._places(ticks)[0] * self.step + self.phase) % 1000
+
+    def __str__(self) -> str:
+        return (
+            counted(self.step / 1e9, "second") if self.step % 1000 else duration(self.step // 1000)
+        )
+
+
+@dataclasses.dataclass(frozen=True)
 class Weekly(Spacing):
     """Steps that divide a day, but only on some weekdays (0 is Monday) or at some of its steps."""
 

@@ -101,8 +101,8 @@ def _about_resuming(job: Job) -> Iterator[str]:
         times = Times.joined(*ends)
         until = f". It had reached {style.texts(times.at([times.instants.argmax()]))[0]}"
     if counts["old"]:
-        which = "as --skip-old asks" if job.skips_old else "that the model had already passed"
-        yield f"skipped {counted(counts['old'], 'row')} {which}{until}"
+        done = "passed" if job.skips_old or counts["uncompared"] else "learnt"
+        yield f"skipped {counted(counts['old'], 'row')} that the model had already {done}{until}"
     if n := counts["uncompared"]:
         yield f"the model has no record by which to check {n:,} of them for revisions"
     yield f"learnt {counted(counts['new'], 'new row')}" if counts["new"] else "there is nothing new"

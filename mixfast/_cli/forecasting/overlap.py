@@ -40,7 +40,7 @@ def overlap_rule(text: str) -> int:
 class Undated:
     """The record of a series' rows: its first and latest values, and a ledger by row number."""
 
-    def __init__(self, p: Forecaster) -> None:
+    def __init__(self, p: Forecaster, n_features: int) -> None:
         record, self._n = p.metadata.get(RECORD_KEY), p.n_seen
         self._latest = np.array(p.metadata.get(KEY, []), np.float64).reshape(-1)
         self._first, self._ledger = np.empty(0), Ledger.starting(p.n_seen - 1, p.n_values)
@@ -50,6 +50,10 @@ class Undated:
         elif record:
             # Rows have been learnt in Python since.
             self._latest = np.empty(0)
+        elif n_features == 0 and 0 < (n := len(self._latest)) <= p.n_seen:
+            # Format version 2 has only the latest values.
+            start = Ledger.starting(p.n_seen - n - 1, p.n_values - np.isfinite(self._latest).sum())
+            self._ledger = start.after(np.arange(p.n_seen - n, p.n_seen), self._latest[:, None])
         self._is_changed = False
 
     def add(self, values: Floats) -> None:

@@ -76,7 +76,7 @@ class Replay:
         self._style = Style("day")
         self._finder = RowFinder(feed) if isinstance(feed, DatedFeed) else None
         self._rows = np.empty(0, np.int64)
-        self._undated = Undated(start)
+        self._undated = Undated(start, n_features)
         if not isinstance(feed, DatedFeed):
             self._n_skipped = self._undated.n_learnt(feed.blocks, overlap, allowances.skips_old)
         elif feed.periods:
