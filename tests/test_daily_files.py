@@ -255,6 +255,15 @@ def test_a_week_that_seemed_to_end_on_saturday_learns_its_sunday(command):
     assert_allclose(future.prediction, p.predict(3).mean, rtol=1e-9)
 
 
+def test_without_times_the_other_series_show_that_an_equal_row_is_new(command):
+    save_columns(store=np.repeat([*"abc"], 30), y=Y[:90])
+    forecast(command, "--by store --save m.npz")
+    save_columns(store=[*"abc"], y=[Y[29], 1, 2])
+    forecast(command, JOB)
+    assert [p.n_seen for p in mf.load("m.npz").values()] == [31] * 3
+    assert "--overlap" in refusal(command, JOB)
+
+
 SPARSE = np.where(np.arange(200) % 37 == 5, 3.0, 0)
 
 

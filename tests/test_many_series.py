@@ -101,6 +101,11 @@ def test_names_stay_text(command):
     assert {each["series"] for each in json.loads(Path("r.json").read_text())["series"]} == {*names}
 
 
+def test_a_target_is_plain_text_in_the_plot(command):
+    panel().rename(columns={"y": "US$_%_of_A$"}).to_csv("a.csv", index=False)
+    assert command("forecast a.csv --target US$_%_of_A$ --by store --plot")[::2] == (0, "")
+
+
 def test_a_series_that_is_too_short_is_named_and_the_rest_go_on(command):
     panel({**SERIES, "new": [1.0]}).to_csv("a.csv", index=False)
     future, _, err = forecast(command, "--by store --plot")

@@ -61,6 +61,8 @@ class Clock:
 
     def stops(self, changes: list[Change], start: int, stop: int) -> list[int]:
         """The rows after `start` and up to `stop`, before which `at` must be called."""
+        if not (changes or self.latest):
+            return []
         rows = {
             row for each in (*changes, self.latest) if each for row in (each.row, *_checks(each))
         }
@@ -87,10 +89,10 @@ class Clock:
         self, model: Model, features: Floats, level: float, changes: list[Change]
     ) -> Floats:
         """Beyond a change, each step gets the model's forecast for its time on the clock."""
-        steps = np.arange(len(features))
-        ahead = [each for each in changes if 0 < each.row - model.n_rows < len(steps)]
+        ahead = [each for each in changes if 0 < each.row - model.n_rows < len(features)]
         if not (ahead and self.follows and _has_cycle(model, ahead[0].day)):
             return model.predict(features, level)
+        steps = np.arange(len(features))
         shifts: Ticks = np.sum([c.shift * (steps >= c.row - model.n_rows) for c in ahead], axis=0)
         own = np.maximum(steps + shifts, 0)
         rows = np.maximum.accumulate(own).searchsorted(np.arange(own.max() + 1))

@@ -68,14 +68,18 @@ class Progress:
 
     def _learn_part(self, steps: Steps, part: slice, learn_slice: Callable[[slice], None]) -> None:
         n_rows, n_values, ledger = self.model.n_rows, self.model.n_values, self.dated_ledger()
-        changes, start = self.clock_changes(part.stop - part.start, steps.at(part)), part.start
+        start, n = part.start, part.stop - part.start
+        changes = self.clock_changes(n, steps)
         try:
-            for row in self.clock.stops(changes, n_rows, n_rows + part.stop - part.start):
+            for row in self.clock.stops(changes, n_rows, n_rows + n):
                 learn_slice(slice(start, start := part.start + row - n_rows))
                 self.clock = self.clock.at(self.model, changes)
             learn_slice(slice(start, part.stop))
         finally:
-            done = steps.at(slice(part.start, part.start + self.model.n_rows - n_rows))
+            n_done = self.model.n_rows - n_rows
+            done = (
+                steps if n_done == steps.size else steps.at(slice(part.start, part.start + n_done))
+            )
             values = done.values()
             self.ranges = self.ranges.after(values)
             if self.timeline is not None:
@@ -89,7 +93,7 @@ class Progress:
                     self.ledger = ledger.after(done.times.instants, values)
 
     def clock_changes(self, n: int, coming: Steps | None = None) -> list[Change]:
-        """Those in the next n steps. `coming` has these, and is needed if no time came before."""
+        """Those in the next n steps. `coming` is needed if no row came before."""
         if (timeline := self.timeline) is None or timeline.axis.zone in (None, "UTC") or n == 0:
             return []
         spacing, zone, last = timeline.spacing, str(timeline.axis.zone), timeline.last

@@ -11,6 +11,7 @@ import numpy as np
 
 from mixfast._lib.archive import require
 from mixfast._lib.checks import Floats
+from mixfast._lib.columns import Names
 from mixfast._lib.sentinels import FEWEST_DISTINCT, is_far, is_long, is_usual, sentinel_text
 
 # Rows are measured this many at a time, which keeps a call with one row quick.
@@ -71,10 +72,10 @@ class Ranges:
         ranges = Ranges(self.columns, (*self.waiting, values))
         return ranges if len(values) * len(ranges.waiting) < _BATCH else Ranges(ranges._measured())
 
-    def sentinels_in(self, values: Floats, names: Sequence[str], real: Sequence[float]) -> Any:
+    def sentinels_in(self, values: Floats, names: Names, real: Sequence[float]) -> Any:
         """Which of the next values are sentinels. One that may as well be real is an error."""
         found = is_usual(values)
-        if not found.any():
+        if not np.count_nonzero(found):
             return found
         columns = self._measured() or (_Column(),) * values.shape[1]
         for k in np.flatnonzero(found.any(axis=0)).tolist():
@@ -84,7 +85,8 @@ class Ranges:
             found[far, k] = is_long(own[far])
             for value, n in zip(*np.unique(own[far], return_counts=True), strict=True):
                 if n + (value in columns[k].suspects) > 1 and not is_long(value):
-                    raise SentinelFault(k, names[k], sentinel_text(value))
+                    name = "y" if k == 0 else f"column {names[k - 1]!r} of X" if names else "X"
+                    raise SentinelFault(k, name, sentinel_text(value))
         return found
 
     def _measured(self) -> tuple[_Column, ...]:

@@ -61,8 +61,7 @@ class Review:
                 self._add_times(timeline, steps.times.instants)
                 self._has_new_values |= not np.isnan(steps.y).all()
         values = steps.values()
-        names = ["y", *(rows.columns or ["X"] * steps.features.shape[1])]
-        found = self._ranges.sentinels_in(values, names, self.allowances.not_missing)
+        found = self._ranges.sentinels_in(values, rows.columns, self.allowances.not_missing)
         self._ranges = self._ranges.after(values)
         if not (n_found := np.count_nonzero(found)):
             return placement

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixfast._lib.arrays import floats, points, require_moderate
-from mixfast._lib.checks import Floats, count, real
+from mixfast._lib.checks import LARGEST, Floats, count, real
 from mixfast._lib.columns import Names, column_names, in_known_order, row_names
 from mixfast._series.labels import aligned, index_of, is_pandas
 from mixfast._series.options import MOST_FEATURES, MOST_STEPS
@@ -114,4 +114,5 @@ def _with_nan(values: Any) -> Any:
 
 
 def _require_moderate_or_missing(name: str, values: Floats) -> None:
-    require_moderate(name, np.where(np.isnan(values), 0, values))
+    if np.count_nonzero(np.abs(values) > LARGEST):
+        require_moderate(name, np.where(np.isnan(values), 0, values))

@@ -16,6 +16,7 @@ from mixfast._cli.forecasting.faults import explained
 from mixfast._cli.forecasting.feed import DatedFeed, Feed, last_time
 from mixfast._cli.forecasting.gather import Gathered
 from mixfast._cli.forecasting.models import Models, Name, label
+from mixfast._cli.forecasting.overlap import ABOUT_DOUBT
 from mixfast._cli.forecasting.replay import Outcome, Replay
 from mixfast._cli.forecasting.spool import Spool
 from mixfast._lib.limits import require_memory
@@ -73,6 +74,9 @@ class Job:
 
         pool.each(learn, range(len(self.names)))
         self.outcomes = [found[place] for place in range(len(self.names))]
+        alike = [each.name for each in self.outcomes if each.verdict == "alike"]
+        if alike and len(alike) >= sum(each.verdict == "new" for each in self.outcomes):
+            raise ValueError(_prefix(alike[0]) + ABOUT_DOUBT)
         if not any(each.ahead for each in self.outcomes):
             most = max(each.n_values for each in self.outcomes)
             rows = (
@@ -119,7 +123,7 @@ class Job:
             gathered.keys.get(name, -1),
             chunk_rows(max(4 * arguments.horizon, n_features)),
         )
-        prefix = f"series {label(name)!r}: " if name else ""
+        prefix = _prefix(name)
         feed = DatedFeed(*own, start) if gathered.reading else Feed(*own)
         try:
             replay = Replay(feed, start, n_features, record, self._allowances, arguments.overlap)
@@ -140,6 +144,10 @@ class Job:
             self._require_memory(dataclasses.replace(self._models.options, season=p.season))
             self._models.members[name] = p
         return outcome
+
+
+def _prefix(name: Name) -> str:
+    return f"series {label(name)!r}: " if name else ""
 
 
 def _natural(name: Name) -> list[Any]:

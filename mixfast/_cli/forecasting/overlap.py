@@ -21,6 +21,12 @@ ABOUT_OLD_ROWS = (
     "A model cannot go back, so run the whole history without --resume. To go on with what it has "
     "learnt, pass --skip-old"
 )
+ABOUT_DOUBT = (
+    "the rows are like some that the model has learnt, and without times it is not clear whether "
+    "they are the same. Pass --overlap 0 if all are new, --overlap all if the file has the whole "
+    "history, or --overlap N if its first N rows were the last to be learnt. Or add a column of "
+    "times"
+)
 ALL = sys.maxsize
 _KEPT, _WINDOW = 1024, 64
 # The ratios above which rows may be the same, and surely are, and the cost of a revised value.
@@ -38,7 +44,11 @@ def overlap_rule(text: str) -> int:
 
 
 class Undated:
-    """The record of a series' rows: its first and latest values, and a ledger by row number."""
+    """The record of a series' rows: its first and latest values, and a ledger by row number.
+
+    After `n_learnt`, `verdict` is "new" if no row was learnt before, and "alike" if the first few
+    are like the last learnt. That may be chance, so the file's other series have a say.
+    """
 
     def __init__(self, p: Forecaster, n_features: int) -> None:
         record, self._n = p.metadata.get(RECORD_KEY), p.n_seen
@@ -54,7 +64,7 @@ class Undated:
             # Format version 2 has only the latest values.
             start = Ledger.starting(p.n_seen - n - 1, p.n_values - np.isfinite(self._latest).sum())
             self._ledger = start.after(np.arange(p.n_seen - n, p.n_seen), self._latest[:, None])
-        self._is_changed = False
+        self._is_changed, self.verdict = False, ""
 
     def add(self, values: Floats) -> None:
         if len(self._first) == self._n:
@@ -102,6 +112,9 @@ class Undated:
                 exact[int(ends[k])] = float(ratios[k])
                 longest = max(longest, int(is_equal[k].sum()))
             scores = ratios - np.log(np.minimum(ends, _KEPT)) * (ends != self._n)
+            if done == 0:
+                # One row alone agrees whenever the series stays where it is.
+                scores[0] = min(scores[0], -np.log(self._staying))
             best = max(best, (float(scores.max()), int(ends[scores.argmax()])))
             done += len(block)
         # The whole history again is the likeliest overlap, so it needs the least evidence.
@@ -113,16 +126,11 @@ class Undated:
         sure = [end for end, ratio in exact.items() if ratio >= _SURE + chance]
         if len(sure) == 1 or (best[1] not in exact and best[0] >= _SURE + chance):
             return sure[0] if len(sure) == 1 else best[1]
-        is_doubtful = longest >= min(np.isfinite(head).sum(), _MOST_BY_CHANCE)
-        is_doubtful |= best[0] >= _DOUBTFUL + chance * min(best[1] / len(tail), 1)
-        is_doubtful |= n_first >= _MOST_BY_CHANCE and starts_alike
-        if is_doubtful or self._was_earlier(head, chance):
-            raise ValueError(
-                "its rows are like some that the model has learnt, and without times it is not "
-                "clear whether they are the same. Pass --overlap 0 if all are new, --overlap all "
-                "if the file has the whole history, or --overlap N if its first N rows were the "
-                "last to be learnt. Or add a column of times"
-            )
+        is_long = max(longest, n_first * starts_alike) >= _MOST_BY_CHANCE
+        if is_long or self._was_earlier(head, chance):
+            raise ValueError(ABOUT_DOUBT)
+        is_alike = best[0] >= _DOUBTFUL + chance * min(best[1] / len(tail), 1)
+        self.verdict = "alike" if is_alike or longest >= np.isfinite(head).sum() else "new"
         return 0
 
     def _was_earlier(self, head: Floats, chance: float) -> bool:
@@ -133,13 +141,17 @@ class Undated:
         least = 2 * _DOUBTFUL + np.log(len(self._latest))
         return bool(ratio >= least + chance * len(head) / min(len(self._latest), _WINDOW))
 
+    @property
+    def _staying(self) -> float:
+        """The chance that a value equals the one before."""
+        return max(int(np.sum(self._latest[1:] == self._latest[:-1])), 1) / len(self._latest)
+
     def _weights(self, values: Floats) -> Floats:
         """Minus the logarithm of the chance of each value. A run of equal values counts once."""
         latest = self._latest
         shares = np.maximum((latest == values[:, None]).sum(axis=1), 1) / len(latest)
-        staying = np.sum(latest[1:] == latest[:-1]) / len(latest)
         is_repeat = np.append(False, values[1:] == values[:-1])
-        return -np.log(np.where(is_repeat, np.maximum(shares, staying), shares))
+        return -np.log(np.where(is_repeat, np.maximum(shares, self._staying), shares))
 
     def _require_same(self, blocks: Blocks, end: int) -> None:
         start = self._n - end

@@ -46,6 +46,8 @@ class Outcome:
     scores: BacktestScores
     latest: np.ndarray
     disorder: str = ""
+    # As `Undated.verdict`.
+    verdict: str = ""
     # The first step ahead at which a feature is not known.
     unknown_step: int = 0
     ahead: Prediction | None = None
@@ -97,6 +99,7 @@ class Replay:
         outcome = Outcome(name, *facts, counts, piece.scores, self._latest)
         outcome.disorder, counts["sentinels"] = self._feed.disorder, past.review.n_sentinels
         counts["uncompared"] = past.review.n_uncompared
+        outcome.verdict = self._undated.verdict
         self._undated.store(p)
         if periods and periods.remainder:
             periods.store(p)
