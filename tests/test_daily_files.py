@@ -211,6 +211,9 @@ def test_long_gaps_that_are_borne_out_are_no_jumps():
     stores.update(pd.concat({"open": y[:500], "closed": y[:100]}))
     stores.update(pd.concat({"open": y[500:501], "closed": y[500:501]}))
     assert stores["closed"].n_seen == 501
+    mf.ForecasterSet(2).update(pd.concat({"open": y[:801], "closed": y.iloc[[*range(450), 800]]}))
+    with pytest.raises(ValueError, match="mistyped"):
+        mf.ForecasterSet(2).update(pd.concat(dict.fromkeys("ab", y.iloc[[*range(100), 500]])))
 
 
 def test_late_and_revised_rows_are_named_and_can_be_skipped(command, model):
@@ -235,6 +238,18 @@ def test_a_long_history_is_checked_in_flat_memory():
     for wrong in (y.mask(y.index == DAYS[300], 0), pd.Series(Y, DAYS), pd.Series(1, DAYS[[500]])):
         with pytest.raises(ValueError, match="cannot go back"):
             p.update(wrong)
+
+
+@pytest.mark.parametrize("n_before", [5, 6, 7])
+def test_a_file_may_start_in_the_hour_that_comes_twice(command, n_before):
+    times = pd.date_range("2021-10-31", periods=20, freq="30min", tz="Europe/Vienna")
+    for rows, flags in (
+        (slice(n_before), "--zone Europe/Vienna"),
+        (slice(n_before, 20), "--resume"),
+    ):
+        save_columns(time=times.tz_localize(None)[rows], y=Y[rows])
+        future = forecast(command, f"{flags} --save m.npz")[0]
+    assert_forecast_of(future, Y[:20], (48, 336))
 
 
 def test_a_revised_feature_is_refused():

@@ -76,6 +76,11 @@ def test_series_that_follow_one_another_in_time(command):
     assert_forecast_of(forecast(command, "--by none")[0], values(), 7)
 
 
+def test_series_in_no_order_are_known_by_their_levels(command):
+    ORDERS["shuffled"](panel(column="kind")).drop(columns="date").to_csv("a.csv", index=False)
+    assert "--by kind" in refusal(command)
+
+
 def test_the_other_columns_of_one_series_raise_no_doubt(command):
     others = {"dow": DAYS.day_name(), "open": DAYS.day_of_week < 5, "id": range(N), "store": "a"}
     frame = pd.DataFrame({"y": values(), "status": ["final"] * 110 + ["early"] * 10, **others})
@@ -108,8 +113,8 @@ def test_a_target_is_plain_text_in_the_plot(command):
 
 def test_a_series_that_is_too_short_is_named_and_the_rest_go_on(command):
     panel({**SERIES, "new": [1.0]}).to_csv("a.csv", index=False)
-    future, _, err = forecast(command, "--by store --plot")
-    assert "no forecast of series 'new'" in err and set(future.series) == set(SERIES)
+    future, out, _ = forecast(command, "--by store --plot")
+    assert "no forecast of series 'new'" in out and set(future.series) == set(SERIES)
 
 
 def test_faults_name_the_series_or_the_row(command):

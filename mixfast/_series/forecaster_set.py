@@ -17,7 +17,7 @@ from mixfast._lib.threads import Pool, check_threads
 from mixfast._pickle import PickledByPublicName
 from mixfast._series import panel
 from mixfast._series.forecaster import Forecaster
-from mixfast._series.jumps import time_reached
+from mixfast._series.jumps import latest_times, time_reached
 from mixfast._series.labels import aligned, is_pandas, labelled, with_levels
 from mixfast._series.options import Options
 from mixfast._series.progress import model_bytes
@@ -130,7 +130,7 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
         models = [p._progress for p in self._members.values() if p._progress]
         reached = time_reached(
             (each.timeline.end for each in models if each.timeline and each.timeline.last),
-            (int(rows.steps.times.instants.max()) for *_, rows in checked),
+            (latest_times(rows.steps.times.instants) for *_, rows in checked),
         )
         allowances = dataclasses.replace(allowances, reached=reached)
         n_new = sum(p._model is None for _, _, p, _ in checked)

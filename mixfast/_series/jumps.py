@@ -17,12 +17,18 @@ _FEWEST_STEPS = 10
 _MOST_MISTYPED = 3
 
 
-def time_reached(learnt: Iterable[int], given: Iterable[int]) -> int:
+def latest_times(times: Ticks) -> Ticks:
+    """As many of a series' last times as `time_reached` needs."""
+    return np.sort(times)[-_MOST_MISTYPED - 1 :].copy()
+
+
+def time_reached(learnt: Iterable[int], given: Iterable[Ticks]) -> int:
     """The time up to which a set of series is known to run, so that no gap before it is a jump.
 
-    `learnt` and `given` have the last time of each model and of each series' rows.
+    `learnt` has the last time of each model, and `given` the `latest_times` of each series' rows.
     """
-    return max(learnt, default=sorted([UNKNOWN, UNKNOWN, *given])[-2])
+    borne_out = (int(times[0]) for times in given if len(times) > _MOST_MISTYPED)
+    return max(list(learnt) or borne_out, default=UNKNOWN)
 
 
 class JumpCheck:

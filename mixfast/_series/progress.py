@@ -182,7 +182,7 @@ def planned(
     model.require_feasible(placement.steps.size, horizon)
     if progress is None:
         return Progress(model, timeline), placement
-    if placement.steps.size == 0:
+    if placement.steps.size == 0 or (model is progress.model and timeline is progress.timeline):
         return progress, placement
     return dataclasses.replace(progress, model=model, timeline=timeline), placement
 

@@ -121,7 +121,8 @@ class Replay:
             )
         progress.model.require_feasible(placement.steps.size, self.horizon)
         if progress.timeline and placement.timeline:
-            progress.timeline = dataclasses.replace(progress.timeline, axis=placement.timeline.axis)
+            axis, spacing = placement.timeline.axis, placement.timeline.spacing
+            progress.timeline = dataclasses.replace(progress.timeline, axis=axis, spacing=spacing)
         return placement
 
     def _queue(self, rows: Rows, progress: Progress, placement: Placement) -> None:

@@ -109,10 +109,12 @@ class DatedFeed(Feed):
 
     def _with_instants(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         zone, recent = self._gathered.settings.zone, np.empty(0, np.int64)
-        for given in blocks:
+        for k, given in enumerate(blocks):
             block, is_local = given.copy(), given["east"] == NO_ZONE
             block["time"] = instants_at(block["time"], block["east"])
             if zone and is_local.any():
+                if k == 0:
+                    recent = _passed_before(zone, block["time"][is_local])
                 # The hour that comes twice may have begun in the block before.
                 clocks = np.append(recent, block["time"][is_local])
                 block["time"][is_local] = instants_in(zone, clocks)[len(recent) :]
@@ -123,6 +125,18 @@ class DatedFeed(Feed):
                         "skip. If the file's clock ignores summer time, leave out --zone"
                     )
             yield block
+
+
+def _passed_before(zone: str, clocks: Ticks) -> Ticks:
+    """Of clock times that start in the hour that comes twice, those whose first turn is over."""
+    start = clocks[: np.argmax(np.append(np.abs(clocks - clocks[0]) > HOUR, True))]
+    known = np.unique(start)
+    first, second = np.split(instants_in(zone, np.tile(known, 2)), 2)
+    n = int(np.argmin(np.append(np.isin(start, known[first != second]), False)))
+    if n == 0 or (n < len(clocks) and not 0 < clocks[n] - clocks[n - 1] <= HOUR):
+        return clocks[:0]
+    turn = int(np.argmax(np.diff(start[:n], prepend=start[0]) < 0))
+    return np.setdiff1d(start[turn:n], start[:turn]) if turn or n < len(clocks) else clocks[:0]
 
 
 def last_time(p: Forecaster) -> Times | None:

@@ -18,7 +18,8 @@ from mixfast._cli.forecasting.grid import Grid
 from mixfast._cli.forecasting.models import Name, Settings
 from mixfast._cli.forecasting.spool import Spool
 from mixfast._cli.forecasting.suspects import Suspects
-from mixfast._times.ticks import UNKNOWN, counted
+from mixfast._series.jumps import latest_times
+from mixfast._times.ticks import UNKNOWN, Ticks, counted
 
 # Interleaved series are taken apart in batches of this size.
 BATCH_BYTES = 2**23
@@ -41,8 +42,8 @@ class Gathered:
         self.by = [table.place(name) for name in settings.by or []]
         self.keys: dict[Name, int] = {} if self.by else {(): 0}
         self.n_rows = 0
-        # The last time of each series, by its key.
-        self.latest: dict[int, int] = {}
+        # The last times of each series, by its key.
+        self.latest: dict[int, Ticks] = {}
         self.reading = self._chosen_times(arguments)
         self.times = self.reading.columns.places if self.reading else ()
         if set(self.times) & set(self.by):
@@ -60,7 +61,9 @@ class Gathered:
             ordered = batch[np.argsort(batch["series"], kind="stable")] if self.by else batch
             for own in np.split(ordered, 1 + np.flatnonzero(np.diff(ordered["series"]))):
                 self.spool.add(key := int(own["series"][0]), own)
-                self.latest[key] = max(self.latest.get(key, UNKNOWN), int(own["time"].max()))
+                self.latest[key] = latest_times(
+                    np.append(self.latest.get(key, UNKNOWN), own["time"])
+                )
         self.suspects.require_none(len(self.keys))
 
     def _chosen_times(self, arguments: argparse.Namespace) -> Reading | None:
@@ -111,7 +114,7 @@ class Gathered:
                 is_kept = self._checked_times(part, records, self.reading)
             if self.by:
                 is_kept = self._named(part, records, is_kept)
-            self.suspects.add(part.more, is_kept)
+            self.suspects.add(part, is_kept)
             self.n_rows += int(is_kept.sum())
             n_void += int(np.sum(~is_kept))
             advance(len(records))

@@ -25,8 +25,6 @@ def notes_on(job: Job) -> list[str]:
 
 def warn_about(job: Job) -> None:
     job.gathered.suspects.warn()
-    if short := [each for each in job.outcomes if each.ahead is None]:
-        warn(f"there is no forecast{_of(short)}, since a forecast needs at least 2 values")
     if sparse := [o for o in job.outcomes if is_mostly_absent(o.counts["new"], o.counts["absent"])]:
         warn(
             f"most times{_of(sparse)} are absent at a step of {sparse[0].spacing}, so the "
@@ -64,6 +62,8 @@ def _about_rows(job: Job) -> Iterator[str]:
     for disorder in ("newest first", "out of order"):
         if found := [each for each in job.outcomes if each.disorder == disorder]:
             yield f"the rows{_of(found)} were {disorder}, and have been sorted by time"
+    if short := [each for each in job.outcomes if each.ahead is None]:
+        yield f"there is no forecast{_of(short)} yet, since a forecast needs at least 2 values"
     if counts["repeats"]:
         yield f"passed over {counted(counts['repeats'], 'row')} with the time and values of another"
     if counts["sentinels"]:

@@ -9,11 +9,11 @@ import numpy as np
 
 from mixfast._cli.data.cells import EMPTY, is_value
 from mixfast._cli.data.names import is_series_name, is_time_name, words_of
-from mixfast._cli.data.source import Block
-from mixfast._cli.data.table import Table, warn
+from mixfast._cli.data.table import Part, Table, warn
 from mixfast._cli.forecasting.models import Settings
 
 _MOST_COLUMNS, _MOST_SERIES, _FEWEST_ROWS = 8, 200_000, 5
+_SAMPLE = 10_000
 # As names or as cells, these describe the rows of one series.
 _REMARKS = {
     *("status", "flag", "quality", "note", "notes", "comment", "remark", "remarks", "footnote"),
@@ -27,6 +27,7 @@ _CALENDAR = {
 
 class Suspects:
     """A column's name, the order of its cells, and a lack of times are each a point against it.
+    So is a target that changes far less between rows with the same cell than from row to row.
 
     Two points are an error, and one is a warning. Times are a defence because those of several
     series would repeat, which is an error of its own.
@@ -47,14 +48,18 @@ class Suspects:
             for each in self._watched
         }
         self._doubtful: list[_Column] = []
+        self._targets = np.empty(0)
 
-    def add(self, block: Block, is_kept: np.ndarray) -> None:
+    def add(self, part: Part, is_kept: np.ndarray) -> None:
+        if len(self._targets) < _SAMPLE:
+            self._targets = np.append(self._targets, part.values[is_kept, 0])[:_SAMPLE]
         for each in self._watched:
-            each.add(block[f"suspect{each.place}"][is_kept].astype(np.uint64))
+            each.add(part.more[f"suspect{each.place}"][is_kept].astype(np.uint64))
 
     def require_none(self, n_series: int) -> None:
         found = {(c.n_distinct, c.n_runs): c for c in self._watched[::-1] if c.splits(n_series)}
         points = {c: c.points + c.is_ordered + self._lacks_times for c in found.values()}
+        points = {c: n + (n == 1 and c.separates(self._targets)) for c, n in points.items()}
         self._doubtful = [each for each in points if points[each] == 1]
         if max(points.values(), default=0) > 1:
             guilty = [each for each in points if points[each] > 1 or each.is_named]
@@ -106,6 +111,14 @@ class _Column:
     def splits(self, n_series: int) -> bool:
         most = min(_MOST_SERIES, self.n_rows / _FEWEST_ROWS)
         return max(n_series, 1) < self.n_distinct <= most
+
+    def separates(self, targets: np.ndarray) -> bool:
+        """Whether the targets' mean square change is ten times less within each value's rows."""
+        is_known = ~np.isnan(targets[: len(self._first)])
+        y, hashes = (each[: len(is_known)][is_known] for each in (targets, self._first))
+        order = np.argsort(hashes, kind="stable")
+        within = np.diff(y[order])[np.diff(hashes[order]) == 0]
+        return len(within) > 0 and bool(10 * np.mean(within**2) < np.mean(np.diff(y) ** 2))
 
     @property
     def is_ordered(self) -> bool:
