@@ -70,12 +70,12 @@ class Clock:
 
     def at(self, model: Model, changes: list[Change]) -> "Clock":
         """Bring the model into line with the clock of its next row."""
-        for change in (each for each in changes if each.row == model.n_rows):
-            if not _has_cycle(model, change.day):
+        for new in (each for each in changes if each.row == model.n_rows):
+            if not _has_cycle(model, new.day):
                 return Clock(self.follows)
             if self.follows:
-                _shift(model, change.shift, change.day, 0)
-            return Clock(self.follows, change)
+                _shift(model, new.shift, new.day, 0)
+            return Clock(self.follows, new)
         if (change := self.latest) is None or model.n_rows not in _checks(change):
             return self
         other, n_since = change.shift * (-1 if self.follows else 1), model.n_rows - change.row

@@ -101,8 +101,8 @@ class Comparison:
             raise self._fault(int(k))
         # Last rows without a value only say that it was not known when the file was made.
         is_followed = has_new_values or (self._firsts[given] > self._first_empty).any()
-        is_followed &= self._first_empty < LARGEST_TICK
-        if is_followed and not counts[self._times.searchsorted(self._first_empty)]:
+        has_empty = self._first_empty < LARGEST_TICK
+        if has_empty and is_followed and not counts[self._times.searchsorted(self._first_empty)]:
             cause = f"{self._text(self._first_empty)} has no value, but the model has learnt one"
             raise _old(self._first_empty, cause)
         return int(counts[is_unknown].sum())

@@ -63,8 +63,10 @@ class Progress:
             self._learn_part(steps, slice(end, steps.size), learn_slice)
 
     def _marked(self) -> Bookmark | None:
+        if self.timeline is None:
+            return None
         state = {"model": self.model.get_state(), **self._own_state()}
-        return self.timeline and Bookmark(state, self.timeline, self.model.n_values)
+        return Bookmark(state, self.timeline, self.model.n_values)
 
     def _learn_part(self, steps: Steps, part: slice, learn_slice: Callable[[slice], None]) -> None:
         n_rows, n_values, ledger = self.model.n_rows, self.model.n_values, self.dated_ledger()

@@ -41,7 +41,7 @@ class Review:
     """It takes the rows of one call in pieces. Nothing may be kept unless `finish` returns."""
 
     def __init__(self, progress: Progress | None, allowances: Allowances) -> None:
-        self.allowances, self._ledger = allowances, progress and progress.dated_ledger()
+        self.allowances, self._ledger = allowances, progress.dated_ledger() if progress else None
         self._ranges = progress.ranges if progress else Ranges()
         self._timeline: Timeline | None = None
         self._comparison: Comparison | None = None

@@ -66,7 +66,7 @@ class Offset(Spacing):
 
     def _offset(self) -> Any:
         import pandas as pd
-        from dateutil.relativedelta import weekday
+        from dateutil.relativedelta import weekday  # type: ignore[import-untyped]
 
         name, n, options = json.loads(self.text)
         kind = getattr(pd.offsets, name, None)
@@ -127,8 +127,8 @@ def _text_of(offset: Any) -> str:
     if (calendar := getattr(offset, "calendar", None)) is not None:
         options["weekmask"] = "".join(str(int(each)) for each in calendar.weekmask)
         options["holidays"] = calendar.holidays.astype(str).tolist()
-    if hasattr(day := options.get("weekday"), "n"):
-        options["weekday"] = [day.weekday, day.n]
+    if hasattr(options.get("weekday"), "n"):
+        options["weekday"] = [options["weekday"].weekday, options["weekday"].n]
     if shift := options.pop("offset", None):
         options["offset"] = shift.total_seconds()
     if offset.normalize:

@@ -101,7 +101,9 @@ class Undated:
         # A series that repeats itself agrees with its own past, and so with new rows.
         usual = np.maximum(_ratios(_windows(latest[:-1], len(tail)), tail, weights), 0)
         chance = 2 * usual.max(initial=0)
-        best, exact, longest = (0.0, 0), {}, 0
+        # By the number of the file's rows that overlap: the best score, and the exact matches.
+        best, longest = (0.0, 0), 0
+        exact: dict[int, float] = {}
         values, done = np.full(len(tail) - 1, np.nan), 0
         for block in blocks():
             values = np.append(values[len(values) - len(tail) + 1 :], block["values"][:, 0])
