@@ -86,7 +86,7 @@ def assert_same_models(found, expected):
         assert_allclose(found.predict(3).high, expected.predict(3).high, rtol=1e-7)
 
 
-@pytest.mark.slow_cases("[1-9]$")
+@pytest.mark.slow_cases("[1-9]$|^(dated|every|undated)-")
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("mode", MODES)
 def test_any_sequence_of_files(command, mode, seed):
@@ -250,6 +250,14 @@ def test_a_file_may_start_in_the_hour_that_comes_twice(command, n_before):
         save_columns(time=times.tz_localize(None)[rows], y=Y[rows])
         future = forecast(command, f"{flags} --save m.npz")[0]
     assert_forecast_of(future, Y[:20], (48, 336))
+
+
+def test_a_model_of_format_two_takes_no_late_row_for_learnt():
+    p = mf.load(Path(__file__).parent / "stored" / "release-2" / "daily-dated.npz")
+    days = pd.date_range(end=p.last_time, periods=p.n_values + 1)
+    for late in (days[5:9], days):
+        with pytest.raises(ValueError, match="cannot go back"):
+            p.update(pd.Series(1.0, late))
 
 
 def test_a_revised_feature_is_refused():

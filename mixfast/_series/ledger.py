@@ -73,10 +73,11 @@ class Comparison:
         self._wanted = np.diff(ledger.entries[1:], prepend=0, append=ledger.entries[1:, -1:])
         self._given = np.zeros_like(self._wanted)
         self._firsts = np.full(self._wanted.shape[1], LARGEST_TICK)
-        self._first_empty = LARGEST_TICK
+        self._first_empty, self._last = LARGEST_TICK, -LARGEST_TICK
 
     def add(self, times: Ticks, values: Floats) -> None:
         places, has_value = self._times.searchsorted(times), _has_value(values)
+        self._last = int(times.max(initial=self._last))
         is_single = (places > 0) & (self._wanted[0, places] == 1)
         is_emptied = is_single & ~has_value & (self._times.take(places, mode="clip") == times)
         self._first_empty = int(times[is_emptied].min(initial=self._first_empty))
@@ -96,7 +97,8 @@ class Comparison:
             # A file may start or end within a block.
             ends = given[[0, -1]]
             is_unknown[ends] = (counts < wanted)[ends] & (ends <= len(self._times) - _LATEST)
-        is_unknown[0] = counts[0] <= wanted[0]
+        # Rows without checksums are trusted only in a file that goes on past them.
+        is_unknown[0] = counts[0] <= wanted[0] and (has_new_values or self._last >= self._times[0])
         for k in given[~(is_same | is_unknown)[given]][:1]:
             raise self._fault(int(k))
         # Last rows without a value only say that it was not known when the file was made.
