@@ -13,8 +13,8 @@ from mixfast._cli.dates.zones import index_at, instants_at, instants_in, zone_wi
 from mixfast._cli.forecasting.gather import Gathered
 from mixfast._cli.forecasting.periods import Periods, stored_remainder
 from mixfast._lib.limits import require_memory
-from mixfast._times.axis import Axis
-from mixfast._times.ticks import HOUR, SECOND, UNKNOWN, Ticks
+from mixfast._times.axis import Axis, times_in
+from mixfast._times.ticks import HOUR, SECOND, UNKNOWN, Ticks, Times
 
 # This many of the latest changes of offset tell which zone a series is in.
 _OFFSETS_KEPT = 16
@@ -50,7 +50,10 @@ class DatedFeed(Feed):
             self._sorted = self._in_order()
             self._survey([self._sorted])
         if gathered.by and 0 < gathered.spool.count(key) <= size:
-            self._sorted = gathered.grid.filled(np.concatenate([*self.given()]), start.spacing)
+            filled = gathered.grid.filled(np.concatenate([*self.given()]), start.spacing)
+            # An added row must not seem to take back a value that has been learnt.
+            end = last.instants[0] if (last := last_time(start)) else UNKNOWN
+            self._sorted = filled[(filled["row"] > 0) | (filled["time"] > end)]
         stated, zone = gathered.settings.zone, getattr(start.last_time, "tz", None)
         self._zone = (
             ZoneInfo(stated) if stated else self._offsets and zone_with(self._offsets, zone)
@@ -106,10 +109,12 @@ class DatedFeed(Feed):
 
     def _with_instants(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         zone, recent = self._gathered.settings.zone, np.empty(0, np.int64)
-        for given in blocks:
+        for k, given in enumerate(blocks):
             block, is_local = given.copy(), given["east"] == NO_ZONE
             block["time"] = instants_at(block["time"], block["east"])
             if zone and is_local.any():
+                if k == 0:
+                    recent = _passed_before(zone, block["time"][is_local])
                 # The hour that comes twice may have begun in the block before.
                 clocks = np.append(recent, block["time"][is_local])
                 block["time"][is_local] = instants_in(zone, clocks)[len(recent) :]
@@ -120,6 +125,27 @@ class DatedFeed(Feed):
                         "skip. If the file's clock ignores summer time, leave out --zone"
                     )
             yield block
+
+
+def _passed_before(zone: str, clocks: Ticks) -> Ticks:
+    """Of clock times that start in the hour that comes twice, those whose first turn is over."""
+    start = clocks[: np.argmax(np.append(np.abs(clocks - clocks[0]) > HOUR, True))]
+    known = np.unique(start)
+    first, second = np.split(instants_in(zone, np.tile(known, 2)), 2)
+    n = int(np.argmin(np.append(np.isin(start, known[first != second]), False)))
+    if n == 0 or (n < len(clocks) and not 0 < clocks[n] - clocks[n - 1] <= HOUR):
+        return clocks[:0]
+    turn = int(np.argmax(np.diff(start[:n], prepend=start[0]) < 0))
+    return np.setdiff1d(start[turn:n], start[:turn]) if turn or n < len(clocks) else clocks[:0]
+
+
+def last_time(p: Forecaster) -> Times | None:
+    if (time := p.last_time) is None:
+        return None
+    import pandas as pd
+
+    found = times_in(pd.Index([time], name="time"))
+    return found and found[1]
 
 
 class RowFinder:
