@@ -63,15 +63,6 @@ class Numbers:
             WHEN {matches("false")} THEN 0
             ELSE 'inf'::DOUBLE END"""
 
-    @property
-    def missing_values(self) -> list[float]:
-        """The markers that are numbers. -999 also matches -999.0."""
-        values = []
-        for text in self.missing:
-            with contextlib.suppress(ValueError):
-                values.append(float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-")))
-        return values
-
     def reads(self, text: str) -> bool:
         return re.fullmatch(f"{self._plain}|{self._dressed}", text.strip(PADDING)) is not None
 
@@ -107,6 +98,15 @@ class Numbers:
         whole = f"([1-9][0-9]{{0,2}}({group}[0-9]{{2,3}})*{group}[0-9]{{3}}|[0-9]+)"
         start = f"({_SIGN}([{_CURRENCIES}] ?)?|[{_CURRENCIES}] ?{_SIGN})"
         return f"{start}{whole}([{self.decimal}][0-9]+)?([{_SPACERS}]?[%{_CURRENCIES}])?"
+
+
+def numbers_among(markers: Iterable[str]) -> list[float]:
+    """The markers that are numbers, so that -999 also matches -999.0."""
+    values = []
+    for text in markers:
+        with contextlib.suppress(ValueError):
+            values.append(float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-")))
+    return values
 
 
 def shown_mark(texts: Iterable[str]) -> str | None:

@@ -73,7 +73,7 @@ class Table:
         self, path: Path, names: Sequence[str], stated: TextFormat, optional: Sequence[str] = ()
     ) -> None:
         needed = [name for name in names if name not in optional]
-        self.file = File(path)
+        self.file, self._stated = File(path), stated
         self.source = _open(self.file, needed, stated)
         self.header, self.notes = self.source.header, list(self.source.notes)
         for name in needed:
@@ -134,7 +134,7 @@ class Table:
             raise ValueError(f"{self.row(done + rows.n_waiting + 1)} {error}") from None
         self._report([(tallies[name], own[name]) for name in tallies], totals, done)
         self._report_skipped(rows, warns_of_blanks=extra.is_undated is None)
-        self._report_sentinels(extremes)
+        self._require_no_sentinels(extremes)
 
     def _way_of_writing(self, stated: TextFormat) -> cells.Numbers:
         own = [cell for place in self.used for cell in self.sample(place)]
@@ -195,7 +195,7 @@ class Table:
         empty = np.full(len(block["blank"]), np.nan)
         columns = [empty if k is None else block[f"number{k}"] for k in self._places]
         values = np.column_stack(columns).astype(np.float64)
-        values[np.isin(values, self._numbers.missing_values)] = np.nan
+        values[np.isin(values, cells.numbers_among(self._stated.missing))] = np.nan
         faults = [(row, check.message) for row, check in met if check.level == "error"]
         for row, column in np.argwhere(np.abs(values) >= _TOO_LARGE)[:1]:
             text = block["unusable"][row].strip(cells.PADDING)
@@ -232,13 +232,22 @@ class Table:
                 "they stand for missing observations, write NA in them, so that they count as gaps"
             )
 
-    def _report_sentinels(self, extremes: list[Extremes]) -> None:
-        for place, each in zip(self._places, extremes, strict=True):
-            for text, n in each.sentinels().items():
-                warn(
-                    f"column {self.header[place or 0]!r} is {text} in {counted(n, 'row')}, which "
-                    f"looks like a marker of missing values. If it is, pass {cells.marking(text)}"
-                )
+    def _require_no_sentinels(self, extremes: list[Extremes]) -> None:
+        real = cells.numbers_among(self._stated.not_missing)
+        found = [
+            (self.header[place or 0], text, n)
+            for place, each in zip(self._places, extremes, strict=True)
+            for text, n in each.sentinels().items()
+            if float(text) not in real
+        ]
+        if found:
+            where = (f"column {name!r} is {text} in {counted(n, 'row')}" for name, text, n in found)
+            texts = " ".join(dict.fromkeys(text for _, text, _ in found))
+            raise ValueError(
+                f"in {self.file}, {' and '.join(where)}, which looks like a marker of missing "
+                f"values. If it is, pass --missing {texts} and if it is a real value, pass "
+                f"--not-missing {texts}"
+            )
 
 
 def _open(file: File, names: Sequence[str], stated: TextFormat) -> Source:

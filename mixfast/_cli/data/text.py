@@ -31,15 +31,31 @@ class TextFormat:
     header: Sequence[str] = ()
     # The decimal mark of the file that was learnt last, for one that does not show its own.
     earlier_decimal: str | None = None
+    # Numbers that look like markers of missing values, but are real.
+    not_missing: Sequence[str] = ()
 
     @classmethod
     def from_flags(
-        cls, arguments: argparse.Namespace, missing: Sequence[str] = (), decimal: str | None = None
+        cls,
+        arguments: argparse.Namespace,
+        missing: Sequence[str] = (),
+        decimal: str | None = None,
+        not_missing: Sequence[str] = (),
     ) -> "TextFormat":
-        """`missing` and `decimal` are those of a saved model."""
-        markers = tuple(dict.fromkeys(map(str.strip, [*missing, *arguments.missing])))
-        stated = arguments.sep, arguments.decimal, arguments.encoding
-        return cls(*stated, markers, arguments.row_names, arguments.header, decimal)
+        """The last three are those of a saved model. A flag overrules them."""
+        markers, real = ([t.strip() for t in a] for a in (arguments.missing, arguments.not_missing))
+        for text in set(markers) & set(real):
+            raise ValueError(f"{text} is given to both --missing and --not-missing")
+        return cls(
+            sep=arguments.sep,
+            decimal=arguments.decimal,
+            encoding=arguments.encoding,
+            missing=tuple(t for t in dict.fromkeys([*missing, *markers]) if t not in real),
+            row_names=arguments.row_names,
+            header=arguments.header,
+            earlier_decimal=decimal,
+            not_missing=tuple(t for t in dict.fromkeys([*not_missing, *real]) if t not in markers),
+        )
 
     @property
     def separators(self) -> list[str]:
@@ -55,6 +71,8 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading the file").add_argument
     meaning = "further markers of a missing value, such as -999 or '***'"
     add("--missing", nargs="+", action="extend", default=[], metavar="TEXT", help=meaning)
+    meaning = "numbers that look like such markers, but are real values"
+    add("--not-missing", nargs="+", action="extend", default=[], metavar="NUMBER", help=meaning)
     meaning = "the separator, such as ';', tab or space (default: found from the header)"
     add("--sep", type=_separator, help=meaning)
     meaning = "the decimal mark, '.' or ',' (default: found from the numbers)"
@@ -68,15 +86,15 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
 
 def with_markers_as_values(argv: Sequence[str]) -> list[str]:
     """argparse would take a marker such as -- or -99,9 for a flag, unless a space comes first."""
-    words, is_marker = [], False
+    flags, words, is_marker = ("--missing", "--not-missing"), [], False
     for word in argv:
         flag, _, value = word.partition("=")
         is_marker &= not re.match("--[a-z]|-[a-z]$", word)
-        if flag == "--missing" and value:
+        if flag in flags and value:
             words.append(f"{flag}= {value}")
         else:
             words.append(f" {word}" if is_marker and word.startswith("-") else word)
-        is_marker |= word == "--missing"
+        is_marker |= word in flags
     return words
 
 
