@@ -233,7 +233,7 @@ def test_a_large_file_is_not_kept_in_memory(run_python, tmp_path):
 import pathlib, numpy as np
 from mixfast._cli.data.table import Table
 from mixfast._cli.data.text import TextFormat
-chunks = Table(pathlib.Path("data.csv"), ["value"], TextFormat()).chunks()
+chunks = (part.values for part in Table(pathlib.Path("data.csv"), ["value"], TextFormat()).parts())
 assert np.array_equal(np.vstack(list(chunks))[:, 0], np.arange({n}))
 print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 """)

@@ -36,7 +36,7 @@ def read(tmp_path_factory):
             warnings.simplefilter("always")
             patch.setattr(csv_source, "BLOCK_CHARACTERS", block)
             table = Table(folder / name, names, TextFormat(**stated))
-            values = np.vstack(list(table.chunks()))
+            values = np.vstack([part.values for part in table.parts()])
         return values, " ".join([*(str(each.message) for each in caught), *table.notes])
 
     return run

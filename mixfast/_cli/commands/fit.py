@@ -10,13 +10,14 @@ import numpy as np
 
 from mixfast import __version__, kernels
 from mixfast._cli import options, output, plots
-from mixfast._cli.data.model_file import Fitted, checked_opening, fitted_from, load_learner
+from mixfast._cli.data.model_file import Fitted, fitted_from, load_learner
 from mixfast._cli.data.recipe import Recipe, Samples, Windows
 from mixfast._cli.data.scores import Baselines, Scores
-from mixfast._cli.data.table import Table
-from mixfast._cli.data.text import TextFormat, add_file_flags
+from mixfast._cli.data.table import chunk_rows, regrouped
+from mixfast._cli.data.text import add_file_flags
 from mixfast._cli.dates.flags import add_time_flags
-from mixfast._cli.dates.watch import Watch
+from mixfast._cli.fitting.resuming import NewRows
+from mixfast._cli.fitting.rows import Rows
 from mixfast._learner import defaults as _defaults
 from mixfast._lib import tables
 from mixfast._lib.checks import Floats
@@ -34,7 +35,7 @@ class _Batch(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, help="a CSV, TSV or Parquet file, in time order")
+    parser.add_argument("data", type=Path, help="a CSV, TSV or Parquet file")
     add = parser.add_argument_group("samples").add_argument
     add("--target", metavar="COLUMN", help="the column to predict")
     add("--features", nargs="+", metavar="COLUMN", help="columns to predict it from")
@@ -59,11 +60,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="do not standardise the inputs and the target",
     )
     options.add_learner_flags(parser, DEFAULTS)
-    add_time_flags(parser)
+    add = add_time_flags(parser)
+    add("--allow-jump", action="store_true", help="accept a time that is far from the others")
     add_file_flags(parser)
     add = output.add_output_flags(parser, "mixfast-fit.png")
     add("--save", type=Path, metavar="MODEL", help="save the model with its preprocessing")
     output.add_resume_flag(add)
+    meaning = "with --resume, learn every row, even if it looks like one that was learnt"
+    add("--all-new", action="store_true", help=meaning)
     add("--predictions", type=Path, metavar="FILE", help="write the scored predictions as CSV")
     output.add_progress_flag(add)
 
@@ -73,31 +77,54 @@ def run(arguments: argparse.Namespace) -> None:
     resumed = output.resumed_path(arguments, arguments.predictions)
     output.check_save_path(arguments.save)
     fitted = _resumed(arguments, resumed) if resumed else _new(arguments)
-    stated = TextFormat.from_flags(arguments, fitted.missing)
-    table = Table(arguments.data, fitted.recipe.columns, stated)
-    watch, scores = Watch(table, arguments, fitted.last_time), Scores()
+    table, scores = fitted.reader.table(arguments, fitted.recipe.columns), Scores()
     counts = dict.fromkeys(("rows", "empty", "no_window", "warmup"), 0)
     has_files = any((arguments.save, arguments.plot, output.json_file(arguments)))
     shown = output.wants_progress(arguments)
-    with (
-        progress_bar(table.estimated_rows() if shown else 0, shown=shown, unit="row") as advance,
-        output.csv_writer(
-            arguments.predictions, ("row", "actual", "prediction"), outlive_pipe=has_files
-        ) as write,
-    ):
-        batches = _batches(table.chunks(fitted.recipe.dim, watch.parts()), fitted, counts, advance)
-        if not resumed:
-            batches = _after_warm_up(batches, fitted, counts, arguments)
-        for samples, baselines in batches:
-            predictions = _learn(fitted, samples)
-            scores.add(samples.rows, samples.actual, np.column_stack([predictions, baselines]))
-            write(samples.rows, samples.actual, predictions)
-        if scores.n == 0:
-            raise ValueError(f"{arguments.data} leaves nothing to score: {_tally(counts)}")
-    if arguments.save is not None:
-        fitted.last_time, fitted.missing = watch.last, stated.missing
-        fitted.save(arguments.save)
-    _report(arguments, fitted, counts, scores, table.notes)
+    total = table.estimated_rows() if shown else 0
+    with fitted.reader.rows(table, arguments, fitted.recipe.memory > 0) as rows:
+        new = NewRows(rows, fitted.history)
+        if resumed or rows.need_storing:
+            with progress_bar(total, shown=shown, unit="row") as advance:
+                rows.store(advance)
+            _check(new, rows, arguments)
+        with (
+            progress_bar(total, shown=shown, unit="row") as advance,
+            output.csv_writer(
+                arguments.predictions, ("row", "actual", "prediction"), outlive_pipe=has_files
+            ) as write,
+        ):
+            batches = _batches(new, fitted, counts, advance)
+            if not resumed:
+                batches = _after_warm_up(batches, fitted, counts, arguments, table.notes)
+            for samples, baselines in batches:
+                predictions = _learn(fitted, samples)
+                scores.add(samples.rows, samples.actual, np.column_stack([predictions, baselines]))
+                write(samples.rows, samples.actual, predictions)
+            # A resumed model moves on even through rows that only fill its window.
+            if scores.n == 0 and not (resumed and rows.n_rows):
+                raise ValueError(f"{arguments.data} leaves nothing to score: {_tally(counts)}")
+    try:
+        _report(arguments, fitted, counts, scores, table.notes)
+    except BrokenPipeError:
+        _save(fitted, arguments.save)
+        raise
+    _save(fitted, arguments.save)
+
+
+def _save(fitted: Fitted, path: Path | None) -> None:
+    """The last step, so that after a failed output the same command can be run again."""
+    if path is not None:
+        fitted.save(path)
+
+
+def _check(new: NewRows, rows: Rows, arguments: argparse.Namespace) -> None:
+    if arguments.resume and arguments.all_new:
+        new.forget_times()
+    elif arguments.resume:
+        new.leave_out_learnt()
+    if (arguments.resume or arguments.save or rows.were_shuffled) and not arguments.allow_jump:
+        new.require_no_jump()
 
 
 def _new(arguments: argparse.Namespace) -> Fitted:
@@ -133,24 +160,29 @@ def _resumed(arguments: argparse.Namespace, path: Path) -> Fitted:
 
 
 def _batches(
-    chunks: Iterator[Floats], fitted: Fitted, counts: dict[str, int], advance: Callable[[int], None]
+    new: NewRows, fitted: Fitted, counts: dict[str, int], advance: Callable[[int], None]
 ) -> Iterator[_Batch]:
-    for chunk in chunks:
-        if counts["rows"] == 0:
-            fitted.opening = checked_opening(chunk, fitted.opening)
-        samples = fitted.windows.cut(chunk)
+    size = chunk_rows(max(fitted.recipe.dim, len(fitted.recipe.columns)))
+    for chunk in regrouped(new.blocks(), size):
+        samples, is_row = fitted.windows.cut(chunk["values"], chunk["row"]), chunk["row"] > 0
         baselines = fitted.baselines.predict_and_learn(samples.actual)
-        empty = np.isnan(chunk).any(axis=1)
+        empty = np.isnan(chunk["values"]).any(axis=1)
         usable = samples.predictable & ~empty
-        counts["rows"] += len(chunk)
-        counts["empty"] += int(empty.sum())
+        counts["rows"] += int(is_row.sum())
+        counts["empty"] += int((empty & is_row).sum())
         counts["no_window"] += int((~usable & ~empty).sum())
         yield _Batch(samples.where(usable), baselines[usable])
         advance(len(chunk))
+    counts["rows"] += new.n_unfilled
+    counts["empty"] += new.n_unfilled
 
 
 def _after_warm_up(
-    batches: Iterator[_Batch], fitted: Fitted, counts: dict[str, int], arguments: argparse.Namespace
+    batches: Iterator[_Batch],
+    fitted: Fitted,
+    counts: dict[str, int],
+    arguments: argparse.Namespace,
+    notes: list[str],
 ) -> Iterator[_Batch]:
     """Standardise by the first samples, learn them unscored, and return the remaining batches."""
     wanted, held = WARM_UP if arguments.warmup is None else arguments.warmup, []
@@ -165,7 +197,8 @@ def _after_warm_up(
         if n >= 2 * wanted:
             break
     if n < 4:
-        raise ValueError(f"{arguments.data} has too few complete samples, {n}: {_tally(counts)}")
+        cause = f"{arguments.data} has too few complete samples, {n}: {_tally(counts)}"
+        raise ValueError("; ".join([cause, *notes]))
     samples = Samples(*map(np.concatenate, zip(*(each.samples for each in held), strict=True)))
     baselines = np.concatenate([each.baselines for each in held])
     counts["warmup"] = size = min(wanted, n // 2 if arguments.warmup is None else n)
@@ -208,9 +241,9 @@ def _report(
         f"{_tally(counts)}, {scores.n:,} scored.",
         *(f"Note: {note}." for note in notes),
         f"{learner!r} on the {learner.method} engine has seen {learner.n_seen:,} samples.\n",
-        tables.table(columns),
+        tables.table(columns) if errors else "There is nothing to score.",
     ]
-    if errors["mixfast"] > errors["last value"] and not fitted.recipe.difference:
+    if errors and errors["mixfast"] > errors["last value"] and not fitted.recipe.difference:
         lines.append("\nThe last value does better. If the series drifts, try --difference.")
     if fitted.recipe.lags:
         lines.append(

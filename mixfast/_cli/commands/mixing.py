@@ -3,18 +3,16 @@
 import argparse
 import dataclasses
 import re
-import warnings
 from pathlib import Path
 
 import numpy as np
 
 from mixfast import __version__, mixing
 from mixfast._cli import options, output, plots, report
-from mixfast._cli.data.series import longest_stretch
-from mixfast._cli.data.table import Table
-from mixfast._cli.data.text import TextFormat, add_file_flags
+from mixfast._cli.data.text import add_file_flags
 from mixfast._cli.dates.flags import add_time_flags
-from mixfast._cli.dates.watch import Watch
+from mixfast._cli.fitting.reader import Reader
+from mixfast._cli.fitting.series import longest_stretch
 from mixfast._cli.specs import parse_copula
 from mixfast._lib import tables
 from mixfast._numerics.markov import NotMixing
@@ -102,12 +100,10 @@ def _compute(arguments: argparse.Namespace, lags: list[int]) -> None:
 def _estimate(arguments: argparse.Namespace, lags: list[int]) -> None:
     if arguments.column is None:
         raise ValueError("--data needs --column")
-    table = Table(arguments.data, [arguments.column], TextFormat.from_flags(arguments))
-    series, lines = longest_stretch(table, Watch(table, arguments).parts())
-    with warnings.catch_warnings():
-        # The report lists them, from `found.warnings`.
-        warnings.simplefilter("ignore", RuntimeWarning)
-        found = mixing.estimate(np.diff(series) if arguments.difference else series, lags, rng=0)
+    reader = Reader()
+    with reader.rows(reader.table(arguments, [arguments.column]), arguments, True) as rows:
+        series, lines = longest_stretch(rows)
+    found = mixing.estimate(np.diff(series) if arguments.difference else series, lags, rng=0)
     low, high = found.interval
     columns = {
         "lag": [f"{lag:,}" for lag in lags],
@@ -116,7 +112,7 @@ def _estimate(arguments: argparse.Namespace, lags: list[int]) -> None:
         "checkerboard": [f"{each:.4f}" for each in found.checkerboard],
     }
     verdict = "Verdict: " + (
-        "the fitted chain is in doubt, so take these values as a rough guide."
+        "the fitted chain is in doubt, as the warnings say, so take these values as a rough guide."
         if found.warnings
         else "no check contradicts the fitted chain."
     )
@@ -124,7 +120,6 @@ def _estimate(arguments: argparse.Namespace, lags: list[int]) -> None:
         f"Fitted copula: {found.copula!r}\n",
         tables.table(columns),
         f"\nThe checkerboard's noise floor at lag 1 is {found.noise_floor:.3f}.",
-        *(f"Warning: {each}." for each in found.warnings),
         verdict,
     ]
     document = {

@@ -1,6 +1,7 @@
 """Apply a saved model to a table, without learning from it."""
 
 import argparse
+import contextlib
 import sys
 from pathlib import Path
 
@@ -9,11 +10,13 @@ import numpy as np
 from mixfast._cli import options, output
 from mixfast._cli.data.model_file import KEY, Fitted, fitted_from, load_learner
 from mixfast._cli.data.recipe import Recipe, Samples, Windows
-from mixfast._cli.data.table import Table
-from mixfast._cli.data.text import TextFormat, add_file_flags
+from mixfast._cli.data.table import chunk_rows, regrouped
+from mixfast._cli.data.text import add_file_flags
 from mixfast._cli.dates.flags import add_time_flags
-from mixfast._cli.dates.watch import Watch
+from mixfast._cli.fitting.reader import Reader
+from mixfast._cli.fitting.rows import Rows
 from mixfast._lib.progress import progress_bar
+from mixfast._times.ticks import Times
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,14 +51,18 @@ def run(arguments: argparse.Namespace) -> None:
     fitted = fitted_from(learner, arguments.model) if KEY in learner.metadata else None
     recipe = _recipe(fitted, arguments.model, options.column_list(arguments.features))
     optional = [] if recipe.memory else [recipe.target]
-    stated = TextFormat.from_flags(arguments, fitted.missing if fitted else ())
-    table = Table(arguments.data, recipe.columns, stated, optional)
-    watch, windows = Watch(table, arguments), Windows(recipe)
-    shown, n_predicted = output.wants_progress(arguments), 0
-    with (
-        progress_bar(table.estimated_rows() if shown else 0, shown=shown, unit="row") as advance,
-        output.csv_writer(arguments.output, ("row", "actual", "prediction")) as write,
-    ):
+    reader, windows = fitted.reader if fitted else Reader(), Windows(recipe)
+    table = reader.table(arguments, recipe.columns, optional)
+    shown, n_predicted, n_missed = output.wants_progress(arguments), 0, 0
+    total = table.estimated_rows() if shown else 0
+    with contextlib.ExitStack() as stack:
+        rows = reader.rows(table, arguments, True) if recipe.memory else Rows(table, None, False)
+        if stack.enter_context(rows).need_storing:
+            with progress_bar(total, shown=shown, unit="row") as advance:
+                rows.store(advance)
+        advance = stack.enter_context(progress_bar(total, shown=shown, unit="row"))
+        header = "row", "actual", "prediction"
+        write = stack.enter_context(output.csv_writer(arguments.output, header))
 
         def predict(samples: Samples) -> int:
             known, predictions = samples.predictable, np.full(len(samples.rows), np.nan)
@@ -65,15 +72,19 @@ def run(arguments: argparse.Namespace) -> None:
             write(samples.rows, samples.actual, predictions)
             return int(known.sum())
 
-        for chunk in table.chunks(recipe.dim, watch.parts()):
-            n_predicted += predict(windows.cut(chunk))
-            advance(len(chunk))
-        n_rows, n_missed = windows.n_rows, windows.n_rows - n_predicted
+        blocks = rows.with_gaps(rows.blocks(), Times.plain([]))
+        for chunk in regrouped(blocks, chunk_rows(recipe.dim + 1)):
+            samples = windows.cut(chunk["values"], chunk["row"]).where(chunk["row"] > 0)
+            n = predict(samples)
+            n_predicted, n_missed = n_predicted + n, n_missed + len(samples.rows) - n
+            advance(len(samples.rows))
+        n_rows = rows.n_rows
         if not recipe.features:
             # A model of lags alone can also forecast the row after the last.
-            n_predicted += predict(windows.cut(np.array([[np.nan]])))
+            n_predicted += predict(windows.cut(np.array([[np.nan]]), np.array([n_rows + 1])))
         if n_predicted == 0:
-            raise ValueError(f"none of the {n_rows:,} rows of {arguments.data} has all its inputs")
+            cause = f"none of the {n_rows:,} rows of {arguments.data} has all its inputs"
+            raise ValueError("; ".join([cause, *table.notes]))
     for note in table.notes:
         print(f"mixfast: {note}", file=sys.stderr)
     if n_missed:

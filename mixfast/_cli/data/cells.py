@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from mixfast._lib.checks import LARGEST
@@ -16,6 +17,11 @@ _SPACERS = (
 )
 _CURRENCIES = "$€£¥₹"
 _SIGN = "[-+\N{MINUS SIGN}]?"
+# A column that holds only the words of one pair reads as 1 and 0.
+_BINARY = (
+    *(("yes", "no"), ("y", "n"), ("t", "f"), ("on", "off")),
+    *(("ja", "nein"), ("oui", "non"), ("wahr", "falsch"), ("vrai", "faux")),
+)
 _VALUE = re.compile(
     rf"{_SIGN}[{_CURRENCIES}]? ?{_SIGN}[.,]?\d([-+.,\de]|[{_SPACERS}]\d{{3}})*\s?[%{_CURRENCIES}]?"
     "|true|false",
@@ -35,7 +41,7 @@ class Numbers:
     def with_mark(cls, decimal: str, missing: Sequence[str] = ()) -> "Numbers":
         return cls(decimal, ",."[decimal == ","], missing)
 
-    def sql(self, place: int) -> str:
+    def sql(self, place: int, sample: Sequence[str]) -> str:
         """NaN for an empty cell, and infinity for other text that is not a number."""
         cell = f"c{place}"
 
@@ -52,11 +58,15 @@ class Numbers:
         marks = quoted(f"[{self.thousands}{_SPACERS}{_CURRENCIES}%()]")
         bare = cast(f"regexp_replace({cell}, {marks}, '', 'g')")
         markers = ", ".join(f"lower({quoted(each.strip())})" for each in ("", *self.missing))
+        gap = f"""WHEN {cell} IS NULL OR {matches("|".join(EMPTY))}
+            OR lower(trim({cell}, '{PADDING}')) IN ({markers}) THEN 'nan'::DOUBLE"""
+        if pair := binary_words(sample, self.missing):
+            yes, no = map(matches, pair)
+            return f"CASE {gap} WHEN {yes} THEN 1 WHEN {no} THEN 0 ELSE 'inf'::DOUBLE END"
         # DuckDB's cast alone would also take 2024_01 and +-1.
         return f"""CASE
             WHEN {matches(self._plain)} THEN {cast(cell)}
-            WHEN {cell} IS NULL OR {matches("|".join(EMPTY))}
-                OR lower(trim({cell}, '{PADDING}')) IN ({markers}) THEN 'nan'::DOUBLE
+            {gap}
             WHEN {matches(self._dressed)} THEN {bare}
             WHEN {matches(self._owed)} THEN -{bare}
             WHEN {matches("true")} THEN 1
@@ -66,8 +76,12 @@ class Numbers:
     def reads(self, text: str) -> bool:
         return re.fullmatch(f"{self._plain}|{self._dressed}", text.strip(PADDING)) is not None
 
-    def why_not(self, text: str) -> str:
-        """Completes "... which is not"."""
+    def why_not(self, text: str, sample: Sequence[str]) -> str:
+        """Completes "... which is not". `sample` has the first cells of the same column."""
+        if pair := binary_words(sample, self.missing):
+            return (
+                f"{' or '.join(pair)}, as the first rows are. Correct it, or pass {marking(text)}"
+            )
         if self.reads(text):
             return f"within the limit of {LARGEST:g}; rescale the column, or pass {marking(text)}"
         marks = [mark for mark in ",." if Numbers.with_mark(mark).reads(text)]
@@ -78,6 +92,12 @@ class Numbers:
             )
         if marks:
             return f"written like the other numbers. Correct it, or pass --decimal {marks[0]}"
+        filled = _filled(sample, self.missing)
+        if len(filled) > 1 and not any(map(is_value, filled)):
+            return (
+                "a number, and nor are the other cells. Choose another column, or write this one "
+                "as bare numbers; categories need a column of 0 and 1 each"
+            )
         cure = "Remove the text around the number" if re.search(r"\d[.,]\d", text) else "Correct it"
         return f"a finite number. {cure}, or if it marks a missing value, pass {marking(text)}"
 
@@ -98,6 +118,20 @@ class Numbers:
         whole = f"([1-9][0-9]{{0,2}}({group}[0-9]{{2,3}})*{group}[0-9]{{3}}|[0-9]+)"
         start = f"({_SIGN}([{_CURRENCIES}] ?)?|[{_CURRENCIES}] ?{_SIGN})"
         return f"{start}{whole}([{self.decimal}][0-9]+)?([{_SPACERS}]?[%{_CURRENCIES}])?"
+
+
+def binary_words(sample: Iterable[str], missing: Sequence[str]) -> tuple[str, str] | None:
+    """A column's words for 1 and 0, if its first cells are of one pair, but for a stray marker."""
+    counts = _filled(sample, missing)
+    for pair in _BINARY:
+        if sum(counts[word] for word in pair) > counts.total() / 2:
+            return None if any(map(is_value, counts)) else pair
+    return None
+
+
+def _filled(sample: Iterable[str], missing: Sequence[str]) -> Counter[str]:
+    gaps = {*EMPTY, *(each.strip().lower() for each in missing)}
+    return Counter(text for cell in sample if (text := cell.strip().lower()) not in gaps)
 
 
 def numbers_among(markers: Iterable[str]) -> list[float]:

@@ -6,20 +6,23 @@ the serial reader drops a row whose quote is never closed, with the rest of the 
 Each block therefore ends with a marker line that is an error only inside a quoted cell.
 """
 
+import contextlib
+import csv
 import io
 import itertools
 import re
+import shlex
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TextIO
 
 from mixfast._cli.data.aligned import SEP
-from mixfast._cli.data.cells import PADDING
+from mixfast._cli.data.cells import PADDING, is_value
 from mixfast._cli.data.file import File
 from mixfast._cli.data.header import RULE, find_header, starts_with_figures
 from mixfast._cli.data.source import Block, Check, Stages, UnreadableRow, database, query_of
 from mixfast._cli.data.text import TextFormat, decoded
+from mixfast._cli.data.totals import may_be_total
 
 # Also the length of the longest row that is sure to be read.
 BLOCK_CHARACTERS = 2_000_000
@@ -52,11 +55,13 @@ class _Reject(NamedTuple):
 class CsvSource:
     def __init__(self, file: File, names: Sequence[str], stated: TextFormat) -> None:
         self._file, self._stated = file, stated
-        with decoded(file, stated.encoding) as stream:
+        with self._opened(stated.skip) as stream:
             top = io.StringIO(self._read_block(stream).removeprefix("\N{BYTE ORDER MARK}"))
         lines = list(itertools.islice(top, HEADER_SEARCH_LINES))
         self._found = found = find_header(file, lines, names, stated)
         self.header, self.sep, self.notes = found.cells, found.sep, list(found.notes)
+        self.numbers: dict[int, str] = {}
+        self.zones: dict[int, str] = {}
         self._has_figures_first = starts_with_figures(found.rows)
         # Labels such as #1 and errors such as #DIV/0! are data.
         self._note = r"[ \t]*#([ \t#]|$)"
@@ -66,22 +71,16 @@ class CsvSource:
         self.sample = [cells for cells in rows if not re.match(self._note, cells[0])]
         widest = max(map(len, [self.header, *self.sample]))
         self._columns = [f"c{k}" for k in range(widest + SPARE_COLUMNS)]
+        self._line = f"concat_ws($sep, {', '.join(self._columns)})"
+        self._sep_pattern = "".join(rf"\x{{{ord(character):x}}}" for character in found.sep)
         self._n_named = max(k for k, cell in enumerate(self.header) if cell) + 1
         self.blank_rows_are_gaps = len(self.header) == 1
         self.is_blank = _all_empty(self._columns)
-        label = rf"^[{PADDING}]*(grand |sub-? ?)?(totals?|sum|average|mean)\b"
-        self.is_total = f"regexp_matches(coalesce(c0, ''), '{label}', 'i')"
+        self.label = "coalesce(nullif(c0, ''), nullif(c1, ''), c2)"
         self.is_note = f"regexp_matches(coalesce(c0, ''), '^{self._note}')"
         if len(self.header) > 1:
             is_short = f"c{len(self.header) - 1} IS NULL"
             self.is_note += f" OR (c1 IS NULL AND {self.is_blank}) OR (c0 ^@ '#' AND {is_short})"
-        if n_above := self._found.n_numeric_above:
-            warnings.warn(
-                f"{file} has rows of numbers above its header, which ends on line "
-                f"{self._found.n_lines:,}. They are not used ({n_above:,} in all)",
-                RuntimeWarning,
-                stacklevel=1,
-            )
 
     def checks(self, places: Sequence[int]) -> list[Check]:
         """A row of another length may have its cells shifted. Stating --sep allows most such."""
@@ -93,7 +92,7 @@ class CsvSource:
             Check(" OR ".join(numbers), "error", _TOO_LONG),
             Check(
                 f"c{width} IS NOT NULL AND NOT ({has_extra})",
-                "warning",
+                "note",
                 "has more cells than the header, which are empty",
                 harmless_if_uniform=True,
             ),
@@ -104,7 +103,7 @@ class CsvSource:
             ),
         ]
         if self._has_figures_first:
-            checks.append(Check(self.is_total, "skip", "totals or means"))
+            checks.append(Check(may_be_total(self.label), "skip", "totals or means"))
         if is_strict or self._found.aligned:
             short = (
                 "has fewer cells than the header; correct or remove it, or state --sep to read "
@@ -116,10 +115,37 @@ class CsvSource:
         if is_strict:
             advice = ". To ignore further text, state the separator with --sep"
             checks.append(Check(has_extra, "error", _TOO_LONG + advice))
+            checks += self._hidden_damage(places)
         else:
             ignored = "has more cells than the header, which were ignored"
-            checks.append(Check(has_extra, "warning", ignored))
+            checks.append(Check(has_extra, "note", ignored))
         return checks
+
+    def _hidden_damage(self, places: Sequence[int]) -> Iterator[Check]:
+        """Valid rows that are most likely not what was meant, unless the first rows are alike."""
+        last, half = len(self.header) - 1, len(self.sample) / 2
+        n_unfilled = sum(len(row) == last + 1 and not row[last].strip() for row in self.sample)
+        if n_unfilled > half and last not in places:
+            # A split cell has pushed the usual empty one beyond the header.
+            shifted = f"c{last + 1} IS NOT NULL AND TRY_CAST(c{last} AS DOUBLE) IS NOT NULL"
+            yield Check(shifted, "error", _TOO_LONG)
+        if sum("\n" in "".join(row) for row in self.sample) < half:
+            whole = rf"([^\n{self._sep_pattern}]*{self._sep_pattern}){{{min(last, 50)}}}[^\n]*"
+            are_whole = f"regexp_full_match({self._line}, '(?s){whole}\\n(.*\\n)?{whole}')"
+            yield Check(
+                f"{self._has_quoted_rows(places)} AND {are_whole}",
+                "error",
+                "has a quote that makes one cell of the rows up to the next quote. Remove both "
+                "quotes; or if it is one cell, state the separator with --sep",
+            )
+
+    def header_advice(self, row: int) -> str:
+        top = [each for each in self._found.rows if "".join(each.cells).strip()][: min(row, 3)]
+        if len(top) < row or any(is_value(cell) for each in top for cell in each.cells[:1]):
+            return ""
+        csv.writer(names := io.StringIO(), lineterminator="").writerow(self.header)
+        n_lines = self._stated.skip + top[-1].last_line
+        return f"--skip {n_lines} --header {shlex.quote(names.getvalue())}"
 
     def is_footnote(self, places: Sequence[int], is_unusable: str) -> str:
         line = f"concat({', '.join(self._columns)})"
@@ -131,10 +157,8 @@ class CsvSource:
 
     def _has_quoted_rows(self, places: Sequence[int]) -> str:
         """Two stray quotes, such as ditto marks, make one valid cell of all the rows between."""
-        sep = "".join(rf"\x{{{ord(character):x}}}" for character in self._found.sep)
-        row = rf"([^\n]*{sep}){{{min(*places, 50)}}} *[-+.]?\d"
-        line = f"concat_ws($sep, {', '.join(self._columns)})"
-        return f"regexp_matches({line}, '(?s)(^|\\n){row}.*\\n{row}')"
+        row = rf"([^\n]*{self._sep_pattern}){{{min(*places, 50)}}} *[-+.]?\d"
+        return f"regexp_matches({self._line}, '(?s)(^|\\n){row}.*\\n{row}')"
 
     def select(self, stages: Stages) -> Iterator[Block]:
         query = query_of(stages, _FILE)
@@ -160,9 +184,7 @@ class CsvSource:
 
     def _blocks(self) -> Iterator[bytes]:
         """Whole lines from below the header, as UTF-8."""
-        with decoded(self._file, self._stated.encoding) as stream:
-            for _ in range(self._found.n_lines):
-                stream.readline()
+        with self._opened(self._stated.skip + self._found.n_lines) as stream:
             while text := self._read_block(stream):
                 if self._found.aligned:
                     text = self._found.aligned.delimited(text)
@@ -170,6 +192,13 @@ class CsvSource:
                 yield (
                     re.sub(r"(?m)^\n", '""\n', text) if self.blank_rows_are_gaps else text
                 ).encode()
+
+    @contextlib.contextmanager
+    def _opened(self, n_skipped: int) -> Iterator[TextIO]:
+        with decoded(self._file, self._stated.encoding) as stream:
+            if sum(1 for _ in zip(range(n_skipped), stream, strict=False)) < self._stated.skip:
+                raise ValueError(f"--skip {self._stated.skip} leaves nothing of {self._file}")
+            yield stream
 
     def _read_block(self, stream: TextIO) -> str:
         text = stream.read(BLOCK_CHARACTERS) + stream.readline(BLOCK_CHARACTERS)

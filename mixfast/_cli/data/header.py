@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mixfast._cli.data.aligned import SEP, Aligned, aligned_lines, is_prose
-from mixfast._cli.data.cells import EMPTY, is_value
+from mixfast._cli.data.cells import EMPTY, binary_words, is_value
 from mixfast._cli.data.file import File
 from mixfast._cli.data.names import is_time_name, key, no_header_message, places_of, tidy
 from mixfast._cli.data.text import TextFormat
+from mixfast._times.ticks import counted
 
 RULE = r"[-=+|:`_ ]*[-=`_]{3}[-=+|:`_ ]*"
-_MOST_ROWS_OF_UNITS = 3
+_MOST_ROWS_OF_UNITS, _MOST_LABELLED_VALUES = 3, 9
 
 
 class Row(NamedTuple):
@@ -40,8 +41,8 @@ class Header(NamedTuple):
     data_line: int
     # The first rows below the header.
     rows: list[Row]
-    # The rows above the header that could be data.
-    n_numeric_above: int
+    # The rows above the header, without notes.
+    above: list[Row]
     aligned: Aligned | None = None
     notes: tuple[str, ...] = ()
 
@@ -63,13 +64,14 @@ def find_header(file: File, lines: list[str], names: Sequence[str], stated: Text
     # Under a wrong separator, a title can pass for a header of one cell, or for one without data.
     header = min(found, key=lambda each: (each.data_line, -len(each.cells)))
     _require_no_rows_inside(file, header, names)
+    _require_no_rows_above(file, header, names, stated.skip)
     header = header._replace(cells=[tidy(cell) for cell in header.cells])
     if stated.row_names or _lacks_first_name(header, names, lines, stated):
         note = f"the header of {file} has one name too few, so the first column is taken as unnamed"
         header = header._replace(
             cells=["", *header.cells], notes=() if stated.row_names else (note,)
         )
-    return _below_units(file, header, names, stated.missing)
+    return _below_units(file, header, names, stated)
 
 
 def _given_header(file: File, lines: list[str], names: Sequence[str], stated: TextFormat) -> Header:
@@ -78,7 +80,8 @@ def _given_header(file: File, lines: list[str], names: Sequence[str], stated: Te
     fitting = [
         s for s in stated.separators if len(_split([first], s)[0].cells) == len(stated.header)
     ]
-    top = (fitting or [stated.sep or " "])[0].join(stated.header) + "\n"
+    quoted = ('"{}"'.format(name.replace('"', '""')) for name in stated.header)
+    top = (fitting or [stated.sep or " "])[0].join(quoted) + "\n"
     try:
         header = find_header(file, [top, *lines], names, dataclasses.replace(stated, header=()))
     except ValueError:
@@ -88,7 +91,8 @@ def _given_header(file: File, lines: list[str], names: Sequence[str], stated: Te
             f"--header must name every column of {file}, including those that are used. Its first "
             f"row is {first.strip()[:60]!r}"
         )
-    return header._replace(n_lines=header.n_lines - 1)
+    rows = [row._replace(last_line=row.last_line - 1) for row in header.rows]
+    return header._replace(n_lines=header.n_lines - 1, rows=rows)
 
 
 def starts_with_figures(rows: Sequence[Row]) -> bool:
@@ -147,10 +151,9 @@ def _header(rows: list[Row], sep: str, names: Sequence[str]) -> Header | None:
             chosen, places = index, own
     if chosen is None:
         return None
-    above = (row for row in rows[:chosen] if not row.is_note)
-    n_numeric = sum(all(_values_at(row.cells, places)) for row in above)
+    above = [row for row in rows[:chosen] if not row.is_note and "".join(row.cells).strip()]
     cells, n_lines = rows[chosen]
-    return Header(cells, sep, n_lines, data_line, rows[chosen + 1 :], n_numeric)
+    return Header(cells, sep, n_lines, data_line, rows[chosen + 1 :], above)
 
 
 def _is_gap_under(header: list[str], cells: list[str], places: list[int]) -> bool:
@@ -165,6 +168,35 @@ def _require_no_rows_inside(file: File, header: Header, names: Sequence[str]) ->
         cells = line.split(header.sep)
         if len(cells) > 1 and any(_values_at(cells, places)):
             raise ValueError(f"the header of {file} has a quote that is not closed")
+
+
+def _require_no_rows_above(file: File, header: Header, names: Sequence[str], skip: int) -> None:
+    """A preamble may have numbers too, as in "Elevation,120" or under names of their own."""
+    places = places_of(header.cells, names)
+    shapes = {_shape(row) for row in header.rows if any(_values_at(row.cells, places))}
+    alike = [k for k, row in enumerate(header.above) if _shape(row) in shapes]
+    alike = [k for k in alike if any(_values_at(header.above[k].cells, places))]
+    if not alike:
+        return
+    before, first = header.above[max(alike[0] - 1, 0)], header.above[alike[0]]
+    has_own_names = len(before.cells) > 1 and set(_shape(before)) == {"text"}
+    is_labelled = _shape(first)[0] == "text" and len(first.cells) == 2
+    if len(alike) > (1 if has_own_names else _MOST_LABELLED_VALUES if is_labelled else 0):
+        n_lines = skip + header.above[-1].last_line
+        raise ValueError(
+            f"{file} has {counted(len(alike), 'row')} of data above its header, which is on line "
+            f"{skip + header.n_lines:,}. To use them, move the header to the top. To leave them "
+            f"out, pass --skip {n_lines}"
+        )
+
+
+def _shape(row: Row) -> tuple[str, ...]:
+    def kind(cell: str) -> str:
+        if is_value(cell) or key(cell) in EMPTY:
+            return "number"
+        return "figures" if re.match(r"\s*\d", cell) else "text"
+
+    return tuple(map(kind, row.cells))
 
 
 def _lacks_first_name(
@@ -198,12 +230,13 @@ def _may_have_decimal_comma(cells: list[str]) -> bool:
     return any(re.fullmatch(r"\s*[-+]?\d+,\d+\s*", pair) for pair in pairs)
 
 
-def _below_units(
-    file: File, header: Header, names: Sequence[str], missing: Sequence[str]
-) -> Header:
+def _below_units(file: File, header: Header, names: Sequence[str], stated: TextFormat) -> Header:
     """Rules, units and further names between the header and the first row are part of it."""
-    places, empty = places_of(header.cells, names), {*EMPTY, *map(key, missing)}
+    places, empty = places_of(header.cells, names), {*EMPTY, *map(key, stated.missing)}
     has_figures_first, n_units = starts_with_figures(header.rows), 0
+    for k in places:
+        column = (row.cells[k] for row in header.rows if k < len(row.cells))
+        empty.update(binary_words(column, stated.missing) or ())
     for row in header.rows:
         text = "".join(row.cells)
         if row.is_note or (not text.strip() and len(header.cells) > 1):
@@ -212,13 +245,15 @@ def _below_units(
         has_units = any(re.search(r"[^\W\d]|[%°$€£]", c) and key(c) not in empty for c in wanted)
         has_name = has_figures_first and 0 not in places and text.strip() != ""
         is_rule = re.fullmatch(RULE, text) and key(text) not in empty and len(header.cells) > 1
-        if not is_rule and (row.has_figures or not (has_units or has_name)):
+        # Under a column of dates, a note such as "since 2020" does not make the row one of data.
+        is_dateless = has_name and has_units and not re.search(r"\d", row.cells[0])
+        has_figures = any(map(is_value, wanted)) if is_dateless else row.has_figures
+        if not is_rule and (has_figures or not (has_units or has_name)):
             break
         if (n_units := n_units + 1) > _MOST_ROWS_OF_UNITS:
             break
-        note = (
-            f"line {row.last_line:,} of {file} has no numbers, and is taken as part of the header"
-        )
+        line = stated.skip + row.last_line
+        note = f"line {line:,} of {file} has no numbers, and is taken as part of the header"
         first = header.cells[0] or (tidy(row.cells[0]) if not is_rule else "")
         header = header._replace(
             cells=[first, *header.cells[1:]],

@@ -1,9 +1,6 @@
 """A learner with its preprocessing, as `fit` saves it in the learner's metadata."""
 
 import dataclasses
-import hashlib
-import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +9,9 @@ import numpy as np
 from mixfast import KernelLearner, load
 from mixfast._cli.data.recipe import Recipe, Windows
 from mixfast._cli.data.scores import Baselines
-from mixfast._lib.checks import Floats, count, real
+from mixfast._cli.fitting.history import History
+from mixfast._cli.fitting.reader import Reader
+from mixfast._lib.checks import count, real
 
 KEY = "mixfast fit"
 _CONTENTS = {
@@ -34,35 +33,18 @@ class Fitted:
     recipe: Recipe
     windows: Windows
     baselines: Baselines
-    # A digest of the first rows of the file that was learnt last.
-    opening: str = ""
-    # The last row's time, as an instant and on its clock, and the markers of missing values.
-    last_time: list[int] | None = None
-    missing: Sequence[str] = ()
+    history: History = dataclasses.field(default_factory=History)
+    reader: Reader = dataclasses.field(default_factory=Reader)
 
     def save(self, path: Path) -> None:
         self.learner.metadata[KEY] = {
             "preprocessing": dataclasses.asdict(self.recipe),
             "recent": [None if np.isnan(each) else each for each in self.windows.recent.tolist()],
             "baselines": dataclasses.asdict(self.baselines),
-            "opening": self.opening,
-            "last_time": self.last_time,
-            "missing": list(self.missing),
+            **self.history.record(),
+            **dataclasses.asdict(self.reader),
         }
         self.learner.save(path)
-
-
-def checked_opening(chunk: Floats, last: str) -> str:
-    """A digest of a file's first rows. It warns if the file that was learnt last had the same."""
-    digest = hashlib.sha256(repr(chunk[:20].tolist()).encode()).hexdigest()[:16]
-    if digest == last:
-        warnings.warn(
-            "this file begins like the one that the model learnt last, so those rows are "
-            "learnt again. --resume expects only the rows that follow",
-            RuntimeWarning,
-            stacklevel=1,
-        )
-    return digest
 
 
 def load_kind(path: Path, *kinds: type[Kind]) -> Kind:
@@ -86,9 +68,7 @@ def fitted_from(learner: KernelLearner, path: Path) -> Fitted:
         recent = np.array(stored["recent"], np.float64).reshape(recipe.memory)
         n, mean, last = (stored["baselines"][name] for name in ("n", "mean", "last"))
         baselines = Baselines(count("n", n), real("mean", mean), real("last", last))
-        time, missing = stored.get("last_time"), [str(each) for each in stored.get("missing", [])]
-        time = None if time is None else np.array(time, np.int64).reshape(2).tolist()
+        history, reader = History.from_record(stored), Reader.from_record(stored)
     except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"cannot load {path}: its preprocessing is damaged: {error}") from None
-    windows, opening = Windows(recipe, recent), str(stored.get("opening"))
-    return Fitted(learner, recipe, windows, baselines, opening, time, missing)
+    return Fitted(learner, recipe, Windows(recipe, recent), baselines, history, reader)

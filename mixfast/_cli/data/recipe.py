@@ -103,14 +103,12 @@ class Windows:
     def __init__(self, recipe: Recipe, recent: Floats | None = None) -> None:
         self._recipe = recipe
         self.recent = np.full(recipe.memory, np.nan) if recent is None else recent
-        self.n_rows = 0
 
-    def cut(self, chunk: Floats) -> Samples:
+    def cut(self, chunk: Floats, rows: np.ndarray) -> Samples:
         recipe, n = self._recipe, len(chunk)
         series = np.concatenate([self.recent, chunk[:, 0]])
         lagged = np.diff(series) if recipe.difference else series
         inputs = np.hstack([chunk[:, 1:], sliding_window_view(lagged, recipe.lags)[:n]])
         base = series[-n - 1 : -1] if recipe.difference else np.zeros(n)
-        rows = self.n_rows + np.arange(1, n + 1)
-        self.recent, self.n_rows = series[n:], self.n_rows + n
+        self.recent = series[n:]
         return Samples(rows, inputs, chunk[:, 0], base)

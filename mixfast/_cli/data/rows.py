@@ -12,7 +12,8 @@ class DataRows:
     """Blocks without notes, footnotes, or the rows for which a column in `skips` holds.
 
     `skipped` counts the lines that could have been data, by the reason in `skips`. `n_blank`
-    counts the rows without content that lay between others.
+    counts the rows without content that lay between others, and `before_blank` the rows before
+    the first of them.
     """
 
     def __init__(
@@ -20,7 +21,7 @@ class DataRows:
     ) -> None:
         self._blocks, self._skips, self._keeps_blanks = blocks, skips, keeps_blanks
         self.skipped: Counter[str] = Counter()
-        self.n_blank = 0
+        self.n_blank = self.before_blank = 0
         # Blank rows and footnotes wait for data, since those at the end are no part of the table.
         self._waiting: list[Block] = []
 
@@ -41,6 +42,8 @@ class DataRows:
             for each in ready:
                 counts = self._counts(each)
                 is_inside = has_begun | (counts.cumsum() > 0)
+                if self.n_blank == 0:
+                    self.before_blank += int(counts[np.cumsum(is_inside & ~counts) == 0].sum())
                 self.n_blank += int(np.sum(is_inside & ~counts))
                 if counts.any():
                     has_begun = True

@@ -42,4 +42,6 @@ class Scores:
         self.latest = np.vstack([self.latest, newest])[-SHOWN_ROWS:]
 
     def mean_squares(self) -> dict[str, float]:
+        if self.n == 0:
+            return {}
         return dict(zip(FORECASTERS, (self._squares / self.n).tolist(), strict=True))

@@ -30,7 +30,7 @@ class Check:
     """
 
     condition: str
-    level: Literal["error", "warning", "note", "skip"]
+    level: Literal["error", "note", "skip"]
     message: str
     # Whether the condition is only the file's layout if every row meets it.
     harmless_if_uniform: bool = False
@@ -47,17 +47,23 @@ class Source(Protocol):
     sep: str
     # Whether a row without content is a missing observation, or is no row at all.
     blank_rows_are_gaps: bool
-    # SQL conditions for a row without content, for one labelled as a total, and for a line that
-    # is no row, such as a note.
+    # SQL conditions for a row without content, and for a line that is no row, such as a note.
     is_blank: str
-    is_total: str
     is_note: str
+    # SQL for the cell in which a row would be called a total.
+    label: str
+    # For the columns that have a type: SQL for their numbers, or the names of their zones.
+    numbers: dict[int, str]
+    zones: dict[int, str]
 
     def checks(self, places: Sequence[int]) -> list[Check]:
         """What can be wrong with a row, given the columns that are used."""
 
     def is_footnote(self, places: Sequence[int], is_unusable: str) -> str:
         """SQL for a row without numbers that is no data if no data follows it."""
+
+    def header_advice(self, row: int) -> str:
+        """The flags that leave out the rows up to this one, if it may be a part of the header."""
 
     def select(self, stages: Stages) -> Iterator[Block]:
         """The last stage's expressions for every row below the header, in order."""

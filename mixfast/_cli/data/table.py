@@ -17,14 +17,14 @@ from mixfast._cli.data.parquet_source import ParquetSource
 from mixfast._cli.data.rows import DataRows
 from mixfast._cli.data.source import Block, Check, Source, Stages, UnreadableRow
 from mixfast._cli.data.text import TextFormat
+from mixfast._cli.data.totals import Totals, is_total, may_be_total
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._lib.sentinels import Extremes
 from mixfast._times.ticks import counted
 
 CHUNK_ROWS = 2**15
 CHUNK_BYTES = 2**24
-# A total among this many last rows closes the table.
-FOOTER_ROWS = 4
+_GROUPED = r"\D{0,3}[1-9]\d{0,2}\.\d{3}\D{0,2}"
 _TOO_LARGE = float(np.nextafter(LARGEST, np.inf))
 
 
@@ -39,6 +39,8 @@ class Extra:
     is_undated: str | None = None
     # If the first column names each row's series, "Total" is a name like any other.
     starts_with_series: bool = False
+    # Whether rows without times stand for consecutive steps.
+    are_steps: bool = True
 
 
 class Part(NamedTuple):
@@ -73,7 +75,7 @@ class Table:
         self, path: Path, names: Sequence[str], stated: TextFormat, optional: Sequence[str] = ()
     ) -> None:
         needed = [name for name in names if name not in optional]
-        self.file, self._stated = File(path), stated
+        self.file, self.names, self._stated = File(path), names, stated
         self.source = _open(self.file, needed, stated)
         self.header, self.notes = self.source.header, list(self.source.notes)
         for name in needed:
@@ -103,72 +105,83 @@ class Table:
     def estimated_rows(self) -> int:
         return self.source.estimated_rows()
 
-    def chunks(self, sample_size: int = 1, parts: Iterable[Part] | None = None) -> Iterator[Floats]:
-        """Arrays with a column for each name, and NaN for an empty cell.
-
-        `sample_size` is the count of numbers that the caller makes of each row.
-        """
-        size = chunk_rows(max(sample_size, len(self._places)))
-        return regrouped((part.values for part in parts or self.parts()), size)
-
     def parts(self, extra: Extra | None = None) -> Iterator[Part]:
         extra = extra or Extra()
         checks = [*self.source.checks(self.used), *extra.checks]
         own = {f"check{k}": check for k, check in enumerate(checks)}
         if extra.starts_with_series:
-            own = {name: c for name, c in own.items() if c.condition != self.source.is_total}
+            is_labelled = may_be_total(self.source.label)
+            own = {name: c for name, c in own.items() if c.condition != is_labelled}
         rows = self._rows(extra, own)
         tallies = {name: _Tally() for name in own if own[name].level != "skip"}
-        totals, extremes, done = _Tally(), [Extremes() for _ in self._places], 0
+        totals, extremes, done = Totals(), [Extremes() for _ in self._places], 0
         try:
             for block in rows:
-                for name, tally in (*tallies.items(), ("total", totals)):
+                for name, tally in tallies.items():
                     tally.add(block[name].astype(bool) & ~block["blank"].astype(bool), done)
                 faults = [(each.first, own[name]) for name, each in tallies.items() if each.n]
                 values = self._values(block, faults, done)
+                totals.add(values[:, 0], block["labelled"], block["total"])
                 for each, column in zip(extremes, values.T, strict=True):
                     each.add(column)
                 yield Part(done, values, {name: block[name] for name in extra.columns})
                 done += len(values)
         except UnreadableRow as error:
             raise ValueError(f"{self.row(done + rows.n_waiting + 1)} {error}") from None
-        self._report([(tallies[name], own[name]) for name in tallies], totals, done)
-        self._report_skipped(rows, warns_of_blanks=extra.is_undated is None)
+        if row := totals.first_row():
+            raise ValueError(
+                f"{self.row(row)} is a total or a mean, not an observation. Remove every such row, "
+                "or change its label if it is an observation"
+            )
+        self._report([(tallies[name], own[name]) for name in tallies], done)
+        self._report_skipped(rows, are_steps=extra.are_steps and extra.is_undated is None)
         self._require_no_sentinels(extremes)
 
     def _way_of_writing(self, stated: TextFormat) -> cells.Numbers:
-        own = [cell for place in self.used for cell in self.sample(place)]
+        source = self.source
+        texts = [k for k in range(len(self.header)) if k not in source.numbers]
+        own = [cell for place in self.used if place in texts for cell in self.sample(place)]
         mark = stated.decimal or cells.shown_mark(own)
-        mark = mark or cells.shown_mark(cell for row in self.source.sample[:50] for cell in row)
-        mark = self.decimal = mark or stated.earlier_decimal
-        if mark is None and self.source.sep not in (",", ""):
-            self._require_no_grouping(own, stated.missing)
-        if mark is None and self.source.sep == ";":
-            if any("," in cell for cell in own):
-                return cells.Numbers.with_mark(",", stated.missing)
-            for cell in [cell for cell in own if re.search(r"\d\.\d{3}", cell)][:1]:
-                self.notes.append(
-                    f"the point in {cell} is read as the decimal mark. If it separates thousands, "
-                    "pass --decimal ,"
-                )
-            return cells.Numbers(".,", "", stated.missing)
         if mark is None:
+            mark = cells.shown_mark(c for place in texts for c in self.sample(place)[:50])
+            mark = mark or stated.earlier_decimal
+            if dotted := [cell for cell in own if re.fullmatch(_GROUPED, cell)]:
+                self._require_plain_points(dotted, own, mark)
+                mark = mark or "."
+        self.decimal = mark
+        if mark is None and source.sep == ";" and not any("," in cell for cell in own):
+            return cells.Numbers(".,", "", stated.missing)
+        if mark is None and source.sep != ";":
             return cells.Numbers(".", "", stated.missing)
-        return cells.Numbers.with_mark(mark, stated.missing)
+        return cells.Numbers.with_mark(mark or ",", stated.missing)
 
-    def _require_no_grouping(self, own: list[str], missing: Sequence[str]) -> None:
-        dotted = [cell for cell in own if re.fullmatch(r"-?[1-9]\d?\.\d{3}", cell)]
-        whole = [c for c in own if re.fullmatch(r"(?!999)[1-9]\d\d", c) and c not in missing]
-        if dotted and whole:
+    def _require_plain_points(self, dotted: list[str], own: list[str], mark: str | None) -> None:
+        """For cells such as 1.200, which do not show their mark. `mark` is known from elsewhere."""
+        sep, missing = self.source.sep, self._stated.missing
+        if mark is not None:
+            # Between commas, a cell such as "1,5" may as well be a list.
+            is_open = mark == "," and sep in (",", "") and len(self.header) > 1
+            is_open &= self._stated.earlier_decimal != "," or sep == ","
+        else:
+            whole = [c for c in own if re.fullmatch(r"(?!999)[1-9]\d\d", c) and c not in missing]
+            is_small = any(re.fullmatch(r"-?[1-9]\d?\.\d{3}", cell) for cell in dotted)
+            is_open = sep == ";" or (sep not in (",", "") and is_small and bool(whole))
+        if is_open:
             raise ValueError(
-                f"{self.file} has numbers such as {dotted[0]} and {whole[0]}. If the point "
-                "separates thousands, pass --decimal , and otherwise pass --decimal ."
+                f"{self.file} has numbers such as {dotted[0]}, which have two readings. If the "
+                "point separates thousands, pass --decimal , and otherwise pass --decimal ."
             )
 
     def _rows(self, extra: Extra, checks: Mapping[str, Check]) -> DataRows:
         is_undated = extra.is_undated or "false"
         source = self.source
-        numbers = {f"number{k}": self._numbers.sql(k) for k in self.used}
+        numbers = {
+            f"number{k}": f"coalesce({source.numbers[k]}, 'nan')"
+            if k in source.numbers
+            else self._numbers.sql(k, self.sample(k))
+            for k in self.used
+        }
+        label = "''" if extra.starts_with_series else source.label
         unusable = " ".join(
             f"WHEN abs(number{k}) BETWEEN {_TOO_LARGE} AND 'inf' THEN c{k}" for k in self.used
         )
@@ -179,7 +192,9 @@ class Table:
             **extra.columns,
             "unusable": f"CASE {unusable} END",
             "blank": source.is_blank,
-            "total": "false" if extra.starts_with_series else source.is_total,
+            "undated": is_undated,
+            "labelled": may_be_total(label),
+            "total": f"CASE WHEN labelled THEN {is_total(label)} ELSE false END",
             "note": f"coalesce({source.is_note}, false)",
             "numeric": has_number,
             "footnote": f"""CASE WHEN numeric AND NOT ({is_undated}) THEN false
@@ -199,38 +214,46 @@ class Table:
         faults = [(row, check.message) for row, check in met if check.level == "error"]
         for row, column in np.argwhere(np.abs(values) >= _TOO_LARGE)[:1]:
             text = block["unusable"][row].strip(cells.PADDING)
-            name, cause = self.header[self._places[column]], self._numbers.why_not(text)
-            faults.append(
-                (done + 1 + row, f"holds {text[:40]!r} in column {name!r}, which is not {cause}")
-            )
+            place, number = self._places[column], done + 1 + row
+            assert place is not None
+            cause = self._numbers.why_not(text, self.sample(place))
+            if np.isnan(values[:row, column]).all() and (
+                flags := self.source.header_advice(number)
+            ):
+                advice = f"If the row is a part of the header, pass {flags}"
+                if block["undated"][row]:
+                    cause = f"a number. {advice}"
+                elif not re.match(r"\s*\d", self.sample(0)[row]):
+                    cause += f". {advice}"
+            where = f"holds {text[:40]!r} in column {self.header[place]!r}"
+            faults.append((number, f"{where}, which is not {cause}"))
         if faults:
             row, message = min(faults, key=lambda fault: fault[0])
             raise ValueError(f"{self.row(row)} {message}")
         return values
 
-    def _report(self, found: list[tuple[_Tally, Check]], totals: _Tally, n_rows: int) -> None:
-        if totals.first > max(n_rows - FOOTER_ROWS, 1):
-            raise ValueError(
-                f"{self.row(totals.first)} is a total or a mean, not an observation; remove it"
-            )
-        # On most rows, such a label is the name of a series.
-        if totals.n < n_rows / 2:
-            message = "is labelled as a total or a mean, but was used as an observation"
-            found.append((totals, Check(self.source.is_total, "warning", message)))
+    def _report(self, found: list[tuple[_Tally, Check]], n_rows: int) -> None:
         for tally, check in found:
             if tally.n and not (check.harmless_if_uniform and tally.n == n_rows):
                 others = f" (and so for {tally.n - 1:,} more)" if tally.n > 1 else ""
-                say = self.notes.append if check.level == "note" else warn
-                say(f"{self.row(tally.first)} {check.message}{others}")
+                self.notes.append(f"{self.row(tally.first)} {check.message}{others}")
 
-    def _report_skipped(self, rows: DataRows, warns_of_blanks: bool) -> None:
+    def _report_skipped(self, rows: DataRows, are_steps: bool) -> None:
         for reason, n in (+rows.skipped).items():
             self.notes.append(f"passed over {counted(n, 'line')} of {self.file} as {reason}")
-        if rows.n_blank and warns_of_blanks:
-            warn(
-                f"{rows.n_blank:,} rows of {self.file} have no content and were passed over. If "
-                "they stand for missing observations, write NA in them, so that they count as gaps"
+        # A missing observation would still have its label or its number.
+        if rows.n_blank and are_steps and not any(map(self._labels_rows, self.unused())):
+            raise ValueError(
+                f"{self.row(rows.before_blank + 1)} has no content ({rows.n_blank:,} in all), and "
+                "no times show whether a step is missing there. If it is, write NA in its cells; "
+                "otherwise remove it"
             )
+
+    def _labels_rows(self, place: int) -> bool:
+        filled = [cell for cell in self.sample(place) if cell.lower() not in cells.EMPTY]
+        is_counter = all(map(str.isdecimal, filled)) and filled == sorted({*filled}, key=int)
+        has_text = not all(map(cells.is_value, filled))
+        return 2 * len(filled) > len(self.source.sample) and (is_counter or has_text)
 
     def _require_no_sentinels(self, extremes: list[Extremes]) -> None:
         real = cells.numbers_among(self._stated.not_missing)

@@ -2,10 +2,10 @@
 
 import argparse
 import contextlib
+import csv
 import dataclasses
 import gzip
 import importlib
-import io
 import re
 import sys
 import zlib
@@ -13,8 +13,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 from mixfast._cli.data.file import File
+from mixfast._cli.options import whole
 from mixfast._lib.extras import require_extra
-from mixfast._lib.limits import require_memory
 
 SEPARATORS = (",", ";", "\t", "|")
 
@@ -33,6 +33,7 @@ class TextFormat:
     earlier_decimal: str | None = None
     # Numbers that look like markers of missing values, but are real.
     not_missing: Sequence[str] = ()
+    skip: int = 0
 
     @classmethod
     def from_flags(
@@ -54,6 +55,7 @@ class TextFormat:
             row_names=arguments.row_names,
             header=arguments.header,
             earlier_decimal=decimal,
+            skip=arguments.skip,
             not_missing=tuple(t for t in dict.fromkeys([*not_missing, *real]) if t not in markers),
         )
 
@@ -81,7 +83,14 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help=meaning)
     add("--row-names", action="store_true", help="the header lacks a name for the first column")
     meaning = "the columns' names, for a file without a header"
-    add("--header", type=lambda text: text.split(","), default=(), metavar="A,B", help=meaning)
+    add(
+        "--header",
+        type=lambda text: next(csv.reader([text])),
+        default=(),
+        metavar="A,B",
+        help=meaning,
+    )
+    add("--skip", type=whole, default=0, metavar="N", help="leave out the file's first N lines")
 
 
 def with_markers_as_values(argv: Sequence[str]) -> list[str]:
@@ -124,20 +133,15 @@ def decoded(file: File, encoding: str) -> Iterator[TextIO]:
         zstd = _zstd()
         opener, damage = zstd.open, (EOFError, zstd.ZstdError)
     try:
-        with opener(file.path, "rb") as stream:
-            if encoding == "utf-16":
-                # Unlike `decode`, Python's stream decoder insists on a byte-order mark.
-                advice = "State --encoding utf-16-le or utf-16-be, which are read piece by piece"
-                require_memory(3 * file.path.stat().st_size, f"Reading {file}", advice)
-                yield io.TextIOWrapper(io.BytesIO(stream.read().decode(encoding).encode()), "utf-8")
-            else:
-                yield io.TextIOWrapper(stream, encoding)
+        with opener(file.path, "rt", encoding=encoding) as stream:
+            yield stream
     except damage as error:
         raise ValueError(f"cannot read {file}: it is cut off or damaged ({error})") from None
-    except UnicodeError:
+    except UnicodeError as error:
         raise ValueError(
-            f"cannot read {file}: it is not {encoding} text. Save it as UTF-8, or name its "
-            "encoding, like --encoding cp1252, --encoding latin-1 or --encoding utf-16"
+            f"cannot read {file} as {encoding} text: {error}. Save it as UTF-8, or name its "
+            "encoding, like --encoding cp1252, --encoding latin-1, --encoding utf-16 or, without "
+            "a byte-order mark, --encoding utf-16-le"
         ) from None
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from mixfast._cli.data.cells import EMPTY
 from mixfast._cli.data.names import is_time_name, words_of
 from mixfast._cli.data.table import Table
+from mixfast._times.ticks import DAY
 
 # A column is of some kind if this share of its first cells is.
 MOST = 0.6
@@ -36,15 +37,28 @@ class _Role:
     cells: str
     sql: str
     follows: tuple[str, ...]
+    # If its cells count from 1, what the highest may be.
+    highest: tuple[int, ...] = ()
 
 
 _WHOLE = r"regexp_extract({}, '\d+')"
+_CALENDAR = "((iso|epi|mmwr) ?)?"
+# The months' initials, so that the place of DJF is that of its middle month.
+_INITIALS = "djfmamjjasondj"
 _ROLES = {
-    "year": _Role("year|yr|yyyy|yy|jahr|año|ano|année|anno", r"\d{4}(\.0)?", _WHOLE, ()),
+    "year": _Role(
+        f"{_CALENDAR}(year|yr)|yyyy|yy|jahr|año|ano|année|anno", r"\d{4}(\.0)?", _WHOLE, ()
+    ),
     "month": _Role(
         "month( name| num(ber)?)?|mon|mo|mm|mn|monat|mes|mois|mese|period",
         r"M?(0?[1-9]|1[0-3])(\.0)?|[^\W\d]{3,10}\.?",
         r"' ' || regexp_replace({}, '\.0$', '')",
+        ("year",),
+    ),
+    "three months": _Role(
+        ".*",
+        f"(?i:{'|'.join(_INITIALS[k : k + 3] for k in range(12))})",
+        f"' ' || strpos('{_INITIALS}', lower(trim({{}})))",
         ("year",),
     ),
     "quarter": _Role("quarter|qtr|q|period", r"[Qq]?\D*0?[1-4]\D*", f"' q' || {_WHOLE}", ("year",)),
@@ -57,8 +71,23 @@ _ROLES = {
     "day of year": _Role(
         "doy|yday|day( of year)?", r"\d{1,3}", f"' ' || lpad({_WHOLE}, 3, '0')", ("year",)
     ),
-    "week": _Role("(iso )?(week|wk)", r"[Ww]?\d\d?", f"' w' || {_WHOLE}", ("year",)),
+    "week": _Role(
+        f"{_CALENDAR}(week|wk)( n[ou]\\w*)?", r"[Ww]?\d\d?", f"' w' || {_WHOLE}", ("year",)
+    ),
     "clock": _Role(".*", _CLOCK, "' ' || replace({}, '.', ':')", ("date", "day", "day of year")),
+    # As electricity markets count them. The highest number in the first rows tells their length.
+    **{
+        f"{n} periods": _Role(
+            r"((settlement|trading|time) ?)?(period|interval|slot)( id)?|half ?hour|sp|hh|tp",
+            r"\d{1,3}",
+            f"""' ' || CASE WHEN TRY_CAST({{}} AS INT) BETWEEN 1 AND {n} THEN strftime(
+                make_timestamp((CAST({{}} AS INT) - 1) * {DAY // n}), '%H:%M')
+                ELSE 'period ' || {{}} END""",
+            ("date", "day", "day of year"),
+            highest=(n, n + n // 24),
+        )
+        for n in (24, 48, 96, 288)
+    },
     "clock in figures": _Role(
         "time|hhmm|hrmn|hour",
         r"[0-2]?\d[0-5]\d|[0-5]?\d",
@@ -148,6 +177,10 @@ def _plays(table: Table, place: int, name: str) -> bool:
         return False
     if name == "clock in figures" and not any(len(cell) > 2 for cell in table.sample(place)):
         return False
+    if role.highest:
+        counts = [int(cell) for cell in table.sample(place) if cell.isdecimal()] or [0]
+        if min(counts) < 1 or max(counts) not in role.highest:
+            return False
     return bool(re.fullmatch(role.names, words)) and _are_mostly(table, place, role.cells)
 
 

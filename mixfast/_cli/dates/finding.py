@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mixfast._cli.data.cells import EMPTY
-from mixfast._cli.data.names import is_counter_name, is_date_name, is_wholly_time_name
-from mixfast._cli.data.table import Table, warn
+from mixfast._cli.data.table import Table
+from mixfast._cli.dates.calendars import on_calendar
 from mixfast._cli.dates.columns import named_columns, possible_columns, with_clock
 from mixfast._cli.dates.flags import TimeFlags
 from mixfast._cli.dates.readings import Reading, readings_of
-from mixfast._cli.dates.spellings import DAY_FIRST, MONTH_FIRST, ORDERS, YEARS_AHEAD
+from mixfast._cli.dates.spellings import DAY_FIRST, MONTH_FIRST, ORDERS
 from mixfast._cli.dates.stamps import Stamps
+from mixfast._cli.dates.undated import require_steps
 from mixfast._times.ticks import DAY, UNKNOWN
 
 _GRAINS = ("day", "month", "quarter", "number")
@@ -61,12 +61,37 @@ def chosen_times(table: Table, flags: TimeFlags, taken: Sequence[int]) -> Readin
         )
     if not found:
         if flags.columns is None:
-            _warn_of_unused(table, taken)
+            require_steps(table, taken)
+            if table.unused(*taken):
+                table.notes.append(
+                    "no times were found, so the rows are taken as consecutive steps"
+                )
         return None
-    reading = _settled(table, found[0])
-    _require_one_century(table, reading)
-    _require_calendar_years(table, reading)
-    return reading
+    return _checked(table, _settled(table, found[0]), flags)
+
+
+def likeliest_times(table: Table, flags: TimeFlags, are_steps: bool) -> Reading | None:
+    """For a command that shows no times: of several readings, the one with the evenest steps."""
+    found = possible_times(table, flags)
+    if not are_steps:
+        return found[0][0] if found else None
+    readings = [each for own in found for each in _still_open(table, own)[0]]
+    if flags.columns is None:
+        # One time for all rows says when the file was made.
+        readings = [each for each in readings if each.n_distinct > 1 or len(each.known) < 3]
+    return _checked(table, min(readings, key=_unevenness), flags) if readings else None
+
+
+def _unevenness(reading: Reading) -> tuple[int, int, float]:
+    lengths = np.abs(np.diff(reading.known))
+    n_faults = reading.n_turns + int(np.sum(lengths == 0))
+    spread = lengths.max() / max(np.median(lengths), 1) if len(lengths) else 1
+    return len(reading.clocks) - len(reading.known), n_faults, round(spread)
+
+
+def _checked(table: Table, reading: Reading, flags: TimeFlags) -> Reading:
+    where = f"{described(table, reading)} of {table.file}"
+    return on_calendar(table, reading, where, flags.earlier)
 
 
 def names_of(table: Table, reading: Reading) -> list[str]:
@@ -129,10 +154,10 @@ def _with_clock(
     return finer if finer and finer[0].n_distinct > first.n_distinct else dates
 
 
-def _settled(table: Table, readings: list[Reading]) -> Reading:
-    """The first later row that only one order of day and month can read decides."""
+def _still_open(table: Table, readings: list[Reading]) -> tuple[list[Reading], str | None]:
+    """The readings that no later row rules out, and a cell on which they differ."""
     if len(readings) == 1:
-        return readings[0]
+        return readings, None
     stamps, example = Stamps(readings[0].columns.cell), None
     columns = {f"ticks{k}": stamps.clocks(each.spelling) for k, each in enumerate(readings)}
     is_open = np.ones(len(readings), bool)
@@ -142,10 +167,14 @@ def _settled(table: Table, readings: list[Reading]) -> Reading:
         for row in np.flatnonzero(is_read.any(axis=0) & ~is_read.all(axis=0)):
             is_open &= is_read[:, row] | ~is_read[is_open, row].any()
             if is_open.sum() == 1:
-                return readings[int(np.argmax(is_open))]
+                return [readings[int(np.argmax(is_open))]], None
         for row in np.flatnonzero((ticks[is_open] != ticks[is_open][0]).any(axis=0))[:1]:
             example = example or block["text"][row]
-    readings = [each for each, kept in zip(readings, is_open, strict=True) if kept]
+    return [each for each, kept in zip(readings, is_open, strict=True) if kept], example
+
+
+def _settled(table: Table, readings: list[Reading]) -> Reading:
+    readings, example = _still_open(table, readings)
     if example is None:
         return readings[0]
     is_dotted = re.match(r"\d\d?\. ?\d\d?\.", example)
@@ -159,59 +188,3 @@ def _settled(table: Table, readings: list[Reading]) -> Reading:
         f"the order of day and month in {described(table, readings[0])} of {table.file} is "
         f"ambiguous, as in {example[:40]!r}. Pass {' or '.join(options)}"
     )
-
-
-def _require_one_century(table: Table, reading: Reading) -> None:
-    is_short = not any(re.search(r"\d{4}", text) for text in reading.texts)
-    has_leap = (np.abs(np.diff(reading.known)) > 98 * 365 * DAY).any()
-    if is_short and has_leap and reading.spelling.grain != "number":
-        raise ValueError(
-            f"the years in {described(table, reading)} of {table.file} have two digits, and reach "
-            f"back over {99 - YEARS_AHEAD} years. Write them in full, or pass --time none"
-        )
-
-
-def _require_calendar_years(table: Table, reading: Reading) -> None:
-    """In a fiscal year, the months after December would be sorted before it."""
-    lengths = np.abs(np.diff(reading.known)) // DAY
-    n_ahead, n_back = (np.sum(np.abs(lengths - days) <= 2) for days in (395, 334))
-    if len(reading.columns.places) > 1 and min(n_ahead, n_back) > len(lengths) / 24:
-        raise ValueError(
-            f"the years in {described(table, reading)} of {table.file} do not start in January. "
-            "Use calendar years, or pass --time none to take the rows as consecutive steps"
-        )
-
-
-def _warn_of_unused(table: Table, taken: Sequence[int]) -> None:
-    others = table.unused(*taken)
-    if others:
-        table.notes.append("no times were found, so the rows are taken as consecutive steps")
-    for place in others:
-        name = table.header[place]
-        cells = [cell for cell in table.sample(place) if cell.lower() not in EMPTY]
-        is_named = is_wholly_time_name(name) or is_counter_name(name)
-        if len(set(cells)) < 2:
-            continue
-        if all(re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", cell) for cell in cells):
-            if _counts_up(np.array(cells, float)) or not (is_named or is_date_name(name)):
-                continue
-            if not (is_date_name(name) and len(cells[0]) > 4):
-                warn(
-                    f"column {name!r} does not count up evenly, but the rows are taken as "
-                    f"consecutive steps. If it holds their times, pass --time {shlex.quote(name)}, "
-                    "and otherwise --time none"
-                )
-                continue
-        if is_date_name(name) or ((is_named or not name) and re.search(r"\d\W|\W\d", cells[0])):
-            warn(
-                f"column {name!r} has cells such as {cells[0][:40]!r}, which are not read as "
-                "times, so the rows are taken as consecutive steps. State --time-format, or "
-                "pass --time none"
-            )
-
-
-def _counts_up(numbers: np.ndarray) -> bool:
-    """In a file of several series, it may repeat or start again."""
-    steps = np.diff(numbers)
-    rises = steps[steps > 0]
-    return len(rises) >= max(int(np.sum(steps < 0)), 1) and bool(rises.max() < 1.5 * rises.min())

@@ -134,7 +134,8 @@ def _n_typical(table: Table, reading: Reading, is_stated: bool) -> int:
         words_of(name)
     ):
         return 0
-    if spelling is spellings.WEEKS and not re.search("week|wk", name, re.IGNORECASE):
+    is_weekly = re.search("week|wk", name, re.IGNORECASE) or "w" in reading.texts[0].lower()
+    if spelling.name in spellings.FIRST_WEEKS and not is_weekly:
         return 0
     if spelling is spellings.YEARS and not is_stated:
         is_named = is_wholly_time_name(name)

@@ -10,7 +10,7 @@ import re
 from typing import Literal
 
 from mixfast._cli.data.cells import quoted
-from mixfast._times.ticks import DAY, SECOND
+from mixfast._times.ticks import DAY, SECOND, WEEK
 
 Grain = Literal["day", "month", "quarter", "number"]
 
@@ -20,6 +20,8 @@ _YEAR = "(1[5-9]|2[0-2])[0-9]{2}"
 _FIELDS = {"Y": r"\d{4}", "G": r"\d{4}", "y": r"\d\d", "b": "[a-z]{3}", "j": r"\d{3}"}
 _NUMBER = "TRY_CAST(replace({text}, ',', '.') AS DOUBLE)"
 _EXCEL_DAYS_TO_1970 = 25569
+# The day of January that follows the Monday of week 1 by under a week. The first calendar is ISO's.
+FIRST_WEEKS = {"weeks": 4, "epidemiological weeks": 5}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Spelling:
     # Whether the cases read the time of day too.
     is_whole: bool = False
     is_utc: bool = False
+    # A pattern whose second group is the cell's zone, if a stated format says where that is.
+    zone: str = ""
 
     def sql(self, text: str, words: str) -> str:
         return f"CASE {' '.join(self.cases)} END".replace("{text}", text).replace("{words}", words)
@@ -41,12 +45,25 @@ class Spelling:
 def stated_spelling(layout: str) -> Spelling:
     """From --time-format."""
     has_day = re.search("%-?[djcxUVW]", layout) or not re.search("%-?[mbB]", layout)
-    # The zone is read apart from the clock.
-    bare = re.sub(" ?%[zZ]$", "", layout)
-    zone = r" ?(Z|[-+]\d\d:?\d*|[A-Z]{3,5})$" if bare != layout else "$"
-    stamp = f"try_strptime(regexp_replace({{text}}, '{zone}', ''), {quoted(bare)})"
+    # The zone is read apart from the clock, since strptime would convert the time to UTC.
+    before, *after = re.split(" ?%[zZ]", layout, maxsplit=1)
+    zone, text = "", "{text}"
+    if after:
+        zone = rf"^({_pattern(before)}) ?(Z|[-+]\d\d(?::?\d\d)?|[A-Z]{{3,5}})({_pattern(*after)})$"
+        text = rf"regexp_replace({text}, {quoted(zone)}, '\1\3')"
+    stamp = f"try_strptime({text}, {quoted(before + ''.join(after))})"
     case = rf"WHEN regexp_matches({{text}}, '\d') THEN {_ticks(stamp, '%y' in layout)}"
-    return Spelling(layout, "day" if has_day else "month", (case,), is_whole=True)
+    return Spelling(layout, "day" if has_day else "month", (case,), is_whole=True, zone=zone)
+
+
+def _pattern(layout: str) -> str:
+    """A loose pattern for the text of a format."""
+    fields = dict.fromkeys("aAbBhp", r"\pL+?") | dict.fromkeys("cxXT%", ".+?")
+    return re.sub(
+        "%-?(.)|.",
+        lambda part: fields.get(part[1], r" *\d+") if part[1] else re.escape(part[0]),
+        layout,
+    )
 
 
 def _ticks(stamp: str, has_short_year: bool) -> str:
@@ -84,6 +101,22 @@ def _part_of_year(pattern: str, year: int, part: int, n_months: int, cell: str =
     return _when(pattern, _ticks(stamp, is_short), cell)
 
 
+def year_and_week(words: str) -> tuple[str, str]:
+    """SQL for the two numbers of a week's label, which are NULL for other text."""
+    label = rf"regexp_replace({words}, '^w (\d\d?) (\d{{4}})$', '\2 \1')"
+    pattern = r"^((?:1[5-9]|2[0-2])\d\d)(?: w | |)([0-4]?\d|5[0-3])$"
+    year, week = (f"TRY_CAST(regexp_extract({label}, '{pattern}', {k}) AS INT)" for k in (1, 2))
+    return year, week
+
+
+def _weeks(name: str, day: int) -> Spelling:
+    """A week stands for its Monday. `calendars.py` checks that each year has the weeks given."""
+    year, week = year_and_week("{words}")
+    start = f"epoch_us(date_trunc('week', make_date({year}, 1, {day})))"
+    case = _when(r"\d{4}(( w)? \d)?\d?|\d{6}|w \d\d? \d{4}", f"{start} + ({week} - 1) * {WEEK}")
+    return Spelling(name, "day", (case,))
+
+
 def _scaled(unit: int, origin: int = 0, grain: int = 1) -> str:
     """Whole numbers are kept apart, as a double has too few digits for microseconds."""
     return (
@@ -103,7 +136,7 @@ def _epoch(name: str, n_more_digits: int) -> Spelling:
 
 _PLAIN_DAYS = (
     *_layouts("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%Y %j"),
-    *_layouts("%G w %V", "%G w %V %u", "w %V %G"),
+    *_layouts("%G w %V %u"),
     _compact(r"\d{4}", "%Y%m%d"),
 )
 YEAR_FIRST = Spelling("year first", "day", _PLAIN_DAYS)
@@ -121,7 +154,7 @@ _PLAIN_MONTHS = (
     _compact(r"\d\d", "%Y%m"),
 )
 SHORT_MONTHS = Spelling("short months", "month", (*_layouts("%b %y", "%y %b"), *_PLAIN_MONTHS))
-WEEKS = Spelling("weeks", "day", (*_layouts("%G %V"), _compact(r"\d\d", "%G%V")))
+WEEKS, EPIDEMIOLOGICAL_WEEKS = (_weeks(name, day) for name, day in FIRST_WEEKS.items())
 YEARS = Spelling(
     "years", "number", (_scaled(SECOND),), r"(1\d|2[0-2])\d\d([.,]\d+)?|[12]\.\d+e\+03"
 )
@@ -139,6 +172,7 @@ _FIRST_YEAR = r"CAST(regexp_extract({words}, '\d{4}') AS BIGINT)"
 SPELLINGS = (
     *ORDERS,
     WEEKS,
+    EPIDEMIOLOGICAL_WEEKS,
     Spelling(
         "spans of years",
         "number",

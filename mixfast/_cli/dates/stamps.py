@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from mixfast._cli.data.cells import PADDING
+from mixfast._cli.data.cells import PADDING, quoted
 from mixfast._cli.data.source import Stages
 from mixfast._cli.dates.spellings import ORDERS, Spelling
 from mixfast._times.ticks import HOUR, UNKNOWN
@@ -50,6 +50,10 @@ class Stamps:
         return f"{self.prefix}_text"
 
     @property
+    def words(self) -> str:
+        return f"{self.prefix}_words"
+
+    @property
     def stages(self) -> Stages:
         """Most cells are plain ISO times. The later stages see those as NULL, which is cheap."""
         p, text = self.prefix, self.text
@@ -64,22 +68,26 @@ class Stamps:
             {f"{p}_iso": f"CASE WHEN regexp_full_match({text}, '{_ISO}') THEN {iso} END"},
             {f"{p}_other": other},
             {f"{p}_parts": f"regexp_extract({p}_other, '{_STAMP}', {_PARTS})"},
-            {f"{p}_words": f"trim({_rewritten(day, _WORD_REWRITES)})", f"{p}_clock": self._clock},
+            {self.words: f"trim({_rewritten(day, _WORD_REWRITES)})", f"{p}_clock": self._clock},
         ]
 
     def clocks(self, spelling: Spelling) -> str:
         """The ticks that the cell shows, whatever its zone, or UNKNOWN."""
         p = self.prefix
-        ticks = spelling.sql(self.text, f"{p}_words")
+        ticks = spelling.sql(self.text, self.words)
         if spelling.grain == "day" and not spelling.is_whole:
             ticks += f" + {p}_clock"
         known = [f"{p}_iso"] if spelling in ORDERS else []
         return f"coalesce({', '.join([*known, ticks])}, {UNKNOWN + 1} - 1)"
 
-    def offsets(self, reads_names: bool = True) -> str:
+    def offsets(self, spelling: Spelling | None = None, reads_names: bool = True) -> str:
         """Minutes east of Greenwich."""
-        sign, zone = self._part("sign"), self._part("zone")
-        hours, minutes = (f"CAST('0' || {self._part(k)} AS INT)" for k in ("hours", "minutes"))
+        parts = f"{self.prefix}_parts"
+        if spelling and spelling.zone:
+            stated = f"lower(regexp_extract({self.text}, {quoted(spelling.zone)}, 2))"
+            parts = f"regexp_extract('0:00' || {stated}, '{_STAMP}', {_PARTS})"
+        sign, hours, minutes, zone = (f"struct_extract({parts}, '{k}')" for k in _PARTS[5:9])
+        hours, minutes = (f"CAST('0' || {each} AS INT)" for each in (hours, minutes))
         named = {name: h for name, h in _HOURS_EAST.items() if reads_names or h == 0}
         return f"""CASE
             WHEN {self.prefix}_other IS NULL THEN {NO_ZONE}

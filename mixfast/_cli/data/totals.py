@@ -1,0 +1,51 @@
+"""Rows that hold a total or a mean of other rows."""
+
+import numpy as np
+
+from mixfast._cli.data.cells import PADDING
+from mixfast._lib.checks import Floats
+
+# A total among this many last rows closes the table.
+FOOTER_ROWS = 4
+_WORD = "(grand |sub-? ?)?(totals?|sum|mean)"
+
+
+def may_be_total(label: str) -> str:
+    """SQL that also holds for "North total" and "Average 2020", and for "Total Recall"."""
+    pattern = rf"^[{PADDING}]*({_WORD}|average)\b|\btotal[:{PADDING}]*$"
+    return f"coalesce(regexp_matches({label}, '{pattern}', 'i'), false)"
+
+
+def is_total(label: str) -> str:
+    return f"coalesce(regexp_full_match({label}, '[{PADDING}]*{_WORD}[:{PADDING}]*', 'i'), false)"
+
+
+class Totals:
+    """A label that leaves doubt counts if the value is the sum or the mean of the rows before."""
+
+    def __init__(self) -> None:
+        self._n_rows = self._n_labelled = self._n_sure = self._first = self._first_sure = 0
+        # The sum and the count of the values since the last labelled row.
+        self._since = np.zeros(2)
+
+    def add(self, values: Floats, is_labelled: np.ndarray, is_sure: np.ndarray) -> None:
+        is_known = ~np.isnan(values) & ~is_labelled
+        groups, places = np.cumsum(is_labelled), np.flatnonzero(is_labelled)
+        sums = np.array([np.bincount(groups, w) for w in (np.where(is_known, values, 0), is_known)])
+        sums[:, 0] += self._since
+        (total, n), self._since = sums[:, :-1], sums[:, -1]
+        adds_up = np.isclose(values[places], [total, total / np.maximum(n, 1)], 1e-3, 0).any(axis=0)
+        sure = places[is_sure[places] | (adds_up & (n > 1))]
+        self._first = self._first or int((self._n_rows + 1 + places[:1]).sum())
+        self._first_sure = self._first_sure or int((self._n_rows + 1 + sure[:1]).sum())
+        self._n_rows += len(values)
+        self._n_labelled += len(places)
+        self._n_sure += len(sure)
+
+    def first_row(self) -> int:
+        """The number of the first row that is a total, or 0."""
+        if self._first > max(self._n_rows - FOOTER_ROWS, 1):
+            return self._first
+        # On most rows, such a label is the name of a series.
+        is_rare = self._n_labelled < self._n_rows / 2
+        return self._first_sure if is_rare and 2 * self._n_sure >= self._n_labelled else 0
