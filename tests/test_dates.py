@@ -13,7 +13,6 @@ from published import (
     forecast,
     read,
     refusal,
-    save,
     save_columns,
     values,
 )
@@ -220,7 +219,7 @@ def test_a_stated_date_that_repeats_points_to_the_hour(command):
 
 def test_a_counter_is_a_time_only_if_stated(command):
     save_columns(step=np.arange(N)[::-1] * 5, y=Y[::-1])
-    assert "--time step" in forecast(command)[2]
+    assert "--time step" in refusal(command)
     future, _, _ = forecast(command, "--time step")
     assert future.time.tolist() == ["600", "605", "610"]
     assert_forecast_of(future, Y, None)
@@ -242,48 +241,15 @@ def test_the_json_has_the_times(command):
     assert report["forecast"]["time"] == NEXT_DAYS[:1]
 
 
-OTHERS = ["fit a.csv --target y --lags 2", "predict m.npz a.csv", "mixing --data a.csv --column y"]
-
-
-@pytest.mark.parametrize(
-    ("kept", "fault"),
-    [
-        (np.r_[:N], None),
-        (np.r_[:N][::-1], "the time goes back at row 2"),
-        (np.r_[:50, 60:N], "times are absent at row 51"),
-        (np.r_[:50, 49:N], "the time repeats at row 51"),
-    ],
-)
-@pytest.mark.usefixtures("short_bootstrap")
-def test_other_commands_warn_of_rows_that_are_not_consecutive(command, kept, fault):
-    save_columns(date=pd.bdate_range("2021-01-04", periods=N)[kept], y=Y[kept])
-    command(f"{OTHERS[0]} --save m.npz")
-    for line in OTHERS:
-        status, _, err = command(line)
-        assert status == 0 and (fault in err if fault else "warning" not in err)
-    assert "warning" not in command(f"{OTHERS[0]} --time none")[2]
-
-
-def test_fit_warns_if_a_file_does_not_follow_on(command):
-    save_columns(date=ISO[:60], y=Y[:60])
-    command(f"{OTHERS[0]} --save m.npz")
-    for start, message in ((60, ""), (50, "goes back at row 1"), (70, "absent at row 1")):
-        save(["date,y", *map("{},{}".format, ISO[start:], Y[start:])])
-        err = command("fit a.csv --resume m.npz")[2]
-        assert message in err and bool(err) == bool(message)
-
-
-def test_fit_warns_of_a_counter_that_starts_again(command):
-    save_columns(ds=np.arange(N) % 60, y=Y)
-    assert "goes back at row 61" in command(OTHERS[0])[2]
-
-
 @pytest.mark.parametrize(("name", "form"), [("date", "%d%m%Y"), ("Day", "%d-%b")])
-def test_times_that_are_not_understood_are_a_warning(command, name, form):
+def test_times_that_are_not_understood_must_be_in_order(command, name, form):
     save_columns(**{name: DAYS.strftime(form)[::-1]}, y=Y[::-1])
-    _, out, err = forecast(command)
-    assert "--time-format" in err and "no times were found" in out
+    assert "--time-format" in refusal(command)
     assert_forecast_of(forecast(command, f"--time-format {form}")[0], Y, 7)
+    save_columns(**{name: DAYS.strftime(form)}, y=Y)
+    future, out, err = forecast(command)
+    assert err == "" and "no times were found" in out
+    assert_forecast_of(future, Y, None)
 
 
 def test_a_short_year_may_come_first(command):

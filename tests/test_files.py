@@ -92,7 +92,7 @@ def test_resume_and_predict(command):
     assert_array_equal(read("p.csv")[1:], read("whole.csv")[1:, -167:])
     assert out.splitlines()[-1] == f"334,,{float(read('p.csv')[2, 0])!r}"
     assert mf.load("model").n_seen == 496
-    assert "learnt again" in command("fit rest.csv --resume model")[2]
+    assert "skipped 167 rows that the model had learnt" in command("fit rest.csv --resume model")[1]
     assert "--lags differs" in command("fit rest.csv --resume model --lags 4")[2]
     assert "--lam is 0.5" in command("fit rest.csv --resume model --lam 0.5")[2]
 
@@ -145,14 +145,13 @@ def test_files_as_users_save_them(command, content, flags):
     assert report(command, f"{FIT} {flags}") == expected
 
 
-def test_rows_of_bare_separators_are_passed_over_with_a_warning(command, monkeypatch):
+def test_rows_of_bare_separators_are_passed_over_with_a_note(command, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_ROWS", 2)
     Path("data.csv").write_text(CLEAN)
     expected = report(command, FIT)
     Path("data.csv").write_text(CLEAN.replace("1959-04-04", ",\n" * 5 + "1959-04-04"))
-    _, out, err = command(FIT)
-    assert json.loads(out) == expected | {"mse": pytest.approx(expected["mse"])}
-    assert "5 rows of data.csv have no content" in err
+    notes = ["passed over 5 rows without content"]
+    assert report(command, FIT) == expected | {"notes": notes}
 
 
 def test_a_quote_that_first_comes_late(command):

@@ -91,9 +91,12 @@ def test_a_marker_is_an_error_that_names_the_flag(command):
 
 
 @pytest.mark.parametrize("sentinel", ["-999", "9999", "-99.99"])
-def test_a_sentinel_is_a_warning_that_names_the_flag(command, sentinel):
+def test_a_sentinel_is_refused_until_a_flag_says_what_it_is(command, sentinel):
     save(["date,y", *rows(y=with_values(Y, HOLES, float(sentinel)))])
-    assert f"--missing {sentinel}" in forecast(command)[2]
+    assert f"--missing {sentinel} " in (err := refusal(command))
+    assert f"--not-missing {sentinel}" in err
+    forecast(command, f"--not-missing {sentinel} --predictions p.csv")
+    assert (read("p.csv").actual == float(sentinel)).sum() == len(HOLES)
     future, _, err = forecast(command, f"--missing {sentinel}")
     assert err == ""
     assert_forecast_of(future, with_values(Y, HOLES, np.nan), 7)
@@ -103,7 +106,16 @@ def test_a_sentinel_is_a_warning_that_names_the_flag(command, sentinel):
 def test_the_other_commands_take_markers_and_a_model_keeps_them(command):
     save(["date,y", *rows(y=with_values(Y, [100], -999))])
     fit = "fit a.csv --target y --lags 2"
-    assert "--missing -999" in command(fit)[2]
+    mixing = "mixing --data a.csv --column y"
+    assert "0 skipped for empty" in command(f"{fit} --not-missing -999 --save real.npz")[1]
+    assert "\n101,-999.0," in command("predict real.npz a.csv")[1]
+    assert "\n101,," in command("predict real.npz a.csv --missing -999")[1]
+    assert "120 rows.\n" in command(f"{mixing} --not-missing=-999.0")[1]
+    save(["date,y", *rows()], "clean.csv")
+    command("fit clean.csv --target y --lags 2 --save clean.npz")
+    for line in (fit, "predict clean.npz a.csv", mixing):
+        status, out, err = command(line)
+        assert (status, out) == (1, "") and "--missing -999" in err and "--not-missing -999" in err
     assert "1 skipped for empty" in command(f"{fit} --missing -999 --save m.npz")[1]
     assert "\n101,," in command("predict m.npz a.csv")[1]
     assert "rows 1 to 100" in command("mixing --data a.csv --column y --missing -999")[1]
@@ -151,6 +163,6 @@ def test_a_marker_may_look_like_a_flag(command, flag):
     assert_forecast_of(future, with_values(Y, HOLES, np.nan), 7)
 
 
-def test_a_sentinel_in_the_last_row_does_not_move_the_forecast(command):
+def test_a_sentinel_in_the_last_row_is_refused(command):
     save(["date,y", *rows(y=with_values(Y, [-1], -9999))])
-    assert abs(forecast(command)[0].prediction - 10).max() < 2
+    assert "--missing -9999" in refusal(command)

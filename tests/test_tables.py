@@ -57,7 +57,7 @@ def read(tmp_path_factory):
         ('sep=,\n"Made" by me\n# columns: x,y\nx,y\n\n' + OK, {}),
         (NOTED.replace("note", '"a note,\nwrapped"').replace("€", '5" pipe'), {}),
         (OK.replace("x,y", '"x" , "y"') + "  \n\n", {}),
-        (NOTED.encode("utf-16-le"), {"encoding": "utf-16"}),
+        (NOTED.encode("utf-16-le"), {"encoding": "utf-16-le"}),
         (OK.replace("\n", "\f,\n").replace("y\f,", "y"), {}),
     ],
     ids=range(14),
@@ -98,11 +98,10 @@ def test_a_change_of_layout_is_named(read, content, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("1,2\n3,4\n" + OK, "above its header.*2 in all"),
         (OK.replace("\n3,3\n", "\n3,3,\n", 1), "row 3 of .* more cells"),
-        (NOTED.replace("\n3,3,€\n", '\n3,3,"\n9,9,"\n', 1), "row 3 of .* quoted cell"),
+        (NOTED.replace("\n3,3,€\n", '\n3,3,"a\n9 or so"\n', 1), "row 3 of .* quoted cell"),
     ],
-    ids=range(3),
+    ids=range(2),
 )
 def test_doubtful_rows_are_reported(read, content, message):
     values, said = read(content)

@@ -61,13 +61,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_learner_flags(parser, DEFAULTS)
     add = add_time_flags(parser)
-    add("--allow-jump", action="store_true", help="accept a time that is far from the others")
+    meaning = "allow up to N steps from one time to the next, and take no such gap for a mistake"
+    add("--max-gap", type=options.whole, default=0, metavar="N", help=meaning)
     add_file_flags(parser)
     add = output.add_output_flags(parser, "mixfast-fit.png")
     add("--save", type=Path, metavar="MODEL", help="save the model with its preprocessing")
     output.add_resume_flag(add)
-    meaning = "with --resume, learn every row, even if it looks like one that was learnt"
-    add("--all-new", action="store_true", help=meaning)
+    meaning = "on resuming, pass over all rows up to the model's last time, even late or revised"
+    add("--skip-old", action="store_true", help=meaning)
+    meaning = "on resuming, how many of the file's first rows have been learnt (default: found)"
+    add("--overlap", type=options.whole, metavar="N", help=meaning)
     add("--predictions", type=Path, metavar="FILE", help="write the scored predictions as CSV")
     output.add_progress_flag(add)
 
@@ -80,6 +83,8 @@ def run(arguments: argparse.Namespace) -> None:
     table, scores = fitted.reader.table(arguments, fitted.recipe.columns), Scores()
     counts = dict.fromkeys(("rows", "empty", "no_window", "warmup"), 0)
     has_files = any((arguments.save, arguments.plot, output.json_file(arguments)))
+    # Predictions that a closed pipe loses cannot be made again once a resumed model moves on.
+    has_files &= not (resumed and arguments.save)
     shown = output.wants_progress(arguments)
     total = table.estimated_rows() if shown else 0
     with fitted.reader.rows(table, arguments, fitted.recipe.memory > 0) as rows:
@@ -119,12 +124,14 @@ def _save(fitted: Fitted, path: Path | None) -> None:
 
 
 def _check(new: NewRows, rows: Rows, arguments: argparse.Namespace) -> None:
-    if arguments.resume and arguments.all_new:
-        new.forget_times()
+    if arguments.resume and arguments.overlap is not None:
+        new.leave_out_first(arguments.overlap)
+    elif arguments.resume and arguments.skip_old:
+        new.leave_out_old()
     elif arguments.resume:
         new.leave_out_learnt()
-    if (arguments.resume or arguments.save or rows.were_shuffled) and not arguments.allow_jump:
-        new.require_no_jump()
+    if arguments.resume or arguments.save or rows.were_shuffled:
+        new.require_no_jump(arguments.max_gap)
 
 
 def _new(arguments: argparse.Namespace) -> Fitted:

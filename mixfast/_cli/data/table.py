@@ -157,11 +157,11 @@ class Table:
 
     def _require_plain_points(self, dotted: list[str], own: list[str], mark: str | None) -> None:
         """For cells such as 1.200, which do not show their mark. `mark` is known from elsewhere."""
-        sep, missing = self.source.sep, self._stated.missing
+        stated, sep, missing = self._stated, self.source.sep, self._stated.missing
         if mark is not None:
-            # Between commas, a cell such as "1,5" may as well be a list.
+            # Between commas, a cell such as "1,5" may as well be a list, and 1.200 is seldom 1200.
             is_open = mark == "," and sep in (",", "") and len(self.header) > 1
-            is_open &= self._stated.earlier_decimal != "," or sep == ","
+            is_open &= stated.earlier_decimal != "," or stated.earlier_sep not in (None, sep)
         else:
             whole = [c for c in own if re.fullmatch(r"(?!999)[1-9]\d\d", c) and c not in missing]
             is_small = any(re.fullmatch(r"-?[1-9]\d?\.\d{3}", cell) for cell in dotted)
@@ -241,6 +241,8 @@ class Table:
     def _report_skipped(self, rows: DataRows, are_steps: bool) -> None:
         for reason, n in (+rows.skipped).items():
             self.notes.append(f"passed over {counted(n, 'line')} of {self.file} as {reason}")
+        if rows.n_blank:
+            self.notes.append(f"passed over {counted(rows.n_blank, 'row')} without content")
         # A missing observation would still have its label or its number.
         if rows.n_blank and are_steps and not any(map(self._labels_rows, self.unused())):
             raise ValueError(

@@ -29,8 +29,9 @@ class TextFormat:
     missing: Sequence[str] = ()
     row_names: bool = False
     header: Sequence[str] = ()
-    # The decimal mark of the file that was learnt last, for one that does not show its own.
+    # Those of the file that was learnt last, for one that does not show its decimal mark.
     earlier_decimal: str | None = None
+    earlier_sep: str | None = None
     # Numbers that look like markers of missing values, but are real.
     not_missing: Sequence[str] = ()
     skip: int = 0

@@ -81,7 +81,7 @@ _ROLES = {
             r"((settlement|trading|time) ?)?(period|interval|slot)( id)?|half ?hour|sp|hh|tp",
             r"\d{1,3}",
             f"""' ' || CASE WHEN TRY_CAST({{}} AS INT) BETWEEN 1 AND {n} THEN strftime(
-                make_timestamp((CAST({{}} AS INT) - 1) * {DAY // n}), '%H:%M')
+                make_timestamp((CAST({{}} AS BIGINT) - 1) * {DAY // n}), '%H:%M')
                 ELSE 'period ' || {{}} END""",
             ("date", "day", "day of year"),
             highest=(n, n + n // 24),

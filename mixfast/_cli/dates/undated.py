@@ -25,7 +25,7 @@ _TIME_IN_HEADER = re.compile(
 def require_steps(table: Table, taken: Sequence[int], may_restart: bool = True) -> None:
     """`taken` has the columns that name the series. Several series may each count their steps."""
     named = [k for k in table.unused(*taken) if _is_named(table.header[k])]
-    if not named:
+    if all(_TIME_IN_HEADER.fullmatch(table.header[k]) for k in named):
         _require_times_down(table)
     for place in (*named, *(k for k in table.unused(*taken) if not table.header[k])):
         name = table.header[place]

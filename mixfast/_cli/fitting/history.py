@@ -29,6 +29,8 @@ class History:
     last_time: list[int] | None = None
     # The `opening_of` the file that was learnt last.
     opening: str = ""
+    # Whether the model has also learnt rows of which it has no record.
+    is_partial: bool = False
 
     def add(self, records: np.ndarray) -> None:
         new = np.empty(len(records), _KEPT)
@@ -60,14 +62,16 @@ class History:
     def record(self) -> dict[str, Any]:
         packed = base64.b64encode(zlib.compress(self.kept.tobytes())).decode()
         rows = {"n": self.n, "kept": packed, "sums": [f"{self.dated_sum}", f"{self.placed_sum}"]}
+        rows["is_partial"] = self.is_partial
         return {"opening": self.opening, "last_time": self.last_time, "rows": rows}
 
     @classmethod
     def from_record(cls, stored: dict[str, Any]) -> "History":
         time = stored.get("last_time")
         time = None if time is None else np.array(time, np.int64).reshape(2).tolist()
-        history = cls(last_time=time, opening=str(stored.get("opening")))
+        history = cls(last_time=time, opening=str(stored.get("opening")), is_partial=True)
         if rows := stored.get("rows"):
+            history.is_partial = bool(rows["is_partial"])
             history.n = count("n", rows["n"], 0, 2**60)
             history.dated_sum, history.placed_sum = map(int, rows["sums"])
             size = len(places(history.n))

@@ -13,6 +13,8 @@ from mixfast._cli.fitting.history import N_LATEST, History, checksum, hashes_of,
 
 _LENGTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _FEWEST_ROWS = 10
+# In nats: a match whose chance is under one in 3,000.
+_MOST_BY_CHANCE = 8
 
 
 def learnt_rows(history: History, blocks: Callable[[], Iterable[np.ndarray]]) -> tuple[int, int]:
@@ -25,10 +27,9 @@ def learnt_rows(history: History, blocks: Callable[[], Iterable[np.ndarray]]) ->
     rare = next((m for m in lengths if _are_distinct(_stretches(runs, m))), history.n + 1)
     n_first, first_row, is_revised = _at_start(history, blocks())
     shared = kept[-n_first:] if n_first else kept[:0]
-    n_runs = len(_runs(shared)[0])
-    if n_runs < 3 * rare:
-        # One equal row is a sign only if no other row has ever come twice.
-        is_sign = n_runs >= max(rare, 2) or (n_runs == rare and _are_distinct(kept, 1))
+    if len(_runs(shared)[0]) < 3 * rare:
+        is_sign = n_first > 0 and rare == 1 and _are_distinct(kept, 1)
+        is_sign |= _surprisal(shared, kept) > _MOST_BY_CHANCE
         if is_revised or is_sign or n_first == history.n:
             return 0, first_row
         n_first = 0
@@ -71,6 +72,18 @@ def _at_start(history: History, blocks: Iterable[np.ndarray]) -> tuple[int, int,
     )
     sizes = range(len(head), 0, -1)
     return next((n for n in sizes if (head[:n] == latest[-n:]).all()), 0), first_row, is_revised
+
+
+def _surprisal(last: np.ndarray, kept: np.ndarray) -> float:
+    """That of the `last` rows of `kept`, if each row repeats the one before or is drawn anew."""
+    if len(last) == 0 or np.sum((found := _stretches(kept, len(last))) == found[-1]) > 1:
+        return 0
+    values, counts = np.unique(kept, return_counts=True)
+    shares, before = counts / len(kept), np.append(kept[0], kept)[-len(last) - 1 : -1]
+    own, previous = (shares[np.searchsorted(values, each)] for each in (last, before))
+    stay = (np.sum(kept[1:] == kept[:-1]) + 1) / (len(kept) + 1)
+    chances = np.where(last == before, stay, (1 - stay) * own / np.maximum(1 - previous, own))
+    return float(-np.log(chances).sum())
 
 
 def _runs(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

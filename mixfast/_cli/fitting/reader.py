@@ -21,6 +21,7 @@ class Reader:
     missing: Sequence[str] = ()
     not_missing: Sequence[str] = ()
     decimal: str | None = None
+    sep: str | None = None
     time: list[str] | None = None
     spelling: str | None = None
 
@@ -37,14 +38,17 @@ class Reader:
         self, arguments: argparse.Namespace, names: Sequence[str], optional: Sequence[str] = ()
     ) -> Table:
         stated = TextFormat.from_flags(arguments, self.missing, self.decimal, self.not_missing)
-        table = Table(arguments.data, names, stated, optional)
+        table = Table(
+            arguments.data, names, dataclasses.replace(stated, earlier_sep=self.sep), optional
+        )
         self.missing, self.not_missing = stated.missing, stated.not_missing
-        self.decimal = table.decimal
+        self.decimal, self.sep = table.decimal, table.source.sep
         return table
 
     def rows(self, table: Table, arguments: argparse.Namespace, are_steps: bool) -> Rows:
         columns = arguments.time
-        if columns is None and all(places_of(table.header, [name]) for name in self.time or []):
+        is_found = all(are_steps and places_of(table.header, [name]) for name in self.time or [])
+        if columns is None and is_found:
             columns = self.time
         rows = Rows(table, TimeFlags(columns, arguments.spelling, self.spelling), are_steps)
         if rows.reading:

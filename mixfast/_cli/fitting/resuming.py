@@ -20,7 +20,6 @@ from mixfast._times.ticks import UNKNOWN, Times, counted
 
 # A jump is suspect if no more than this many times lie beyond it.
 _FEW = 3
-_ALL_NEW = "If every row is new, pass --all-new"
 
 Selection = Callable[[np.ndarray], np.ndarray]
 
@@ -40,17 +39,8 @@ class NewRows:
         self._earlier = history.times if rows.reading else Times.plain([])
 
     def leave_out_learnt(self) -> None:
-        before, times = self._before, self._before.kept["instant"]
-        is_dated = self._earlier.size > 0
-        if is_dated:
-            # Among rows that come twice, time and values do not tell a new one from an old one.
-            known = paired(before.kept["hash"], times)[times != UNKNOWN]
-            if is_dated := len(np.unique(known)) == len(known):
-                self._match_times(known)
-        if is_dated and len(times) and UNKNOWN not in times:
-            return
-        first = next(self._rows.blocks(), None)
-        if first is None or (is_dated and not len(times) and self._are_later(first).all()):
+        before, first = self._before, next(self._rows.blocks(), None)
+        if first is None or (self._earlier.size and self._match_times()):
             return
         self._n_first, row = overlap.learnt_rows(before, self._remembered)
         is_varied = len(first) >= 8 and len(np.unique(hashes_of(first["values"][:20]))) > 1
@@ -58,17 +48,22 @@ class NewRows:
         if row or (is_alike and not self._n_first):
             raise ValueError(
                 f"from {self._table.row(row or first['row'][0])} on, there are rows that the model "
-                "seems to have learnt, but it is not clear which. Give only the rows that follow "
-                f"those learnt, or fit the whole history without --resume. {_ALL_NEW}"
+                "seems to have learnt, but it is not clear which. Fit the whole history without "
+                "--resume, or pass --overlap N to leave out the first N rows, with 0 if all are new"
             )
 
-    def forget_times(self) -> None:
-        """For rows that are all new, although they may start before the model's last time."""
-        first = next(self._rows.blocks(), None)
-        if self._earlier.size and first is not None and not self._are_later(first).all():
+    def leave_out_old(self) -> None:
+        if self._earlier.size == 0:
+            raise ValueError("--skip-old needs times in the model and in the file; use --overlap")
+        self._is_learnt = lambda block: ~self._are_later(block)
+
+    def leave_out_first(self, n: int) -> None:
+        """The other rows are new, even if they start before the model's last time."""
+        self._is_learnt = lambda block: block["row"] <= n
+        if not all(self._are_later(block).all() for block in self._remembered()):
             self._earlier, self._history.last_time = Times.plain([]), None
 
-    def require_no_jump(self) -> None:
+    def require_no_jump(self, max_gap: int) -> None:
         """One mistyped year would put the model's last time beyond all the rows to come."""
         rows, earlier = self._rows, np.unique(self._earlier.instants)
         if rows.reading is None or not (rows.are_steps or self._is_one_series()):
@@ -79,21 +74,22 @@ class NewRows:
             ends = joined[np.unique(joined["instant"], return_index=True)[1]]
             ends = ends if len(ends) <= 2 * N_LATEST else ends[np.r_[:N_LATEST, -N_LATEST:0]]
         instants, n = np.append(earlier, ends["instant"]), len(ends)
-        # The places in `ends` of the times that stand apart.
+        # The places in `ends` of the times that stand apart, and the steps to them.
         tail = jumps(instants[-N_LATEST:], rows.is_count)[::-1][: min(_FEW, n)]
-        found = [n - 1 - k for k in np.flatnonzero(tail)]
+        found = [(n - 1 - k, steps) for k, steps in enumerate(tail)]
         head = jumps(instants[: len(earlier) + N_LATEST], rows.is_count)
         if rows.are_steps and len(earlier):
-            found += np.flatnonzero(head[len(earlier) - 1 :][:1]).tolist()
+            found += enumerate(head[len(earlier) - 1 :][:1])
         elif rows.were_shuffled:
-            found += np.flatnonzero(head[:_FEW]).tolist()
-        for record in ends[found[:1]][:, None]:
-            raise ValueError(
-                f"{self._table.row(record['row'][0])} has the time "
-                f"{rows.time_text(times_of(record))}, which is far from "
-                f"{'those before it' if len(earlier) else 'the others'}. Correct it if it is "
-                "mistyped, and otherwise pass --allow-jump"
-            )
+            found += enumerate(head[:_FEW])
+        for k, steps in found:
+            if steps > max_gap:
+                raise ValueError(
+                    f"{self._table.row(ends['row'][k])} has the time "
+                    f"{rows.time_text(times_of(ends[[k]]))}, which is {steps:,} steps from "
+                    f"{'those before it' if len(earlier) else 'the others'}. Correct it if it is "
+                    f"mistyped, and otherwise pass --max-gap {steps}"
+                )
 
     def blocks(self) -> Iterator[np.ndarray]:
         """With gaps. Last rows without a value are left out, since a later file may fill them."""
@@ -140,9 +136,10 @@ class NewRows:
     def _are_later(self, block: np.ndarray) -> np.ndarray:
         return block["instant"] > self._earlier.instants.max(initial=UNKNOWN)
 
-    def _match_times(self, known: np.ndarray) -> None:
-        """A row is one that was learnt if it has the same time and values."""
+    def _match_times(self) -> bool:
+        """Find the rows with the time and values of one that was learnt. True if that is all."""
         rows, before = self._rows, self._before
+        known = paired(before.kept["hash"], before.kept["instant"])
 
         def identities(block: np.ndarray) -> np.ndarray:
             return paired(hashes_of(block["values"]), block["instant"])
@@ -158,36 +155,38 @@ class NewRows:
             seen |= np.isin(known, own)
             unknown = np.append(unknown, others[:1])[:1]
             revised = np.append(revised, others[np.isin(others["instant"], learnt_times)][:1])[:1]
-        is_whole = (n_old, total) == (before.n, before.dated_sum)
+        are_all_dated = UNKNOWN not in before.kept["instant"]
+        if n_old == 0 or (n_old, total) == (before.n, before.dated_sum):
+            self.leave_out_old()
+            return are_all_dated
+        if not rows.are_steps and len(np.unique(known)) < len(known):
+            # Where rows come twice, a new one can have the time and values of an old one.
+            return False
+        # Without lags, a late row can be learnt, unless it may stand for one that was.
+        has_some = seen.any() and (seen.sum() < before.n or before.is_partial)
+        is_revised = len(revised) > 0
+        if len(unknown) and (rows.are_steps or has_some or (is_revised and self._is_one_series())):
+            raise ValueError(self._about_old_row(revised if is_revised else unknown, is_revised))
         if rows.are_steps:
-            is_doubtful = len(unknown) > 0
-        else:
-            # Without lags, a late row can be learnt, unless it may stand for one that was.
-            has_some = seen.any() and not seen.sum() == before.n
-            is_doubtful = len(unknown) > 0 and (
-                has_some or (len(revised) and self._is_one_series())
-            )
-        if is_doubtful and not is_whole:
-            raise ValueError(
-                self._about_old_row(revised if len(revised) else unknown, len(revised) > 0)
-            )
-        if is_whole or rows.are_steps:
-            self._is_learnt = lambda block: ~self._are_later(block)
+            self.leave_out_old()
         else:
             self._is_learnt = lambda block: np.isin(identities(block), known)
+        return are_all_dated and before.n > 0
 
     def _about_old_row(self, record: np.ndarray, is_revised: bool) -> str:
         rows, before = self._rows, self._before
+        is_known = before.n == len(before.kept) and not before.is_partial
         if is_revised and before.n:
-            cause = "the model has learnt other values for it"
-        elif before.n and record["instant"][0] >= self._earlier.instants.min():
+            cause = "the model has learnt other values for that time"
+        elif before.n and (is_known or record["instant"][0] >= self._earlier.instants.min()):
             cause = "the model has not learnt it"
         else:
             cause = "the model cannot tell whether it has learnt it"
         return (
             f"{self._table.row(record['row'][0])} has the time {rows.time_text(times_of(record))}, "
-            f"but {cause}, and has reached {rows.time_text(self._earlier.at([-1]))}. Give only "
-            f"later rows, or fit the whole history without --resume. {_ALL_NEW}"
+            f"but {cause}, and has reached {rows.time_text(self._earlier.at([-1]))}. Fit the "
+            "whole history without --resume, or pass --skip-old to leave out all rows up to then. "
+            "If every row is new, pass --overlap 0"
         )
 
     def _is_one_series(self) -> bool:

@@ -57,6 +57,8 @@ class Rows:
         """Read the whole table into a temporary file, and put its rows in order."""
         spool = self._stack.enter_context(Spool(self.dtype))
         for records in self._read():
+            if self.need_storing:
+                self._require_no_values(records[records["instant"] == UNKNOWN])
             spool.add(0, records)
             advance(len(records))
         self._stored = functools.partial(spool.pieces, 0)
@@ -175,9 +177,9 @@ class Rows:
                 rows = sorted(joined["row"][j - 1 : j + 1])
                 raise ValueError(
                     f"rows {rows[0]:,} and {rows[1]:,} of {self.table.file} have the same time in "
-                    f"{self._columns}, {self.time_text(times_of(joined[[j]]))}, so the rows are not "
-                    "the steps of one series. If they are several series, give each a file of its "
-                    f"own, or use mixfast forecast --by. If they are in order, {AS_STEPS}"
+                    f"{self._columns}, {self.time_text(times_of(joined[[j]]))}, so they are not "
+                    "steps of one series. If the file has several series, give each a file of its "
+                    f"own, or use mixfast forecast --by. If its rows are in order, {AS_STEPS}"
                 )
             is_kept[places], is_kept[0] = False, k == 0
             n_repeats += len(places)

@@ -29,7 +29,7 @@ def steps_between(times: Times, spacing: Spacing) -> Ticks:
         return np.empty(0, np.int64)
     steps, is_next = spacing.steps(times), are_clock_changes(times)
     is_next |= are_clock_changes(times, forward=True)
-    if isinstance(spacing, Weekly) and len(spacing.weekdays) in (5, 6):
+    if isinstance(spacing, Weekly) and len(spacing.days) in (5, 6):
         days = np.diff(times.clocks // DAY)
         is_next |= (days > 1) & (days <= _LONGEST_HOLIDAY)
     return np.where(is_next, 1, steps)
@@ -48,10 +48,11 @@ def are_clock_changes(times: Times, forward: bool = False) -> np.ndarray:
     return found
 
 
-def jumps(instants: Ticks, are_numbers: bool) -> np.ndarray:
-    """For each step between rising times, whether it is far longer than any other."""
+def jumps(instants: Ticks, are_numbers: bool) -> Ticks:
+    """For rising times: the usual steps in a gap that is far longer than any other, or else 0."""
     lengths = np.diff(instants)
     if len(lengths) < 3:
-        return np.full(len(lengths), False)
-    least = max(_LEAST_JUMP_STEPS * np.median(lengths), 2 * np.sort(lengths)[-2])
-    return lengths > max(least, 0 if are_numbers else _LEAST_JUMP)
+        return np.zeros(len(lengths), np.int64)
+    step = np.median(lengths)
+    least = max(_LEAST_JUMP_STEPS * step, 2 * np.sort(lengths)[-2], _LEAST_JUMP * (not are_numbers))
+    return np.where(lengths > least, np.round(lengths / step), 0).astype(np.int64)
