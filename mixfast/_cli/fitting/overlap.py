@@ -13,8 +13,8 @@ from mixfast._cli.fitting.history import N_LATEST, History, checksum, hashes_of,
 
 _LENGTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _FEWEST_ROWS = 10
-# In nats: a match whose chance is under one in 3,000.
-_MOST_BY_CHANCE = 8
+# In nats: a match whose chance is under one in 20,000.
+_MOST_BY_CHANCE = 10
 
 
 def learnt_rows(history: History, blocks: Callable[[], Iterable[np.ndarray]]) -> tuple[int, int]:
