@@ -103,7 +103,9 @@ def test_numbers_in_a_preamble_are_no_rows(tmp_path, top):
         assert read(tmp_path, [*top, header, *rows])[:, 0].tolist() == Y.tolist()
 
 
-def test_units_with_figures(command):
+def test_units_with_figures(command, tmp_path):
+    lines = ["x,y,note", "m,kg,since 2020", *(f"1,{y},ok" for y in Y)]
+    assert read(tmp_path, lines, "xy")[:, 1].tolist() == Y.tolist()
     save(["date,y,note", "UTC,mm,gauge 2 since 2020", *(f"{row},ok" for row in ROWS)])
     assert_forecast_of(forecast(command)[0], Y, 7)
     save(["Rain", '"date, local",y', "UTC+01:00,mm (1990=100)", *ROWS])
@@ -158,6 +160,7 @@ def test_a_point_with_two_readings(tmp_path, lines):
 def test_words_for_one_and_zero(tmp_path):
     lines = ["a,b,c", "Yes,N,red", "no,Y,green", ",Y,red"]
     np.testing.assert_array_equal(read(tmp_path, lines, "ab"), [[1, 0], [0, 1], [np.nan, 1]])
+    assert read(tmp_path, ["k,y", "a,y", "b,n", "c,y"]).tolist() == [[1], [0], [1]]
     assert read(tmp_path, ["a", "no"], "a").tolist() == [[0]]
     with pytest.raises(ValueError, match="categories need") as raised:
         read(tmp_path, ["x,c", "1,red", "2,green"], "xc")
@@ -174,6 +177,7 @@ def test_times_across_the_header_are_named(command, form):
     save_columns(country=[f"land {chr(97 + k % 26)}" for k in range(N)], **dict.fromkeys(names, Y))
     for line in (["forecast", "a.csv"], ["fit", "a.csv", "--lags", "2"]):
         assert "run across its header" in command([*line, "--target", names[1]])[2]
+    assert "names a row" in command(["forecast", "a.csv", "--target", "land b"])[2]
     assert command(["fit", "a.csv", "--target", names[1], "--features", names[0]])[::2] == (0, "")
 
 

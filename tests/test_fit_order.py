@@ -78,10 +78,11 @@ def test_absent_times_are_gaps(command):
         DAYS[0] + pd.to_timedelta(np.random.default_rng(0).integers(1, 9000, N).cumsum(), "s"),
         pd.date_range("1995-01-01", periods=N, freq="MS").strftime("%d/%m/%Y"),
         ["2024-01-01"] * N,
+        np.where(np.r_[:N] % 20, "", ISO),
     ],
-    ids=["holidays", "autumn", "spring", "events", "ambiguous", "constant"],
+    ids=["holidays", "autumn", "spring", "events", "ambiguous", "constant", "sparse"],
 )
-@pytest.mark.slow_cases("spring|events|constant")
+@pytest.mark.slow_cases("spring|events|constant|sparse")
 def test_ordinary_times_change_nothing(command, times):
     assert fitted(command, date=times, y=Y) == fitted(command, y=Y)
 

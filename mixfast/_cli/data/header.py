@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
     @property
     def has_figures(self) -> bool:
-        return any(is_value(cell) or re.search(r"\d[-/.: ]\d|\d{4}", cell) for cell in self.cells)
+        return any(map(_has_figures, self.cells))
 
 
 class Header(NamedTuple):
@@ -149,6 +149,9 @@ def _header(rows: list[Row], sep: str, names: Sequence[str]) -> Header | None:
                 continue
         if own := _places_of_all(row.cells, names):
             chosen, places = index, own
+            below = [each.cells for each in rows[index + 1 : index + 50]]
+            if any(binary_words((c[k] for c in below if k < len(c)), ()) for k in places):
+                break
     if chosen is None:
         return None
     above = [row for row in rows[:chosen] if not row.is_note and "".join(row.cells).strip()]
@@ -176,6 +179,12 @@ def _require_no_rows_above(file: File, header: Header, names: Sequence[str], ski
     shapes = {_shape(row) for row in header.rows if any(_values_at(row.cells, places))}
     alike = [k for k, row in enumerate(header.above) if _shape(row) in shapes]
     alike = [k for k in alike if any(_values_at(header.above[k].cells, places))]
+    others = [cell for k, cell in enumerate(header.cells) if k not in places]
+    if header.above and not shapes and len(others) > 1 and all(map(is_value, others)):
+        raise ValueError(
+            f"{names[0]!r} names a row of {file}, and not a column. If its times run across the "
+            "header, reshape it to have a row for each time and series, as pandas.melt does"
+        )
     if not alike:
         return
     before, first = header.above[max(alike[0] - 1, 0)], header.above[alike[0]]
@@ -234,6 +243,8 @@ def _below_units(file: File, header: Header, names: Sequence[str], stated: TextF
     """Rules, units and further names between the header and the first row are part of it."""
     places, empty = places_of(header.cells, names), {*EMPTY, *map(key, stated.missing)}
     has_figures_first, n_units = starts_with_figures(header.rows), 0
+    later = header.rows[_MOST_ROWS_OF_UNITS:50] or header.rows
+    figured = {k for row in later for k, cell in enumerate(row.cells) if _has_figures(cell)}
     for k in places:
         column = (row.cells[k] for row in header.rows if k < len(row.cells))
         empty.update(binary_words(column, stated.missing) or ())
@@ -245,9 +256,12 @@ def _below_units(file: File, header: Header, names: Sequence[str], stated: TextF
         has_units = any(re.search(r"[^\W\d]|[%°$€£]", c) and key(c) not in empty for c in wanted)
         has_name = has_figures_first and 0 not in places and text.strip() != ""
         is_rule = re.fullmatch(RULE, text) and key(text) not in empty and len(header.cells) > 1
-        # Under a column of dates, a note such as "since 2020" does not make the row one of data.
-        is_dateless = has_name and has_units and not re.search(r"\d", row.cells[0])
-        has_figures = any(map(is_value, wanted)) if is_dateless else row.has_figures
+        # A note such as "since 2020" does not make a row one of data.
+        is_dateless = has_name and not re.search(r"\d", row.cells[0])
+        has_figures = row.has_figures
+        if has_units and not any(map(is_value, wanted)):
+            own = (cell for k, cell in enumerate(row.cells) if k in figured)
+            has_figures = not is_dateless and any(map(_has_figures, own))
         if not is_rule and (has_figures or not (has_units or has_name)):
             break
         if (n_units := n_units + 1) > _MOST_ROWS_OF_UNITS:
@@ -261,6 +275,10 @@ def _below_units(file: File, header: Header, names: Sequence[str], stated: TextF
             notes=(*header.notes, note) if has_units else header.notes,
         )
     return header._replace(rows=[row for row in header.rows if row.last_line > header.n_lines])
+
+
+def _has_figures(cell: str) -> bool:
+    return is_value(cell) or re.search(r"\d[-/.: ]\d|\d{4}", cell) is not None
 
 
 def _values_at(cells: list[str], places: list[int]) -> list[bool]:

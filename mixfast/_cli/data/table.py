@@ -34,6 +34,7 @@ class Extra:
 
     stages: Stages = ()
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # For rows without numbers.
     checks: Sequence[Check] = ()
     # If rows are placed by their times, the condition that a row's time cannot be read.
     is_undated: str | None = None
@@ -107,7 +108,12 @@ class Table:
 
     def parts(self, extra: Extra | None = None) -> Iterator[Part]:
         extra = extra or Extra()
-        checks = [*self.source.checks(self.used), *extra.checks]
+        # In a column named y, a cell of y may mean yes.
+        theirs = (
+            dataclasses.replace(c, condition=f"({c.condition}) AND NOT numeric")
+            for c in extra.checks
+        )
+        checks = [*self.source.checks(self.used), *theirs]
         own = {f"check{k}": check for k, check in enumerate(checks)}
         if extra.starts_with_series:
             is_labelled = may_be_total(self.source.label)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mixfast._cli.data.table import Table
 from mixfast._cli.dates.calendars import on_calendar
-from mixfast._cli.dates.columns import named_columns, possible_columns, with_clock
+from mixfast._cli.dates.columns import MOST, named_columns, possible_columns, with_clock
 from mixfast._cli.dates.flags import TimeFlags
 from mixfast._cli.dates.readings import Reading, readings_of
 from mixfast._cli.dates.spellings import DAY_FIRST, MONTH_FIRST, ORDERS
@@ -77,7 +77,8 @@ def likeliest_times(table: Table, flags: TimeFlags, are_steps: bool) -> Reading 
         return found[0][0] if found else None
     readings = [each for own in found for each in _still_open(table, own)[0]]
     if flags.columns is None:
-        # One time for all rows says when the file was made.
+        # Most rows have a time of their own. One time for all says when the file was made.
+        readings = [each for each in readings if len(each.known) >= MOST * len(table.source.sample)]
         readings = [each for each in readings if each.n_distinct > 1 or len(each.known) < 3]
     return _checked(table, min(readings, key=_unevenness), flags) if readings else None
 

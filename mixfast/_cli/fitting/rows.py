@@ -81,6 +81,8 @@ class Rows:
             return
         spacing, last = self.spacing(earlier), np.zeros(min(earlier.size, 1), self.dtype)
         last["instant"], last["clock"], last["dated"] = *earlier.at(slice(-1, None)), True
+        if spacing is None and self.n_rows > 1:
+            self.note(f"the times in {self._columns} have no regular step, so lags count rows")
         n_absent = 0
         for block in blocks:
             joined = np.concatenate([last, block])

@@ -7,7 +7,7 @@ from mixfast._times.spacing import Spacing, Weekly
 from mixfast._times.ticks import DAY, HOUR, Ticks, Times, months_of, weekdays_of
 
 # Times are regular if this share of them are one step apart. Others are those of events.
-_LEAST_ADJACENT = 0.75
+_LEAST_ADJACENT = 0.5
 # From the Thursday before Easter to the Tuesday after it.
 _LONGEST_HOLIDAY = 5
 # A mistyped month or year moves a date by more than this, and by more than so many steps.
