@@ -26,12 +26,13 @@ class Totals:
     def __init__(self) -> None:
         self._n_rows = self._n_labelled = self._n_sure = self._first = self._first_sure = 0
         # The sum and the count of the values since the last labelled row.
-        self._since = np.zeros(2)
+        self._since: Floats = np.zeros(2)
 
     def add(self, values: Floats, is_labelled: np.ndarray, is_sure: np.ndarray) -> None:
         is_known = ~np.isnan(values) & ~is_labelled
         groups, places = np.cumsum(is_labelled), np.flatnonzero(is_labelled)
-        sums = np.array([np.bincount(groups, w) for w in (np.where(is_known, values, 0), is_known)])
+        weights = np.where(is_known, values, 0), is_known
+        sums: Floats = np.array([np.bincount(groups, each) for each in weights])
         sums[:, 0] += self._since
         (total, n), self._since = sums[:, :-1], sums[:, -1]
         adds_up = np.isclose(values[places], [total, total / np.maximum(n, 1)], 1e-3, 0).any(axis=0)

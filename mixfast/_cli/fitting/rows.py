@@ -34,7 +34,7 @@ class Rows:
 
     def __init__(self, table: Table, flags: TimeFlags | None, are_steps: bool) -> None:
         self.table, self.are_steps, self._flags = table, are_steps, flags
-        self.reading = flags and likeliest_times(table, flags, are_steps)
+        self.reading = likeliest_times(table, flags, are_steps) if flags else None
         if flags and are_steps and self.reading is None and flags.columns is None:
             require_steps(table, (), may_restart=False)
         fields = [("row", "i8"), ("instant", "i8"), ("clock", "i8"), ("dated", "?")]
