@@ -231,3 +231,22 @@ def test_months_named_by_their_seasons(command):
     future = forecast(command)[0]
     assert future.time[0] == "2005-01"
     assert_forecast_of(future, Y, 12)
+
+
+def test_no_column_is_advised_that_is_not_read(command):
+    save_columns(date=ISO[np.arange(N) // 36], period=1 + np.arange(N) % 36, y=Y)
+    assert "--time date,period" not in refusal(command)
+    assert_forecast_of(advised(command, "--time none"), Y, None)
+
+
+def test_the_future_is_in_the_zone_of_the_file(command):
+    days = pd.date_range(end="2021-04-04", periods=N, tz="Australia/Sydney")
+    pd.DataFrame({"y": Y}, days).to_parquet("a.parquet")
+    assert forecast(command, name="a.parquet")[0].time[0] == "2021-04-05 00:00:00+10:00"
+
+
+@pytest.mark.parametrize("form", ["%z|%Y-%m-%d|%H.%M", "%Y%m%d%H%M%z", "%Hh%z_%d.%m.%Y"])
+def test_an_offset_may_stand_anywhere(command, form):
+    times = pd.date_range(end="2021-01-11 10:00-05:00", periods=N, freq="h")
+    save_columns(time=times.strftime(form), y=Y)
+    assert forecast(command, f"--time-format {form}")[0].time[0] == "2021-01-11 11:00:00-05:00"

@@ -212,6 +212,22 @@ def test_rows_that_could_be_paired_in_two_ways_are_refused(labels, message):
         update(*labels)
 
 
+@pytest.mark.parametrize("method", ["cdf", "pdf", "h", "hinv"])
+def test_a_copula_pairs_its_arguments_by_label(method):
+    evaluate = getattr(copulas.Clayton(2), method)
+    u, v = (pd.DataFrame(each, DAYS[1:]) for each in np.random.default_rng(0).random((2, N, 2)))
+    expected = evaluate(u.to_numpy(), v.to_numpy())
+    assert_close(evaluate(u, v.iloc[SHUFFLED, ::-1]), expected, 0)
+    assert_close(evaluate(u[0], v[0].iloc[SHUFFLED]), expected[:, 0], 0)
+    assert_close(evaluate(u[0][:-1], u[0][1:]), evaluate(u[0].values[:-1], u[0].values[1:]), 0)
+
+
+def test_a_dated_series_is_read_in_the_order_of_time():
+    values = mf.CopulaChain(copulas.Clayton(2)).sample(300, rng=0)
+    shuffled = pd.Series(values, pd.date_range("2020", periods=300)).sample(frac=1, random_state=0)
+    assert copulas.fit(shuffled, [copulas.Clayton]) == copulas.fit(values, [copulas.Clayton])
+
+
 def test_folds_of_a_scaled_frame_and_a_split_target():
     X = np.random.default_rng(0).random((60, 2))
     y = pd.Series(X[:, 0], np.random.default_rng(1).permutation(80)[:60])

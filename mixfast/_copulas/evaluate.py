@@ -7,6 +7,7 @@ from mixfast._copulas.law import Law
 from mixfast._copulas.prob import Prob
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import Floats
+from mixfast._lib.columns import column_names, in_known_order, in_row_order
 
 
 def cdf(law: Law, u: ArrayLike, v: ArrayLike) -> Floats:
@@ -40,7 +41,11 @@ def hinv(law: Law, u: ArrayLike, p: ArrayLike) -> Floats:
 
 
 def _checked(**arguments: ArrayLike) -> tuple[Prob, Prob]:
-    arrays = {name: floats(name, values) for name, values in arguments.items()}
+    (lead, leading), (other, following) = arguments.items()
+    paired = floats(other, in_row_order(other, following, lead, leading))
+    if paired.ndim == 2 and paired.shape[1] > 1 and np.shape(leading)[1:] == paired.shape[1:]:
+        paired = in_known_order(other, paired, column_names(following), column_names(leading))
+    arrays = {lead: floats(lead, leading), other: paired}
     for name, array in arrays.items():
         if not (valid := (array >= 0) & (array <= 1)).all():
             place = np.unravel_index(np.argmin(valid), array.shape)

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import Floats
+from mixfast._lib.columns import in_time_order
 
 SHORTEST = 20
 # Ties matter once two values picked at random are equal this often.
@@ -12,7 +13,7 @@ NOTABLE_TIES = 0.01
 
 
 def checked_series(series: ArrayLike) -> Floats:
-    values = floats("series", series)
+    values = floats("series", in_time_order(series))
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:

@@ -63,9 +63,7 @@ def stored_names(names: Any, dim: int | None) -> Names:
     return tuple(names)
 
 
-def in_known_order(
-    name: str, rows: Floats, given: Names, known: Names, stacklevel: int = 1
-) -> Floats:
+def in_known_order(name: str, rows: Floats, given: Names, known: Names) -> Floats:
     """`rows`, whose last axis is named `given`, with that axis in the order of `known`."""
     if given is None or known is None or given == known:
         return rows
@@ -144,6 +142,12 @@ def paired(name: str, x: Any, y: Any, weights: Any, strict: bool = True) -> tupl
     y = in_row_order("y", y, name, x, strict)
     leader = (name, x) if _is_pandas(x) else ("y", y)
     return y, in_row_order("sample_weight", weights, *leader, strict)
+
+
+def in_time_order(series: Any) -> Any:
+    """A pandas series whose index holds distinct times, oldest first. Anything else as it is."""
+    is_dated = _is_pandas(series) and series.index.inferred_type in ("datetime64", "date", "period")
+    return series.sort_index() if is_dated and series.index.is_unique else series
 
 
 def _is_lag(labels: Any, first: Any, second: Any) -> bool:

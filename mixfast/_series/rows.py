@@ -93,7 +93,7 @@ def checked_features(X: Any, n: int, each: str, n_features: int | None, columns:
     if rows.shape[1] > MOST_FEATURES:
         raise ValueError(f"X has {rows.shape[1]:,} columns; the limit is {MOST_FEATURES}")
     _require_moderate_or_missing("X", rows)
-    return in_known_order("X", rows, names, columns, stacklevel=4)
+    return in_known_order("X", rows, names, columns)
 
 
 def checked_horizon(horizon: Any) -> int:

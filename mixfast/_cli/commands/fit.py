@@ -75,6 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_progress_flag(add)
 
 
+@output.locking_model
 def run(arguments: argparse.Namespace) -> None:
     output.check_outputs(arguments, arguments.save, arguments.predictions, inputs=[arguments.data])
     resumed = output.resumed_path(arguments, arguments.predictions)
@@ -109,18 +110,7 @@ def run(arguments: argparse.Namespace) -> None:
             # A resumed model moves on even through rows that only fill its window.
             if scores.n == 0 and not (resumed and rows.n_rows):
                 raise ValueError(f"{arguments.data} leaves nothing to score: {_tally(counts)}")
-    try:
-        _report(arguments, fitted, counts, scores, table.notes)
-    except BrokenPipeError:
-        _save(fitted, arguments.save)
-        raise
-    _save(fitted, arguments.save)
-
-
-def _save(fitted: Fitted, path: Path | None) -> None:
-    """The last step, so that after a failed output the same command can be run again."""
-    if path is not None:
-        fitted.save(path)
+    _report(arguments, fitted, counts, scores, table.notes)
 
 
 def _check(new: NewRows, rows: Rows, arguments: argparse.Namespace) -> None:
@@ -271,5 +261,6 @@ def _report(
         "\n".join(lines),
         document,
         lambda: plots.predictions(scores.latest, fitted.recipe.target, errors),
-        written=[arguments.save, arguments.predictions],
+        written=[arguments.predictions],
+        save=fitted.save,
     )

@@ -7,7 +7,8 @@ import numpy as np
 
 from mixfast._cli.data.cells import is_value
 from mixfast._cli.data.names import is_series_name, is_time_name
-from mixfast._cli.dates.finding import names_of
+from mixfast._cli.dates.finding import names_of, possible_times
+from mixfast._cli.dates.flags import TimeFlags
 from mixfast._cli.forecasting.feed import DatedFeed
 from mixfast._cli.forecasting.gather import Gathered
 from mixfast._cli.forecasting.overlap import ABOUT_OLD_ROWS
@@ -60,12 +61,20 @@ def _about_columns(gathered: Gathered, rows: np.ndarray) -> str:
     if chosen:
         flag = shlex.quote(",".join([*(gathered.settings.by or []), *chosen]))
         return f"They seem to be several series: pass --by {flag} to give each its own model"
-    if names:
-        flag = shlex.quote(",".join([*names_of(table, reading), names[0]]))
+    if not names:
+        return ""
+    columns = [*names_of(table, reading), names[0]]
+    try:
+        joined = possible_times(table, TimeFlags(columns))[0][0]
+    except ValueError:
+        joined = None
+    if joined is None or len(joined.known) < len(reading.known):
         return (
-            f"If {names[0]!r} is a part of the time, pass --time {flag}. Otherwise pass {_AVERAGE}"
+            f"Column {names[0]!r} tells them apart, but is not read as a part of the time. Give "
+            f"whole times in one column, or pass {_IGNORE}"
         )
-    return ""
+    flag = shlex.quote(",".join(columns))
+    return f"If {names[0]!r} is a part of the time, pass --time {flag}. Otherwise pass {_AVERAGE}"
 
 
 def _free_cells(gathered: Gathered, rows: np.ndarray) -> dict[int, list[str]]:

@@ -55,6 +55,8 @@ class DatedFeed(Feed):
             end = last.instants[0] if (last := last_time(start)) else UNKNOWN
             self._sorted = filled[(filled["row"] > 0) | (filled["time"] > end)]
         stated, zone = gathered.settings.zone, getattr(start.last_time, "tz", None)
+        if zone is None and (own := gathered.table.source.zones.get(gathered.times[0])):
+            zone = None if own[0] in "+-" else ZoneInfo(own)
         self._zone = (
             ZoneInfo(stated) if stated else self._offsets and zone_with(self._offsets, zone)
         )

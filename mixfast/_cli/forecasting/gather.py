@@ -89,7 +89,7 @@ class Gathered:
         if self.reading:
             stamps = Stamps(self.reading.columns.cell)
             extra.stages = [*stamps.stages, {"clock": stamps.clocks(self.reading.spelling)}]
-            east = stamps.offsets(reads_names=self.settings.zone is None)
+            east = stamps.offsets(self.reading.spelling, reads_names=self.settings.zone is None)
             is_utc = self.reading.spelling.is_utc and self.settings.zone is not None
             extra.stages = [*extra.stages, {"east": "0" if is_utc else east}]
             extra.is_undated = f"clock = {UNKNOWN + 1} - 1"
