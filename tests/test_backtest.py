@@ -75,7 +75,8 @@ def forecasts_of(make, y, horizon):
     """Run one compiled predictor as a baseline, where nothing blends or shields it."""
     series, own = Series(2, 0), Series(2, 0)
     team = {str(k): Repeat(series, 1) for k in range(3)}
-    mixture = Mixture(series, team, Baselines(own, {"last": Repeat(own, 1), "it": make(own)}), 0)
+    baselines = Baselines(own, {"last": Repeat(own, 1), "it": make(own)})
+    mixture = Mixture(series, team, baselines, [], None)
     blended, alone = np.empty((len(y), horizon, 3)), np.empty((len(y), horizon, 2))
     mixture.backtest(y, np.empty((len(y) + horizon, 1)), 1.0, blended, alone)
     return alone[..., 1]

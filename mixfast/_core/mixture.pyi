@@ -13,7 +13,8 @@ class Mixture(Team):
         series: Series,
         predictors: dict[str, Predictor],
         baselines: Baselines,
-        longest_period: int,
+        periods: list[int],
+        bounds: tuple[float, float] | None,
     ) -> None: ...
     @property
     def baselines(self) -> Baselines: ...

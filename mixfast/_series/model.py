@@ -1,5 +1,6 @@
 """A forecaster's compiled state, run in slices so that Ctrl-C is seen."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from statistics import NormalDist
 from typing import Any
@@ -10,7 +11,7 @@ from mixfast._lib.checks import Floats, count
 from mixfast._lib.limits import require_memory, require_time
 from mixfast._series.options import MOST_FEATURES, Options
 from mixfast._series.roster import new_mixture
-from mixfast._series.state import require_sound
+from mixfast._series.state import restore
 
 # Nanoseconds of work between two chances to see Ctrl-C.
 _SLICE = 3e7
@@ -89,10 +90,9 @@ class Model:
 
     @classmethod
     def from_state(cls, options: Options, state: dict[str, Any]) -> "Model":
-        options = Options(options.lags, state["season"])
+        options = dataclasses.replace(options, season=state["season"])
         model = cls(options, count("n_features", state["n_features"], 0, MOST_FEATURES))
-        require_sound(state["mixture"], model.mixture)
-        model.mixture.set_state(state["mixture"])
+        restore(model.mixture, state["mixture"])
         return model
 
 

@@ -1,14 +1,18 @@
 """The options of a Forecaster, and the lags that follow from them."""
 
 import dataclasses
-from typing import Any
+import math
+import numbers
+from typing import Any, Literal
 
 import numpy as np
 
-from mixfast._lib.checks import count
+from mixfast._lib.checks import Floats, count
 
 MOST_LAGS, MOST_SEASONS, MOST_FEATURES = 1000, 4, 200
 LONGEST_LAG = MOST_STEPS = 100_000
+
+Bounds = Literal["auto"] | tuple[float | None, float | None] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,11 +21,13 @@ class Options:
 
     lags: int | tuple[int, ...]
     season: int | tuple[int, ...] | None
+    bounds: Bounds = "auto"
 
     def __post_init__(self) -> None:
         vars(self).update(
             lags=_one_or_several("lags", self.lags),
             season=None if self.season is None else _one_or_several("season", self.season),
+            bounds=_checked_bounds(self.bounds),
         )
         if not (n_lags := len(self.lags) if isinstance(self.lags, tuple) else self.lags) > 0:
             raise ValueError("lags must hold at least one lag")
@@ -34,7 +40,25 @@ class Options:
             raise ValueError(f"season can hold {MOST_SEASONS} periods, not {len(self.periods)}")
 
     def with_seasons(self, periods: tuple[int, ...]) -> "Options":
-        return Options(self.lags, periods[0] if len(periods) == 1 else periods or None)
+        season = periods[0] if len(periods) == 1 else periods or None
+        return dataclasses.replace(self, season=season)
+
+    def require_within_bounds(self, y: Floats) -> None:
+        """Such a value means that it or the bounds are wrong, and no forecast could follow it."""
+        if not isinstance(self.bounds, tuple):
+            return
+        low, high = _range_of(self.bounds)
+        if (is_outside := (y < low) | (y > high)).any():
+            row = int(is_outside.argmax())
+            raise ValueError(
+                f"row {row:,} of y holds {y[row]}, which is outside the bounds {self.bounds}; "
+                "correct the value, make it a gap, or start a forecaster with wider bounds"
+            )
+
+    @property
+    def stated_range(self) -> tuple[float, float] | None:
+        """The bounds, with an open end as infinite. None if they follow from the values."""
+        return None if self.bounds == "auto" else _range_of(self.bounds or (None, None))
 
     @property
     def periods(self) -> list[int]:
@@ -61,6 +85,27 @@ class Options:
         crossed = [periods[0] + period for period in periods[1:]]
         changes = (lag + k for lag in earlier + crossed for k in (0, 1))
         return sorted({*self.all_lags, *changes, *(period + 2 for period in periods)})
+
+
+def _range_of(ends: tuple[float | None, float | None]) -> tuple[float, float]:
+    low, high = ends
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def _checked_bounds(given: Any) -> Bounds:
+    """An open end becomes None, which JSON can hold."""
+    if given is None or (isinstance(given, str) and given == "auto"):
+        return given and "auto"
+    ends = tuple(given) if np.iterable(given) else ()
+    if len(ends) != 2 or not all(isinstance(each, numbers.Real | None) for each in ends):
+        raise ValueError(
+            f'bounds must be "auto", None or (low, high), with None for an open end, not {given!r}'
+        )
+    low, high = map(float, _range_of(ends))
+    if not low < high:
+        raise ValueError(f"bounds must have low below high, not {given!r}")
+    checked = None if math.isinf(low) else low, None if math.isinf(high) else high
+    return None if checked == (None, None) else checked
 
 
 def _one_or_several(name: str, given: Any) -> int | tuple[int, ...]:

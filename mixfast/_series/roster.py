@@ -33,8 +33,8 @@ def new_mixture(options: Options, n_features: int) -> Mixture:
         options.long_lags[-1], n_features, patience=options.all_lags[-1], least_presence=0.3
     )
     predictors = _predictors(_Maker(series, options.periods), options)
-    longest_period = max(options.periods, default=0)
-    return Mixture(series, predictors, _baselines(options, n_features), longest_period)
+    baselines = _baselines(options, n_features)
+    return Mixture(series, predictors, baselines, options.periods, options.stated_range)
 
 
 def _predictors(make: "_Maker", options: Options) -> dict[str, Predictor]:

@@ -1,4 +1,4 @@
-"""Checks of a stored forecaster's state. Compiled code trusts every size and time in it."""
+"""A stored forecaster's state: its upgrade, and checks of what compiled code trusts in it."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy as np
 from mixfast._core.expert import LeastSquares
 from mixfast._core.mixture import Mixture
 from mixfast._core.ridge import Ridge
+from mixfast._core.standings import Standings
 from mixfast._core.team import Team
 from mixfast._learner.rls_model import require_sound_ridge, require_triangle
 from mixfast._lib.archive import require
@@ -20,8 +21,28 @@ _SIZES = {
 }
 
 
-def require_sound(state: dict[str, Any], fresh: Mixture) -> None:
-    """`fresh` has the same options, and has learnt nothing. Its state is the pattern."""
+def restore(fresh: Mixture, state: dict[str, Any]) -> None:
+    """Check a state of any format version, and give it to a mixture with the same options."""
+    _require_sound({"n_negative": 0} | state, fresh)
+    fresh.set_state(state if "n_negative" in state else _upgraded(state))
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """A state of format version 1 or 2, in today's form."""
+    # They kept no count, but these are values as given, or lie above the lowest of those.
+    given = state["baselines"]
+    scale = given["series"]["scales"]["0"]
+    latest = [each.get("latest", []) for each in given["predictors"].values()]
+    was_negative = (np.concatenate([[scale["lowest"], scale["origin"]], *latest]) < 0).any()
+    # Their widths could triple at one early miss, so only what many scores bear out is kept.
+    standings, normal = state["standings"], Standings(1).get_state()["widths"]
+    trust = standings["counts"][:, None] / (standings["counts"][:, None] + 300)
+    widths = normal * (standings["widths"] / normal) ** trust
+    return state | {"n_negative": int(was_negative), "standings": standings | {"widths": widths}}
+
+
+def _require_sound(state: dict[str, Any], fresh: Mixture) -> None:
+    """`fresh` has learnt nothing. Its state is the pattern."""
     pattern = fresh.get_state()
     probes = fresh.probes.get_state(with_idle=True)["running"]
     pattern["probes"]["running"] = {name: probes[name] for name in state["probes"]["running"]}

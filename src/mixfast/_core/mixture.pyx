@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t
 
 from mixfast._core.predictor cimport Predictor
 from mixfast._core.probes cimport Probes
-from mixfast._core.series cimport View
+from mixfast._core.series cimport Scale, View
 from mixfast._core.shocks cimport Shocks
 from mixfast._core.standings cimport N_BANDS, Blend, Standings, Terms, growth_at, width_at
 from mixfast._core.team cimport Baselines, Team, place
@@ -20,17 +20,28 @@ cdef enum:
 
 # Rows between two searches for predictors that have been misled.
 cdef int64_t REVIEW_PERIOD = 64
+# After this many scores, a path may leave the series' range by a usual change more at each step.
+cdef double DRIFT_TIME = 200
+# The least share of the past that an error replaces in the variance.
+cdef double VARIANCE_RATE = 0.02
+# The rows after the first cycle of a season in which the weights move to those that know it.
+cdef int64_t SETTLING_TIME = 3
 
 
 cdef class Mixture(Team):
     """Callers check their input, and keep two threads from using one object.
 
     `features` has a row for each time that is learnt or forecast, and at least one column.
+    `bounds` is the least and the most that is forecast. If it is None, the least is 0 until a
+    value is negative. Bounds change only what is given out, and nothing that is learnt.
     """
 
     cdef readonly Baselines baselines
     cdef readonly Probes probes
     cdef readonly int64_t n_values, n_shocks
+    cdef int64_t n_negative, shortest_period
+    cdef double low, high
+    cdef bint has_bounds
     cdef Standings standings
     cdef Shocks shocks
     cdef Terms terms[N_BANDS]
@@ -40,14 +51,23 @@ cdef class Mixture(Team):
     # The running mean square of the blend's errors at one step.
     cdef double variance
 
-    def __init__(self, series, predictors, Baselines baselines not None, longest_period):
+    def __init__(self, series, predictors, Baselines baselines not None, periods, bounds):
         super().__init__(series, predictors)
         self.baselines, self.standings = baselines, Standings(self.size)
-        self.probes, self.shocks = Probes(self.standings), Shocks(series, longest_period)
+        self.probes, self.shocks = Probes(self.standings), Shocks(series, max(periods, default=0))
+        self.shortest_period, self.has_bounds = min(periods, default=0), bounds is not None
+        self.low, self.high = -INFINITY, INFINITY
+        if self.has_bounds:
+            self.low, self.high = bounds
 
     cdef int look(self, const double* features) except -1 nogil:
         cdef int64_t time = self.series.time
-        self.stride = max(self.shocks.threshold(), 2 * self.series.scales.largest_step)
+        cdef const Scale* scale = self.series.scales
+        cdef double n_scores = self.standings.counts[0]
+        self.stride = max(self.shocks.threshold(), 2 * scale.largest_step)
+        # The pace at which the series has covered its range, and more as the predictors earn it.
+        self.drift = (scale.highest - scale.lowest) / (n_scores + 1)
+        self.drift += self.series.unit() * sqrt(self.standings.skill()) * n_scores / DRIFT_TIME
         Team.look(self, features)
         self.standings.settle(time - self.current.origin + 1, self.terms)
         if time == self.current.origin:
@@ -64,14 +84,30 @@ cdef class Mixture(Team):
             forecast = place(&self.current, k, time)
             forecast[0] = self.within_stride(k, last, forecast[0], time, features)
             variance = (<Predictor> self.members[k]).variance
-            total += self.terms[0].weights[k] * (self.variance if isnan(variance) else variance)
+            total += self.terms[0].weights[k] * (0 if isnan(variance) else variance)
         self.deviation = self.series.unit()
         if self.standings.counts[0] > 0:
-            self.deviation = max(sqrt(total), 1e-12 * self.deviation)
+            # A few small errors may be luck, so the usual change is given up only by degrees.
+            variance = min(self.variance * (1 + 4 / self.n_errors(time - 1)), self.deviation**2)
+            # The regressions' own variances are noisier, and count only far from what they know.
+            variance = max(variance, self.variance, total / 4)
+            self.deviation = max(sqrt(variance), 1e-12 * self.deviation)
+
+    cdef double n_errors(self, int64_t time) noexcept nogil:
+        """How many errors up to this row make the variance. A season's first cycle drops out."""
+        cdef int64_t since = time - self.series.start - self.shortest_period - SETTLING_TIME
+        if self.shortest_period and 0 < since < self.standings.counts[0]:
+            return since
+        return self.standings.counts[0]
+
+    cdef inline double bounded(self, double value) noexcept nogil:
+        """NaN stays NaN."""
+        cdef double low = self.low if self.has_bounds or self.n_negative else 0
+        return low if value < low else self.high if value > self.high else value
 
     cdef inline double as_given(self, double mean, double kept) noexcept nogil:
         """A forecast of the series without its shocks, with `kept` of the one that is held."""
-        return mean + self.shocks.now.offset + kept * self.shocks.now.jump
+        return self.bounded(mean + self.shocks.now.offset + kept * self.shocks.now.jump)
 
     cdef void project(self, const double* features, Py_ssize_t horizon, double quantile,
                       double* out) noexcept nogil:
@@ -94,7 +130,7 @@ cdef class Mixture(Team):
             # The interval holds both the shock's staying and its going.
             half += fabs(self.shocks.now.jump) * max(fabs(kept), 1 - kept)
             out[0] = self.as_given(blend.mean, kept) if self.n_values > 1 else NAN
-            out[1], out[2] = out[0] - half, out[0] + half
+            out[1], out[2] = self.bounded(out[0] - half), self.bounded(out[0] + half)
             out += 3
 
     cdef int take(self, double given, const double* features) except -1 nogil:
@@ -107,6 +143,7 @@ cdef class Mixture(Team):
         cdef double least_miss = self.baselines.least_miss(given)
         self.baselines.take(given, features)
         self.n_values += not isnan(given)
+        self.n_negative += given < 0
         if follows_shock and not isnan(given):
             error = self.shocks.settle(error, self.deviation)
         cdef double value = given - self.shocks.now.offset
@@ -132,12 +169,13 @@ cdef class Mixture(Team):
         return self.accept(value, features, doubt)
 
     cdef void score(self, double value, int64_t step) noexcept nogil:
-        cdef double square = (value - self.next.mean)**2 / self.next.handicap
+        cdef double square = (value - self.next.mean)**2 / self.next.handicap, rate
         self.standings.score(&self.current, self.series.time, self.terms, value, self.deviation,
                              self.series.unit())
         if step == 1:
             square = min(square, 25 * self.deviation**2)
-            self.variance += max(1 / self.standings.counts[0], 0.01) * (square - self.variance)
+            rate = max(1 / self.n_errors(self.series.time), VARIANCE_RATE)
+            self.variance += rate * (square - self.variance)
 
     cdef int accept(self, double value, const double* features, double doubt) except -1 nogil:
         self.teach(value, features, doubt)
@@ -207,6 +245,7 @@ cdef class Mixture(Team):
         return super().get_state() | {
             "n_values": self.n_values,
             "n_shocks": self.n_shocks,
+            "n_negative": self.n_negative,
             "variance": self.variance,
             # Outside a gap, the next `look` finds it again.
             "deviation": self.deviation if self.series.time > self.current.origin else 0.0,
@@ -219,6 +258,7 @@ cdef class Mixture(Team):
     def set_state(self, state):
         super().set_state(state)
         self.n_values, self.n_shocks = state["n_values"], state["n_shocks"]
+        self.n_negative = state["n_negative"]
         self.variance, self.deviation = state["variance"], state["deviation"]
         self.standings.set_state(state["standings"])
         self.probes.set_state(state["probes"], self.series.time)

@@ -7,7 +7,7 @@ launches one at nearly every row. An old one needs few, so they add little to th
 from libc.math cimport INFINITY, fmod, isnan
 
 from mixfast._core.predictor cimport Predictor
-from mixfast._core.standings cimport Terms, band_of
+from mixfast._core.standings cimport Terms, band_of, thinning
 from mixfast._core.team cimport Rollout, place
 
 import numpy as np
@@ -15,8 +15,6 @@ import numpy as np
 # By tier: a probe's steps, how many may run at once, and the least mean time between two.
 cdef Py_ssize_t[N_TIERS] LENGTHS = [12, 48, 384], COUNTS = [12, 9, 3]
 cdef double[N_TIERS] INTERVALS = [1, 8, 128]
-# The intervals grow by their first length every so many rows, up to this factor.
-cdef double THINNING_TIME = 192, MOST_THINNING = 16
 cdef double GOLDEN_RATIO = 0.6180339887498949
 
 
@@ -104,7 +102,7 @@ cdef class Probes:
             if 3 * age >= LENGTHS[tier] - LENGTHS[0]:
                 (<Probe> self.members[j]).deviation = deviation
                 (<Probe> self.members[j]).launch(team, self.standings)
-                interval = INTERVALS[tier] * min(max(age / THINNING_TIME, 1), MOST_THINNING)
+                interval = INTERVALS[tier] * thinning(age)
                 # Uneven intervals, so that no season is always probed at the same phase.
                 interval *= 0.5 + fmod(now * GOLDEN_RATIO, 1)
                 self.due[tier] = now + <int64_t> max(interval + 0.5, 1)

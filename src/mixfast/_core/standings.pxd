@@ -33,6 +33,7 @@ cdef class Standings:
     cdef double[::1] counts, growths
 
     cdef void settle(self, int64_t last_step, Terms* terms) noexcept nogil
+    cdef double skill(self) noexcept nogil
     cdef void weigh(self, Py_ssize_t band, Terms* terms) noexcept nogil
     cdef Blend blend(self, const Rollout* rollout, int64_t time, const Terms* terms) noexcept nogil
     cdef void score(self, const Rollout* rollout, int64_t time, const Terms* terms, double value,
@@ -41,5 +42,6 @@ cdef class Standings:
 
 
 cdef Py_ssize_t band_of(int64_t step) noexcept nogil
+cdef double thinning(double age) noexcept nogil
 cdef double growth_at(const Terms* terms, int64_t step) noexcept nogil
 cdef double width_at(const Terms* terms, int64_t step, double quantile) noexcept nogil

@@ -19,10 +19,14 @@ cdef double[N_LEVELS] NORMAL = [0.2533471031357997, 0.6744897501960817, 1.281551
                                 1.6448536269514722, 1.959963984540054, 2.5758293035489004]
 # The least share of the past that a score replaces: in the losses, the growth, and recent losses.
 cdef double LOSS_RATE = 0.01, GROWTH_RATE = 0.03, RECENT_RATE = 0.1
-# The relative change of a width after a score: at first, and in the long run.
-cdef double FIRST_WIDTH_RATE = 0.42, WIDTH_RATE = 0.02
+# The relative change of a width after a score. It is as small at first as later on, because a
+# few misses say little about a tail.
+cdef double WIDTH_RATE = 0.02
+# A band's own growth gets half of the say after this many independent scores.
+cdef double GROWTH_PRIOR = 5
 # No single error counts for more than this many usual ones.
 cdef double MOST_LOSS = 100
+cdef double THINNING_TIME = 192, MOST_THINNING = 16
 cdef double TINY = 1e-30
 
 
@@ -39,6 +43,16 @@ cdef inline double breadth(Py_ssize_t band) noexcept nogil:
 
 cdef inline double middle(Py_ssize_t band) noexcept nogil:
     return ENDS[band] - (breadth(band) - 1) / 2
+
+
+cdef double thinning(double age) noexcept nogil:
+    """How many times rarer trial forecasts are after this many scores than at first."""
+    return min(max(age / THINNING_TIME, 1), MOST_THINNING)
+
+
+cdef inline double overlap(Py_ssize_t band, double age) noexcept nogil:
+    """About how many successive trial forecasts share their surprises, and so miss together."""
+    return max(min(middle(band), 12) / thinning(age), 1)
 
 
 cdef inline double carried(const Terms* terms, Py_ssize_t band, double step) noexcept nogil:
@@ -91,8 +105,10 @@ cdef class Standings:
             own = &terms[band]
             self.weigh(band, terms)
             expected = carried(terms, band - 1, middle(band)) if band else 1
-            trust = self.counts[band] / (self.counts[band] + 5)
-            own.growth, own.power = max(expected + trust * (self.growths[band] - expected), TINY), 1
+            trust = self.counts[band] / overlap(band, self.counts[0])
+            trust /= trust + GROWTH_PRIOR
+            own.growth = max(expected * pow(self.growths[band] / expected, trust), TINY)
+            own.power = 1
             if band >= 3:
                 earlier = max(band - 4, 0)
                 power = log(own.growth / terms[earlier].growth)
@@ -100,14 +116,19 @@ cdef class Standings:
             for j in range(N_LEVELS):
                 own.widths[j] = max(self.widths[band, j], own.widths[j - 1] if j else 0)
 
+    cdef double skill(self) noexcept nogil:
+        """The last value's loss at one step, over that of the best predictor."""
+        return (self.losses[0, 0] + TINY) / (least_of(&self.losses[0, 0], self.size) + TINY)
+
     cdef void weigh(self, Py_ssize_t band, Terms* terms) noexcept nogil:
         """A weight is the loss to the power -8, or -4 past one step, where scores are noisier."""
         cdef const double* losses = &self.losses[band, 0]
         cdef double* weights = terms[band].weights
         cdef double least = least_of(losses, self.size), total = 0, weight
         cdef double trust = self.counts[band] / (self.counts[band] + 2) if band else 1
-        # A few values justify no path, so the last value takes over where nothing was scored.
-        cdef double caution = max(1 - self.counts[0] / 16, 0)
+        # A few values justify no path, so the last value takes over where nothing was scored,
+        # unless it has clearly lost.
+        cdef double caution = (1 - self.counts[0] / 16) / self.skill() if self.counts[0] < 16 else 0
         cdef Py_ssize_t k
         for k in range(self.size):
             weight = (least + TINY) / (losses[k] + TINY)
@@ -153,13 +174,17 @@ cdef class Standings:
         self.calibrate(step, terms, sqrt(surprise))
         self.counts[band] += share
         cdef double count = self.counts[band], growth = terms[band].growth
-        self.growths[band] += share * max(1 / count, GROWTH_RATE) * (
-            growth * min(surprise, 50) - self.growths[band]
-        )
+        cdef double rate = share * max(1 / count, GROWTH_RATE / sqrt(overlap(band, self.counts[0])))
+        # An early surprise mostly shows that the deviation was a guess.
+        surprise = min(surprise, 4 + count / 5, 50)
+        self.growths[band] += rate * (growth * surprise - self.growths[band])
 
         # Early errors fade as the cube of the time.
-        cdef double rate = share * max(3 / (count + 2 * share), LOSS_RATE)
-        cdef double most = MOST_LOSS * max(least, TINY) if count > 4 else 1e30
+        rate = share * max(3 / (count + 2 * share), LOSS_RATE)
+        # The last value loses about 1 or more in the long run. While it loses less the series is
+        # in a lull, whose errors would make every event an outlier.
+        cdef double usual = (least + TINY) / min(losses[0] + TINY, 1)
+        cdef double most = MOST_LOSS * usual if count > 4 else 1e30
         # The cap must leave a true measure of doing without the best predictors.
         cdef double plainest = losses[0]
         cdef double factor = most / max(square, most * unit**2)
@@ -182,12 +207,11 @@ cdef class Standings:
         The two changes balance when an interval misses as often as its level says.
         """
         cdef Py_ssize_t j, band = band_of(step)
-        cdef double rate = max(FIRST_WIDTH_RATE / sqrt(1 + self.counts[band] / 4), WIDTH_RATE)
+        cdef double rate = WIDTH_RATE / sqrt(overlap(band, self.counts[0])) / breadth(band)
         cdef double odds, change, width
         for j in range(N_LEVELS):
             odds = sqrt(LEVELS[j] / (1 - LEVELS[j]))
-            change = min(rate, 1 / odds) / breadth(band)
-            change *= odds if size > terms[band].widths[j] else -1 / odds
+            change = rate * odds if size > terms[band].widths[j] else -rate / odds
             width = self.widths[band, j] * (2 + change) / (2 - change)
             self.widths[band, j] = min(max(width, 0.01 * NORMAL[j]), 30 * NORMAL[j])
 

@@ -20,9 +20,13 @@ cdef class Team:
     cdef double[:, :, ::1] paths
     # The most that a path may move in one step.
     cdef double stride
+    # How far a path may get beyond the range of the series, for each step after its first.
+    cdef double drift
 
     cdef double within_stride(self, Py_ssize_t k, double before, double forecast, int64_t time,
                               const double* features) noexcept nogil
+    cdef double within_reach(self, Py_ssize_t k, double before, double forecast,
+                             const View* view) noexcept nogil
     cdef void extend(self, Rollout* rollout, Py_ssize_t k, int64_t time,
                      const double* features) noexcept nogil
     cdef int look(self, const double* features) except -1 nogil

@@ -29,7 +29,8 @@ cdef class Team:
             raise MemoryError
         for k, predictor in enumerate(self.predictors.values()):
             self.members[k] = <void*> <Predictor?> predictor
-        self.paths, self.stride = np.zeros((2, self.size, length)), LONGEST_STRIDE
+        self.paths = np.zeros((2, self.size, length))
+        self.stride, self.drift = LONGEST_STRIDE, INFINITY
         self.current = Rollout(0, &self.paths[0, 0, 0], length, length - 1)
         self.ahead = Rollout(0, &self.paths[1, 0, 0], length, length - 1)
 
@@ -43,6 +44,20 @@ cdef class Team:
             stride = min(stride * self.series.excitement(features, time), LONGEST_STRIDE)
         return before + clipped(forecast - before, stride)
 
+    cdef double within_reach(self, Py_ssize_t k, double before, double forecast,
+                             const View* view) noexcept nogil:
+        """Outside the range of the series a path may go on in a line, but not explode."""
+        cdef double drifted = self.drift * (view.time - view.origin), step = self.drift, excitement
+        cdef double low = min(before, self.series.scales.lowest - drifted)
+        cdef double high = max(before, self.series.scales.highest + drifted)
+        if not (forecast < low - step or forecast > high + step):
+            return forecast
+        if (<Predictor> self.members[k]).uses_features:
+            excitement = self.series.excitement(view.features, view.time)
+            if excitement > 1:
+                step += excitement * self.stride
+        return min(max(forecast, low - step), high + step)
+
     cdef void extend(self, Rollout* rollout, Py_ssize_t k, int64_t time,
                      const double* features) noexcept nogil:
         """Add a later step to a path. `features` starts at the end of the record."""
@@ -51,6 +66,7 @@ cdef class Team:
         if not isnan(before):
             forecast = (<Predictor> self.members[k]).later(&view)
             forecast = self.within_stride(k, before, forecast, time, features)
+            forecast = self.within_reach(k, before, forecast, &view)
         place(rollout, k, time)[0] = forecast
 
     cdef int look(self, const double* features) except -1 nogil:
