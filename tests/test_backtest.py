@@ -74,7 +74,7 @@ def test_the_baselines_against_slow_ones(isa):
 def forecasts_of(make, y, horizon):
     """Run one compiled predictor as a baseline, where nothing blends or shields it."""
     series, own = Series(2, 0), Series(2, 0)
-    team = {str(k): Repeat(series, 1) for k in range(3)}
+    team = {name: Repeat(series, 1) for name in ("last_value", "quick", "level")}
     baselines = Baselines(own, {"last": Repeat(own, 1), "it": make(own)})
     mixture = Mixture(series, team, baselines, [], None)
     blended, alone = np.empty((len(y), horizon, 3)), np.empty((len(y), horizon, 2))

@@ -40,7 +40,7 @@ def new_mixture(options: Options, n_features: int) -> Mixture:
 def _predictors(make: "_Maker", options: Options) -> dict[str, Predictor]:
     series, periods = make.series, options.periods
     own, every = options.own_lags, options.all_lags
-    # The mixture relies on the order of the first three.
+    # The mixture relies on the order of the first three, and on the name "level".
     rows: dict[str, Predictor] = {
         "last_value": Repeat(series, 1),
         "quick": make.linear(own[:3], forget=0.98),

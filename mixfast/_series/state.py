@@ -35,7 +35,7 @@ def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
     latest = [each.get("latest", []) for each in given["predictors"].values()]
     was_negative = (np.concatenate([[scale["lowest"], scale["origin"]], *latest]) < 0).any()
     # Their widths could triple at one early miss, so only what many scores bear out is kept.
-    standings, normal = state["standings"], Standings(1).get_state()["widths"]
+    standings, normal = state["standings"], Standings(1, 0).get_state()["widths"]
     trust = standings["counts"][:, None] / (standings["counts"][:, None] + 300)
     widths = normal * (standings["widths"] / normal) ** trust
     return state | {"n_negative": int(was_negative), "standings": standings | {"widths": widths}}

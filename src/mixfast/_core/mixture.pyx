@@ -53,7 +53,8 @@ cdef class Mixture(Team):
 
     def __init__(self, series, predictors, Baselines baselines not None, periods, bounds):
         super().__init__(series, predictors)
-        self.baselines, self.standings = baselines, Standings(self.size)
+        self.baselines = baselines
+        self.standings = Standings(self.size, list(predictors).index("level"))
         self.probes, self.shocks = Probes(self.standings), Shocks(series, max(periods, default=0))
         self.shortest_period, self.has_bounds = min(periods, default=0), bounds is not None
         self.low, self.high = -INFINITY, INFINITY

@@ -26,7 +26,8 @@ cdef struct Blend:
 
 
 cdef class Standings:
-    cdef Py_ssize_t size
+    # The number of predictors, and the place of the one that forecasts the mean level.
+    cdef Py_ssize_t size, level
     # By band: each predictor's mean squared error, also over the last few scores alone.
     cdef double[:, ::1] losses, recent, widths
     # By band: the scores so far, and the growth that they show.
@@ -34,6 +35,7 @@ cdef class Standings:
 
     cdef void settle(self, int64_t last_step, Terms* terms) noexcept nogil
     cdef double skill(self) noexcept nogil
+    cdef double preference(self) noexcept nogil
     cdef void weigh(self, Py_ssize_t band, Terms* terms) noexcept nogil
     cdef Blend blend(self, const Rollout* rollout, int64_t time, const Terms* terms) noexcept nogil
     cdef void score(self, const Rollout* rollout, int64_t time, const Terms* terms, double value,

@@ -88,10 +88,10 @@ cdef inline double least_of(const double* values, Py_ssize_t n) noexcept nogil:
 
 
 cdef class Standings:
-    def __init__(self, Py_ssize_t size):
+    def __init__(self, Py_ssize_t size, Py_ssize_t level):
         if size > MOST_PREDICTORS:
             raise ValueError(f"there is room for {MOST_PREDICTORS} predictors, not {size}")
-        self.size = size
+        self.size, self.level = size, level
         self.losses, self.recent = np.zeros((2, N_BANDS, size))
         self.counts, self.growths = np.zeros((2, N_BANDS))
         self.widths = np.tile(np.array(NORMAL), (N_BANDS, 1))
@@ -120,6 +120,16 @@ cdef class Standings:
         """The last value's loss at one step, over that of the best predictor."""
         return (self.losses[0, 0] + TINY) / (least_of(&self.losses[0, 0], self.size) + TINY)
 
+    cdef double preference(self) noexcept nogil:
+        """The factor on the level's weight. Where none beats it at one step, the others fit noise,
+        and their number alone would outweigh it.
+        """
+        cdef const double* losses = &self.losses[0, 0]
+        cdef double ratio = (least_of(losses, self.size) + TINY) / (losses[self.level] + TINY)
+        ratio *= ratio
+        ratio *= ratio
+        return 1 + min(self.counts[0] / 4, 10) * ratio * ratio
+
     cdef void weigh(self, Py_ssize_t band, Terms* terms) noexcept nogil:
         """A weight is the loss to the power -8, or -4 past one step, where scores are noisier."""
         cdef const double* losses = &self.losses[band, 0]
@@ -135,6 +145,8 @@ cdef class Standings:
             weight *= weight
             weight *= weight
             weights[k] = (weight if band else weight * weight) + 1e-100
+            if k == self.level:
+                weights[k] *= self.preference()
             total += weights[k]
         for k in range(self.size):
             weights[k] *= trust / total

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, NAN, fabs, isnan
 from libc.string cimport memcpy
 
 from mixfast._core.predictor cimport Predictor
-from mixfast._core.series cimport clipped
+from mixfast._core.series cimport Scale, clipped
 
 import numpy as np
 
@@ -16,6 +16,19 @@ cdef double LONGEST_STRIDE = 1e105
 cdef inline View view_of(const Rollout* rollout, Py_ssize_t k, int64_t time,
                          const double* features) noexcept nogil:
     return View(rollout.origin, time, rollout.paths + k * rollout.length, rollout.mask, features)
+
+
+cdef double excursion(Series series, const View* view) noexcept nogil:
+    """The furthest that a feature lies outside its range, as a share of that range."""
+    cdef const Scale* scale
+    cdef double most = 0, value, excess
+    cdef Py_ssize_t k
+    for k in range(series.n_features):
+        scale, value = &series.scales[1 + k], series.feature(view.features, k, view.time)
+        excess = max(value - scale.highest, scale.lowest - value)
+        if excess > 0 and scale.highest > scale.lowest:
+            most = max(most, excess / (scale.highest - scale.lowest))
+    return min(most, 1e30)
 
 
 cdef class Team:
@@ -47,15 +60,15 @@ cdef class Team:
     cdef double within_reach(self, Py_ssize_t k, double before, double forecast,
                              const View* view) noexcept nogil:
         """Outside the range of the series a path may go on in a line, but not explode."""
-        cdef double drifted = self.drift * (view.time - view.origin), step = self.drift, excitement
-        cdef double low = min(before, self.series.scales.lowest - drifted)
-        cdef double high = max(before, self.series.scales.highest + drifted)
+        cdef const Scale* scale = self.series.scales
+        cdef double drifted = self.drift * (view.time - view.origin), step = self.drift
+        cdef double low = min(before, scale.lowest - drifted)
+        cdef double high = max(before, scale.highest + drifted)
         if not (forecast < low - step or forecast > high + step):
             return forecast
         if (<Predictor> self.members[k]).uses_features:
-            excitement = self.series.excitement(view.features, view.time)
-            if excitement > 1:
-                step += excitement * self.stride
+            # It may leave its range twice as far as a feature leaves its own.
+            step += 2 * excursion(self.series, view) * (scale.highest - scale.lowest)
         return min(max(forecast, low - step), high + step)
 
     cdef void extend(self, Rollout* rollout, Py_ssize_t k, int64_t time,
