@@ -24,6 +24,8 @@ cdef double LOSS_RATE = 0.01, GROWTH_RATE = 0.03, RECENT_RATE = 0.1
 cdef double WIDTH_RATE = 0.02
 # A band's own growth gets half of the say after this many independent scores.
 cdef double GROWTH_PRIOR = 5
+# A lull would take the growth to 0, and the widths would then run up to make good its misses.
+cdef double LEAST_GROWTH = 0.25
 # No single error counts for more than this many usual ones.
 cdef double MOST_LOSS = 100
 cdef double THINNING_TIME = 192, MOST_THINNING = 16
@@ -107,7 +109,7 @@ cdef class Standings:
             expected = carried(terms, band - 1, middle(band)) if band else 1
             trust = self.counts[band] / overlap(band, self.counts[0])
             trust /= trust + GROWTH_PRIOR
-            own.growth = max(expected * pow(self.growths[band] / expected, trust), TINY)
+            own.growth = expected * pow(max(self.growths[band], LEAST_GROWTH) / expected, trust)
             own.power = 1
             if band >= 3:
                 earlier = max(band - 4, 0)
@@ -188,8 +190,8 @@ cdef class Standings:
         cdef double count = self.counts[band], growth = terms[band].growth
         cdef double rate = share * max(1 / count, GROWTH_RATE / sqrt(overlap(band, self.counts[0])))
         # An early surprise mostly shows that the deviation was a guess.
-        surprise = min(surprise, 4 + count / 5, 50)
-        self.growths[band] += rate * (growth * surprise - self.growths[band])
+        cdef double shown = min(growth * surprise, max(growth, 1) * min(4 + count / 5, 50))
+        self.growths[band] += rate * (shown - self.growths[band])
 
         # Early errors fade as the cube of the time.
         rate = share * max(3 / (count + 2 * share), LOSS_RATE)
