@@ -30,10 +30,16 @@ def expectations(kind):
     return [(release, name) for release, (start, _, name) in keys if start == kind]
 
 
+def assert_forecasts_agree(found, expected):
+    """The series' noise is 3% of its level and its weekly cycle 16%, so 1% is the same model."""
+    np.testing.assert_allclose(found, expected, rtol=0.01)
+
+
 def assert_agree(found, expected):
     if isinstance(expected, dict):
         for key in expected.keys() - {"version"}:
-            assert_agree(found[key], expected[key])
+            check = assert_forecasts_agree if key == "forecasts" else assert_agree
+            check(found[key], expected[key])
     elif isinstance(expected, list | tuple):
         for pair in zip(found, expected, strict=True):
             assert_agree(*pair)
@@ -60,6 +66,18 @@ def test_a_saved_file_does_what_it_did_and_can_be_saved_again(release, name, tmp
     mf.load(path := STORED / release / released.saved_name(name)).save(tmp_path / "again.npz")
     for each in (path, tmp_path / "again.npz"):
         assert_agree(released.behaviour(mf.load(each)), EXPECTED[release][name])
+
+
+@pytest.mark.parametrize("lost", ["predictors", "standings"])
+def test_a_forecaster_that_had_lost_a_part_of_what_it_learnt_would_not_agree(lost):
+    p, fresh = pickle.loads(OBJECTS["release-2"]["forecaster"]), mf.Forecaster(3, 7)
+    fresh.update([50, 51])
+    state = p.__getstate__()
+    state["model"]["mixture"][lost] = fresh.__getstate__()["model"]["mixture"][lost]
+    p.__setstate__(state)
+    found, expected = released.behaviour(p), EXPECTED["release-2"]["forecaster"]
+    with pytest.raises(AssertionError):
+        assert_forecasts_agree(found["forecasts"], expected["forecasts"])
 
 
 @pytest.mark.parametrize("release", RELEASES)

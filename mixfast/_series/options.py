@@ -43,15 +43,16 @@ class Options:
         season = periods[0] if len(periods) == 1 else periods or None
         return dataclasses.replace(self, season=season)
 
-    def require_within_bounds(self, y: Floats) -> None:
-        """Such a value means that it or the bounds are wrong, and no forecast could follow it."""
+    def require_within_bounds(self, y: Floats, labels: Any = None) -> None:
+        """A value outside stated bounds shows that it or they are wrong."""
         if not isinstance(self.bounds, tuple):
             return
         low, high = _range_of(self.bounds)
         if (is_outside := (y < low) | (y > high)).any():
             row = int(is_outside.argmax())
+            where = f"in row {row:,}" if labels is None else f"at {labels[row]}"
             raise ValueError(
-                f"row {row:,} of y holds {y[row]}, which is outside the bounds {self.bounds}; "
+                f"the value {y[row]} {where} is outside the bounds {self.bounds}; "
                 "correct the value, make it a gap, or start a forecaster with wider bounds"
             )
 
