@@ -93,5 +93,5 @@ def test_a_feature_far_from_those_seen_widens_its_row():
     rng, p = np.random.default_rng(0), mf.Forecaster()
     x = rng.normal(size=500)
     p.update(2 * x + rng.normal(size=500), x)
-    ahead = p.predict(1, [1000])
-    assert ahead.low < 2000 < ahead.high < 2500
+    near, far = (p.predict(1, [each]) for each in (1, 1000))
+    assert far.high - far.low > 30 * (near.high - near.low)

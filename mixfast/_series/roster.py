@@ -83,9 +83,9 @@ class _Maker:
     periods: list[int]
 
     def plain(self, lags: list[int], feature_lags: list[int], waits: bool) -> LeastSquares:
-        """If it `waits`, it gives no forecast until the fit is determined."""
+        """If it `waits`, it gives no forecast until it has three samples for each input."""
         n = 1 + len(lags) + self.series.n_features * len(feature_lags)
-        warm_up = n + 1 if waits else 0
+        warm_up = 3 * n if waits else 0
         return LeastSquares(
             self.series, Regression(n, 1, 1.0), lags, feature_lags, np.ones(n), warm_up
         )

@@ -85,13 +85,14 @@ cdef class Mixture(Team):
             forecast = place(&self.current, k, time)
             forecast[0] = self.within_stride(k, last, forecast[0], time, features)
             variance = (<Predictor> self.members[k]).variance
-            total += self.terms[0].weights[k] * (0 if isnan(variance) else variance)
+            total += self.terms[0].weights[k] * (self.variance if isnan(variance) else variance)
         self.deviation = self.series.unit()
         if self.standings.counts[0] > 0:
             # A few small errors may be luck, so the usual change is given up only by degrees.
-            variance = min(self.variance * (1 + 4 / self.n_errors(time - 1)), self.deviation**2)
-            # The regressions' own variances are noisier, and count only far from what they know.
-            variance = max(variance, self.variance, total / 4)
+            variance = min(self.variance * (1 + 3 / self.n_errors(time - 1)), self.deviation**2)
+            # The regressions' own variances are noisier, but are the first to show that they have
+            # learnt something, or are far from what they know.
+            variance = min(max(variance, self.variance, total / 4), 2 * total)
             self.deviation = max(sqrt(variance), 1e-12 * self.deviation)
 
     cdef double n_errors(self, int64_t time) noexcept nogil:
@@ -175,7 +176,7 @@ cdef class Mixture(Team):
                              self.series.unit())
         if step == 1:
             square = min(square, 25 * self.deviation**2)
-            rate = max(1 / self.n_errors(self.series.time), VARIANCE_RATE)
+            rate = max(2 / (self.n_errors(self.series.time) + 1), VARIANCE_RATE)
             self.variance += rate * (square - self.variance)
 
     cdef int accept(self, double value, const double* features, double doubt) except -1 nogil:

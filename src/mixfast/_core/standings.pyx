@@ -201,7 +201,9 @@ cdef class Standings:
         cdef double most = MOST_LOSS * usual if count > 4 else 1e30
         # The cap must leave a true measure of doing without the best predictors.
         cdef double plainest = losses[0]
-        cdef double factor = most / max(square, most * unit**2)
+        # A value is no outlier if the last one was near it, however far off the blend was.
+        cdef double factor = most / max(min(square, (value - place(rollout, 0, time)[0])**2),
+                                        most * unit**2)
         for k in range(self.size):
             loss = (value - place(rollout, k, time)[0])**2
             # A predictor that had no forecast counts as a little worse than the blend.
