@@ -85,7 +85,9 @@ cdef class Mixture(Team):
             forecast = place(&self.current, k, time)
             forecast[0] = self.within_stride(k, last, forecast[0], time, features)
             variance = (<Predictor> self.members[k]).variance
-            total += self.terms[0].weights[k] * (self.variance if isnan(variance) else variance)
+            if isnan(variance):
+                variance = min(self.standings.losses[0, k] * self.series.unit()**2, self.variance)
+            total += self.terms[0].weights[k] * variance
         self.deviation = self.series.unit()
         if self.standings.counts[0] > 0:
             # A few small errors may be luck, so the usual change is given up only by degrees.

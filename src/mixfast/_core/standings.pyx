@@ -25,6 +25,7 @@ cdef double WIDTH_RATE = 0.02
 # A band's own growth gets half of the say after this many independent scores.
 cdef double GROWTH_PRIOR = 5
 # A lull would take the growth to 0, and the widths would then run up to make good its misses.
+# A real gain over the last value lowers this floor.
 cdef double LEAST_GROWTH = 0.25
 # No single error counts for more than this many usual ones.
 cdef double MOST_LOSS = 100
@@ -100,7 +101,7 @@ cdef class Standings:
 
     cdef void settle(self, int64_t last_step, Terms* terms) noexcept nogil:
         """Fill the terms of the bands up to that of `last_step`."""
-        cdef double trust, expected, power
+        cdef double trust, expected, power, least = max(LEAST_GROWTH / self.skill(), TINY)
         cdef Py_ssize_t band, earlier, j
         cdef Terms* own
         for band in range(band_of(last_step) + 1):
@@ -109,7 +110,7 @@ cdef class Standings:
             expected = carried(terms, band - 1, middle(band)) if band else 1
             trust = self.counts[band] / overlap(band, self.counts[0])
             trust /= trust + GROWTH_PRIOR
-            own.growth = expected * pow(max(self.growths[band], LEAST_GROWTH) / expected, trust)
+            own.growth = expected * pow(max(self.growths[band], least) / expected, trust)
             own.power = 1
             if band >= 3:
                 earlier = max(band - 4, 0)
