@@ -55,7 +55,9 @@ def as_an_earlier_release_stored(p):
     return loaded
 
 
-@pytest.mark.parametrize("y", [SALES[-30:], SALES[-30:] - 5, noise(30), with_values(SALES[-30:], 20, -9)])
+@pytest.mark.parametrize(
+    "y", [SALES[-30:], SALES[-30:] - 5, noise(30), with_values(SALES[-30:], 20, -9)]
+)
 def test_an_earlier_release_s_model_gets_the_bounds_and_loses_its_exploded_widths(y):
     p = mf.Forecaster(season=7)
     p.update(y)
@@ -79,7 +81,9 @@ def test_bounds_have_one_form_that_json_can_hold(given, checked):
     assert Options(12, None, given).bounds == checked
 
 
-@pytest.mark.parametrize("given", [0, "none", "01", (1,), (0, 1, 2), (1, 1), (2, 1), (np.nan, 1), ("0", 1)])
+@pytest.mark.parametrize(
+    "given", [0, "none", "01", (1,), (0, 1, 2), (1, 1), (2, 1), (np.nan, 1), ("0", 1)]
+)
 def test_bad_bounds(given):
     with pytest.raises(ValueError, match="bounds must"):
         Options(12, None, given)

@@ -25,9 +25,8 @@ def test_uneven_growth_goes_on_in_proportion(n, sign):
     results = [(ahead(sign * y, level=0.95), y.max()) for y in series]
     means = [np.abs(each.mean).max() / top for each, top in results]
     widths = [(each.high - each.low).max() / top for each, top in results]
-    print("STAT", n, max(means), np.median(means), max(widths), np.median(widths))
-    assert max(means) < 3 and np.median(means) < 1.8
-    assert max(widths) < 30 and np.median(widths) < 6
+    assert max(means) < 2 and np.median(means) < 1.5
+    assert max(widths) < 20 and np.median(widths) < 6
 
 
 @pytest.mark.parametrize("season", [None, 4])
@@ -35,12 +34,12 @@ def test_uneven_growth_goes_on_in_proportion(n, sign):
 def test_no_random_walk_runs_away(n, season):
     walks = noise((40, n)).cumsum(axis=1)
     moves = [np.abs(ahead(y, 18, season).mean - y[-1]).max() / np.ptp(y) for y in walks]
-    print("STAT", n, season, max(moves))
-    assert max(moves) < 2
+    assert max(moves) < 1
 
 
 @pytest.mark.parametrize(
-    ("n", "curve"), [(10, lambda t: 3 * t), (20, lambda t: -t), (40, np.square), (40, lambda t: 1.1**t)]
+    ("n", "curve"),
+    [(10, lambda t: 3 * t), (20, lambda t: -t), (40, np.square), (40, lambda t: 1.1**t)],
 )
 def test_a_clean_trend_is_still_followed(n, curve):
     y = curve(np.arange(n + 6.0))
@@ -48,9 +47,12 @@ def test_a_clean_trend_is_still_followed(n, curve):
 
 
 def test_a_feature_leads_a_short_series_out_of_its_range():
-    x, p = noise(40), mf.Forecaster()
-    p.update(2 * x + 0.3 * noise(40, 1), x)
-    assert p.predict(6, np.arange(1, 7)).mean == pytest.approx(np.arange(2, 14, 2), rel=0.2)
+    means = []
+    for x, errors in noise((7, 2, 30)):
+        p = mf.Forecaster()
+        p.update(2 * x + 0.5 * errors, x)
+        means.append(p.predict(6, np.arange(1, 7)).mean)
+    assert np.median(means, axis=0) == pytest.approx(np.arange(2, 14, 2), rel=0.2)
 
 
 def excess_errors(share, season, n_series):
@@ -68,6 +70,5 @@ def excess_errors(share, season, n_series):
 )
 def test_intermittent_demand_is_forecast_near_its_mean(share, season, most):
     errors = excess_errors(share, season, 25)
-    print("STAT", share, errors[:, :-14].mean(), errors[:, -14:].mean(), errors[:, -14:].max())
     assert errors[:, :-14].mean() < most and errors[:, -14:].mean() < most
-    assert errors[:, -14:].max() < 2**2
+    assert errors[:, -14:].max() < 1.5**2

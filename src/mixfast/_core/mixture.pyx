@@ -86,7 +86,8 @@ cdef class Mixture(Team):
             forecast[0] = self.within_stride(k, last, forecast[0], time, features)
             variance = (<Predictor> self.members[k]).variance
             if isnan(variance):
-                variance = min(self.standings.losses[0, k] * self.series.unit()**2, self.variance)
+                variance = self.standings.usual(0, self.standings.losses[0, k])
+                variance = min(variance * self.series.unit()**2, self.variance)
             total += self.terms[0].weights[k] * variance
         self.deviation = self.series.unit()
         if self.standings.counts[0] > 0:

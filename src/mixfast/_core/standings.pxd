@@ -35,6 +35,7 @@ cdef class Standings:
 
     cdef void settle(self, int64_t last_step, Terms* terms) noexcept nogil
     cdef double skill(self) noexcept nogil
+    cdef double usual(self, Py_ssize_t band, double loss) noexcept nogil
     cdef double preference(self) noexcept nogil
     cdef void weigh(self, Py_ssize_t band, Terms* terms) noexcept nogil
     cdef Blend blend(self, const Rollout* rollout, int64_t time, const Terms* terms) noexcept nogil

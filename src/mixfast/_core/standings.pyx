@@ -123,6 +123,10 @@ cdef class Standings:
         """The last value's loss at one step, over that of the best predictor."""
         return (self.losses[0, 0] + TINY) / (least_of(&self.losses[0, 0], self.size) + TINY)
 
+    cdef double usual(self, Py_ssize_t band, double loss) noexcept nogil:
+        """What a loss would be outside a lull, where the last value loses about 1 or more."""
+        return (loss + TINY) / min(self.losses[band, 0] + TINY, 1)
+
     cdef double preference(self) noexcept nogil:
         """The factor on the level's weight. Where none beats it at one step, the others fit noise,
         and their number alone would outweigh it.
@@ -196,10 +200,8 @@ cdef class Standings:
 
         # Early errors fade as the cube of the time.
         rate = share * max(3 / (count + 2 * share), LOSS_RATE)
-        # The last value loses about 1 or more in the long run. While it loses less the series is
-        # in a lull, whose errors would make every event an outlier.
-        cdef double usual = (least + TINY) / min(losses[0] + TINY, 1)
-        cdef double most = MOST_LOSS * usual if count > 4 else 1e30
+        # Beside the errors of a lull, every event would be an outlier.
+        cdef double most = MOST_LOSS * self.usual(band, least) if count > 4 else 1e30
         # The cap must leave a true measure of doing without the best predictors.
         cdef double plainest = losses[0]
         # A value is no outlier if the last one was near it, however far off the blend was.
