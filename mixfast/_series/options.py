@@ -27,7 +27,7 @@ class Options:
         vars(self).update(
             lags=_one_or_several("lags", self.lags),
             season=None if self.season is None else _one_or_several("season", self.season),
-            bounds=_checked_bounds(self.bounds),
+            bounds=checked_bounds(self.bounds),
         )
         if not (n_lags := len(self.lags) if isinstance(self.lags, tuple) else self.lags) > 0:
             raise ValueError("lags must hold at least one lag")
@@ -93,7 +93,7 @@ def _range_of(ends: tuple[float | None, float | None]) -> tuple[float, float]:
     return -math.inf if low is None else low, math.inf if high is None else high
 
 
-def _checked_bounds(given: Any) -> Bounds:
+def checked_bounds(given: Any) -> Bounds:
     """An open end becomes None, which JSON can hold."""
     if given is None or (isinstance(given, str) and given == "auto"):
         return given and "auto"
