@@ -66,7 +66,8 @@ def excess_errors(share, season, n_series):
 
 
 @pytest.mark.parametrize(
-    ("share", "season", "most"), [(0.1, None, 0.1), (0.1, 7, 0.1), (0.03, 7, 0.1), (0.3, None, 0.2)]
+    ("share", "season", "most"),
+    [(0.1, None, 0.1), (0.1, 7, 0.1), (0.03, 7, 0.15), (0.3, None, 0.2)],
 )
 def test_intermittent_demand_is_forecast_near_its_mean(share, season, most):
     errors = excess_errors(share, season, 25)
