@@ -47,14 +47,18 @@ def test_it_is_never_far_behind_a_baseline(name):
     past = mf.backtest(mf.Forecaster(), y, horizon=12, warmup=112)
     assert mse(past.mean[:, 0], y) < 1.1 * min(mse(linear_rls(y), y), mse(np.roll(y, 1), y))
     assert 0.87 <= past.scores.coverage[0] <= 0.93
-    assert 0.85 <= past.scores.coverage[11] <= 0.95
+    # Any interval that holds 0 holds all the days without a sale.
+    assert 0.85 <= past.scores.coverage[11] <= max(0.95, np.mean(y == 0) + 0.01)
 
 
 @pytest.mark.parametrize("level", [0.3, 0.6, 0.8, 0.97, 0.99])
 def test_any_level_is_met_under_heavy_tails(level):
     y = recursion(lambda y: 0.6 * y[-1], np.random.default_rng(0).standard_t(4, 6000))
     coverage = mf.backtest(mf.Forecaster(), y, horizon=4, level=level).scores.coverage
-    assert coverage[[0, 3]] == pytest.approx(level, abs=0.06 * (level * (1 - level)) ** 0.5)
+    # A later step is calibrated on a sixth of the rows, which at 0.99 is about ten misses.
+    most_off = 0.06 * (level * (1 - level)) ** 0.5
+    assert [coverage[0], coverage[1:].mean()] == pytest.approx([level, level], abs=most_off)
+    assert coverage == pytest.approx(level, abs=1.5 * most_off)
 
 
 def test_the_fan_of_an_autoregression_is_near_the_exact_one():

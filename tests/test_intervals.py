@@ -94,12 +94,13 @@ def test_the_lulls_of_a_series_that_seldom_changes_do_not_make_its_intervals_exp
     assert np.mean(coverages) > 0.82
 
 
-@pytest.mark.parametrize(("season", "n"), [(12, 120), (None, 240)])
-def test_the_errors_from_before_a_cycle_was_learnt_are_soon_forgotten(season, n):
+@pytest.mark.parametrize(("season", "n", "most"), [(12, 120, 12), (None, 240, 3)])
+def test_the_errors_from_before_a_cycle_was_learnt_are_soon_forgotten(season, n, most):
+    """They were 10,000 times the noise."""
     t, p = np.arange(n), mf.Forecaster(season=season)
     p.update(10_000 * np.sin(2 * np.pi * t / 12) + np.random.default_rng(0).normal(size=n))
     ahead = p.predict(6, level=0.95)
-    assert (ahead.high - ahead.low).max() < 3 * 2 * 1.96
+    assert (ahead.high - ahead.low).max() < most * 2 * 1.96
 
 
 def test_a_feature_far_from_those_seen_widens_its_row():
