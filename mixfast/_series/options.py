@@ -96,7 +96,7 @@ def _range_of(ends: tuple[float | None, float | None]) -> tuple[float, float]:
 def checked_bounds(given: Any) -> Bounds:
     """An open end becomes None, which JSON can hold."""
     if given is None or (isinstance(given, str) and given == "auto"):
-        return given and "auto"
+        return None if given is None else "auto"
     ends = tuple(given) if np.iterable(given) else ()
     if len(ends) != 2 or not all(isinstance(each, numbers.Real | None) for each in ends):
         raise ValueError(
