@@ -33,14 +33,14 @@ def new_mixture(options: Options, n_features: int) -> Mixture:
         options.long_lags[-1], n_features, patience=options.all_lags[-1], least_presence=0.3
     )
     predictors = _predictors(_Maker(series, options.periods), options)
-    longest_period = max(options.periods, default=0)
-    return Mixture(series, predictors, _baselines(options, n_features), longest_period)
+    baselines = _baselines(options, n_features)
+    return Mixture(series, predictors, baselines, options.periods, options.stated_range)
 
 
 def _predictors(make: "_Maker", options: Options) -> dict[str, Predictor]:
     series, periods = make.series, options.periods
     own, every = options.own_lags, options.all_lags
-    # The mixture relies on the order of the first three.
+    # The mixture relies on the order of the first three, and on the name "level".
     rows: dict[str, Predictor] = {
         "last_value": Repeat(series, 1),
         "quick": make.linear(own[:3], forget=0.98),
@@ -83,9 +83,9 @@ class _Maker:
     periods: list[int]
 
     def plain(self, lags: list[int], feature_lags: list[int], waits: bool) -> LeastSquares:
-        """If it `waits`, it gives no forecast until the fit is determined."""
+        """If it `waits`, it gives no forecast until it has three samples for each input."""
         n = 1 + len(lags) + self.series.n_features * len(feature_lags)
-        warm_up = n + 1 if waits else 0
+        warm_up = 3 * n if waits else 0
         return LeastSquares(
             self.series, Regression(n, 1, 1.0), lags, feature_lags, np.ones(n), warm_up
         )
