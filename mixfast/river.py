@@ -12,6 +12,7 @@ from mixfast._learner import defaults as _defaults
 from mixfast._learner.rls import widened as _widened
 from mixfast._learner.stored import columns_of as _columns_of
 from mixfast._lib.extras import require_extra
+from mixfast._series.options import Bounds as _Bounds
 
 require_extra("river", "river", "mixfast.river")
 
@@ -126,6 +127,7 @@ class Forecaster(time_series.base.Forecaster):  # type: ignore[misc]
     ----------
     lags : int or sequence of int, default 12
     season : int or sequence of int, optional
+    bounds : "auto", (low, high) or None, default "auto"
         As for `mixfast.Forecaster`.
 
     Attributes
@@ -145,11 +147,17 @@ class Forecaster(time_series.base.Forecaster):  # type: ignore[misc]
     [1.0, 5.0, 2.0, 1.0]
     """
 
+    # river reads every parameter back, and a pickle from release 0.1.0 lacks this one.
+    bounds: _Bounds = "auto"
+
     def __init__(
-        self, lags: int | Sequence[int] = 12, season: int | Sequence[int] | None = None
+        self,
+        lags: int | Sequence[int] = 12,
+        season: int | Sequence[int] | None = None,
+        bounds: _Bounds = "auto",
     ) -> None:
-        self.lags, self.season = lags, season
-        self.forecaster = mixfast.Forecaster(lags, season)
+        self.lags, self.season, self.bounds = lags, season, bounds
+        self.forecaster = mixfast.Forecaster(lags, season, bounds)
         self.features: list[Hashable] = []
         self._last = 0.0
 

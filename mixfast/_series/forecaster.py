@@ -13,7 +13,7 @@ from mixfast._lib.checks import Floats
 from mixfast._lib.columns import Names
 from mixfast._series.labels import Labels, in_order_of, is_pandas, labelled
 from mixfast._series.model import Model
-from mixfast._series.options import Options
+from mixfast._series.options import Bounds, Options
 from mixfast._series.placing import Placement, coming_rows
 from mixfast._series.progress import Progress, planned
 from mixfast._series.results import Prediction
@@ -41,6 +41,10 @@ class Forecaster(StoredModel):
     season : int or sequence of int, optional
         The rows in a cycle, such as 12 for monthly data, or [48, 336] for half hours.
         The default follows from the spacing of a pandas index of times. 1 means no season.
+    bounds : "auto", (low, high) or None, default "auto"
+        The range of the forecasts and their intervals. "auto" holds them at 0 or above until a
+        value has been negative. In a pair, None is an open end, and a value outside the pair is
+        refused. None alone sets no limits.
 
     Attributes
     ----------
@@ -66,6 +70,7 @@ class Forecaster(StoredModel):
     """
 
     lags: int | tuple[int, ...] = option("lags")
+    bounds: Bounds = option("bounds")
 
     _KIND = _NOUN = "forecaster"
     _OPTIONS, _MODEL = Options, Model
@@ -75,9 +80,12 @@ class Forecaster(StoredModel):
     _lock: Lock
 
     def __init__(
-        self, lags: int | Iterable[int] = 12, season: int | Iterable[int] | None = None
+        self,
+        lags: int | Iterable[int] = 12,
+        season: int | Iterable[int] | None = None,
+        bounds: Bounds = "auto",
     ) -> None:
-        given: Any = lags, season
+        given: Any = lags, season, bounds
         super().__init__(Options(*given))
         self._progress: Progress | None = None
         self._labels: Labels | None = None
@@ -156,7 +164,8 @@ class Forecaster(StoredModel):
         ------
         ValueError
             If a time is repeated with different values, the times jump or are not evenly spaced,
-            or a row up to `last_time` is late or revised. Nothing is then learnt.
+            a row up to `last_time` is late or revised, or a value is outside stated `bounds`.
+            Nothing is then learnt.
         """
         allowances = Allowances.checked(max_gap, not_missing)
         with self._lock:
@@ -210,7 +219,8 @@ class Forecaster(StoredModel):
 
     def __repr__(self) -> str:
         season = "" if self.season is None else f", season={self.season}"
-        return f"Forecaster(lags={self.lags}{season})"
+        bounds = "" if self.bounds == "auto" else f", bounds={self.bounds}"
+        return f"Forecaster(lags={self.lags}{season}{bounds})"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -227,7 +237,7 @@ class Forecaster(StoredModel):
 
     def _planned(self, rows: Rows, allowed: Allowances) -> tuple[Progress, Placement, str | None]:
         """Also returns what to warn of. Nothing is changed."""
-        review = Review(self._progress, allowed)
+        review = Review(self._options, self._progress, allowed)
         progress, placement = planned(self._options, self._progress, rows, 1, allowed.max_gap)
         placement = review.passed(rows, placement)
         review.finish()

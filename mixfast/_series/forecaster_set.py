@@ -19,7 +19,7 @@ from mixfast._series import panel
 from mixfast._series.forecaster import Forecaster
 from mixfast._series.jumps import latest_times, time_reached
 from mixfast._series.labels import aligned, is_pandas, labelled, with_levels
-from mixfast._series.options import Options
+from mixfast._series.options import Bounds, Options
 from mixfast._series.progress import model_bytes
 from mixfast._series.results import Prediction
 from mixfast._series.review import Allowances, warn_of
@@ -34,7 +34,7 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
 
     Parameters
     ----------
-    lags, season
+    lags, season, bounds
         As for `Forecaster`. Each new series gets these.
 
     Attributes
@@ -57,11 +57,15 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
 
     lags: int | tuple[int, ...] = option("lags")
     season: int | tuple[int, ...] | None = option("season")
+    bounds: Bounds = option("bounds")
 
     def __init__(
-        self, lags: int | Iterable[int] = 12, season: int | Iterable[int] | None = None
+        self,
+        lags: int | Iterable[int] = 12,
+        season: int | Iterable[int] | None = None,
+        bounds: Bounds = "auto",
     ) -> None:
-        given: Any = lags, season
+        given: Any = lags, season, bounds
         self.metadata: dict[str, Any] = {}
         self._options, self._lock = Options(*given), Lock()
         self._members: dict[Any, Forecaster] = {}
@@ -124,7 +128,7 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
     def _planned(self, parts: list[Any], allowances: Allowances) -> list[Any]:
         checked = []
         for name, at, y, X in parts:
-            p = self._members.get(_checked_name(name)) or Forecaster(self.lags, self.season)
+            p = self._members.get(_checked_name(name)) or Forecaster(**vars(self._options))
             with _naming(name):
                 checked.append((_checked_name(name), at, p, p._checked(y, X)))
         models = [p._progress for p in self._members.values() if p._progress]
@@ -241,7 +245,8 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
 
     def __repr__(self) -> str:
         season = "" if self.season is None else f", season={self.season}"
-        return f"ForecasterSet(lags={self.lags}{season}) of {len(self):,} series"
+        bounds = "" if self.bounds == "auto" else f", bounds={self.bounds}"
+        return f"ForecasterSet(lags={self.lags}{season}{bounds}) of {len(self):,} series"
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:

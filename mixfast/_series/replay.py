@@ -45,8 +45,8 @@ class Replay:
             raise TypeError(f"p must be a Forecaster, not {type(p).__name__}")
         self.horizon, self.level = checked_horizon(horizon), checked_level(level)
         self.warmup = None if warmup is None else count("warmup", warmup)
-        self.forecaster = copy.deepcopy(p) if resume else Forecaster(p.lags, p._options.season)
-        self.review = Review(self.forecaster._progress, allowances)
+        self.forecaster = copy.deepcopy(p) if resume else Forecaster(**vars(p._options))
+        self.review = Review(p._options, self.forecaster._progress, allowances)
         self.held, self.is_provisional = _NO_ROWS, is_provisional
         # The steps, the rows that were given for them, and the step of each such row.
         self.waiting, self.given, self.places = _NO_ROWS.steps, _NO_ROWS, np.empty(0, np.int64)

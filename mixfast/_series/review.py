@@ -10,6 +10,7 @@ from mixfast._lib.arrays import floats
 from mixfast._lib.checks import count
 from mixfast._series.jumps import MOST_OF_A_YEAR, JumpCheck
 from mixfast._series.ledger import Comparison
+from mixfast._series.options import Options
 from mixfast._series.placing import Placement
 from mixfast._series.progress import Progress
 from mixfast._series.ranges import Ranges
@@ -40,7 +41,8 @@ class Allowances:
 class Review:
     """It takes the rows of one call in pieces. Nothing may be kept unless `finish` returns."""
 
-    def __init__(self, progress: Progress | None, allowances: Allowances) -> None:
+    def __init__(self, options: Options, progress: Progress | None, allowances: Allowances) -> None:
+        self._options = options
         self.allowances, self._ledger = allowances, progress.dated_ledger() if progress else None
         self._ranges = progress.ranges if progress else Ranges()
         self._timeline: Timeline | None = None
@@ -63,6 +65,10 @@ class Review:
         values = steps.values()
         found = self._ranges.sentinels_in(values, rows.columns, self.allowances.not_missing)
         self._ranges = self._ranges.after(values)
+        if isinstance(self._options.bounds, tuple):
+            # The place -1, of a row that is not new, finds the NaN at the end.
+            real = np.append(np.where(found[:, 0], np.nan, steps.y), np.nan)
+            self._options.require_within_bounds(real[placement.places], rows.index)
         if not (n_found := np.count_nonzero(found)):
             return placement
         self.n_sentinels += int(n_found)

@@ -37,6 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lags", type=options.whole, metavar="N", help="use the last N values (default: 12)")
     meaning = "the steps in a cycle, such as 24 168 for hours, or 1 (default: from the times)"
     add("--season", nargs="+", type=options.whole, metavar="N", help=meaning)
+    meaning = (
+        "the range of the forecasts: LOW HIGH with none for an open end, none, or auto, which "
+        "holds them at 0 or above until a value is negative (default: auto)"
+    )
+    add("--bounds", nargs="+", type=options.number_or_text, metavar="END", help=meaning)
     meaning = "the steps to forecast (default: %(default)s)"
     add("--horizon", type=options.whole, default=1, metavar="H", help=meaning)
     meaning = "the share of values that the intervals should hold (default: %(default)s)"

@@ -13,7 +13,7 @@ from mixfast._cli.data.model_file import load_kind
 from mixfast._cli.dates.flags import zone_name
 from mixfast._cli.forecasting.periods import period_rule
 from mixfast._lib.archive import require
-from mixfast._series.options import Options
+from mixfast._series.options import Bounds, Options, checked_bounds
 
 KEY = "mixfast forecast"
 # The cells that name a series. The only series of a file has none.
@@ -67,7 +67,8 @@ class Models:
         lags = 12 if arguments.lags is None else arguments.lags
         seasons = arguments.season or [None]
         kind = ForecasterSet if settings.by else Forecaster
-        return cls(settings, kind(lags, seasons if len(seasons) > 1 else seasons[0]))
+        season = seasons if len(seasons) > 1 else seasons[0]
+        return cls(settings, kind(lags, season, _bounds(arguments.bounds or ["auto"])))
 
     @classmethod
     def resumed(cls, arguments: argparse.Namespace, path: Path) -> "Models":
@@ -80,6 +81,7 @@ class Models:
             "--target or --features": _folded(asked) != _folded(stored.names),
             "--lags": arguments.lags not in (None, start.lags),
             "--season": set(arguments.season or seasons) != seasons,
+            "--bounds": arguments.bounds is not None and _bounds(arguments.bounds) != start.bounds,
             "--by": arguments.by is not None and _folded(arguments.by) != by,
             "--every": arguments.every not in (None, stored.every),
         }
@@ -94,11 +96,11 @@ class Models:
         return models
 
     def start_of(self, name: Name) -> Forecaster:
-        return self.members.get(name) or Forecaster(self._start.lags, self._start.season)
+        return self.members.get(name) or Forecaster(**vars(self.options))
 
     @property
     def options(self) -> Options:
-        return Options(self._start.lags, self._start.season)
+        return Options(self._start.lags, self._start.season, self._start.bounds)
 
     def save(self, path: Path) -> None:
         saved: Any = self.members.get((), self._start)
@@ -111,6 +113,16 @@ class Models:
 
 def label(name: Name) -> str:
     return "/".join(name)
+
+
+def _bounds(words: list[float | str]) -> Bounds:
+    ends = [None if str(each).lower() == "none" else each for each in words]
+    try:
+        return checked_bounds(ends if ends[1:] else ends[0])
+    except ValueError:
+        raise ValueError(
+            "--bounds takes auto, none, or LOW HIGH with LOW below HIGH and none for an open end"
+        ) from None
 
 
 def _stated(arguments: argparse.Namespace) -> Settings:
