@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from mixfast._engines.base import Workload
 from mixfast._kernels.base import terms_of
 from mixfast._learner import initial
 from mixfast._learner.learner import KernelLearner, copy_of_model
@@ -30,13 +31,18 @@ def require_template(learner: object, n_seen: int, way_out: str = "") -> None:
         )
 
 
-def first_model(regression: Regression, learner: KernelLearner) -> Model:
+def first_model(
+    regression: Regression, learner: KernelLearner, work: Workload | None = None
+) -> Model:
+    """`work` that cannot finish on any domain is refused before a held-out stretch is drawn."""
     way_out = ". To start from its function, make a new learner with initial=learner"
     require_template(learner, learner.n_seen, way_out)
     options, own = options_of(learner), copy_of_model(learner)
     dim, given = regression.dim, own.space.dim if own else options.dim
     if given not in (None, dim):
         raise ValueError(f"the learner's inputs have dimension {given}, but the problem's {dim}")
+    if work and regression.process and _is_quadratic_on_any_domain(options, dim):
+        Model.new(options, dim).require_feasible(work)
     if options.domain is not None:
         model = own or Model.new(options, dim)
         _require_inputs_inside(regression, model)
@@ -49,6 +55,13 @@ def first_model(regression: Regression, learner: KernelLearner) -> Model:
     centres, coefficients = own.engine.terms()
     hull = np.vstack([*box, centres])
     return initial.from_terms(_on_box(options, hull.min(0), hull.max(0)), centres, coefficients)
+
+
+def _is_quadratic_on_any_domain(options: Options, dim: int) -> bool:
+    if options.lacks_domain or options.method == "spectral" or not options.engine(dim).quadratic:
+        return False
+    tiny = np.zeros(dim), np.full(dim, 1e-3 * terms_of(options.kernel).shortest_length)
+    return options.domain is not None or _on_box(options, *tiny).engine(dim).quadratic
 
 
 def _on_box(options: Options, low: Floats, high: Floats) -> Options:

@@ -141,7 +141,7 @@ class Descending(Trainee):
         self.model.engine.store.expect(n)
 
     def warn_of(self, work: Workload) -> None:
-        self.model.warn_if_due(work, stacklevel=5)
+        self.model.warn_if_due(work, stacklevel=4)
 
     @property
     def uses_threads(self) -> bool:
@@ -205,11 +205,11 @@ class Ridging(Trainee):
 RLS_METHOD = "rls"
 
 
-def trainee_for(regression: Regression, learner: Any) -> Trainee:
+def trainee_for(regression: Regression, learner: Any, work: Workload) -> Trainee:
     if isinstance(learner, KernelLearner):
-        return Descending(first_model(regression, learner))
+        return Descending(first_model(regression, learner, work))
     if not isinstance(learner, KernelRLS):
         raise TypeError(f"learner must be a KernelLearner or a KernelRLS, not {learner!r}")
     require_template(learner, learner.n_seen)
-    regression.space(learner.kernel)  # A kernel that does not suit the inputs should fail here.
+    regression.checked_terms(learner.kernel)
     return Ridging(rls_model.Model(options_of(learner), regression.dim, ()))

@@ -11,10 +11,12 @@ from mixfast._experiment.trainee import Trainee
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Cloud
+from mixfast._problem.coverage import Coverage
 from mixfast._problem.distance import DOUBTFUL, REFINEMENT_GAIN, Ruler
 from mixfast._problem.held_out import COSTLY, sampled_minimiser
 from mixfast._problem.nystrom import Minimiser, minimiser
 from mixfast._problem.problem import approximation_error
+from mixfast._problem.quadrature import SCANNED, Quadrature
 from mixfast._problem.regression import Regression
 from mixfast._problem.sampled import Estimate, Stage
 
@@ -39,6 +41,10 @@ class Yardstick(ABC):
         Without f_lambda the first two are 0.
         """
 
+    @abstractmethod
+    def coverage(self) -> Coverage | None:
+        """What samples are checked against, unless nothing can lie between the points."""
+
 
 def yardstick_for(regression: Regression, trainee: Trainee, pool: Pool) -> Yardstick:
     return (SampleYardstick if regression.is_sampled else GridYardstick)(regression, trainee, pool)
@@ -61,6 +67,9 @@ class SampleYardstick(Yardstick):
             self._limit = sampled_minimiser(held_out, self._targets, space, lam, pool)
             self.minimiser = found = self._limit.found
             self._expansion = Expansion(found.grid, found.coefficients, found.values)
+
+    def coverage(self) -> Coverage:
+        return Coverage(self._held_out.cloud, self._targets)
 
     def errors(self, trainee: Trainee, pool: Pool) -> Floats:
         function, held_out = trainee.function, self._held_out
@@ -88,10 +97,12 @@ class GridYardstick(Yardstick):
         "would help"
     )
 
-    def __init__(self, regression: Regression, trainee: Trainee, pool: Pool) -> None:
+    def __init__(
+        self, regression: Regression, trainee: Trainee, pool: Pool, n_scanned: int = SCANNED
+    ) -> None:
         engine = trainee.engine
         lam = trainee.options.fixed_lam if engine else 0.0
-        quadrature = regression.quadrature(trainee.options.kernel, lam)
+        quadrature = regression.quadrature(trainee.options.kernel, lam, n_scanned)
         self._ruler = Ruler(quadrature, trainee.space(regression))
         self.target_norm = quadrature.fine.norm(quadrature.fine_target)
         self.minimiser = None
@@ -100,6 +111,13 @@ class GridYardstick(Yardstick):
             self._limit = _Limit(self.minimiser, self._ruler)
         limit = self._limit.fine if engine else None
         self.shortcut = shortcut_for(trainee.function, self._ruler, limit)
+
+    @property
+    def quadrature(self) -> Quadrature:
+        return self._ruler.quadrature
+
+    def coverage(self) -> Coverage | None:
+        return self._ruler.coverage()
 
     def approximation_error(self, pool: Pool) -> Estimate:
         assert self.minimiser is not None

@@ -10,6 +10,7 @@ from mixfast._engines.base import Evaluable
 from mixfast._engines.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
+from mixfast._problem.coverage import Coverage
 from mixfast._problem.quadrature import Quadrature
 from mixfast._problem.sampled import Estimate, SampledRule, Stage
 
@@ -32,6 +33,14 @@ class Ruler:
         if not quadrature.is_settled:
             self.coarse = quadrature.coarse.clipped(space.low, space.high)
         self._sampled = SampledRule(quadrature)
+
+    def coverage(self) -> Coverage | None:
+        """None where the grid has every input that can occur."""
+        quadrature = self.quadrature
+        if not quadrature.panels:
+            return None
+        further = self._sampled.target_values() if quadrature.spots else None
+        return Coverage(quadrature.fine, quadrature.fine_target, further)
 
     def from_target(
         self, engine: Evaluable, on_fine: Floats, on_coarse: Floats | None, pool: Pool

@@ -11,7 +11,7 @@ from mixfast._chains.base import Coordinate
 from mixfast._engines.choice import choose_engine, engine_to_hold
 from mixfast._engines.space import Space
 from mixfast._lib.checks import LARGEST, Floats
-from mixfast._lib.limits import require_memory
+from mixfast._lib.limits import require_memory, require_time_to_simulate
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Cloud
 from mixfast._numerics.scaling import unit_of
@@ -29,8 +29,12 @@ BATCHES = 32
 PARTS = 4
 # A sixteenth as many states are dropped before the stretch, for it to forget its start.
 SETTLING = 16
-# The share of a mean that one point of a `Scatter` may carry.
-MOST_SHARE = 0.05
+# The share of a mean that one point may carry: without a word, and at all.
+NOTABLE_SHARE, MOST_SHARE = 0.05, 0.5
+# A mean is infinite if the tail's index is 1 or less. Its estimate is good to about a tenth.
+LEAST_TAIL_INDEX = 1.1
+# The share of the stretch's range by which an input may pass it, and not count as outside.
+MARGIN = 0.05
 # Runs have seeds of their own, which never give this one's draws.
 SEED = 0x6D69786661737400
 
@@ -48,7 +52,22 @@ class HeldOut:
         return STRIDE if len(self.cloud.points) > MOST_POINTS // 4 else 1
 
     def check_tails(self, space: Space, target_values: Floats) -> None:
-        """Warn if it is known to miss much of the law."""
+        """Refuse means that the points cannot estimate."""
+        squares = {
+            "the target's square": np.square(target_values / unit_of(target_values)),
+            "K(x, x)": space.terms.diagonal(self.cloud.points),
+        }
+        for name, values in squares.items():
+            if values.max() <= NOTABLE_SHARE * values.sum():
+                continue
+            share = values.max() / values.sum()
+            finding = f"one point of {self.name} carries {share:.0%} of the mean of {name}"
+            if share > MOST_SHARE or _is_tail_too_heavy(values):
+                raise ValueError(
+                    f"{finding}, so that mean is infinite or cannot be estimated. Use lighter "
+                    "tails, a bounded target and kernel, or wider peaks"
+                )
+            warnings.warn(f"{finding}, so results are imprecise", RuntimeWarning, stacklevel=1)
 
     def norm(self, values: Floats) -> Estimate:
         """The L2 norm of a function with these values, and its standard error by batch means."""
@@ -59,6 +78,12 @@ class HeldOut:
         spread = max(each.std(ddof=1) / math.sqrt(len(each)) for each in (means, longer))
         norm = math.sqrt(means.mean())
         return Estimate(unit * norm, unit * spread / (2 * norm) if norm else 0.0)
+
+
+def _is_tail_too_heavy(values: Floats) -> bool:
+    """By Hill's estimator of the tail's index, from the largest hundredth."""
+    least, *largest = np.sort(values)[-max(32, len(values) // 100) :]
+    return bool(least <= 0 or np.log(np.divide(largest, least)).mean() * LEAST_TAIL_INDEX > 1)
 
 
 class Scatter(HeldOut):
@@ -79,21 +104,6 @@ class Scatter(HeldOut):
         columns = [chain.quantile(u) for chain, u in zip(chains, levels.T.copy(), strict=True)]
         self.cloud = Cloud(np.column_stack(columns))
 
-    def check_tails(self, space: Space, target_values: Floats) -> None:
-        squares = {
-            "the target's square": np.square(target_values / unit_of(target_values)),
-            "K(x, x)": space.terms.diagonal(self.cloud.points),
-        }
-        for name, values in squares.items():
-            if values.max() > MOST_SHARE * values.sum():
-                warnings.warn(
-                    f"one of {len(values):,} sampled inputs carries over {MOST_SHARE:.0%} of the "
-                    f"mean of {name}, so results may be far off: the tails are too heavy, or a "
-                    "peak is too narrow",
-                    RuntimeWarning,
-                    stacklevel=1,
-                )
-
 
 class Stretch(HeldOut):
     """One state is kept from each equal part of a path, in order. `low` and `high` see all."""
@@ -101,6 +111,8 @@ class Stretch(HeldOut):
     name, remedy = "the held-out stretch", "A larger held_out may help"
 
     def __init__(self, feed: ProcessFeed, start: Any) -> None:
+        request = f"Drawing the held-out stretch of {feed.held_out:,} states"
+        require_time_to_simulate(seconds_to_hold_out(feed), request, "Lower held_out or thin less")
         feed.require_repeatable(start)
         n_points = min(feed.held_out, MOST_POINTS) // (BATCHES * STRIDE) * (BATCHES * STRIDE)
         require_memory(64 * n_points * feed.dim, "Holding a stretch of the process", "Lower dim")
@@ -118,12 +130,13 @@ class Stretch(HeldOut):
             self.low = np.minimum(self.low, x.min(axis=0, initial=np.inf))
             self.high = np.maximum(self.high, x.max(axis=0, initial=-np.inf))
         self.cloud = Cloud(points)
-        _warn_unless_mixing(feed, points)
+        _require_mixing(feed, points)
 
     def count_outside(self, x: Floats) -> tuple[int, int]:
-        """How many of a sample of x lie beyond the stretch's range, and out of how many."""
-        some = x[:: 1 + len(x) // 256]
-        return int(((some < self.low) | (some > self.high)).any(axis=1).sum()), len(some)
+        """The most of a sample of x beyond the stretch's range on one axis, and out of how many."""
+        some, margin = x[:: 1 + len(x) // 256], MARGIN * (self.high - self.low)
+        is_outside = (some < self.low - margin) | (some > self.high + margin)
+        return int(is_outside.sum(axis=0).max()), len(some)
 
     def likely_range(self) -> tuple[Floats, Floats]:
         """A box that even a long run should stay in, by extrapolating each tail."""
@@ -139,20 +152,20 @@ class Stretch(HeldOut):
         return np.maximum(low, -LARGEST), np.minimum(high, LARGEST)
 
 
-def _warn_unless_mixing(feed: ProcessFeed, points: Floats) -> None:
+def seconds_to_hold_out(feed: ProcessFeed) -> float:
+    return 1e-9 * feed.draw_cost * feed.held_out * (1 + 1 / SETTLING)
+
+
+def _require_mixing(feed: ProcessFeed, points: Floats) -> None:
     """In a process that mixes, long batches have nearly the same mean and spread."""
     scaled = points / unit_of(points)
     for values in (scaled, np.abs(scaled - np.median(scaled, axis=0))):
         means = values.reshape(BATCHES, -1, feed.dim).mean(axis=1)
         if (means.var(axis=0) > 0.3 * values.var(axis=0) + 1e-24).any():
-            warnings.warn(
+            raise ValueError(
                 f"{feed.process!r} drifts over its held-out stretch of {feed.held_out:,} states, "
-                "so errors that are measured there may mean little. If it has a stationary law, "
-                "raise held_out",
-                RuntimeWarning,
-                stacklevel=1,
+                "so errors cannot be measured there. If it has a stationary law, raise held_out"
             )
-            return
 
 
 class SampledMinimiser(NamedTuple):

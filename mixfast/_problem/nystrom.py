@@ -13,8 +13,8 @@ from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Cloud, Grid
 from mixfast._numerics.scaling import unit_of
-from mixfast._problem.panels import Function
 from mixfast._problem.quadrature import Quadrature
+from mixfast._problem.scan import Function
 
 # Up to this many nodes a dense solve beats conjugate gradients.
 MOST_DENSE_NODES = 1200

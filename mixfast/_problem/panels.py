@@ -6,7 +6,6 @@ A panel's gap is the difference between a Gauss and a Lobatto rule on it.
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,18 +17,20 @@ from mixfast._lib.checks import LARGEST, Floats
 from mixfast._numerics import integrate
 from mixfast._numerics.grid import Axis
 from mixfast._numerics.scaling import unit_of, weighted_norm
+from mixfast._problem.scan import Function, missed_features
 
 # Nodes in a panel for the rule that steers.
 STEERING_ORDER = integrate.ORDER
 # Normal scores beyond the first hold a probability of 1e-15, and beyond the second of 1e-12.
 FARTHEST_SCORE, TAIL_SCORE = 8.0, 7.0
-SCANNED = 2**16
+# The scans for narrow features, and the relative size of one that is not worth a panel.
+MOST_SCANS, NEGLIGIBLE_FEATURE = 4, 1e-11
+# The relative size of the features that may be left when no more can be followed.
+TOLERATED_FEATURES = 1e-4
 # With this many panels to spend, an axis starts fine and is scanned for narrow features.
 AMPLE_PANELS = 256
 # Past this many panels, a tail is resolved only to `Goal.tail_tolerance`.
 HEAVY_TAIL_PANELS = 512
-
-Function = Callable[[Floats], Floats]
 
 _gauss = functools.cache(legendre.leggauss)
 
@@ -45,13 +46,18 @@ class Panels:
     def __len__(self) -> int:
         return len(self.edges) - 1
 
+    def levels(self, parameter: Floats) -> Floats:
+        if not self.by_score:
+            return parameter
+        from scipy.special import ndtr
+
+        return ndtr(parameter)
+
     def locate(self, parameter: Floats) -> tuple[Floats, Floats]:
         """The states at these parameters, and the parameter's density there."""
-        u, density = parameter, np.ones_like(parameter)
+        u, density = self.levels(parameter), np.ones_like(parameter)
         if self.by_score:
-            from scipy.special import ndtr
-
-            u, density = ndtr(parameter), np.exp(-(parameter**2) / 2) / math.sqrt(2 * math.pi)
+            density = np.exp(-(parameter**2) / 2) / math.sqrt(2 * math.pi)
         states = self.chain.quantile(np.clip(u, 2.0**-53, 1 - 2.0**-53).ravel())
         return np.clip(states, -LARGEST, LARGEST).reshape(u.shape), density
 
@@ -112,15 +118,55 @@ class Line:
     sections: Function
     # Probability levels at which the target is known to be sharp.
     marks: Floats
+    # The points against which a rule with ample panels is checked.
+    n_scanned: int
 
     def adapted(self, goal: Goal) -> Adapted:
-        """The better of the parametrisations that suit the chain."""
+        """Refined until a scan finds no feature that the gaps do not account for."""
+        found, marks = self._best(goal, self.marks), self.marks
+        for left in reversed(range(MOST_SCANS * (goal.most_panels >= AMPLE_PANELS))):
+            levels, size = self._missed(found, bool(left) * (goal.most_panels // 4 - len(marks)))
+            if len(levels):
+                found = self._best(goal, marks := np.append(marks, levels))
+                continue
+            if size > max(TOLERATED_FEATURES, found.gaps.sum()):
+                raise ValueError(
+                    "the target has more narrow features than the quadrature can follow; make "
+                    "them fewer or wider"
+                )
+            return Adapted(found.panels, found.gaps + size / len(found.gaps))
+        return found
+
+    def _missed(self, found: Adapted, most: int) -> tuple[Floats, float]:
+        """The levels of the largest features that the panels miss, and the size of them all."""
+        if not self.n_scanned:
+            return np.empty(0), 0.0
+        panels = found.panels
+        # Each panel's last node is the next one's first.
+        inner = np.sort(integrate.gauss_minus_lobatto()[0])[:-1]
+        places = panels.edges[:-1, None] + np.diff(panels.edges)[:, None] * (1 + inner) / 2
+        places = np.append(places, panels.edges[-1])
+        nodes, levels = panels.locate(places)[0], panels.levels(places).clip(2.0**-53, 1 - 2.0**-53)
+        states, after, sizes = missed_features(self.sections, nodes, levels, self.n_scanned)
+        # Where the gaps admit to an error, a scan that sees one too has found nothing new.
+        panel = after // len(inner)
+        is_new = np.bincount(panel, sizes)[panel] > 10 * found.gaps.max() + NEGLIGIBLE_FEATURE
+        chosen = np.flatnonzero(is_new)[np.argsort(-sizes[is_new], kind="stable")[: max(most, 0)]]
+        states, after = states[chosen], after[chosen]
+        if len(chosen) and not self.chain.is_uniform:
+            states = bisected(self.chain.quantile, states, levels[after], levels[after + 1], 30)
+        return states, float(sizes[is_new].sum())
+
+    def _best(self, goal: Goal, marks: Floats) -> Adapted:
+        """The better of the parametrisations that suit the chain, with edges at these levels."""
         n_edges = 1 + (16 if goal.most_panels >= AMPLE_PANELS else 1)
-        by_level = Panels(self.chain, False, np.linspace(0, 1, n_edges))
+        by_level = Panels(self.chain, False, np.linspace(0, 1, n_edges)).with_edges_at_levels(marks)
         if self.chain.is_uniform:
             return self._refined(by_level, goal)
         scores = np.linspace(-FARTHEST_SCORE, FARTHEST_SCORE, n_edges)
-        outcomes = [self._refined(Panels(self.chain, True, scores), goal)]
+        outcomes = [
+            self._refined(Panels(self.chain, True, scores).with_edges_at_levels(marks), goal)
+        ]
         # Scores spend most of a very small budget on the tails.
         starved = goal.most_panels < AMPLE_PANELS and outcomes[0].gaps.max() > 1e-4
         if starved or np.isfinite(self.chain.support).all():
@@ -139,10 +185,7 @@ class Line:
             values = values - np.abs(values).min(axis=-1, keepdims=True) * np.sign(values)
         return max(weighted_norm(weights[::2], each) for each in values)
 
-    def _refined(self, start: Panels, goal: Goal) -> Adapted:
-        panels = start.with_edges_at_levels(self.marks)
-        if goal.most_panels >= AMPLE_PANELS:
-            panels = panels.with_edges(self._narrow_features(start, goal.most_panels // 8))
+    def _refined(self, panels: Panels, goal: Goal) -> Adapted:
         while True:
             gaps = self._gaps(panels)
             divisible = np.diff(panels.edges) > 1e-14
@@ -174,17 +217,10 @@ class Line:
         gaps = [np.abs((weights * f).sum(axis=-1)).reshape(-1, len(states)) for f in integrands]
         return np.concatenate(gaps).max(axis=0)
 
-    def _narrow_features(self, panels: Panels, most: int) -> Floats:
-        """Edges where a fine scan of the target bends far more than usual. Nodes may miss those."""
-        # A marginal's quantile can be a thousand times slower than the target.
-        n = SCANNED if self.chain.is_uniform else SCANNED // 8
-        places = np.linspace(panels.edges[0], panels.edges[-1], n + 2)
-        states, density = panels.locate(places)
-        values = self.sections(states)
-        bends = np.abs(np.diff(values, 2)).max(axis=0) * density[1:-1]
-        usual = 100 * np.quantile(bends, 0.9) + 1e-9 * np.abs(values).max()
-        # The sharpest place in each stretch of 64, and then the sharpest of those.
-        sharpest = bends.reshape(-1, 64).argmax(axis=1) + np.arange(0, n, 64)
-        sharpest = sharpest[bends[sharpest] > usual]
-        sharpest = sharpest[np.argsort(-bends[sharpest], kind="stable")[:most]]
-        return places[sharpest[:, None] + np.arange(3)]
+
+def bisected(rising: Function, values: Floats, low: Floats, high: Floats, n: int = 40) -> Floats:
+    """Where a function reaches these values, within brackets that are halved n times."""
+    for _ in range(n):
+        is_below = rising(middle := (low + high) / 2) < values
+        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+    return high

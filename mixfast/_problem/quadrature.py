@@ -15,8 +15,9 @@ from mixfast._lib.checks import Floats
 from mixfast._lib.limits import require_memory
 from mixfast._numerics.grid import Axis, Grid
 from mixfast._numerics.scaling import unit_of
-from mixfast._problem.panels import STEERING_ORDER, Function, Goal, Line, Panels
-from mixfast._problem.spots import Spot, sharp_spots
+from mixfast._problem.panels import STEERING_ORDER, Goal, Line, Panels
+from mixfast._problem.scan import Function
+from mixfast._problem.spots import Spot, SpotScan
 
 # Nodes in a panel. A kink in the kernel defeats high orders, so rough kernels get small panels.
 ORDER, ROUGH_ORDER = 16, 4
@@ -25,6 +26,10 @@ MOST_NODES, MOST_DIRECT_NODES = 2**19, 2**13
 # Relative gaps between rules. Below the first, norms on the fine grid need no further check.
 # Above the second, the grids are so far off that they could agree on a norm by chance.
 SETTLED, UNRELIABLE = 1e-6, 1e-3
+# The points against which a rule on a line is checked, and those for each section of more inputs.
+SCANNED, SCANNED_IN_SECTION = 400_000, 30_000
+# The largest share of the target's mean square that may lie in the last 1e-12 of the tails.
+MOST_IN_TAIL = 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,13 +40,21 @@ class Quadrature:
     # It takes (n, d) points.
     target: Function
     space: Space
-    spots: list[Spot]
+    # Only for several inputs.
+    scan: SpotScan | None
+    n_scanned: int
+    # Those of each continuous axis.
+    panels: list[Panels]
     fine: Grid
     coarse: Grid
     # The largest sum of the panels' gaps along an axis.
     axis_gap: float
     # The target's norm over the far ends of the marginals.
     tail_norm: float
+
+    @property
+    def spots(self) -> list[Spot]:
+        return self.scan.spots if self.scan else []
 
     @functools.cached_property
     def fine_target(self) -> Floats:
@@ -75,7 +88,7 @@ class Quadrature:
         return sum(spot.missed_by(self.fine, self.fine_target) for spot in self.spots)
 
     def line(self, axis: int) -> Line:
-        return _line(self.chains, self.target, self.space, axis, self.spots)
+        return _line(self.chains, self.target, self.space, axis, self.spots, self.n_scanned)
 
     @functools.cached_property
     def _target_gap(self) -> float:
@@ -92,9 +105,17 @@ class Quadrature:
 
 
 def quadrature_for(
-    chains: Sequence[Coordinate], target: Function, space: Space, lam: float, most_nodes: int = 0
+    chains: Sequence[Coordinate],
+    target: Function,
+    space: Space,
+    lam: float,
+    most_nodes: int = 0,
+    n_scanned: int = SCANNED,
 ) -> Quadrature:
-    """By default there are as many nodes as the space's engine can afford."""
+    """By default there are as many nodes as the space's engine can afford.
+
+    With no points to scan, the target must be known to have no narrow features.
+    """
     engine = choose_engine(space)
     # Tiles serve heavy tails, whose scattered nodes would take up any allowance.
     affordable = MOST_DIRECT_NODES if engine.quadratic or isinstance(engine, Tiled) else MOST_NODES
@@ -107,16 +128,20 @@ def quadrature_for(
         goal = Goal(1e-10 * damping, 2e-5 * damping, max(1, most // (8 * ROUGH_ORDER)))
     else:
         goal = Goal(1e-10 * damping, 1e-10 * damping, max(1, most // ORDER))
-    spots = sharp_spots(chains, target)
+    scan = None
+    if len(chains) > 1 and n_scanned and any(chain.atoms is None for chain in chains):
+        scan, n_scanned = SpotScan(chains, target), SCANNED_IN_SECTION
+    spots = scan.spots if scan else []
 
-    fine, coarse, axis_gap, tail_norm = [], [], 0.0, 0.0
+    adapted, fine, coarse, axis_gap, tail_norm = [], [], [], 0.0, 0.0
     for axis, chain in enumerate(chains):
         if chain.atoms is not None:
             fine.append(Axis(*chain.atoms))
             coarse.append(fine[-1])
             continue
-        line = _line(chains, target, space, axis, spots[: goal.most_panels // 4])
+        line = _line(chains, target, space, axis, spots[: goal.most_panels // 4], n_scanned)
         panels, gaps = line.adapted(goal)
+        adapted.append(panels)
         axis_gap, tail_norm = max(axis_gap, gaps.sum()), max(tail_norm, line.tail_norm())
         if rough:
             panels = _for_rough_kernel(panels, space, goal, most)
@@ -127,11 +152,25 @@ def quadrature_for(
             fine.append(panels.axis(ORDER))
     n_nodes = math.prod(len(axis.nodes) for axis in fine)
     require_memory(200 * n_nodes, f"A quadrature of {n_nodes:,} nodes", "Use fewer states")
-    return Quadrature(chains, target, space, spots, Grid(fine), Grid(coarse), axis_gap, tail_norm)
+    found = Quadrature(
+        *(chains, target, space, scan, n_scanned, adapted),
+        *(Grid(fine), Grid(coarse), axis_gap, tail_norm),
+    )
+    if tail_norm > math.sqrt(MOST_IN_TAIL) * found.fine.norm(found.fine_target):
+        raise ValueError(
+            "the target's mean square is infinite, or rests on inputs that are rarer than 1e-12, "
+            "so no distance from it can be measured. Clip the target, or use lighter tails"
+        )
+    return found
 
 
 def _line(
-    chains: Sequence[Coordinate], target: Function, space: Space, axis: int, spots: list[Spot]
+    chains: Sequence[Coordinate],
+    target: Function,
+    space: Space,
+    axis: int,
+    spots: list[Spot],
+    n_scanned: int,
 ) -> Line:
     """Its sections pass through each spot, and through a few fixed points."""
     levels = np.array([0.07, 0.31, 0.52, 0.77, 0.96][: 1 if len(chains) == 1 else None])
@@ -139,12 +178,14 @@ def _line(
     bases = np.vstack([fixed, *(spot.point for spot in spots)])
 
     def sections(states: Floats) -> Floats:
+        if len(chains) == 1:
+            return target(states.reshape(-1, 1)).reshape(1, *states.shape)
         points = np.repeat(bases, states.size, axis=0)
         points[:, axis] = np.tile(states.ravel(), len(bases))
         return target(points).reshape(len(bases), *states.shape)
 
     marks = np.array([spot.levels[axis] for spot in spots])
-    return Line(chains[axis], space, axis, sections, marks)
+    return Line(chains[axis], space, axis, sections, marks, n_scanned)
 
 
 def _for_rough_kernel(panels: Panels, space: Space, goal: Goal, most: int) -> Panels:

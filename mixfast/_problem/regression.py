@@ -1,5 +1,6 @@
 """A problem as the rest of mixfast sees it: feeds of inputs, a checked target, and noise."""
 
+import copy
 import dataclasses
 import functools
 import math
@@ -10,9 +11,10 @@ import numpy as np
 from mixfast._chains.base import Coordinate, Feed
 from mixfast._engines.space import Space
 from mixfast._kernels.base import terms_of
+from mixfast._kernels.terms import Terms
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._problem.held_out import HeldOut, Scatter, Stretch
-from mixfast._problem.quadrature import Quadrature, quadrature_for
+from mixfast._problem.quadrature import SCANNED, Quadrature, quadrature_for
 from mixfast._problem.source_target import SourceTarget
 from mixfast._sources.functions import InputFunction
 from mixfast._sources.noise import Disturbance
@@ -75,6 +77,12 @@ class Regression:
         """Nominal nanoseconds to draw one sample."""
         return sum(each.draw_cost for each in self.feeds) + self.noise.draw_cost
 
+    def with_target(self, target_at: InputFunction) -> "Regression":
+        """A copy that shares the held-out points, if they have been drawn."""
+        twin = copy.copy(self)
+        vars(twin)["target_at"] = target_at
+        return twin
+
     def box(self) -> tuple[Floats, Floats]:
         """The supports. An infinite end is cut where a step passes it with probability 1e-16.
 
@@ -91,21 +99,26 @@ class Regression:
         high = np.where(high > low, high, low + 1e-9 * (1 + np.abs(low)))
         return np.ascontiguousarray(low), np.ascontiguousarray(high)
 
-    def quadrature(self, kernel: Kernel, lam: float) -> Quadrature:
+    def quadrature(self, kernel: Kernel, lam: float, n_scanned: int = SCANNED) -> Quadrature:
         """Rules for the target and the functions of this kernel, fine enough to find f_lambda."""
         space = self.space(kernel)
+        is_sum = isinstance(self.target_at.function, SourceTarget)
         # A sum of rough kernels has a kink at each of them. Chasing them all would gain nothing.
-        has_kinks = isinstance(self.target_at.function, SourceTarget) and space.terms.rough_nodes
+        has_kinks = is_sum and space.terms.rough_nodes
         most = (
             space.terms.rough_nodes if has_kinks and self.dim == 1 and space.terms.vectorised else 0
         )
-        return quadrature_for(self.coordinates, self.target_at, space, lam, most)
+        n_scanned = 0 if is_sum else n_scanned
+        return quadrature_for(self.coordinates, self.target_at, space, lam, most, n_scanned)
 
     def space(self, kernel: Kernel) -> Space:
+        return Space.on_box(self.checked_terms(kernel), *self.box())
+
+    def checked_terms(self, kernel: Kernel) -> Terms:
         terms = terms_of(kernel)
         if terms.dim not in (None, self.dim):
             raise ValueError(
                 f"the kernel has {terms.dim} length scales, but the problem has {self.dim} input "
                 "coordinates"
             )
-        return Space.on_box(terms, *self.box())
+        return terms

@@ -22,6 +22,8 @@ COPIES = 8
 FIRST_POINTS, STAGES = 256, 10
 # A relative uncertainty, and the nominal nanoseconds that reaching it is worth.
 EFFORTS = ((1e-3, 1e7), (1e-2, 4e9))
+# So many points should fall on the features that a scan has found, whatever the spread says.
+LEAST_HITS = 1000
 # Beside the function itself, the nominal nanoseconds for one point.
 POINT_COST = 30
 # The steps of a Kronecker sequence are the inverse powers of the root of x^(d + 1) = x + 1.
@@ -67,10 +69,28 @@ class SampledRule:
             spread = 1.5 * means.std(ddof=1) / math.sqrt(COPIES)
             relative = spread / means.mean() if means.any() else 1.0
             next_cost = 2 * COPIES * n * (cost + POINT_COST)
-            if not any(relative > goal and next_cost <= worth for goal, worth in EFFORTS):
+            is_early = number < self._first_fair_stage and next_cost <= EFFORTS[-1][1]
+            if not is_early and not any(
+                relative > goal and next_cost <= worth for goal, worth in EFFORTS
+            ):
                 break
         value = unit * math.sqrt(means.mean())
         return Estimate(value, float(relative * value))
+
+    def target_values(self) -> Floats:
+        """At the points that every norm takes in."""
+        return np.concatenate([self._stage(k).target for k in range(self._first_fair_stage + 1)])
+
+    @functools.cached_property
+    def _first_fair_stage(self) -> int:
+        """Copies that all miss a rare feature would agree with each other."""
+        scan, hits = self._quadrature.scan, 0
+        if scan is None or not 0 < scan.share < 0.01:
+            return 0
+        for number in range(STAGES - 1):
+            if (hits := hits + scan.count_sharp(self._stage(number).points)) >= LEAST_HITS:
+                return number
+        return STAGES - 1
 
     @functools.cached_property
     def _urns(self) -> list[tuple[Urn, Urn]]:

@@ -31,6 +31,12 @@ SMALLEST = 1e-12
 TRUSTED, TRUSTED_IF_SAMPLED = 0.02, 0.25
 # On a sample, what a factor misses moves an eigenvalue by up to this many points' shares of it.
 BLUR = 12
+# The relative uncertainty past which a figure is not given at all.
+USELESS = 0.5
+_TOO_FINE = (
+    "the kernel's length scale is too short for these inputs, or their tails are too heavy. Use a "
+    "longer length scale"
+)
 
 
 class _Eigen(NamedTuple):
@@ -188,11 +194,12 @@ def spectrum_of(regression: Regression, kernel: Kernel) -> Spectrum:
         accuracy += values * _shares_beyond(space, fine_rule, fine.vectors[:n])
     is_known = (accuracy <= spectrum._trusted * values) & (values > SMALLEST * values[0])
     n = int(np.argmin(np.append(is_known, False)))
+    if accuracy[0] > USELESS * values[0]:
+        raise ValueError(f"not even the first eigenvalue can be found: {_TOO_FINE}")
     if n == 0:
         n = 1
         warnings.warn(
-            f"even the first eigenvalue is uncertain by {accuracy[0] / values[0]:.0%}: the "
-            "kernel's length scale is too short for these inputs, or their tails are too heavy",
+            f"the first eigenvalue is uncertain by {accuracy[0] / values[0]:.0%}: {_TOO_FINE}",
             RuntimeWarning,
             stacklevel=3,
         )
@@ -226,11 +233,13 @@ def _rules(regression: Regression, space: Space) -> tuple[Grid, Grid, Grid | Non
     """A rule, a coarser one to check it, and perhaps a much finer one to correct both."""
     if regression.is_sampled:
         cloud = regression.held_out.cloud
-        regression.held_out.check_tails(space, np.zeros(1))
+        regression.held_out.check_tails(space, np.zeros(len(cloud.points)))
         return cloud, Cloud(cloud.points[: len(cloud.points) // 2]), None
 
     def with_nodes(most: int) -> Quadrature:
-        return quadrature_for(regression.coordinates, lambda x: np.zeros(len(x)), space, 0.0, most)
+        return quadrature_for(
+            regression.coordinates, lambda x: np.zeros(len(x)), space, 0.0, most, 0
+        )
 
     if regression.dim == 1 and space.terms.rough_nodes:
         rules = with_nodes(MOST_ROUGH_NODES)

@@ -24,6 +24,7 @@ SAVE_SECONDS = 2.0
 # Learning always pauses at multiples of this. So a run that goes on from one has the bits of a run
 # that never stopped, which is not true of an arbitrary last step.
 PAUSE = 256
+NO_STRAYS = (0, 0, -1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,6 +61,9 @@ class Progress(NamedTuple):
     n_seen: int = 0
     model: dict[str, Any] | None = None
     origin: dict[str, Any] | None = None
+    # For a process: the inputs that lay beyond the held-out range, those that were looked at, and
+    # the position of the last block that was.
+    strays: tuple[int, ...] = NO_STRAYS
 
     def errors_at(self, times: NDArray[np.int64]) -> Floats:
         """In the shape (2, 3, len(times))."""
@@ -68,7 +72,12 @@ class Progress(NamedTuple):
     def record(self) -> dict[str, Any]:
         times = np.array(sorted(self.measured), np.int64)
         errors = self.errors_at(times) if len(times) else np.empty((2, 3, 0))
-        record = {"t": times, "errors": errors[0], "uncertainties": errors[1]}
+        record = {
+            "t": times,
+            "errors": errors[0],
+            "uncertainties": errors[1],
+            "strays": list(self.strays),
+        }
         return record | ({"model": self.model, "origin": self.origin} if self.model else {})
 
     @classmethod
@@ -80,13 +89,14 @@ class Progress(NamedTuple):
         for name, values in zip(("errors", "uncertainties"), errors, strict=True):
             require_array(values, name, (3, len(times)))
         measured = dict(zip(times.tolist(), np.array(errors).transpose(2, 0, 1), strict=True))
+        outside, seen, last = (count("strays", n, -1) for n in record.get("strays", NO_STRAYS))
         if model is None:
-            return cls(measured)
+            return cls(measured, strays=(outside, seen, last))
         n_seen = count("n_seen", model.get("engine", model)["n_seen"])
         require(count("position", record["origin"]["position"]) <= n_seen, "data before the model")
         if "t" not in record:
             measured = {t: each for t, each in measured.items() if t <= n_seen}
-        return cls(measured, n_seen, model, record["origin"])
+        return cls(measured, n_seen, model, record["origin"], (outside, seen, last))
 
 
 class Outcome(NamedTuple):
@@ -94,8 +104,6 @@ class Outcome(NamedTuple):
 
     progress: Progress
     last_model: dict[str, Any] | None
-    # For a process: the inputs that lay beyond the held-out range, and those that were looked at.
-    strays: NDArray[np.int64]
 
 
 class Run:
@@ -108,7 +116,7 @@ class Run:
         self._trainee = inputs.kind.from_state(inputs.options, earlier.model or inputs.start)
         self._measured, self._origin = dict(earlier.measured), earlier.origin
         self._at_last_pause: Progress | None = None
-        self._checked_position, self._strays = -1, np.zeros(2, np.int64)
+        self._checked_position, self._strays = -1, earlier.strays if earlier.model else NO_STRAYS
         if earlier.origin:
             self._source.rewind_to(earlier.origin)
 
@@ -139,14 +147,16 @@ class Run:
                 raise ValueError(f"{self._inputs.prefix}{error}") from error
             raise
         last_model = self._trainee.get_state() if self._inputs.keeps else None
-        return Outcome(self._at_last_pause or Progress(self._measured), last_model, self._strays)
+        progress = self._at_last_pause or Progress(self._measured)
+        return Outcome(progress._replace(strays=self._strays), last_model)
 
     def _progress(self) -> Progress:
         if self._at_last_pause:
-            return self._at_last_pause
+            return self._at_last_pause._replace(strays=self._strays)
         if self._origin is None:
             return Progress(self._measured)
-        return Progress(self._measured, self.n_seen, self._trainee.get_state(), self._origin)
+        state = self._trainee.get_state()
+        return Progress(self._measured, self.n_seen, state, self._origin, self._strays)
 
     def _slices(self, pool: Pool) -> Generator[int, None, None]:
         """Yields the steps of each short stretch. n_seen alone says how far the run has come."""
@@ -182,8 +192,10 @@ class Run:
 
     def _check(self, block: Block) -> None:
         regression = self._inputs.regression
-        if regression.process:
-            self._strays += regression.stretch.count_outside(block.x)
+        # A resumed run sees a block again.
+        if regression.process and block.position > self._strays[2]:
+            outside, seen = regression.stretch.count_outside(block.x)
+            self._strays = self._strays[0] + outside, self._strays[1] + seen, block.position
         try:
             self._trainee.check_points(block.x)
         except ValueError as error:

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfast._engines.base import Workload
-from mixfast._experiment.trainee import Trainee, trainee_for
-from mixfast._experiment.yardstick import yardstick_for
+from mixfast._experiment.trainee import trainee_for
+from mixfast._experiment.yardstick import Yardstick, yardstick_for
 from mixfast._learner.learner import KernelLearner
 from mixfast._learner.options import RELATIVE_STEPS
 from mixfast._learner.stored import options_of
@@ -24,6 +24,8 @@ from mixfast._lib.limits import require_memory, require_time_to_simulate
 from mixfast._lib.threads import Pool
 from mixfast._lib.times import step_times
 from mixfast._lib.version import __version__
+from mixfast._problem.coverage import CoveredTarget
+from mixfast._problem.held_out import seconds_to_hold_out
 from mixfast._problem.regression import Regression
 from mixfast._study.checkpoint import Extent, Store
 from mixfast._study.fingerprint import fingerprint
@@ -35,6 +37,7 @@ CHECKPOINTS_PER_DECADE = 4
 MOST_WORKERS = 1024
 # The share of inputs that may lie where a process's held-out stretch never went.
 MOST_STRAYS = 0.05
+SHORTEN = "Use a smaller t or fewer runs"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +52,20 @@ class Request:
     start: Any
     replay: int | None
     keep: bool
+
+    def require_time_to_draw(self, regression: Regression, at_once: int) -> Workload:
+        """Refuse samples that would take too long to draw, before the set-up draws any."""
+        n_runs, n_steps = count("n_runs", self.n_runs, 1), int(checkpoints(self.t).max()) - 1
+        held = n_runs if self.keep else min(n_runs, at_once)
+        work = Workload(n_steps, 0, n_runs, held, regression.distinct_inputs)
+        seconds = 1e-9 * n_steps * regression.sample_cost
+        seconds *= max(1, n_runs / (at_once or MOST_WORKERS))
+        require_time_to_simulate(seconds, str(work), SHORTEN)
+        if regression.process:
+            seconds += seconds_to_hold_out(regression.process)
+            request = f"{work}, with the held-out stretch,"
+            require_time_to_simulate(seconds, request, "Lower held_out or t, or thin less")
+        return work
 
 
 class Study:
@@ -68,19 +85,26 @@ class Study:
         prefix: str = "",
     ) -> None:
         self._request, self._t = request, checkpoints(request.t)
-        n_runs = count("n_runs", request.n_runs, 1)
         replay = 1 if request.replay is None else count("replay", request.replay, 1)
         if not isinstance(request.keep, bool | np.bool_):
             raise TypeError(f"keep must be True or False, not {request.keep!r}")
         rising, self._order = np.unique(self._t, return_inverse=True)
-        trainee = trainee_for(regression, request.learner)
-        self._method, extent = trainee.method, Extent(rising, n_runs)
-        self._plan(regression, trainee, extent, replay, at_once)
+        work = request.require_time_to_draw(regression, at_once)
+        n_runs = work.n_runs
+        require_memory(n_runs * (300 + 144 * len(self._t)), f"Holding {n_runs:,} runs", "Use fewer")
+        buffers = 40.0 * replay * (regression.dim + 1) * min(n_runs, at_once)
+        require_memory(buffers, f"A buffer of {replay:,} samples", "Lower replay")
 
         # Any JSON reader can hold 53 bits.
         source = secrets.randbits(53) if request.rng is None else request.rng
         entropy = np.random.default_rng(source).integers(2**63, size=4).tolist()
         self.seed = int(source) if isinstance(source, numbers.Integral) else None
+
+        trainee = trainee_for(regression, request.learner, work)
+        self._method, extent = trainee.method, Extent(rising, n_runs)
+        self.seconds_per_run = 1e-9 * work.n * (trainee.step_cost(work) + regression.sample_cost)
+        require_time_for(str(work), [(self, n_runs)], at_once)
+        trainee.warn_of(work)
         yardstick = yardstick_for(regression, trainee, pool)
         self.store = None
         if folder is not None:
@@ -88,7 +112,7 @@ class Study:
             self.store = Store(folder, marks, extent, self.seed, entropy, seeded)
             self.seed, entropy = self.store.seed, self.store.entropy
         self.inputs = RunInputs(
-            regression=regression,
+            regression=_with_checked_samples(regression, yardstick),
             kind=type(trainee),
             options=trainee.options,
             start=trainee.get_state(),
@@ -110,20 +134,6 @@ class Study:
         self._strays = np.zeros((n_runs, 2), np.int64)
         self.pending = [index for index in range(n_runs) if not self._take_stored(index)]
 
-    def _plan(
-        self, regression: Regression, trainee: Trainee, extent: Extent, replay: int, at_once: int
-    ) -> None:
-        """Refuse what cannot finish, and warn of what will be slow."""
-        n_runs, n_steps = extent.n_runs, int(extent.t[-1]) - 1
-        require_memory(n_runs * (300 + 144 * len(self._t)), f"Holding {n_runs:,} runs", "Use fewer")
-        buffers = 40.0 * replay * (regression.dim + 1) * min(n_runs, at_once)
-        require_memory(buffers, f"A buffer of {replay:,} samples", "Lower replay")
-        held = n_runs if self._request.keep else min(n_runs, at_once)
-        work = Workload(n_steps, 0, n_runs, held, regression.distinct_inputs)
-        self.seconds_per_run = 1e-9 * n_steps * (trainee.step_cost(work) + regression.sample_cost)
-        require_time_for(str(work), [(self, n_runs)], at_once)
-        trainee.warn_of(work)
-
     def _take_stored(self, index: int) -> bool:
         if self.store is None:
             return False
@@ -131,6 +141,7 @@ class Study:
         if self.inputs.keeps or not found.measured.keys() >= set(times.tolist()):
             return False
         self._errors[:, :, index] = found.errors_at(times)
+        self._strays[index] = found.strays[:2]
         return True
 
     def resumed(self, index: int) -> tuple[Run, Progress | None]:
@@ -152,7 +163,7 @@ class Study:
     def record(self, index: int, outcome: Outcome) -> None:
         inputs = self.inputs
         self._errors[:, :, index] = outcome.progress.errors_at(inputs.rising_t)
-        self._strays[index] = outcome.strays
+        self._strays[index] = outcome.progress.strays[:2]
         if outcome.last_model:
             kept = inputs.kind.from_state(inputs.options, outcome.last_model)
             self._learners[index] = kept.learner()
@@ -168,6 +179,7 @@ class Study:
             {name: np.ascontiguousarray(each[ERRORS.index(name)][:, self._order]) for name in names}
             for each in self._errors
         )
+        self._require_runs_within_stretch()
         if doubts := self._doubts():
             warnings.warn(self.inputs.prefix + "; ".join(doubts), RuntimeWarning, stacklevel=3)
         return SimulationResult(
@@ -225,14 +237,24 @@ class Study:
                 )
         if doubts:
             doubts[-1] += f". {yardstick.remedy}"
+        return doubts
+
+    def _require_runs_within_stretch(self) -> None:
         outside, seen = self._strays.sum(axis=0)
         if outside > MOST_STRAYS * seen + 10:
-            doubts.append(
-                f"{outside / seen:.0%} of the runs' inputs lie beyond the range of the held-out "
-                "stretch, on which errors are measured. So the process has several regimes, or "
-                "mixes too slowly for that stretch; raise held_out, or give a start"
+            raise ValueError(
+                f"{self.inputs.prefix}{outside / seen:.0%} of the runs' inputs lie beyond the range "
+                "of the held-out stretch, so errors cannot be measured on it. The process has "
+                "several regimes, or mixes too slowly; raise held_out, or give a start"
             )
-        return doubts
+
+
+def _with_checked_samples(regression: Regression, yardstick: Yardstick) -> Regression:
+    if (coverage := yardstick.coverage()) is None:
+        return regression
+    target = regression.target_at
+    covered = CoveredTarget(function=target, name=target.name, takes_rows=True, coverage=coverage)
+    return regression.with_target(covered)
 
 
 def require_time_for(request: str, runs: Sequence[tuple[Study, int]], at_once: int) -> None:
@@ -240,7 +262,7 @@ def require_time_for(request: str, runs: Sequence[tuple[Study, int]], at_once: i
     total = sum(study.seconds_per_run * n_runs for study, n_runs in runs)
     longest = max((study.seconds_per_run for study, n_runs in runs if n_runs), default=0)
     seconds = max(longest, total / (at_once or MOST_WORKERS))
-    require_time_to_simulate(seconds, request, "Use a smaller t or fewer runs")
+    require_time_to_simulate(seconds, request, SHORTEN)
 
 
 def checkpoints(t: Any) -> NDArray[np.int64]:

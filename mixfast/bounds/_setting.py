@@ -204,7 +204,8 @@ def _checked(
     t: Any, theta: float, mixing: Envelope, delta: float, init_distance: float
 ) -> tuple[Floats, float, float, float]:
     if not isinstance(mixing, Envelope):
-        raise TypeError(f"mixing must be an Envelope, as from mixing.envelope, not {mixing!r}")
+        kind = type(mixing).__name__
+        raise TypeError(f"mixing must be an Envelope, as from mixing.envelope(chain), not {kind}")
     if not 0.5 < real("theta", theta) <= 1:
         raise ValueError(f"the bounds need theta in (1/2, 1], not {theta}")
     delta = checked_delta(delta)
