@@ -1,5 +1,6 @@
 """A problem and a KernelLearner, checked against each other for the theory."""
 
+from mixfast._chains.marginals import moments_of
 from mixfast._experiment.first_model import first_model
 from mixfast._experiment.trainee import Descending
 from mixfast._experiment.yardstick import GridYardstick
@@ -10,6 +11,8 @@ from mixfast._problem.problem import Problem, plain_regression_of
 
 # Theory deals in squares of errors. For smaller outputs than this, those would underflow.
 SMALLEST_SIZE = 1e-140
+# The points against which its quadrature is checked. It has more time than a simulation's set-up.
+SCANNED = 4_000_000
 
 
 class Experiment:
@@ -42,8 +45,17 @@ class Experiment:
     def yardstick(self, pool: Pool) -> GridYardstick:
         """It holds f_lambda, which is solved for at the first call only."""
         if self._yardstick is None:
-            self._yardstick = GridYardstick(self.regression, Descending(self.start), pool)
+            self._yardstick = GridYardstick(self.regression, Descending(self.start), pool, SCANNED)
         return self._yardstick
+
+    @property
+    def noise_mean(self) -> float:
+        """That of one draw. A problem takes a law whose mean is nearly 0, and it adds up."""
+        noise = self.regression.noise
+        if noise.chain:
+            return noise.chain.moments[0]
+        law = noise.noise.law
+        return 0.0 if isinstance(law, float) else moments_of("noise", law)[0]
 
     def checked_size(self, caller: str, target_norm: float, noise_size: float) -> float:
         """The size of the outputs and of f_1, which must be 0 or have a usable square."""

@@ -13,6 +13,7 @@ from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Cloud, Grid
 from mixfast._numerics.scaling import unit_of
+from mixfast._problem.least_squares import LEAST_EIGENVALUE, least_squares
 from mixfast._problem.quadrature import Quadrature
 from mixfast._problem.scan import Function
 
@@ -91,7 +92,7 @@ def minimiser(quadrature: Quadrature, lam: float, pool: Pool) -> Minimiser:
     squared -= (coarse.coefficients / unit * (there / unit)).sum()
     # A peak that both grids miss would add a kernel section of this K-norm.
     c_k = math.sqrt(space.c_k_squared)
-    missed = quadrature.missed_integral * c_k / lam
+    missed = quadrature.missed_integral * c_k / (lam or LEAST_EIGENVALUE * c_k**2)
     largest = float(max(np.abs(here).max(), np.abs(there).max(), missed * c_k))
     return Minimiser(space, *fine, largest, max(unit * math.sqrt(abs(squared)), missed), check)
 
@@ -105,7 +106,9 @@ def solve_on(engine: Engine, lam: float, grid: Grid, target_values: Floats, pool
         return engine.holding(grid, coefficients).values_on(grid, pool)
 
     scaled, may_be_dense = None, isinstance(grid, Cloud) and len(root) <= MOST_SCATTERED_NODES
-    if len(root) > MOST_DENSE_NODES:
+    if lam == 0:
+        scaled = least_squares(engine.space.terms, grid, right)
+    elif len(root) > MOST_DENSE_NODES:
         most = FEW_ITERATIONS if may_be_dense else MOST_ITERATIONS
         scaled = _conjugate_gradients(lambda z: root * values_of(root * z) + lam * z, right, most)
         if scaled is None and not may_be_dense:

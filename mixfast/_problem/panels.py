@@ -131,8 +131,8 @@ class Line:
                 continue
             if size > max(TOLERATED_FEATURES, found.gaps.sum()):
                 raise ValueError(
-                    "the target has more narrow features than the quadrature can follow; make "
-                    "them fewer or wider"
+                    "the target or the noise's scale has more narrow features than the quadrature "
+                    "can follow; make them fewer or wider"
                 )
             return Adapted(found.panels, found.gaps + size / len(found.gaps))
         return found

@@ -1,6 +1,7 @@
 """A regression problem: where its inputs come from, its target and its noise."""
 
 import dataclasses
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from mixfast._lib.threads import Pool
 from mixfast._pickle import PickledByPublicName
 from mixfast._problem.distance import DOUBTFUL, Ruler
 from mixfast._problem.held_out import sampled_minimiser
+from mixfast._problem.least_squares import require_finite_rank
 from mixfast._problem.nystrom import Minimiser, minimiser
 from mixfast._problem.quadrature import Quadrature
 from mixfast._problem.regression import Regression
@@ -139,7 +141,8 @@ class Problem(HoldsLaws, PickledByPublicName):
         ----------
         kernel : Kernel or callable
         lam : float
-            The regularisation, above 0.
+            The regularisation. 0 gives the least-squares fit of least K-norm. It needs finite
+            chains, or a kernel of finite rank such as `Linear` or `Polynomial`.
 
         Returns
         -------
@@ -153,14 +156,14 @@ class Problem(HoldsLaws, PickledByPublicName):
             For a process or over three chains, see the solution's `accuracy` instead.
         """
         kernel = as_kernel(kernel)
-        if real("lam", lam, 0, 1e50) == 0:
-            raise ValueError("f_lambda needs lam > 0: without regularisation there is no minimiser")
-        regression = regression_of(self)
+        lam, regression = real("lam", lam, 0, 1e50), regression_of(self)
+        if lam == 0 and regression.distinct_inputs == math.inf:
+            require_finite_rank(terms_of(kernel))
         if regression.is_sampled:
-            return _sampled_solution(regression, kernel, float(lam))
-        quadrature = regression.quadrature(kernel, float(lam))
+            return _sampled_solution(regression, kernel, lam)
+        quadrature = regression.quadrature(kernel, lam)
         with Pool(None) as pool:
-            found = minimiser(quadrature, float(lam), pool)
+            found = minimiser(quadrature, lam, pool)
             residual = approximation_error(found, quadrature, pool)
         promised = ROUGH_ACCURACY if terms_of(kernel).rough_nodes else SMOOTH_ACCURACY
         size = found.grid.norm(found.target_values)

@@ -28,8 +28,6 @@ MOST_NODES, MOST_DIRECT_NODES = 2**19, 2**13
 SETTLED, UNRELIABLE = 1e-6, 1e-3
 # The points against which a rule on a line is checked, and those for each section of more inputs.
 SCANNED, SCANNED_IN_SECTION = 400_000, 30_000
-# The largest share of the target's mean square that may lie in the last 1e-12 of the tails.
-MOST_IN_TAIL = 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -152,16 +150,10 @@ def quadrature_for(
             fine.append(panels.axis(ORDER))
     n_nodes = math.prod(len(axis.nodes) for axis in fine)
     require_memory(200 * n_nodes, f"A quadrature of {n_nodes:,} nodes", "Use fewer states")
-    found = Quadrature(
+    return Quadrature(
         *(chains, target, space, scan, n_scanned, adapted),
         *(Grid(fine), Grid(coarse), axis_gap, tail_norm),
     )
-    if tail_norm > math.sqrt(MOST_IN_TAIL) * found.fine.norm(found.fine_target):
-        raise ValueError(
-            "the target's mean square is infinite, or rests on inputs that are rarer than 1e-12, "
-            "so no distance from it can be measured. Clip the target, or use lighter tails"
-        )
-    return found
 
 
 def _line(

@@ -23,6 +23,8 @@ from mixfast.kernels import Kernel
 
 # Up to this dimension, integrals against the chains' law are taken on a grid.
 MOST_ON_GRID = 3
+# The largest share of the target's mean square that may lie in the last 1e-12 of the tails.
+MOST_IN_TAIL = 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -109,7 +111,13 @@ class Regression:
             space.terms.rough_nodes if has_kinks and self.dim == 1 and space.terms.vectorised else 0
         )
         n_scanned = 0 if is_sum else n_scanned
-        return quadrature_for(self.coordinates, self.target_at, space, lam, most, n_scanned)
+        found = quadrature_for(self.coordinates, self.target_at, space, lam, most, n_scanned)
+        if found.tail_norm > math.sqrt(MOST_IN_TAIL) * found.fine.norm(found.fine_target):
+            raise ValueError(
+                f"the mean square of the {self.target_at.name} is infinite, or rests on inputs "
+                "rarer than 1e-12, so errors cannot be measured. Clip it, or use lighter tails"
+            )
+        return found
 
     def space(self, kernel: Kernel) -> Space:
         return Space.on_box(self.checked_terms(kernel), *self.box())

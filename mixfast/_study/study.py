@@ -243,9 +243,9 @@ class Study:
         outside, seen = self._strays.sum(axis=0)
         if outside > MOST_STRAYS * seen + 10:
             raise ValueError(
-                f"{self.inputs.prefix}{outside / seen:.0%} of the runs' inputs lie beyond the range "
-                "of the held-out stretch, so errors cannot be measured on it. The process has "
-                "several regimes, or mixes too slowly; raise held_out, or give a start"
+                f"{self.inputs.prefix}{outside / seen:.0%} of the runs' inputs lie beyond the "
+                "range of the held-out stretch, so errors cannot be measured on it. The process "
+                "has several regimes, or mixes too slowly; raise held_out, or give a start"
             )
 
 

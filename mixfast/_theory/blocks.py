@@ -23,7 +23,8 @@ class State(NamedTuple):
     b: Floats
     # A bound on the remainder of e itself. Where w is first formed, only `advance` finds it.
     r: Floats
-    # The sums of the average, over the times before t.
+    # The sums of the average, over the times before t. Lest they overflow, they are over t, and
+    # sum_p over its square.
     sum_c: Floats
     sum_p: Floats
     sum_r: Floats
@@ -48,7 +49,7 @@ class Blocks:
         most_kept, log_least_kept = np.exp(_log_kept(middle, a, n)), _log_kept(high, a, n)
         to_b, to_p = -np.expm1(log_least_kept) / a, -np.expm1(2 * log_least_kept) / a
         to_p *= high / (2 - high * a)
-        noise = model.noise_variance * (np.sqrt(model.mu) + high * corrector.kappa) ** 2
+        noise = (corrector.noise + high * corrector.kappa) ** 2
         drift = high * a + gamma.theta / (gamma.t0 + old.t - 1)
 
         def ends(x: Floats) -> tuple[Floats, Floats, Floats]:
@@ -72,11 +73,16 @@ class Blocks:
         is_summed = old.t >= self.mean_from
         if not is_summed.any():
             return new
-        C = most_kept * old.C + to_b * top_p / low
+        share, before = n / end, old.t / end
+        # Steps that fall faster than 1 / t underflow, long after anything has ceased to decay.
+        is_tiny = high * a * n < 1e-17
+        rate = np.where(is_tiny, 1 / end, low * a)
+        C = most_kept * old.C * before + top_p * np.where(is_tiny, share, to_b * a / (rate * end))
+        added_p = share * (2 * np.maximum(old.C * before, C) + top_p / end)
         return new._replace(
-            sum_c=old.sum_c + is_summed * old.c * np.minimum(n, 1 / (low * a)),
-            sum_p=old.sum_p + is_summed * n * (2 * np.maximum(old.C, C) + top_p),
-            sum_r=old.sum_r + is_summed * n * top_r,
+            sum_c=old.sum_c * before + is_summed * old.c * np.minimum(share, 1 / (rate * end)),
+            sum_p=old.sum_p * before**2 + is_summed * added_p,
+            sum_r=old.sum_r * before + is_summed * share * top_r,
             C=is_summed * C,
         )
 

@@ -1,7 +1,6 @@
-"""A proven bound for a problem and a learner: at each t, the least of two theorems'."""
+"""A bound for a problem and a learner: at each t, the least of two theorems'."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,13 @@ from numpy.typing import ArrayLike
 
 from mixfast._experiment.experiment import Experiment
 from mixfast._experiment.trainee import Descending
-from mixfast._experiment.yardstick import Yardstick
 from mixfast._learner.learner import KernelLearner
 from mixfast._learner.options import Options
 from mixfast._lib.checks import Floats, checked_delta
 from mixfast._lib.threads import Pool
 from mixfast._lib.times import checked_times
 from mixfast._problem.problem import Problem
-from mixfast._theory.envelope_bound import ROUNDING_UP, constants_of, envelopes_of
+from mixfast._theory.envelope_bound import NO_DECAY, ROUNDING_UP, constants_of, envelopes_of
 from mixfast._theory.finite_model import Unresolved
 from mixfast._theory.sharp_bound import SharpBound, Sizes
 from mixfast.bounds import Bound
@@ -50,8 +48,9 @@ def certify(
     Returns
     -------
     mixfast.bounds.Bound
-        Its `total` bounds error_k, and it has `error_rho` and `error_total` too. Its `proven` needs
-        a proven envelope and the problem's `bound`. Its `assumptions` list all that was estimated.
+        Its `total` bounds error_k, and it has `error_rho` and `error_total` too. Its `assumptions`
+        list each numerical step that it rests on, and it is `proven` if there is none. That is so
+        for a finite chain, but not for a copula chain, which needs quadrature and cells.
 
     Raises
     ------
@@ -65,7 +64,7 @@ def certify(
     >>> problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), np.square, noise=0.3, bound=1)
     >>> bound = mf.certify(problem, mf.KernelLearner(mf.kernels.RBF(0.3), lam=0.1), 1000)
     >>> print(bound.proven, f"{bound.total:.1f}")
-    True 0.2
+    False 0.2
     """
     times, delta = checked_times(t), checked_delta(delta)
     return Certifier(Experiment(problem, learner, "certify")).at(times, delta)
@@ -91,29 +90,32 @@ class Certifier:
     def __init__(self, experiment: Experiment) -> None:
         _require_covered(experiment)
         self._options, regression = experiment.options, experiment.regression
-        self._envelopes = envelopes_of(regression.coordinates[0])
+        lam, coordinate = self._options.fixed_lam, regression.coordinates[0]
         with Pool(self._options.n_threads) as pool:
             yardstick = experiment.yardstick(pool)
             solution = yardstick.minimiser
             assert solution is not None
             experiment.checked_size("certify", yardstick.target_norm, regression.noise.largest)
-            distance = yardstick.errors(Descending(experiment.start), pool)[0, 0]
-            self._distance = distance + solution.accuracy_k
-            self._setting, self._assumptions = constants_of(experiment, solution, pool)
-            self._approximation = ROUNDING_UP * sum(yardstick.approximation_error(pool))
-        self._approximation += solution.accuracy
-        is_resolved = _is_resolved(yardstick, self._assumptions)
-        is_exact = _is_exact(experiment, self._assumptions)
-        is_known = regression.bound is not None and self._envelopes[0].proven
-        self._is_proven = is_resolved and is_exact and is_known
-        if not self._envelopes[0].proven:
-            self._assumptions.insert(0, "the mixing envelope rests on an observed rate")
+            is_resolved = solution.accuracy <= COARSEST_SOLUTION * yardstick.target_norm
+            self._setting, self._assumptions = constants_of(experiment, solution, is_resolved, pool)
+            if is_resolved:
+                distance = yardstick.errors(Descending(experiment.start), pool)[0, 0]
+                self._distance = distance + solution.accuracy_k
+                residual = ROUNDING_UP * sum(yardstick.approximation_error(pool))
+                self._approximation = residual + solution.accuracy
+            else:
+                # f_lambda does no worse than 0.
+                self._approximation = M = self._setting.M
+                self._distance = experiment.start.engine.norm(pool) + M / (2 * math.sqrt(lam))
+        self._assumptions += _deviations(experiment)
+        # The noise's mean adds a run on constant outputs to f_t. Its K-norm is never more.
+        self._shift = abs(regression.noise.constant * experiment.noise_mean) / math.sqrt(lam)
 
         self._sharp, self._why_loose = None, ""
         try:
             if not is_resolved:
                 raise Unresolved("the quadrature does not resolve f_lambda")
-            self._sharp = SharpBound(experiment, solution)
+            self._sharp = SharpBound(experiment, yardstick)
         except Unresolved as reason:
             if not follows_the_paper(self._options):
                 raise ValueError(
@@ -121,6 +123,12 @@ class Certifier:
                     "the paper's schedule, with step=1, t0=1, theta in (1/2, 1] and no average"
                 ) from None
             self._why_loose = str(reason)
+
+        self._envelopes = envelopes_of(coordinate) if follows_the_paper(self._options) else []
+        if not all(each.proven for each in self._envelopes):
+            self._assumptions.insert(0, "the mixing envelope rests on an observed rate")
+        elif coordinate.atoms is None and not is_resolved:
+            self._assumptions.append("the mixing envelope was found numerically")
 
     def at(self, t: Floats, delta: float) -> Bound:
         loose = self._by_envelopes(t, delta)
@@ -136,18 +144,21 @@ class Certifier:
         inits, totals, mses = map(np.array, zip(*found, strict=True))
         init = np.take_along_axis(inits, totals.argmin(axis=0)[None], 0)[0]
         total, mse, c_k = totals.min(axis=0), mses.min(axis=0), self._setting.c_k
-        error_rho = np.minimum(c_k * total, in_rho.quantile(delta))
+        error_rho = np.minimum(c_k * total, in_rho.quantile(delta)) + c_k * self._shift
         rms_rho = np.minimum(c_k * np.sqrt(mse), in_rho.rms)
         bias, approximation = np.minimum(rms_rho, in_rho.bias), self._approximation
+        if shift := self._shift:
+            init, total, mse = init + shift, total + shift, (np.sqrt(mse) + shift) ** 2
+            rms_rho, bias = rms_rho + c_k * shift, bias + c_k * shift
 
-        envelope = min(loose, key=_at_last_t).mixing if loose else self._envelopes[0]
+        envelope = min(loose, key=_at_last_t).mixing if loose else NO_DECAY
         return Bound(
             t=t[()],
             init=init[()],
             samp_sq=np.square(np.minimum(total - init, 1e154))[()],
             total=total[()],
             mse=mse[()],
-            proven=self._is_proven,
+            proven=not assumptions,
             assumptions=tuple(assumptions),
             setting=self._setting,
             mixing=envelope,
@@ -164,7 +175,7 @@ class Certifier:
         theta, distance = self._options.theta, self._distance
         return [
             self._setting.proven(t, theta=theta, mixing=each, delta=delta, init_distance=distance)
-            for each in (self._envelopes if follows_the_paper(self._options) else [])
+            for each in self._envelopes
         ]
 
 
@@ -172,30 +183,17 @@ def _at_last_t(bound: Bound) -> float:
     return np.ravel(bound.total)[np.argmax(bound.t)] if np.size(bound.t) else 0.0
 
 
-def _is_exact(experiment: Experiment, assumptions: list[str]) -> bool:
-    """Whether the learner runs the very iteration that the theorems are about."""
+def _deviations(experiment: Experiment) -> list[str]:
+    """Why the learner may not run the very iteration that the theorems are about."""
     engine, tol, doubts = experiment.start.lasting_engine, experiment.options.tol, []
     if not engine.exact and tol > COARSEST_TOL:
         doubts.append(f"the engine's own deviation, up to about tol={tol:g}, is left out")
-    if engine.space.terms.largest_diagonal_is_estimated:
+    space, atoms = engine.space, experiment.regression.coordinates[0].atoms
+    if space.terms.largest_diagonal_is_estimated and (
+        atoms is None or space.terms.diagonal(atoms[0][:, None]).max() > space.c_k_squared
+    ):
         doubts.append("C_K was read off a grid; state it with kernels.Custom(c_k=)")
-    assumptions += doubts
-    return not doubts
-
-
-def _is_resolved(yardstick: Yardstick, assumptions: list[str]) -> bool:
-    """Whether f_lambda is accurate enough for its estimated error to be believed."""
-    solution = yardstick.minimiser
-    assert solution is not None
-    if solution.accuracy <= COARSEST_SOLUTION * yardstick.target_norm:
-        return True
-    doubt = (
-        f"the quadrature does not resolve this target, marginal and kernel: f_lambda is accurate "
-        f"only to about {solution.accuracy:.0e}, and the bound's constants rest on it"
-    )
-    assumptions.append(doubt)
-    warnings.warn(doubt, RuntimeWarning, stacklevel=4)
-    return False
+    return doubts
 
 
 def _require_covered(experiment: Experiment) -> None:

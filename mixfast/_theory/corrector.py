@@ -39,6 +39,7 @@ class Corrector:
         FY, Fk = (np.einsum("zji,zi->zj", F[:, :, 1:], each) for each in (model.Y, k))
         H = np.dstack([FY, Fk[:, :, None] * k[:, None] + model.lam * F[:, :, 1:]])
         self.of_F, self.of_V, self.of_H = (Gain.of(each, pi) for each in (F, V, H))
-        self.kappa = np.sqrt(pi @ Fk**2)
+        # sigma times the roots of mu, and times kappa.
+        self.noise, self.kappa = (np.sqrt(pi * model.noise_variance @ z**2) for z in (k, Fk))
         # The long-run variance of k k', by which two discretisations compare their memory.
         self.memory = float(np.einsum("z,zji,zji", pi, V[:, :, 1:], V[:, :, 1:]))

@@ -7,13 +7,17 @@ import numpy as np
 
 from mixfast import mixing
 from mixfast._chains.base import Coordinate
-from mixfast._experiment.experiment import Experiment
+from mixfast._experiment.experiment import SCANNED, Experiment
 from mixfast._lib.threads import Pool
 from mixfast._problem.nystrom import Minimiser
 from mixfast.bounds import RKHS
 
 # Suprema are read at the quadrature's nodes and at this many quantiles, and then rounded up.
 PROBES, ROUNDING_UP = 2**14, 1 + 1e-3
+
+
+# It holds for every chain.
+NO_DECAY = mixing.Envelope(1, 1, "beta")
 
 
 class Constants(NamedTuple):
@@ -30,7 +34,7 @@ def envelopes_of(coordinate: Coordinate) -> list[mixing.Envelope]:
         if coordinate.atoms is None:
             raise
         # A periodic chain does not mix, but the sharp bound covers it.
-        return [mixing.Envelope(1, 1, "beta")]
+        return [NO_DECAY]
     try:
         found.insert(0, mixing.envelope(chain, "phi"))
     except ValueError:
@@ -38,14 +42,21 @@ def envelopes_of(coordinate: Coordinate) -> list[mixing.Envelope]:
     return [each for each in found if each.proven] or found
 
 
-def constants_of(experiment: Experiment, solution: Minimiser, pool: Pool) -> Constants:
-    """The gradient at f_lambda is Y = e K(x, .) + lam f_lambda, with e = f_lambda(x) - y."""
+def constants_of(
+    experiment: Experiment, solution: Minimiser, is_resolved: bool, pool: Pool
+) -> Constants:
+    """The gradient at f_lambda is Y = e K(x, .) + lam f_lambda, with e = f_lambda(x) - y.
+
+    Unless f_lambda `is_resolved`, they are the worst that the size of the outputs allows.
+    """
     regression, space, lam = (
         experiment.regression,
         experiment.start.space,
         experiment.options.fixed_lam,
     )
     (coordinate,), noise = regression.coordinates, regression.noise.largest
+    # These are the constants of the noise less its mean.
+    noise += abs(regression.noise.constant * experiment.noise_mean)
     finite = coordinate.atoms is not None
     x, values, target = solution.grid.points, solution.values, solution.target_values
     assumptions = []
@@ -55,16 +66,25 @@ def constants_of(experiment: Experiment, solution: Minimiser, pool: Pool) -> Con
         inside = np.clip(probes, solution.space.low, solution.space.high)
         x, target = np.vstack([x, probes]), np.append(target, regression.target_at(probes))
         values = np.append(values, solution.engine_on_box().predict(inside, pool))
-        assumptions.append(
-            "f_lambda, its supremum and the noise constants come from quadrature, to about "
-            f"{max(solution.accuracy, 1e-15):.0e}"
-        )
+        if is_resolved:
+            assumptions.append(
+                "f_lambda, its supremum and the noise constants come from quadrature, to about "
+                f"{max(solution.accuracy, 1e-15):.0e}. It was checked against {SCANNED:,} points, "
+                f"between which a feature of probability below {1 / SCANNED:.1e} can hide"
+            )
     diagonal, pull = space.terms.diagonal(x), (lam * solution.norm) ** 2
     largest = regression.bound
-    if largest is None:
-        largest = float(np.abs(target).max()) * (1 if finite else ROUNDING_UP)
-        where = "at the chain's states" if finite else f"off a grid of {len(x):,} points"
-        assumptions.append(f"sup |target| = {largest:.6g} was read {where}; pass Problem(bound=)")
+    if finite:
+        largest = float(np.abs(target).max())
+    elif largest is None:
+        largest = float(np.abs(target).max()) * ROUNDING_UP
+        assumptions.append(
+            f"sup |target| = {largest:.6g} was read off a grid of {len(x):,} points; pass "
+            "Problem(bound=)"
+        )
+    c_k = math.sqrt(space.c_k_squared)
+    if not is_resolved:
+        return Constants(RKHS(lam, c_k, largest + noise), assumptions)
     # Between the nodes a given bound is all that is known of the target.
     trusted = finite or regression.bound is None
     centre, spread = (target, noise) if trusted else (0, largest + noise)
@@ -75,7 +95,6 @@ def constants_of(experiment: Experiment, solution: Minimiser, pool: Pool) -> Con
         solution.values - solution.target_values
     ) ** 2 + regression.noise.constant**2 * regression.noise.variance
     mean_square = (solution.grid.weights * squares * diagonal[: len(squares)]).sum() - pull
-    c_k = math.sqrt(space.c_k_squared)
     slack = (lam + space.c_k_squared) * solution.accuracy_k
     setting = RKHS(
         lam,

@@ -28,7 +28,7 @@ class ExactMoments:
     def advance_to(self, t: int) -> None:
         model, (n_states, n_modes) = self.model, self.m.shape
         k, Y, pi, onward = model.k, model.Y, model.pi[:, None], model.P.T
-        half_noise, half_Y = model.noise_variance / 2 * pi, pi / 2 * Y
+        half_noise, half_Y = model.noise_variance[:, None] / 2 * pi, pi / 2 * Y
         # The change in S is k u' + u k' + Y v' + v Y', which is one product of these two.
         left, right = np.empty((2, n_states, 4, n_modes))
         left[:, 0], right[:, 1], left[:, 2], right[:, 3] = k, k, Y, Y

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mixfast._engines.base import Workload
-from mixfast._experiment.experiment import Experiment
+from mixfast._experiment.experiment import SCANNED, Experiment
 from mixfast._learner.learner import KernelLearner
 from mixfast._learner.stability import require_some_stable_step
 from mixfast._lib.checks import Floats
@@ -20,14 +20,20 @@ from mixfast._lib.times import checked_times
 from mixfast._pickle import PickledByPublicName
 from mixfast._problem.problem import Problem
 from mixfast._theory.course import Errors, Plan, errors_at
-from mixfast._theory.modes import SMALLEST_MODE, Modes, modes_of
+from mixfast._theory.modes import LEAST_OVERLAP, SMALLEST_MODE, Modes, Rules, modes_of
 
-# Two resolutions agree if no error differs by more than this share.
-AGREEMENT = 0.04
-# On cells that the kernel does not join, two resolutions can agree on a wrong value.
-LEAST_OVERLAP = 0.9
-# The largest share of an error that may rest on the model of a lingering chain.
-MOST_MODELLED = 0.15
+# Each pair has the largest value at which an error is reliable, and at which it is given at all.
+# The relative difference between two resolutions, or the share of an error that cells leave out.
+AGREEMENT = (0.04, 0.25)
+# The most that the detail between the cells could add.
+MOST_DETAIL = (0.08, 0.5)
+# The share of an error that rests on the model of a lingering chain.
+MOST_MODELLED = (0.15, 0.7)
+# Detail is not looked into if its long-run variance is below this share of the residual's variance.
+NEGLIGIBLE_DETAIL = 1e-3
+# Without noise, an error falls too steeply below this share of the outputs' square to be matched.
+STEEP = 1e-6
+RELIABLE, IMPRECISE, UNKNOWN = range(3)
 # Multiplications for one product with the second moments. No resolution starts that needs more.
 MOST_WORK = 1.5e7
 # Below this share of the outputs' square, a mean squared error is rounding.
@@ -66,7 +72,7 @@ class Forecast(PickledByPublicName):
     mse_rho : ndarray, or None unless lam is a constant above 0
         The same in the rho-norm, which is L2 of the stationary law.
     reliable : ndarray of bool
-        Where the approximation holds. A warning says why it does not.
+        Where they are good to 10%. Elsewhere they are rougher, and a warning says why.
     mse_total : ndarray
         E |f_t - f_rho|^2 in the rho-norm, where f_rho is the target.
 
@@ -106,6 +112,11 @@ def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Fo
     -------
     Forecast
 
+    Raises
+    ------
+    ValueError
+        If it cannot resolve the problem at one of the times, so that a figure could be far off.
+
     Examples
     --------
     >>> import numpy as np
@@ -116,27 +127,32 @@ def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Fo
     3e-06
     """
     found, doubts = expected_with_doubts(Experiment(problem, learner, "expected_error"), t)
+    if np.isnan(np.asarray(found.mse_total)).any():
+        raise ValueError(f"there is no expected error: {'; '.join(doubts)}. Simulate it")
     for doubt in doubts:
-        warnings.warn(f"the expected error may be far off: {doubt}", RuntimeWarning, stacklevel=2)
+        warnings.warn(f"the expected error is imprecise: {doubt}", RuntimeWarning, stacklevel=2)
     return found
 
 
 def expected_with_doubts(experiment: Experiment, t: ArrayLike) -> tuple[Forecast, list[str]]:
-    """The reasons why it may be far off are returned as text, and not given as warnings."""
+    """It is NaN where it could be far off. The reasons for any doubt are returned as text."""
     times, model = checked_times(t, LARGEST_EXPECTED_T), experiment.start
     require_some_stable_step(model.schedule, model.space, Workload(int(times.max(initial=1))))
     plan = Plan(model.schedule, experiment.options.average or math.inf)
     estimate = Estimator(experiment, "expected_error").estimate(plan, times.ravel())
     estimate.require_finite(times.ravel())
     k, rho, total = (
-        (estimate.unit**2 * each).reshape(times.shape)[()] for each in estimate.errors[:3]
+        np.where(estimate.grades == UNKNOWN, np.nan, estimate.unit**2 * each).reshape(times.shape)[
+            ()
+        ]
+        for each in estimate.errors[:3]
     )
     found = Forecast(
         t=times[()],
         mse_k=k if plan.fixed_lam else None,
         mse_rho=rho if plan.fixed_lam else None,
         mse_total=total,
-        reliable=estimate.reliable.reshape(times.shape)[()],
+        reliable=(estimate.grades == RELIABLE).reshape(times.shape)[()],
     )
     return found, estimate.doubts(times.ravel())
 
@@ -145,12 +161,12 @@ class Estimate(NamedTuple):
     errors: Errors
     unit: float
     resolution: Resolution
-    # For each reason to doubt it, where that applies.
-    faults: dict[str, NDArray[np.bool_]]
+    # For each reason to doubt it, its grade at each time.
+    faults: dict[str, NDArray[np.intp]]
 
     @property
-    def reliable(self) -> NDArray[np.bool_]:
-        return ~np.any(list(self.faults.values()), axis=0)
+    def grades(self) -> NDArray[np.intp]:
+        return np.max(list(self.faults.values()), axis=0)
 
     def require_finite(self, times: Floats) -> None:
         if (infinite := np.isinf(self.errors.total)).any():
@@ -161,7 +177,9 @@ class Estimate(NamedTuple):
             )
 
     def doubts(self, times: Floats) -> list[str]:
-        found = {reason: times[where] for reason, where in self.faults.items() if where.any()}
+        """The reasons for its worst grade."""
+        worst = self.grades.max(initial=IMPRECISE)
+        found = {why: times[each == worst] for why, each in self.faults.items() if worst in each}
         return [
             f"at t = {t.min():,.0f}{f' and {len(t) - 1} more' if len(t) > 1 else ''}, {reason}"
             for reason, t in found.items()
@@ -181,16 +199,15 @@ class Estimator:
             )
         self._experiment, self._caller = experiment, caller
         self._modes: dict[int, Modes] = {}
-        self._quadrature = experiment.regression.quadrature(experiment.options.kernel, 0.0)
-        self._noise_size = None
-        if noise.scale:
-            of_scale = dataclasses.replace(experiment.regression, target_at=noise.scale)
-            rules = of_scale.quadrature(experiment.options.kernel, 0.0)
-            self._noise_size = math.sqrt(noise.variance) * rules.fine.norm(rules.fine_target)
+        regression, kernel = experiment.regression, experiment.options.kernel
+        self._rules = Rules(
+            regression.quadrature(kernel, 0.0, SCANNED),
+            noise.scale and regression.with_target(noise.scale).quadrature(kernel, 0.0, SCANNED),
+        )
 
     def modes(self, n_cells: int) -> Modes:
         if n_cells not in self._modes:
-            self._modes[n_cells] = modes_of(self._experiment, n_cells, self._caller)
+            self._modes[n_cells] = modes_of(self._experiment, self._rules, n_cells, self._caller)
         return self._modes[n_cells]
 
     def errors(self, plan: Plan, times: Floats, resolution: Resolution) -> Errors:
@@ -204,60 +221,75 @@ class Estimator:
                 break
             errors = self.errors(plan, times, resolution)
             earlier = found and np.array(found.errors[:3]) * (found.unit / modes.unit) ** 2
-            found = Estimate(
-                errors, modes.unit, resolution, self._faults(modes, plan, times, errors, earlier)
-            )
+            faults = _faults(modes, plan, times, errors, earlier)
+            found = Estimate(errors, modes.unit, resolution, faults)
             incurable = (
-                found.faults[LOST_IN_ROUNDING] | modes.cells.may_leak | np.isinf(errors.total)
+                (faults[LOST_IN_ROUNDING] > 0) | modes.cells.may_leak | np.isinf(errors.total)
             )
-            if earlier is not None and (found.reliable | incurable).all():
-                break
+            if earlier is not None and ((found.grades == RELIABLE) | incurable).all():
+                faults[LASTING_DETAIL] = self._grades_of_detail(plan, times, found)
+                if ((found.grades == RELIABLE) | incurable).all():
+                    break
         assert found is not None
+        if LASTING_DETAIL not in found.faults:
+            found.faults[LASTING_DETAIL] = self._grades_of_detail(plan, times, found)
         return found
 
-    def _faults(
-        self, modes: Modes, plan: Plan, times: Floats, errors: Errors, earlier: Floats | None
-    ) -> dict[str, NDArray[np.bool_]]:
-        now = np.array(errors[:3])
-        with np.errstate(invalid="ignore"):
-            agrees = np.abs(now - (np.nan if earlier is None else earlier)) <= AGREEMENT * now
-        is_rounding = (errors.total < ROUNDING) & bool(modes.target.any() or modes.first.any())
-        if modes.mu[-1] < 1e3 * SMALLEST_MODE * modes.mu[0]:
-            memory = np.minimum(
-                plan.schedule.sum_of_steps(times), 1 / (plan.schedule.lam(times) + 1e-300)
-            )
-            is_rounding |= memory * SMALLEST_MODE * modes.mu[0] > 0.1
-        return {
-            LOST_IN_ROUNDING: is_rounding,
-            UNSETTLED: ~agrees.all(axis=0) & ~is_rounding,
-            FINE_TARGET: self._between_cells(modes) > AGREEMENT * errors.total + ROUNDING,
-            FINE_KERNEL: np.full(len(times), modes.overlap < LEAST_OVERLAP),
-            FINE_BOARD: np.full(len(times), modes.cells.may_leak),
-            FINE_NOISE: np.full(len(times), self._misses_noise(modes)),
-            LINGERING: errors.modelled > MOST_MODELLED,
-        }
+    def _grades_of_detail(self, plan: Plan, times: Floats, found: Estimate) -> NDArray[np.intp]:
+        """By working the errors out again, with the most that can lie between the cells."""
+        modes = self.modes(found.resolution.n_cells)
+        worst = dataclasses.replace(modes, **modes.at_worst)  # type: ignore[arg-type]
+        added = worst.within - modes.within + np.abs(worst.deviations**2 - modes.deviations**2)
+        least = np.fmin.reduce(found.errors.total, initial=np.inf)
+        if modes.uncounted <= NEGLIGIBLE_DETAIL**2 * least and modes.law @ added <= (
+            NEGLIGIBLE_DETAIL * (least + modes.law @ modes.deviations**2)
+        ):
+            return np.zeros(len(times), np.intp)
+        errors = errors_at(worst, plan, times, *found.resolution[1:])
+        grades = _graded(_difference(found.errors, np.array(errors[:3])), MOST_DETAIL)
+        return np.minimum(grades, _worst_grade(modes, found.errors))
 
-    def _misses_noise(self, modes: Modes) -> bool:
-        """Whether the noise has another variance on the cells than by adaptive quadrature."""
-        if self._noise_size is None:
-            return False
-        true = (self._noise_size / modes.unit) ** 2
-        return bool(abs(modes.law @ modes.deviations**2 - true) > AGREEMENT * true)
 
-    def _between_cells(self, modes: Modes) -> float:
-        """The mean square of what a smooth curve through the cells misses of the target."""
-        if not modes.cells.is_approximate:
-            return 0.0
-        from scipy.interpolate import CubicSpline
+def _faults(
+    modes: Modes, plan: Plan, times: Floats, errors: Errors, earlier: Floats | None
+) -> dict[str, NDArray[np.intp]]:
+    # Over so many steps of size 1, a mode is learnt if its eigenvalue is over the inverse.
+    memory = np.minimum(plan.schedule.sum_of_steps(times), 1 / (plan.schedule.lam(times) + 1e-300))
+    is_rounding = (errors.total < ROUNDING) & bool(modes.target.any() or modes.first.any())
+    lacks_modes = np.full(len(times), False)
+    if modes.mu[-1] < 1e3 * SMALLEST_MODE * modes.mu[0]:
+        lacks_modes = memory * SMALLEST_MODE * modes.mu[0] > 0.1
+    # A kernel with about as many modes as there are cells has more, which can learn the detail.
+    outgrows_cells = (2 * len(modes.mu) > len(modes.law)) & (memory * modes.mu[-1] > 0.1)
+    size = errors.total + ROUNDING
+    in_rounding = _graded(lacks_modes * modes.unlearnable / size, AGREEMENT)
+    unsettled = _graded(_difference(errors, np.nan if earlier is None else earlier), AGREEMENT)
+    left_out = modes.uncounted + outgrows_cells * modes.counted
+    return {
+        LOST_IN_ROUNDING: np.maximum(is_rounding | lacks_modes, in_rounding),
+        UNSETTLED: np.minimum(unsettled, _worst_grade(modes, errors)) * ~is_rounding,
+        FINE_TARGET: _graded(left_out / size, AGREEMENT),
+        FINE_KERNEL: np.full(len(times), _graded(1 - modes.overlap, (1 - LEAST_OVERLAP, 0.3))),
+        FINE_BOARD: np.full(len(times), UNKNOWN * modes.cells.may_leak),
+        LINGERING: _graded(errors.modelled, MOST_MODELLED),
+    }
 
-        x, first = np.unique(modes.cells.x, return_index=True)
-        curve, grid = (
-            CubicSpline(x, modes.target[first], bc_type="not-a-knot"),
-            self._quadrature.fine,
-        )
-        # Far out, a cubic would run away.
-        near = np.clip(grid.points[:, 0], 2 * x[0] - x[1], 2 * x[-1] - x[-2])
-        return grid.norm(curve(near) - self._quadrature.fine_target / modes.unit) ** 2
+
+def _worst_grade(modes: Modes, errors: Errors) -> NDArray[np.intp]:
+    """An error that has all but vanished is imprecise at worst."""
+    return np.where((errors.total < STEEP) & ~modes.deviations.any(), IMPRECISE, UNKNOWN)
+
+
+def _difference(errors: Errors, others: Floats | float) -> Floats:
+    """The largest relative one among the three errors."""
+    own = np.array(errors[:3])
+    with np.errstate(all="ignore"):
+        return (np.abs(own - others) / (own + 1e-300)).max(axis=0)
+
+
+def _graded(values: ArrayLike, limits: tuple[float, float]) -> NDArray[np.intp]:
+    """NaN has the worst grade."""
+    return np.searchsorted(limits, np.asarray(values))
 
 
 LOST_IN_ROUNDING = "the error, or the modes that it depends on, are lost in rounding"
@@ -266,7 +298,10 @@ UNSETTLED = (
     "too short for its grid of inputs, or the error may fall too steeply"
 )
 FINE_TARGET = "the target has detail that is too narrow for its grid of inputs"
+LASTING_DETAIL = (
+    "the target or the noise's scale has detail between its grid of inputs, in a tail or where the "
+    "chain lingers"
+)
 FINE_KERNEL = "the kernel's length scale is too short for its grid of inputs"
 FINE_BOARD = "the checkerboard has too many blocks for its grid of inputs"
-FINE_NOISE = "the noise's scale has detail or tails that its grid of inputs misses"
 LINGERING = "the steps are not small beside the chain's correlation time, in too many modes"

@@ -12,6 +12,7 @@ from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.markov import stationary_law
 from mixfast._numerics.scaling import unit_of
+from mixfast._theory.detail import Detail
 
 # Rounding moves the kernel by up to this share of its matrix's largest eigenvalue.
 KERNEL_ROUNDING = 1e-15
@@ -36,7 +37,8 @@ class FiniteModel:
     mu: Floats
     lam: float
     target: Floats
-    noise_variance: float
+    # At each state.
+    noise_variance: Floats
     f_lambda: Floats
     e_1: Floats
     unit: float
@@ -57,11 +59,12 @@ class FiniteModel:
 
     @functools.cached_property
     def R(self) -> float:
-        misfit = (self.pi @ self.residual**2 + self.noise_variance) / self.lam
+        misfit = float(self.pi @ (self.residual**2 + self.noise_variance)) / self.lam
         return math.sqrt(max(self.e_1 @ self.e_1, self.f_lambda @ self.f_lambda + misfit))
 
 
-def finite_model(experiment: Experiment, cells: Discretised) -> FiniteModel:
+def finite_model(experiment: Experiment, cells: Discretised, added: Detail) -> FiniteModel:
+    """`added` goes to the target, and as further noise to the outputs."""
     regression, start, lam = experiment.regression, experiment.start, experiment.options.fixed_lam
     x, pi = np.clip(cells.x, start.space.low, start.space.high), stationary_law(cells.P)
     # Without the weights, so that rounding is no larger at a rare state.
@@ -80,8 +83,8 @@ def finite_model(experiment: Experiment, cells: Discretised) -> FiniteModel:
 
     with Pool(1) as pool:
         first_values, first_norm = start.engine.predict(x, pool), start.engine.norm(pool)
-    noise, target = regression.noise, regression.target_at(x)
-    deviation = noise.constant * math.sqrt(noise.variance)
+    noise, target = regression.noise, regression.target_at(x) + added.mean
+    deviation = np.hypot(noise.constant * math.sqrt(noise.variance), added.deviation)
     unit = unit_of(target, deviation, first_values, first_norm * roots[0])
     target, first_values, first_norm = target / unit, first_values / unit, first_norm / unit
     f_lambda = (pi * target) @ k / (mu + lam)

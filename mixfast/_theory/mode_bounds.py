@@ -41,7 +41,9 @@ class ModeBounds:
         found[:, ~is_late] = self._early(t[~is_late].astype(np.intp), is_mean[~is_late, None])
         if is_late.any():
             found[:, is_late] = self._late(ends[is_late], is_mean[is_late, None])
-        n = np.where(is_mean, ends - self._blocks.mean_from, 1)[:, None]
+        n = np.where(is_mean, (ends - self._blocks.mean_from) / np.where(is_late, ends, 1), 1)[
+            :, None
+        ]
         return Split(found[0] / n, found[1] / n / n, found[2] / n)
 
     def _early(self, t: np.ndarray, is_mean: np.ndarray) -> Floats:
@@ -74,4 +76,4 @@ class ModeBounds:
         mean, p = self._exact.corrected(self._blocks.corrector.F)
         sum_c, zero, sum_r = self._early(np.array([self._t0 - 1]), np.array([[True]]))
         t = np.array([[self._t0]], np.float64)
-        return State(t, np.abs(mean)[None], p[None], zero, zero, sum_c, zero, sum_r, zero)
+        return State(t, np.abs(mean)[None], p[None], zero, zero, sum_c / t, zero, sum_r / t, zero)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,21 @@ from mixfast._experiment.experiment import Experiment
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.scaling import unit_of, weighted_norm
+from mixfast._problem.quadrature import Quadrature
+from mixfast._theory.detail import Detail, detail_between, memory_within
 from mixfast._theory.memory import ChainMemory, NoiseMemory, chain_memory, noise_memory
 
 # A mode whose eigenvalue is below this share of the largest is lost in rounding.
 SMALLEST_MODE = 1e-13
+# On cells that the kernel joins less than this, two resolutions can agree on a wrong value.
+LEAST_OVERLAP = 0.9
+
+
+class Rules(NamedTuple):
+    """Quadratures that are adapted to the target, and to the noise's scale if that varies."""
+
+    target: Quadrature
+    scale: Quadrature | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,6 +43,9 @@ class Modes:
     target: Floats
     deviations: Floats
     diagonal: Floats
+    # At each cell: the noise's mean, and the variance of the outputs that arises within the cell.
+    drift: Floats
+    within: Floats
     # The coordinates of the target and of f_1, and the squared K-norm of the rest of f_1.
     wanted: Floats
     first: Floats
@@ -39,6 +54,12 @@ class Modes:
     lingering: Floats
     # The mean correlation of the kernel's sections at neighbouring cells; 1 for a finite chain.
     overlap: float
+    # The mean square of the target's detail between the cells: where it is counted as noise, and
+    # where the kernel varies too much across a cell for that.
+    counted: float
+    uncounted: float
+    # The fields that differ if all detail counts, and for as long as the chain may remember it.
+    at_worst: dict[str, Floats]
 
     @property
     def law(self) -> Floats:
@@ -47,10 +68,10 @@ class Modes:
     @property
     def unlearnable(self) -> float:
         """The mean square of the part of the target that no mode has."""
-        return float(self.law @ (self.target - self.functions @ self.wanted) ** 2)
+        return float(self.law @ (self.target - self.functions @ self.wanted) ** 2) + self.counted
 
 
-def modes_of(experiment: Experiment, n_cells: int, caller: str) -> Modes:
+def modes_of(experiment: Experiment, rules: Rules, n_cells: int, caller: str) -> Modes:
     regression, model = experiment.regression, experiment.start
     cells, noise = regression.coordinates[0].discretised(n_cells), regression.noise
     x, law = np.clip(cells.x, model.space.low, model.space.high), cells.law
@@ -61,9 +82,19 @@ def modes_of(experiment: Experiment, n_cells: int, caller: str) -> Modes:
         raise ValueError("the kernel is 0 at every state of the chain, so nothing can be learnt")
     mu, functions = mu[kept], vectors[:, kept] / root
 
-    target = regression.target_at(x)
-    deviations = math.sqrt(noise.variance) * np.broadcast_to(noise.factor(x), len(x))
-    sizes = weighted_norm(law, target), weighted_norm(law, deviations)
+    joins = _joins(gram) if cells.is_approximate else np.ones(len(x) - 1)
+    # The kernel varies little across these cells. One at an infinite end is not among them.
+    ends = np.isfinite(regression.coordinates[0].support)
+    is_narrow = np.minimum(np.append(ends[0], joins), np.append(joins, ends[1])) >= LEAST_OVERLAP
+    of_target, of_scale = (detail_between(cells, each) for each in rules)
+    at_middles, sigma = regression.target_at(x), math.sqrt(noise.variance)
+    target = at_middles + is_narrow * of_target.mean
+    scale = noise.factor(x) + is_narrow * of_scale.mean
+    deviations, of_noise = sigma * scale, Detail(*(sigma * each for each in of_scale))
+    sizes = [
+        math.hypot(*(weighted_norm(law, each) for each in (values, *detail)))
+        for values, detail in [(target, of_target), (deviations, of_noise)]
+    ]
     experiment.checked_size(caller, *sizes)
     with Pool(1) as pool:
         initial, norm = model.engine.predict(x, pool), model.engine.norm(pool)
@@ -74,15 +105,27 @@ def modes_of(experiment: Experiment, n_cells: int, caller: str) -> Modes:
     later = law[:, None] * memory.summed() * gram
     diagonal = gram.diagonal()
     lingering = (functions * (later @ functions)).sum(axis=0) / ((law * diagonal) @ functions**2)
+    (shift, spread), (noise_shift, noise_spread) = np.array([of_target, of_noise]) / unit
+    lasting, worst_target = memory_within(cells), (at_middles + of_target.mean) / unit
     return Modes(
         *(cells, memory, noise_memory(noise.chain, n_cells), mu, functions, unit),
-        *(target / unit, deviations / unit, diagonal, wanted, first),
+        *(target / unit, deviations / unit, diagonal, experiment.noise_mean * scale / unit),
+        *(is_narrow * (spread**2 + noise_spread**2), wanted, first),
         unseen=max((norm / unit) ** 2 - first**2 @ (1 / mu), 0),
         lingering=np.maximum(lingering, 0),
-        overlap=_overlap(gram, law) if cells.is_approximate else 1.0,
+        overlap=float(1 - law[1:] @ (1 - joins)),
+        counted=float(law @ (is_narrow * spread**2)),
+        uncounted=float(law @ (~is_narrow * (shift**2 + spread**2))),
+        at_worst={
+            "target": worst_target,
+            "wanted": (law * worst_target) @ functions,
+            "deviations": deviations / unit + ~is_narrow * noise_shift,
+            "within": lasting * spread**2 + (lasting if noise.chain else 1) * noise_spread**2,
+        },
     )
 
 
-def _overlap(gram: Floats, law: Floats) -> float:
+def _joins(gram: Floats) -> Floats:
+    """The correlations of the kernel's sections at neighbouring cells."""
     scales = np.sqrt(gram.diagonal()) + 1e-150
-    return float(1 - law[1:] @ (1 - np.abs(gram.diagonal(1)) / scales[1:] / scales[:-1]))
+    return np.abs(gram.diagonal(1)) / scales[1:] / scales[:-1]

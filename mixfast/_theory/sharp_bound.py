@@ -8,11 +8,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
+from mixfast._chains.base import Discretised
 from mixfast._experiment.experiment import Experiment
+from mixfast._experiment.yardstick import GridYardstick
 from mixfast._lib.checks import Floats
 from mixfast._problem.nystrom import Minimiser
 from mixfast._theory.blocks import Blocks
 from mixfast._theory.corrector import Corrector
+from mixfast._theory.detail import Detail, detail_between, memory_within
 from mixfast._theory.exact_moments import ExactMoments
 from mixfast._theory.finite_model import FiniteModel, Unresolved, finite_model
 from mixfast._theory.mode_bounds import ModeBounds, Split
@@ -24,6 +27,8 @@ AGREED, TOLERATED = 0.035, 0.12
 EXACT_WORK, FEWEST_STEPS, MOST_STEPS = 1.6e9, 16, 20_000
 # Where two sets of cells are compared. A gap counts at so many times on each side too.
 COMPARED_AT, NEIGHBOURS = np.rint(np.append(np.logspace(0, 20, 61), np.logspace(22, 300, 140))), 2
+# Detail between the cells is not looked into if it could add only this share to the residual.
+NEGLIGIBLE_DETAIL = 1e-6
 # The margin for rounding, and the rounding in the kernel that is listed as an assumption.
 ROUNDING_UP, NOTABLE_ROUNDING = 1e-3, 1e-9
 
@@ -52,6 +57,7 @@ class Sizes(NamedTuple):
 class _Level:
     """The problem on one set of cells."""
 
+    cells: Discretised
     exact: ExactMoments
     blocks: Blocks
     # The weights of the modes in the K-norm and in the rho-norm.
@@ -65,11 +71,16 @@ class _Level:
             raise Unresolved(f"the chain has no usable set of states ({error})") from error
         if cells.may_leak:
             raise Unresolved("the checkerboard has too many blocks for cells to follow")
-        model, gamma = finite_model(experiment, cells), experiment.start.schedule.gamma
+        return cls.with_detail(experiment, cells, detail_between(cells, None))
+
+    @classmethod
+    def with_detail(cls, experiment: Experiment, cells: Discretised, added: Detail) -> "_Level":
+        model, gamma = finite_model(experiment, cells, added), experiment.start.schedule.gamma
         blocks = Blocks(model, Corrector(model), gamma, experiment.options.average or math.inf)
         # What no cell sees of f_1 may still show between them.
         in_rho = np.append(model.mu[:-1], cells.is_approximate * model.mu[-2])
-        return cls(ExactMoments(model, gamma), blocks, np.array([np.ones_like(in_rho), in_rho]))
+        weights = np.array([np.ones_like(in_rho), in_rho])
+        return cls(cells, ExactMoments(model, gamma), blocks, weights)
 
     @property
     def model(self) -> FiniteModel:
@@ -123,11 +134,11 @@ def _gap(differences: ArrayLike, sizes: ArrayLike) -> Floats:
 class SharpBound:
     """It raises `Unresolved` unless it can be trusted at some times."""
 
-    def __init__(self, experiment: Experiment, solution: Minimiser) -> None:
+    def __init__(self, experiment: Experiment, yardstick: GridYardstick) -> None:
         if experiment.regression.coordinates[0].atoms is not None:
             level, gaps = _Level.on(experiment, 0), None
         else:
-            level, gaps = _resolving(experiment, solution)
+            level, gaps = _resolving(experiment, yardstick)
         self._level, self._gaps = level, gaps
         t0 = int(np.clip(EXACT_WORK / level.exact.step_cost, FEWEST_STEPS, MOST_STEPS))
         self._modes = ModeBounds(level.exact, level.blocks, t0)
@@ -153,7 +164,7 @@ class SharpBound:
             found.append(
                 f"the chain was put on {len(model.pi)} cells, and the bound raised by up to "
                 f"{2 * gaps[gaps <= TOLERATED].max(initial=0):.1%}: twice their gap from half as "
-                "many cells, or from quadrature"
+                "many cells, from quadrature, or from cells with the detail between them"
             )
         if model.rounding > NOTABLE_ROUNDING:
             found.append(
@@ -176,10 +187,11 @@ class SharpBound:
 _TOO_COARSE = "the cells do not resolve the chain's moves, the kernel or the target"
 
 
-def _resolving(experiment: Experiment, solution: Minimiser) -> tuple[_Level, Floats]:
+def _resolving(experiment: Experiment, yardstick: GridYardstick) -> tuple[_Level, Floats]:
     """The first set of cells that agrees with the one before, or else the last, and its gaps."""
     level, gaps = _Level.on(experiment, CELLS[0]), np.ones(len(COMPARED_AT))
-    sketch = level.sketch()
+    sketch, solution, has_detail = level.sketch(), yardstick.minimiser, False
+    assert solution is not None
     for n_cells in CELLS[1:]:
         try:
             level = _Level.on(experiment, n_cells)
@@ -188,8 +200,29 @@ def _resolving(experiment: Experiment, solution: Minimiser) -> tuple[_Level, Flo
         sketch, coarser = level.sketch(), sketch
         in_memory = float(_gap([sketch.memory - coarser.memory], sketch.memory))
         gaps = np.maximum(sketch.gaps_from(coarser), max(in_memory, level.gap_from(solution)))
+        if has_detail := gaps.max() <= AGREED:
+            gaps = np.maximum(gaps, _gaps_of_detail(experiment, yardstick, level, sketch))
         if gaps.max() <= AGREED:
             break
+    if not has_detail and gaps.min() <= TOLERATED:
+        gaps = np.maximum(gaps, _gaps_of_detail(experiment, yardstick, level, sketch))
     if gaps.min() > TOLERATED:
         raise Unresolved(_TOO_COARSE)
     return level, gaps
+
+
+def _gaps_of_detail(
+    experiment: Experiment, yardstick: GridYardstick, level: _Level, sketch: _Sketch
+) -> Floats:
+    """How much the target's detail between the cells could add, given the chain's memory."""
+    cells, model = level.cells, level.model
+    mean, deviation = detail_between(cells, yardstick.quadrature)
+    root = np.sqrt(memory_within(cells))
+    missed = model.pi @ (np.hypot(mean, deviation) * root / model.unit) ** 2
+    if missed <= NEGLIGIBLE_DETAIL * (model.pi @ model.residual**2):
+        return np.zeros(len(COMPARED_AT))
+    return (
+        _Level.with_detail(experiment, cells, Detail(mean, deviation * root))
+        .sketch()
+        .gaps_from(sketch)
+    )

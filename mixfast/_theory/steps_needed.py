@@ -1,10 +1,11 @@
-"""The number of steps for a given error: the one that is proven, and the one that is expected."""
+"""The number of steps for a given error: by the bound, and by the expected error."""
 
 import dataclasses
 import math
 import warnings
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mixfast._experiment.experiment import Experiment
 from mixfast._learner.learner import KernelLearner
@@ -33,7 +34,7 @@ class StepsNeeded(PickledByPublicName):
         The t from which the root of `expected_error`'s mean square does. Nearly half of all runs
         may be above it then. It is looked for up to 1e18.
     assumptions : tuple of str
-        Those of the bound.
+        Those of the bound. Only if there are none is `proven` a theorem.
 
     Examples
     --------
@@ -76,10 +77,15 @@ def steps_needed(
     -------
     StepsNeeded
 
+    Raises
+    ------
+    ValueError
+        If there is no bound, or if `expected_error` cannot resolve the expected t.
+
     Warns
     -----
     RuntimeWarning
-        If the expected error is not reliable near the expected t.
+        If the expected error is imprecise near the expected t.
 
     Examples
     --------
@@ -94,7 +100,12 @@ def steps_needed(
     if measure not in MEASURES:
         raise ValueError(f"measure must be one of {', '.join(MEASURES)}, not {measure!r}")
     experiment = Experiment(problem, learner, "steps_needed")
-    certifier = Certifier(experiment)
+    return steps_within(experiment, Certifier(experiment), error, delta, measure)
+
+
+def steps_within(
+    experiment: Experiment, certifier: Certifier, error: float, delta: float, measure: str
+) -> StepsNeeded:
 
     def bound(t: Floats) -> Floats:
         return getattr(certifier.at(t, delta), measure)
@@ -111,14 +122,24 @@ def _expected_t(experiment: Experiment, error: float, measure: str, proven: floa
     t = np.unique(np.rint(np.logspace(0, decades, math.ceil(TIMES_PER_DECADE * decades) + 1)))
     found, doubts = expected_with_doubts(experiment, t)
     errors = np.sqrt(getattr(found, measure.replace("error", "mse")))
-    if not (above := np.flatnonzero(errors > error)).size:
+    if not (above := np.flatnonzero(_above(errors, error))).size:
         return 1
     near = slice(above[-1], above[-1] + 2)
+    if np.isnan(errors[near]).any():
+        raise ValueError(
+            f"there is no expected t: {'; '.join(doubts)}. Simulate it. The bound stays within the "
+            f"error from t = {proven:,} on"
+        )
     if not found.reliable[near].all():
-        message = f"the expected t may be far off: {'; '.join(doubts)}"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        message = f"the expected t is imprecise: {'; '.join(doubts)}"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
     if len(t[near]) == 1:
         return proven if proven <= LARGEST_EXPECTED_T else math.inf
     logs = -np.log(np.maximum(errors[near], 1e-300))
     crossing = math.exp(np.interp(-math.log(error), logs, np.log(t[near])))
     return min(math.ceil(crossing), int(t[near][1]))
+
+
+def _above(errors: Floats, error: float) -> NDArray[np.bool_]:
+    """An unknown error counts as above, until a known one has been within."""
+    return (errors > error) | np.logical_and.accumulate(~(errors <= error))

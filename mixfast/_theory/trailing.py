@@ -31,8 +31,12 @@ class Trailing:
     def __init__(self, modes: Modes, n: int, reference: Floats) -> None:
         self._mu, self._reference = modes.mu[n:], reference[n:]
         self._p, self._squares = modes.functions[:, n:], modes.functions[:, n:] ** 2
-        self._first, self._wanted = modes.first[n:] - self._reference, modes.wanted[n:]
-        self._offset = modes.functions @ reference - modes.target
+        self._first = modes.first[n:] - self._reference
+        self._wanted = modes.wanted[n:] + (modes.law * modes.drift) @ self._p
+        self._offset, self._within = (
+            modes.functions @ reference - modes.target - modes.drift,
+            modes.within,
+        )
         self._weights = (modes.law[:, None] * self._squares).T.copy()
         self._noise = self._weights @ modes.deviations**2
         self._diagonal, self._lingering = self._weights @ modes.diagonal, modes.lingering[n:]
@@ -42,7 +46,7 @@ class Trailing:
         return Scalars(self._first, *np.zeros((4, len(self._mu))))
 
     def rest(self, mean: Floats, variance: Floats) -> Rest:
-        return Rest(self._offset + self._p @ mean, self._squares @ variance)
+        return Rest(self._offset + self._p @ mean, self._squares @ variance + self._within)
 
     def saturation(self, gamma: float) -> Floats:
         """The share of each mode's rate that lingering takes away."""

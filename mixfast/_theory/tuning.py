@@ -16,7 +16,7 @@ from mixfast._learner.schedule import Decay, Schedule
 from mixfast._lib.checks import count
 from mixfast._problem.problem import Problem
 from mixfast._theory.course import Plan
-from mixfast._theory.expected_error import Estimate, Estimator, Resolution
+from mixfast._theory.expected_error import UNKNOWN, Estimate, Estimator, Resolution
 from mixfast.kernels import Kernel
 
 # No first step is larger than this over lam and a typical K(x, x). At 2 nothing is learnt.
@@ -63,10 +63,15 @@ def tune(problem: Problem, kernel: Kernel, t: int, **options: Any) -> KernelLear
     KernelLearner
         A new one. If the kernel or a fast engine needs a domain, it has the chain's range.
 
+    Raises
+    ------
+    ValueError
+        If `expected_error` cannot resolve the best learner that is found.
+
     Warns
     -----
     RuntimeWarning
-        If the expected error of that learner is not reliable.
+        If the expected error of that learner is imprecise.
 
     Examples
     --------
@@ -85,8 +90,10 @@ def tune(problem: Problem, kernel: Kernel, t: int, **options: Any) -> KernelLear
     search = _Search(Estimator(experiment, "tune"), t, options)
     best, estimate = search.best()
     estimate.require_finite(search.times)
-    for doubt in estimate.doubts(search.times):
-        warnings.warn(f"the tuned learner may be far from the best: {doubt}", RuntimeWarning, 2)
+    if doubts := "; ".join(estimate.doubts(search.times)):
+        if UNKNOWN in estimate.grades:
+            raise ValueError(f"tune cannot compare learners: {doubts}. Simulate some with sweep")
+        warnings.warn(f"the tuning is imprecise: {doubts}", RuntimeWarning, stacklevel=2)
 
     needs_domain = experiment.start.space.has_domain and (
         experiment.start.engine.name == "spectral" or not experiment.start.space.terms.bounded

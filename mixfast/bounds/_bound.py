@@ -34,13 +34,15 @@ class Bound(PickledByPublicName, home="mixfast.bounds"):
     mse : float or ndarray or None
         A bound on the mean squared error ``E |w_t - w*|^2``. None for the published formulas.
     proven : bool
-        Whether the bound is a theorem. It is False for the published formulas.
+        Whether the bound is a theorem that rests on no numerical check, which is so where it has no
+        `assumptions`. It is False for the published formulas.
     assumptions : tuple of str
-        What was estimated or assumed without proof. A proven bound lists only numerical steps.
+        What was estimated or assumed without proof, and how it was checked.
     setting : RKHS or Hilbert
         The constants of the descent.
     mixing : Envelope
-        The bound on the chain's mixing coefficients.
+        The bound on the chain's mixing coefficients. For a schedule that the envelope bound does
+        not cover, `certify` gives the trivial one, with D = r = 1.
     init_distance : float
         The bound on ``|w_1 - w*|``.
     delta : float

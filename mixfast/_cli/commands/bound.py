@@ -7,11 +7,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mixfast import __version__, certify, steps_needed
+from mixfast import __version__
 from mixfast._cli import experiment_flags, options, output, plots, report
 from mixfast._cli.problem_flags import add_problem_flags, problem_from
 from mixfast._cli.theory import as_published
+from mixfast._experiment.experiment import Experiment
 from mixfast._lib import tables
+from mixfast._lib.checks import checked_delta, real
+from mixfast._lib.times import checked_times
+from mixfast._theory.certify import Certifier
+from mixfast._theory.steps_needed import steps_within
 from mixfast.bounds import RKHS, Bound
 
 FIELDS, PARTS = ("init", "samp_sq", "total"), ("init", "total")
@@ -54,23 +59,28 @@ def run(arguments: argparse.Namespace) -> None:
     t = sorted(set(arguments.t))
     if len(arguments.t) == 1:
         t = [10**k for k in range(1, 40) if 10**k < t[0]] + t
-    proven = certify(problem, learner, t, delta=arguments.delta)
+    times, delta, error = checked_times(t), checked_delta(arguments.delta), arguments.error
+    if error is not None:
+        real("error", error, 0, open_low=True)
+    experiment = Experiment(problem, learner, "certify")
+    proven = (certifier := Certifier(experiment)).at(times, delta)
     published, setting = as_published(proven, learner), proven.setting
     assert isinstance(setting, RKHS)
 
     columns = {f"published {part}": getattr(published, part) for part in PARTS if published}
-    columns |= {f"proven {part}": getattr(proven, part) for part in PARTS}
+    columns |= {f"certified {part}": getattr(proven, part) for part in PARTS}
     columns |= {name: getattr(proven, name) for name in OTHER_ERRORS}
     shown = {name: [f"{value:.3e}" for value in values] for name, values in columns.items()}
+    sigma = "" if setting.sigma is None else f"sigma = {setting.sigma:.4g}, "
     lines = [
         summary := experiment_flags.summary(settings),
-        f"C_K = {setting.c_k:.4g}, M = {setting.M:.4g}, sigma = {setting.sigma:.4g}, "
+        f"C_K = {setting.c_k:.4g}, M = {setting.M:.4g}, {sigma}"
         f"initial distance {proven.init_distance:.4g}",
-        report.envelope_line(proven.mixing),
+        *([report.envelope_line(proven.mixing)] if published else []),
         f"\nBounds on |f_t - f_lambda|_K with probability {1 - proven.delta:g}\n",
         tables.table({"t": [f"{each:,}" for each in t], **shown}),
-        "\nerror_rho and error_total are proven bounds on the rho-norm distance from f_lambda and "
-        "from the target.",
+        "\nerror_rho and error_total are certified bounds on the rho-norm distance from f_lambda "
+        "and from the target.",
         *_basis_lines(proven, published),
     ]
     document: dict[str, object] = {
@@ -82,10 +92,10 @@ def run(arguments: argparse.Namespace) -> None:
         "published": published and _as_json(published, FIELDS),
         "proven": _as_json(proven, (*FIELDS, *OTHER_ERRORS, "mse", "mse_rho", "mse_total")),
     }
-    if (error := arguments.error) is not None:
-        steps = steps_needed(problem, learner, error, proven.delta, measure=arguments.measure)
+    if error is not None:
+        steps = steps_within(experiment, certifier, error, delta, arguments.measure)
         for key, claim, time in [
-            ("steps_needed", "The proven bound", steps.proven),
+            ("steps_needed", "The certified bound", steps.proven),
             ("steps_expected", "The expected root mean square", steps.expected),
         ]:
             document[key] = time if time < math.inf else None
@@ -104,9 +114,12 @@ def _basis_lines(proven: Bound, published: Bound | None) -> Iterator[str]:
     else:
         yield "The paper has no bound for this schedule."
     if proven.why_loose:
-        yield f"The proven values are loose: {proven.why_loose}."
-    yield f"The proven values are {'a theorem' if proven.proven else 'not fully proven'}, given:"
-    yield from (f"  - {each}" for each in proven.assumptions or ["nothing more"])
+        yield f"The certified values are loose: {proven.why_loose}."
+    if proven.proven:
+        yield "The certified values are a theorem."
+    else:
+        yield "The certified values rest on numerical checks:"
+    yield from (f"  - {each}" for each in proven.assumptions)
 
 
 def _within(error: float, time: float) -> str:

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mixfast import Forecast, Spectrum, __version__, expected_error
+from mixfast import Forecast, Spectrum, __version__
 from mixfast._cli import experiment_flags, options, output, study_plots
 from mixfast._cli.problem_flags import problem_from
+from mixfast._experiment.experiment import Experiment
 from mixfast._lib import tables
 from mixfast._study.study import checkpoints
+from mixfast._theory.expected_error import expected_with_doubts
 
 MEAN_SQUARES = {
     "mse_k": "E |f_t - f_lambda|_K^2",
@@ -56,11 +58,12 @@ def run(arguments: argparse.Namespace) -> None:
     }
     expected: Forecast | None = None
     try:
-        expected = expected_error(problem, learner, t)
+        expected, doubts = expected_with_doubts(Experiment(problem, learner, "expected_error"), t)
     except ValueError as reason:
         lines.append(f"\nNo expected errors: {reason}.")
     else:
         lines.append("\n" + _expected_table(expected))
+        lines += [f"Not reliable: {doubt}." for doubt in doubts]
         document |= {"t": t, "reliable": expected.reliable.tolist()}
         document |= {name: _numbers(getattr(expected, name)) for name in MEAN_SQUARES}
     output.emit(
@@ -81,7 +84,7 @@ def _dimensions(spectrum: Spectrum) -> dict[float, float]:
 def _expected_table(expected: Forecast) -> str:
     shown = (np.log10(expected.t) % 1 == 0) | (expected.t == expected.t[-1])
     columns = {
-        title: [f"{each:.3e}" for each in values[shown]]
+        title: ["unknown" if np.isnan(each) else f"{each:.3e}" for each in values[shown]]
         for name, title in MEAN_SQUARES.items()
         if (values := getattr(expected, name)) is not None
     }
