@@ -1,7 +1,6 @@
 """Points that stand in for a stationary law, where it is unknown or has too many dimensions."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -29,7 +28,7 @@ BATCHES = 32
 PARTS = 4
 # A sixteenth as many states are dropped before the stretch, for it to forget its start.
 SETTLING = 16
-# The share of a mean that one point may carry: without a word, and at all.
+# The share of a mean that one point may carry: whatever the tail's index, and at all.
 NOTABLE_SHARE, MOST_SHARE = 0.05, 0.5
 # A mean is infinite if the tail's index is 1 or less. Its estimate is good to about a tenth.
 LEAST_TAIL_INDEX = 1.1
@@ -60,14 +59,12 @@ class HeldOut:
         for name, values in squares.items():
             if values.max() <= NOTABLE_SHARE * values.sum():
                 continue
-            share = values.max() / values.sum()
-            finding = f"one point of {self.name} carries {share:.0%} of the mean of {name}"
-            if share > MOST_SHARE or _is_tail_too_heavy(values):
+            if (share := values.max() / values.sum()) > MOST_SHARE or _is_tail_too_heavy(values):
                 raise ValueError(
-                    f"{finding}, so that mean is infinite or cannot be estimated. Use lighter "
-                    "tails, a bounded target and kernel, or wider peaks"
+                    f"one point of {self.name} carries {share:.0%} of the mean of {name}, so that "
+                    "mean is infinite or cannot be estimated. Use lighter tails, a bounded target "
+                    "and kernel, or wider peaks"
                 )
-            warnings.warn(f"{finding}, so results are imprecise", RuntimeWarning, stacklevel=1)
 
     def norm(self, values: Floats) -> Estimate:
         """The L2 norm of a function with these values, and its standard error by batch means."""
@@ -131,6 +128,11 @@ class Stretch(HeldOut):
             self.high = np.maximum(self.high, x.max(axis=0, initial=-np.inf))
         self.cloud = Cloud(points)
         _require_mixing(feed, points)
+
+    def check_tails(self, space: Space, target_values: Floats) -> None:
+        # A process that has come to rest has only rounding left.
+        if (np.ptp(self.cloud.points, axis=0) > 1e-9 * (self.high - self.low)).any():
+            super().check_tails(space, target_values)
 
     def count_outside(self, x: Floats) -> tuple[int, int]:
         """The most of a sample of x beyond the stretch's range on one axis, and out of how many."""
