@@ -64,7 +64,11 @@ def expected(seeds):
     for seed in seeds:
         problem, learner = random_problem(rng := np.random.default_rng(seed)), random_learner(rng)
         start = time.perf_counter()
-        found = mf.expected_error(problem, learner, T)
+        try:
+            found = mf.expected_error(problem, learner, T)
+        except ValueError as refusal:
+            print(seed, refusal)
+            continue
         seconds = time.perf_counter() - start
         result = mf.simulate(problem, learner, T, n_runs=200, rng=seed)
         simulated, spread = mean_square(result.error_total)

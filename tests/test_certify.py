@@ -96,7 +96,9 @@ def test_own_constants_beat_the_worst_case():
 @pytest.mark.parametrize(
     ("problem", "options", "proven", "assumption"),
     [
-        (problem_on(Frank(5), bound=0.7), {}, True, "quadrature"),
+        (problem_on(Frank(5), bound=0.7), {}, False, "can hide"),
+        (mf.Problem(FINITE, target), {}, True, ""),
+        (mf.Problem(FINITE, target), {"average": True}, True, ""),
         (problem_on(Frank(5)), {}, False, "sup |target| = 0.70"),
         (problem_on(Gumbel(2), bound=0.7), {}, False, "observed"),
         (problem_on(Frank(5), bound=0.7), {"tol": 1e-3}, False, "tol=0.001"),
@@ -104,7 +106,7 @@ def test_own_constants_beat_the_worst_case():
 )
 def test_what_was_estimated_is_listed(problem, options, proven, assumption):
     bound = mf.certify(problem, mf.KernelLearner(RBF(0.2), **options), 100)
-    assert bound.proven is proven
+    assert bound.proven is proven is (bound.assumptions == ())
     assert assumption in " ".join(bound.assumptions)
 
 
@@ -123,6 +125,27 @@ def test_uncovered_learners_are_refused(options, message):
     for call in [mf.certify] + [mf.forecast] * (message == "budget"):
         with pytest.raises(ValueError, match=message):
             call(*arguments)
+
+
+def test_no_envelope_is_sought_for_a_schedule_that_it_does_not_cover(monkeypatch):
+    monkeypatch.setattr(mf.mixing, "envelope", None)
+    bound = mf.certify(problem_on(Gumbel(1.2)), mf.KernelLearner(RBF(0.5), average=True), 10)
+    assert "observed" not in " ".join(bound.assumptions)
+
+
+def test_the_mean_of_the_noise_is_counted():
+    """The learner tends to the f_lambda of the target plus that mean."""
+    problem = mf.Problem(FINITE, target, noise=stats.uniform(-1 + 5e-7, 2))
+    learner = mf.KernelLearner(RBF(0.3), lam=0.1, average=True)
+    offset = 5e-7 * mf.Problem(FINITE, np.ones_like).solve(RBF(0.3), 0.1).norm()
+    bound = mf.certify(problem, learner, 1e18)
+    assert offset < bound.total < 4 * offset and offset**2 < bound.mse
+    assert mf.expected_error(problem, learner, 1e18).mse_k == pytest.approx(offset**2, rel=0.01)
+
+
+def test_an_array_for_an_envelope_is_refused_in_a_line():
+    with pytest.raises(TypeError, match=r"^mixing must be an Envelope.{,60}ndarray$"):
+        bounds.RKHS(0.1, 1, 1).proven(9, theta=1, mixing=np.ones(200), init_distance=1)
 
 
 def test_uncovered_problems_are_refused():

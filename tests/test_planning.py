@@ -2,7 +2,6 @@
 
 import itertools
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -96,19 +95,24 @@ def test_all_three_errors_of_a_mean_from_a_given_start_against_simulation():
 @pytest.mark.parametrize(
     ("copula", "target", "kernel", "t", "reason"),
     [
-        (Independence(), lambda x: 1.0 * (x > 0.99995), RBF(0.2), 10, "target has detail"),
+        (Independence(), lambda x: 1.0 * (x > 0.99995), Matern(0.2, 0.5), 1e9, "target has detail"),
         (Frechet(0.9, 0), sine, Matern(0.01, 0.5), 1000, "correlation time"),
         (Independence(), sine, RBF(0.0002), 3000, "length scale is too short"),
         (Independence(), np.exp, RBF(1), 1e15, "lost in rounding"),
     ],
 )
 @pytest.mark.slow_cases("copula[012]")
-def test_it_says_where_it_is_not_reliable(copula, target, kernel, t, reason):
+def test_what_it_cannot_resolve_is_refused(copula, target, kernel, t, reason):
     learner = mf.KernelLearner(kernel, gamma=0.5, lam=0)
-    with pytest.warns(RuntimeWarning) as caught:
-        found = mf.expected_error(mf.Problem(mf.CopulaChain(copula), target), learner, t)
-    assert not found.reliable
-    assert any(reason in str(each.message) for each in caught)
+    with pytest.raises(ValueError, match=reason):
+        mf.expected_error(mf.Problem(mf.CopulaChain(copula), target), learner, t)
+
+
+def test_an_error_that_has_fallen_to_rounding_is_only_imprecise():
+    learner = mf.KernelLearner(RBF(0.3), gamma=0.5, lam=0)
+    with pytest.warns(RuntimeWarning, match="imprecise: at t = 1,000,000, .* lost in rounding"):
+        found = mf.expected_error(mf.Problem(STICKY, sine), learner, [10, 10**6])
+    assert found.reliable.tolist() == [True, False] and found.mse_total[1] < 1e-22
 
 
 @pytest.mark.parametrize(
@@ -189,11 +193,10 @@ def test_the_accuracy_of_an_eigenvalue_includes_the_far_tail():
 def test_a_narrow_peak_of_the_noise_is_not_passed_over():
     noise = mf.Noise(stats.norm(), scale=lambda x: 0.1 + 2 * (np.abs(x - 0.502) < 0.0025))
     learner = mf.KernelLearner(Linear(), gamma=0.1, lam=0)
-    with warnings.catch_warnings(action="ignore"):
-        found = mf.expected_error(mf.Problem(UNIFORM, lambda x: x, noise=noise), learner, 1000)
+    found = mf.expected_error(mf.Problem(UNIFORM, lambda x: x, noise=noise), learner, 1000)
     # The stationary variance of the slope, times E x^2.
     exact = 0.1 * (0.01 / 3 + 4.4 * 0.005 * 0.502**2) / (2 / 3 - 0.1 / 5) / 3
-    assert not found.reliable or found.mse_total == pytest.approx(exact, rel=0.1)
+    assert found.mse_total == pytest.approx(exact, rel=0.02)
 
 
 def test_the_spectrum_of_a_finite_chain_is_whole():

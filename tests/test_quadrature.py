@@ -1,4 +1,4 @@
-"""Errors measured by quadrature, against closed forms: each is right or comes with a warning."""
+"""Errors measured by quadrature, against closed forms: each is right, or said not to be."""
 
 import math
 import warnings
@@ -63,16 +63,19 @@ def test_a_trained_function_is_measured_as_by_monte_carlo():
 
 
 @pytest.mark.parametrize(
-    ("target", "marginal"),
-    [
-        (np.square, stats.t(3)),
-        (lambda x: x**-0.47, None),
-        (lambda x: (1 - x) ** -0.6, None),
-        (lambda x: x**-0.24, stats.beta(0.5, 0.5)),
-    ],
+    ("target", "marginal"), [(lambda x: x**-0.47, None), (lambda x: x**-0.24, stats.beta(0.5, 0.5))]
 )
-def test_a_target_with_much_of_its_norm_at_a_far_end_warns(target, marginal):
+def test_a_target_with_some_of_its_norm_at_a_far_end_warns(target, marginal):
     with pytest.warns(RuntimeWarning, match="error_total is .* uncertain"):
+        norm_of(target, with_marginal(marginal), Matern(1, 1.5))
+
+
+@pytest.mark.parametrize(
+    ("target", "marginal"),
+    [(np.square, stats.t(3)), (lambda x: (1 - x) ** -0.6, None), (lambda x: x**-0.5, None)],
+)
+def test_a_target_with_an_infinite_norm_is_refused(target, marginal):
+    with pytest.raises(ValueError, match="mean square of the target is infinite"):
         norm_of(target, with_marginal(marginal), Matern(1, 1.5))
 
 
@@ -129,7 +132,8 @@ def test_theory_refuses_targets_whose_squares_underflow(theory):
         theory(problem, mf.KernelLearner(RBF(0.2)), 100)
 
 
-def test_a_bound_on_an_unresolved_solution_is_not_called_proven():
+def test_a_bound_on_an_unresolved_solution_takes_the_worst_constants():
     problem = mf.Problem(UNIFORM, lambda x: np.sign(np.sin(3e6 * x)), bound=1)
-    with pytest.warns(RuntimeWarning, match="does not resolve"):
-        assert not mf.certify(problem, mf.KernelLearner(RBF(0.2), lam=1e-4), 100).proven
+    bound = mf.certify(problem, mf.KernelLearner(RBF(0.2), lam=1e-4), 100)
+    assert (bound.setting, bound.init_distance) == (mf.bounds.RKHS(1e-4, 1, 1), pytest.approx(50))
+    assert "does not resolve" in bound.why_loose and not bound.proven

@@ -178,7 +178,6 @@ def test_a_time_has_the_same_bound_in_any_call(exact_steps):
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
-@pytest.mark.filterwarnings("ignore:the quadrature does not resolve")
 def test_what_it_cannot_resolve_gets_the_envelope_bound(problem, kernel, lam, reason):
     bound = mf.certify(problem, mf.KernelLearner(kernel, lam=lam), 10**6)
     loose = bound.setting.proven(
@@ -205,6 +204,16 @@ def test_steps_needed_is_where_each_curve_crosses(exact_steps, measure):
     expected = mf.expected_error(FINITE, learner, steps.expected)
     assert getattr(expected, measure.replace("error", "mse")) == pytest.approx(error**2, rel=0.05)
     assert 1 < steps.expected < steps.proven and pickle.loads(pickle.dumps(steps)) == steps
+
+
+@pytest.mark.parametrize(("power", "lam"), [(1.2, 0.1), (1.1, 0.1), (1, 1e-4)])
+def test_the_bound_on_an_average_does_not_overflow(exact_steps, power, lam):
+    exact_steps(100)
+    gamma = mf.Power(0.9 * 1000**power, power, 999)
+    learner = mf.KernelLearner(RBF(0.2), lam=lam, gamma=gamma, average=True)
+    first, *later = mf.certify(FINITE, learner, np.logspace(12, 300, 25)).total
+    assert max(later) <= 1.1 * first < 0.01
+    assert mf.steps_needed(FINITE, learner, 0.1).proven < 1e12
 
 
 def test_an_error_that_is_never_reached_or_at_once(exact_steps):

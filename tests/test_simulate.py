@@ -86,9 +86,9 @@ def test_errors_with_many_chains_are_within_their_standard_errors(tmp_path):
     assert_allclose(problem.spectrum(learner.kernel).eigenvalues, spreads[::-1] ** 2, rtol=3e-3)
 
 
-def test_many_chains_with_heavy_tails_warn():
+def test_many_chains_with_heavy_tails_are_refused():
     problem = mf.Problem([mf.CopulaChain(mf.copulas.Frank(2), stats.t(2))] * 4, lambda x: x[:, 0])
-    with pytest.warns(RuntimeWarning, match="5% of the mean of the target's square"):
+    with pytest.raises(ValueError, match="the target's square, so that mean is infinite"):
         mf.simulate(problem, mf.KernelLearner(RBF(1), lam=0), [1])
 
 

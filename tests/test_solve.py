@@ -8,7 +8,7 @@ from oracle import assert_close, gram
 from scipy import integrate, stats
 
 import mixfast as mf
-from mixfast.kernels import RBF, Matern, Polynomial, Sobolev
+from mixfast.kernels import RBF, Linear, Matern, Polynomial, Sobolev
 
 UNIFORM = mf.CopulaChain(mf.copulas.Frank(5))
 PROBES = np.linspace(0, 1, 41)
@@ -139,6 +139,46 @@ def test_what_cannot_be_resolved_is_said():
         assert problem.solve(RBF(0.3), 0.01).accuracy > 1e-8
 
 
+@pytest.mark.parametrize("marginal", [None, stats.norm(1, 2)])
+@pytest.mark.parametrize(
+    ("kernel", "powers"),
+    [(Linear(), [1]), (Polynomial(3), [0, 1, 2, 3]), (lambda X, Y: 1 + X @ Y.T, [0, 1])],
+)
+def test_without_regularisation_a_finite_rank_gives_least_squares(kernel, powers, marginal):
+    nodes, weights = gauss(np.linspace(-20, 22, 43) if marginal else [0, 1])
+    root = np.sqrt(weights * (marginal.pdf(nodes) if marginal else 1))
+    fit = np.linalg.lstsq(root[:, None] * nodes[:, None] ** powers, root * np.cos(nodes))[0]
+    solution = mf.Problem(with_marginal(marginal), np.cos).solve(kernel, 0)
+    assert_close(solution.predict(PROBES), PROBES[:, None] ** powers @ fit, 1e-8)
+
+
+def test_without_regularisation_a_finite_chain_gives_the_interpolant():
+    x, kernel = np.array([0.1, 0.4, 0.8]), RBF(0.3)
+    chain = mf.FiniteChain([[0.7, 0.3, 0], [0, 0.2, 0.8], [0.5, 0.1, 0.4]], x)
+    expected = gram(kernel, PROBES, x) @ np.linalg.solve(gram(kernel, x, x), sine(x))
+    assert_close(mf.Problem(chain, sine).solve(kernel, 0).predict(PROBES), expected, 1e-10)
+
+
+def test_without_regularisation_many_chains_give_the_slopes():
+    slopes = np.arange(1.0, 6)
+    solution = mf.Problem([UNIFORM] * 5, lambda x: x @ slopes).solve(Linear(), 0)
+    assert_close(solution.predict(np.eye(5)), slopes, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("chain", "kernel"),
+    [
+        (mf.FiniteChain(np.full((40, 40), 1 / 40)), RBF(20)),
+        (mf.FiniteChain(np.full((3, 3), 1 / 3)), RBF(1e5)),
+        (with_marginal(stats.uniform(1e4, 1)), Polynomial(2)),
+        (UNIFORM, lambda X, Y: np.exp(-(np.abs(X - Y.T) ** 2))),
+    ],
+)
+def test_a_least_squares_fit_that_rounding_would_change_is_refused(chain, kernel):
+    with pytest.raises(ValueError, match="lost in rounding"):
+        mf.Problem(chain, np.cos).solve(kernel, 0)
+
+
 def test_problems_and_solutions_can_be_pickled():
     problem = pickle.loads(pickle.dumps(mf.Problem(UNIFORM, sine, noise=0.1)))
     solution = problem.solve(RBF(0.1), 0.01)
@@ -148,7 +188,7 @@ def test_problems_and_solutions_can_be_pickled():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: mf.Problem(UNIFORM, sine).solve(RBF(1), 0), "needs lam > 0"),
+        (lambda: mf.Problem(UNIFORM, sine).solve(RBF(1), 0), "finite rank"),
         (lambda: mf.Problem(UNIFORM, sine).solve(RBF([1, 2]), 1), "2 length scales"),
         (lambda: mf.Problem(UNIFORM, np.sum).solve(RBF(1), 1), "one value for each input"),
         (lambda: mf.Problem(UNIFORM, lambda x: x * np.nan).solve(RBF(1), 1), "target is nan at"),

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
+from numpy.typing import NDArray
 
 from mixfast._chains.base import Coordinate
 from mixfast._engines.space import Space
@@ -61,10 +62,12 @@ class Panels:
         states = self.chain.quantile(np.clip(u, 2.0**-53, 1 - 2.0**-53).ravel())
         return np.clip(states, -LARGEST, LARGEST).reshape(u.shape), density
 
-    def place(self, nodes: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    def place(
+        self, nodes: Floats, weights: Floats, which: slice | NDArray[np.bool_] = np.s_[:]
+    ) -> tuple[Floats, Floats]:
         """A rule for [-1, 1] on each panel, one panel a row."""
-        half = np.diff(self.edges)[:, None] / 2
-        states, density = self.locate(self.edges[:-1, None] + half * (1 + nodes))
+        half = np.diff(self.edges)[which, None] / 2
+        states, density = self.locate(self.edges[:-1][which, None] + half * (1 + nodes))
         return states, half * weights * density
 
     def axis(self, order: int) -> Axis:
@@ -78,7 +81,7 @@ class Panels:
         """In the chain's own units."""
         return np.abs(np.diff(self.locate(self.edges)[0]))
 
-    def divided(self, parts: Floats | int) -> "Panels":
+    def divided(self, parts: Floats | NDArray[np.intp] | int) -> "Panels":
         """Each panel in this many equal parts."""
         ends = np.concatenate([[0], np.cumsum(np.broadcast_to(parts, len(self)))])
         return dataclasses.replace(self, edges=np.interp(np.arange(ends[-1] + 1), ends, self.edges))
@@ -186,8 +189,11 @@ class Line:
         return max(weighted_norm(weights[::2], each) for each in values)
 
     def _refined(self, panels: Panels, goal: Goal) -> Adapted:
+        measured = self._measured(panels, np.s_[:])
         while True:
-            gaps = self._gaps(panels)
+            of_kernel, of_product, of_square, *norms = measured
+            size = max(weighted_norm(1.0, each) for each in norms) or 1
+            gaps = np.max([of_kernel, of_product / size, (of_square / size) ** 2], axis=0)
             divisible = np.diff(panels.edges) > 1e-14
             if panels.by_score and len(panels) > HEAVY_TAIL_PANELS:
                 # A panel that closes in on a jump is far narrower than those of a tail.
@@ -199,23 +205,38 @@ class Line:
             room = goal.most_panels - len(panels)
             if room <= 0 or not needy.any():
                 return Adapted(panels, gaps)
-            parts = np.ones(len(panels))
+            parts = np.ones(len(panels), np.intp)
             parts[np.argsort(-gaps * needy)[: min(room, needy.sum())]] = 2
-            panels = panels.divided(parts)
+            panels, is_new = panels.divided(parts), np.repeat(parts > 1, parts)
+            measured = np.repeat(measured, parts, axis=1)
+            measured[:, is_new] = self._measured(panels, is_new)
 
-    def _gaps(self, panels: Panels) -> Floats:
-        """For each panel, the worst gap over products like those that the problem integrates."""
-        states, weights = panels.place(*integrate.gauss_minus_lobatto())
+    def _measured(self, panels: Panels, which: slice | NDArray[np.bool_]) -> Floats:
+        """A column for each panel, of its worst gaps over products like those that are integrated.
+
+        They are those of the kernel, of its product with the target, and of the target's square
+        (as a root). The norm of each section follows.
+        """
+        states, weights = panels.place(*integrate.gauss_minus_lobatto(), which)
         values = self.sections(states)
-        values = values / unit_of(values)
-        size = np.sqrt((np.abs(weights) * values**2).sum(axis=(1, 2)).max() / 2)
+        values = values / (unit := unit_of(values))
         # Kernel sections at the panel's ends and middle, which are Lobatto nodes.
         centres = states.T[[STEERING_ORDER, STEERING_ORDER * 3 // 2, -1], :, None]
         profiles = self.space.terms.profiles(states, centres, self.axis, self.space.dim)
-        shapes, scaled = [np.ones_like(states), *profiles], values / (size or 1)
-        integrands = [scaled**2, *(s**2 for s in shapes), *(s * scaled for s in shapes)]
-        gaps = [np.abs((weights * f).sum(axis=-1)).reshape(-1, len(states)) for f in integrands]
-        return np.concatenate(gaps).max(axis=0)
+        shapes = [np.ones_like(states), *profiles]
+
+        def worst(integrands: list[Floats]) -> Floats:
+            gaps = [np.abs((weights * f).sum(axis=-1)).reshape(-1, len(states)) for f in integrands]
+            return np.concatenate(gaps).max(axis=0)
+
+        return np.vstack(
+            [
+                worst([s**2 for s in shapes]),
+                unit * worst([s * values for s in shapes]),
+                unit * np.sqrt(worst([values**2])),
+                unit * np.sqrt((np.abs(weights) * values**2).sum(axis=2) / 2),
+            ]
+        )
 
 
 def bisected(rising: Function, values: Floats, low: Floats, high: Floats, n: int = 40) -> Floats:

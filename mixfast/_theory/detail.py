@@ -10,6 +10,9 @@ from mixfast._numerics.scaling import unit_of
 from mixfast._problem.panels import STEERING_ORDER
 from mixfast._problem.quadrature import Quadrature
 
+# Simulations of an end cell under Clayton(5) need about 3.
+DIFFUSION = 5
+
 
 class Detail(NamedTuple):
     """The mean and the standard deviation in each cell of what is missed."""
@@ -52,8 +55,8 @@ def memory_within(cells: Discretised) -> Floats:
     """For each cell, a generous ratio of the long-run variance of its detail to the variance.
 
     A stay of n steps repeats a value up to 2 n - 1 times. Where the chain's moves are shorter than
-    the cell it diffuses, and then stays for the square of what the cells' matrix says. Staying that
-    all cells share is an atom of the copula, which the matrix has right.
+    the cell it diffuses, and then stays for some times the square of what the cells' matrix says.
+    Staying that all cells share is an atom of the copula, which the matrix has right.
     """
     leaving = np.maximum(1 - cells.P.diagonal(), 1e-12)
-    return (2 / leaving - 1) * leaving.max() / leaving
+    return (2 / leaving - 1) * (1 + DIFFUSION * (leaving.max() / leaving - 1))

@@ -23,10 +23,12 @@ from mixfast._theory.course import Errors, Plan, errors_at
 from mixfast._theory.modes import LEAST_OVERLAP, SMALLEST_MODE, Modes, Rules, modes_of
 
 # Each pair has the largest value at which an error is reliable, and at which it is given at all.
-# The relative difference between two resolutions, or the share of an error that cells leave out.
-AGREEMENT = (0.04, 0.25)
+# The relative difference between two resolutions, and the same if it is less than the one before.
+AGREEMENT, IF_CONVERGING = (0.04, 0.25), (0.04, 1.0)
+# The share of an error that the cells or the modes leave out.
+MOST_LEFT_OUT = (0.04, 0.25)
 # The most that the detail between the cells could add.
-MOST_DETAIL = (0.08, 0.5)
+MOST_DETAIL = (0.08, 0.25)
 # The share of an error that rests on the model of a lingering chain.
 MOST_MODELLED = (0.15, 0.7)
 # Detail is not looked into if its long-run variance is below this share of the residual's variance.
@@ -215,13 +217,23 @@ class Estimator:
 
     def estimate(self, plan: Plan, times: Floats) -> Estimate:
         found: Estimate | None = None
+        difference = np.full(len(times), np.nan)
         for resolution in RESOLUTIONS:
             modes = self.modes(resolution.n_cells)
             if found and found.resolution != RESOLUTIONS[0] and resolution.work(modes) > MOST_WORK:
                 break
             errors = self.errors(plan, times, resolution)
             earlier = found and np.array(found.errors[:3]) * (found.unit / modes.unit) ** 2
-            faults = _faults(modes, plan, times, errors, earlier)
+            before, difference = (
+                difference,
+                _difference(errors, np.nan if earlier is None else earlier),
+            )
+            unsettled = np.where(
+                difference < before,
+                _graded(difference, IF_CONVERGING),
+                _graded(difference, AGREEMENT),
+            )
+            faults = _faults(modes, plan, times, errors, unsettled)
             found = Estimate(errors, modes.unit, resolution, faults)
             incurable = (
                 (faults[LOST_IN_ROUNDING] > 0) | modes.cells.may_leak | np.isinf(errors.total)
@@ -251,7 +263,7 @@ class Estimator:
 
 
 def _faults(
-    modes: Modes, plan: Plan, times: Floats, errors: Errors, earlier: Floats | None
+    modes: Modes, plan: Plan, times: Floats, errors: Errors, unsettled: NDArray[np.intp]
 ) -> dict[str, NDArray[np.intp]]:
     # Over so many steps of size 1, a mode is learnt if its eigenvalue is over the inverse.
     memory = np.minimum(plan.schedule.sum_of_steps(times), 1 / (plan.schedule.lam(times) + 1e-300))
@@ -262,13 +274,12 @@ def _faults(
     # A kernel with about as many modes as there are cells has more, which can learn the detail.
     outgrows_cells = (2 * len(modes.mu) > len(modes.law)) & (memory * modes.mu[-1] > 0.1)
     size = errors.total + ROUNDING
-    in_rounding = _graded(lacks_modes * modes.unlearnable / size, AGREEMENT)
-    unsettled = _graded(_difference(errors, np.nan if earlier is None else earlier), AGREEMENT)
+    in_rounding = _graded(lacks_modes * modes.unlearnable / size, MOST_LEFT_OUT)
     left_out = modes.uncounted + outgrows_cells * modes.counted
     return {
         LOST_IN_ROUNDING: np.maximum(is_rounding | lacks_modes, in_rounding),
         UNSETTLED: np.minimum(unsettled, _worst_grade(modes, errors)) * ~is_rounding,
-        FINE_TARGET: _graded(left_out / size, AGREEMENT),
+        FINE_TARGET: _graded(left_out / size, MOST_LEFT_OUT),
         FINE_KERNEL: np.full(len(times), _graded(1 - modes.overlap, (1 - LEAST_OVERLAP, 0.3))),
         FINE_BOARD: np.full(len(times), UNKNOWN * modes.cells.may_leak),
         LINGERING: _graded(errors.modelled, MOST_MODELLED),
@@ -284,7 +295,7 @@ def _difference(errors: Errors, others: Floats | float) -> Floats:
     """The largest relative one among the three errors."""
     own = np.array(errors[:3])
     with np.errstate(all="ignore"):
-        return (np.abs(own - others) / (own + 1e-300)).max(axis=0)
+        return (np.abs(own - others) / (np.minimum(own, np.abs(others)) + 1e-300)).max(axis=0)
 
 
 def _graded(values: ArrayLike, limits: tuple[float, float]) -> NDArray[np.intp]:
