@@ -23,7 +23,7 @@ class Theory(NamedTuple):
 
 
 def as_published(bound: Bound, learner: KernelLearner) -> Bound | None:
-    """The paper's formula with the constants of a proven bound, if it is about this schedule."""
+    """The paper's formula with the constants of `certify`, if it is about this schedule."""
     if not follows_the_paper(options_of(learner)):
         return None
     return bound.setting.published(

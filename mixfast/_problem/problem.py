@@ -55,7 +55,7 @@ class Problem(HoldsLaws, PickledByPublicName):
     noise : float, SciPy distribution or Noise, default 0.0
         A number a stands for the uniform law on (-a, a). A distribution must have the mean 0.
     bound : float, optional
-        sup |target|, if known. `certify` needs it for a proven bound.
+        sup |target|, if known. Without it, `certify` reads that off a grid.
     autoregressive : bool, default False
         Whether y is the chain's own next value. `Problem.autoregression` sets it.
 

@@ -1,1 +1,1 @@
-"""What theory says about an experiment: expected errors and proven bounds."""
+"""What theory says about an experiment: expected errors and bounds."""

@@ -124,7 +124,12 @@ class Certifier:
                 ) from None
             self._why_loose = str(reason)
 
-        self._envelopes = envelopes_of(coordinate) if follows_the_paper(self._options) else []
+        try:
+            self._envelopes = envelopes_of(coordinate) if follows_the_paper(self._options) else []
+        except ValueError:
+            if self._sharp is None:
+                raise
+            self._envelopes = []
         if not all(each.proven for each in self._envelopes):
             self._assumptions.insert(0, "the mixing envelope rests on an observed rate")
         elif coordinate.atoms is None and not is_resolved:

@@ -202,9 +202,10 @@ class Estimator:
         self._experiment, self._caller = experiment, caller
         self._modes: dict[int, Modes] = {}
         regression, kernel = experiment.regression, experiment.options.kernel
+        of_scale = regression.with_target(noise.scale) if noise.scale else None
         self._rules = Rules(
             regression.quadrature(kernel, 0.0, SCANNED),
-            noise.scale and regression.with_target(noise.scale).quadrature(kernel, 0.0, SCANNED),
+            of_scale.quadrature(kernel, 0.0, SCANNED) if of_scale else None,
         )
 
     def modes(self, n_cells: int) -> Modes:

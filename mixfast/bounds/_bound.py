@@ -41,8 +41,8 @@ class Bound(PickledByPublicName, home="mixfast.bounds"):
     setting : RKHS or Hilbert
         The constants of the descent.
     mixing : Envelope
-        The bound on the chain's mixing coefficients. For a schedule that the envelope bound does
-        not cover, `certify` gives the trivial one, with D = r = 1.
+        The bound on the chain's mixing coefficients. Where the envelope bound does not apply,
+        `certify` gives the trivial one, with D = r = 1.
     init_distance : float
         The bound on ``|w_1 - w*|``.
     delta : float
