@@ -179,12 +179,13 @@ class Estimate(NamedTuple):
             )
 
     def doubts(self, times: Floats) -> list[str]:
-        """The reasons for its worst grade."""
-        worst = self.grades.max(initial=IMPRECISE)
-        found = {why: times[each == worst] for why, each in self.faults.items() if worst in each}
+        """The reasons at the times that have its worst grade."""
+        is_worst = self.grades == self.grades.max(initial=IMPRECISE)
+        found = {reason: times[is_worst & (each > 0)] for reason, each in self.faults.items()}
         return [
             f"at t = {t.min():,.0f}{f' and {len(t) - 1} more' if len(t) > 1 else ''}, {reason}"
             for reason, t in found.items()
+            if len(t)
         ]
 
 
