@@ -10,7 +10,9 @@ import numpy as np
 import mixfast
 from mixfast._learner import defaults as _defaults
 from mixfast._learner.rls import widened as _widened
+from mixfast._learner.stored import columns_of as _columns_of
 from mixfast._lib.extras import require_extra
+from mixfast._series.options import Bounds as _Bounds
 
 require_extra("river", "river", "mixfast.river")
 
@@ -77,7 +79,8 @@ class KernelRLSRegressor(base.Regressor):  # type: ignore[misc]
         w : float, default 1.0
             The sample's weight.
         """
-        features = self.features + sorted(x.keys() - set(self.features), key=repr)
+        known = self.features or self._named_by_kernel(x)
+        features = known + sorted(x.keys() - set(known), key=repr)
         point = _point(x, features)
         learner = self.learner or self._new_learner(len(point))
         if self.learner is not None and len(point) > max(len(self.features), 1):
@@ -100,6 +103,11 @@ class KernelRLSRegressor(base.Regressor):  # type: ignore[misc]
             return 0.0
         return float(self.learner.predict([_point(x, self.features)])[0])
 
+    def _named_by_kernel(self, x: _Row) -> list[Hashable]:
+        """The features that labelled length scales stand for, in their order."""
+        keys = {str(key): key for key in x}
+        return [keys.get(name, name) for name in _columns_of(self._new_learner(1)) or ()]
+
     def _new_learner(self, dim: int) -> mixfast.KernelRLS:
         kernel = self.kernel or mixfast.kernels.RBF(_defaults.length_scale(dim))
         return mixfast.KernelRLS(kernel, alpha=self.alpha, budget=self.budget, forget=self.forget)
@@ -119,6 +127,7 @@ class Forecaster(time_series.base.Forecaster):  # type: ignore[misc]
     ----------
     lags : int or sequence of int, default 12
     season : int or sequence of int, optional
+    bounds : "auto", (low, high) or None, default "auto"
         As for `mixfast.Forecaster`.
 
     Attributes
@@ -138,11 +147,17 @@ class Forecaster(time_series.base.Forecaster):  # type: ignore[misc]
     [1.0, 5.0, 2.0, 1.0]
     """
 
+    # river reads every parameter back, and a pickle from release 0.1.0 lacks this one.
+    bounds: _Bounds = "auto"
+
     def __init__(
-        self, lags: int | Sequence[int] = 12, season: int | Sequence[int] | None = None
+        self,
+        lags: int | Sequence[int] = 12,
+        season: int | Sequence[int] | None = None,
+        bounds: _Bounds = "auto",
     ) -> None:
-        self.lags, self.season = lags, season
-        self.forecaster = mixfast.Forecaster(lags, season)
+        self.lags, self.season, self.bounds = lags, season, bounds
+        self.forecaster = mixfast.Forecaster(lags, season, bounds)
         self.features: list[Hashable] = []
         self._last = 0.0
 

@@ -8,8 +8,8 @@ import numpy as np
 from mixfast._lib.archive import require, require_array
 from mixfast._lib.checks import Floats
 from mixfast._times.axis import Axis
-from mixfast._times.spacing import Spacing
-from mixfast._times.stated import Offset
+from mixfast._times.spacing import Nanoseconds, Spacing
+from mixfast._times.stated import Listed, Offset
 from mixfast._times.ticks import DAY, LARGEST_TICK, UNKNOWN, Ticks, Times
 
 # The spacing is settled once the rows show three weekends, or are very many.
@@ -34,6 +34,10 @@ class Steps(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.y)
+
+    def values(self) -> Floats:
+        """A copy of y and the features, side by side."""
+        return np.concatenate([self.y[:, None], self.features], axis=1)
 
     def at(self, places: Any) -> "Steps":
         return Steps(self.y[places], self.features[places], self.times.at(places))
@@ -89,12 +93,7 @@ class Timeline:
         """Whether each time comes after all the rows so far."""
         if self.last is None:
             return np.ones(times.size, bool)
-        if self.n_beyond == 0 or self.spacing is None:
-            return times.instants > self.last.instants[0]
-        end, following = self._ticks(np.arange(2))
-        return (times.clocks if self.spacing.follows_clock else times.instants) > (
-            end + (following - end) // 2
-        )
+        return times.instants > self.end
 
     def steps_to(self, times: Times) -> Ticks:
         """The steps to each of some later times from the one before. 0 where it does not fit."""
@@ -111,14 +110,28 @@ class Timeline:
         return self._index(np.arange(1, horizon + 1))
 
     @property
+    def end(self) -> int:
+        """The instant at which the rows so far end."""
+        assert self.last is not None
+        if self.n_beyond == 0 or self.spacing is None:
+            return int(self.last.instants[0])
+        end, following = self._ticks(np.arange(2))
+        offset = self.last.clocks[0] - self.last.instants[0] if self.spacing.follows_clock else 0
+        return int(end + (following - end) // 2 - offset)
+
+    @property
     def last_time(self) -> Any:
         if self.last is None:
             return None
-        return (self._index(np.array([0])) if self.n_beyond else self.axis.index(self.last[0]))[0]
+        is_given = self.n_beyond == 0 and not isinstance(self.spacing, Nanoseconds)
+        return (self.axis.index(self.last[0]) if is_given else self._index(np.array([0])))[0]
 
     def _index(self, ahead: Ticks) -> Any:
         assert self.spacing is not None
-        return self.axis.index(self._ticks(ahead), self.spacing.follows_clock)
+        index = self.axis.index(ticks := self._ticks(ahead), self.spacing.follows_clock)
+        if isinstance(self.spacing, Nanoseconds):
+            return index + self.spacing.remainders(ticks).view("m8[ns]")
+        return index
 
     def _ticks(self, ahead: Ticks) -> Ticks:
         assert self.spacing is not None
@@ -163,7 +176,7 @@ class Timeline:
 
     def _require_usable(self) -> None:
         """Only pandas knows which units, zones and offsets there are."""
-        is_plain = self.axis.zone is None and not isinstance(self.spacing, Offset)
+        is_plain = self.axis.zone is None and not isinstance(self.spacing, Offset | Listed)
         if self.spacing and self.last and not (is_plain and self.axis.unit in (None, "us", "ns")):
             self.following(1)
 

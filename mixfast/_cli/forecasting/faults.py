@@ -7,9 +7,11 @@ import numpy as np
 
 from mixfast._cli.data.cells import is_value
 from mixfast._cli.data.names import is_series_name, is_time_name
-from mixfast._cli.dates.finding import names_of
+from mixfast._cli.dates.finding import names_of, possible_times
+from mixfast._cli.dates.flags import TimeFlags
 from mixfast._cli.forecasting.feed import DatedFeed
 from mixfast._cli.forecasting.gather import Gathered
+from mixfast._cli.forecasting.overlap import ABOUT_OLD_ROWS
 from mixfast._times.ticks import DAY, TimeFault
 
 _MOST_ROWS = 5000
@@ -25,7 +27,9 @@ def explained(fault: TimeFault, gathered: Gathered, feed: DatedFeed) -> str:
     ways = [_IGNORE] if gathered.reading.spelling.grain == "number" else [_AVERAGE, _IGNORE]
     where = table.row(rows[0]) if len(rows) else str(table.file)
     if fault.kind == "far":
-        return f"at {where}, {fault.cause}. {fault.advice}"
+        return f"at {where}, {fault.cause}. {fault.advice.replace('max_gap=', '--max-gap ')}"
+    if fault.kind == "old":
+        return f"at {where}, {fault.cause}. {ABOUT_OLD_ROWS}"
     if fault.kind == "repeated":
         where = f"rows {rows[0]:,} and {rows[1]:,} of {table.file}"
         is_rare = len(rows) == 2 and feed.n_repeats < gathered.n_rows / 10
@@ -57,12 +61,20 @@ def _about_columns(gathered: Gathered, rows: np.ndarray) -> str:
     if chosen:
         flag = shlex.quote(",".join([*(gathered.settings.by or []), *chosen]))
         return f"They seem to be several series: pass --by {flag} to give each its own model"
-    if names:
-        flag = shlex.quote(",".join([*names_of(table, reading), names[0]]))
+    if not names:
+        return ""
+    columns = [*names_of(table, reading), names[0]]
+    try:
+        joined = possible_times(table, TimeFlags(columns))[0][0]
+    except ValueError:
+        joined = None
+    if joined is None or len(joined.known) < len(reading.known):
         return (
-            f"If {names[0]!r} is a part of the time, pass --time {flag}. Otherwise pass {_AVERAGE}"
+            f"Column {names[0]!r} tells them apart, but is not read as a part of the time. Give "
+            f"whole times in one column, or pass {_IGNORE}"
         )
-    return ""
+    flag = shlex.quote(",".join(columns))
+    return f"If {names[0]!r} is a part of the time, pass --time {flag}. Otherwise pass {_AVERAGE}"
 
 
 def _free_cells(gathered: Gathered, rows: np.ndarray) -> dict[int, list[str]]:

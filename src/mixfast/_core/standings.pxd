@@ -26,13 +26,17 @@ cdef struct Blend:
 
 
 cdef class Standings:
-    cdef Py_ssize_t size
+    # The number of predictors, and the place of the one that forecasts the mean level.
+    cdef Py_ssize_t size, level
     # By band: each predictor's mean squared error, also over the last few scores alone.
     cdef double[:, ::1] losses, recent, widths
     # By band: the scores so far, and the growth that they show.
     cdef double[::1] counts, growths
 
     cdef void settle(self, int64_t last_step, Terms* terms) noexcept nogil
+    cdef double skill(self) noexcept nogil
+    cdef double usual(self, Py_ssize_t band, double loss) noexcept nogil
+    cdef double preference(self) noexcept nogil
     cdef void weigh(self, Py_ssize_t band, Terms* terms) noexcept nogil
     cdef Blend blend(self, const Rollout* rollout, int64_t time, const Terms* terms) noexcept nogil
     cdef void score(self, const Rollout* rollout, int64_t time, const Terms* terms, double value,
@@ -41,5 +45,6 @@ cdef class Standings:
 
 
 cdef Py_ssize_t band_of(int64_t step) noexcept nogil
+cdef double thinning(double age) noexcept nogil
 cdef double growth_at(const Terms* terms, int64_t step) noexcept nogil
 cdef double width_at(const Terms* terms, int64_t step, double quantile) noexcept nogil
