@@ -163,7 +163,7 @@ def test_an_unstable_autoregression_and_a_changed_one_are_refused():
         mf.simulate(mf.Problem.autoregression(lambda x: 1.1 * x), LINE, 10)
     with pytest.raises(ValueError, match="autoregression again"):
         dataclasses.replace(mf.Problem.autoregression(np.sin), noise=0.1)
-    with pytest.warns(RuntimeWarning, match="drifts"):
+    with pytest.raises(ValueError, match="drifts"):
         mf.simulate(mf.Problem.autoregression(lambda x: x, held_out=4096), LINE, 2)
 
 
@@ -172,9 +172,9 @@ def test_a_function_of_one_number_is_explained():
         mf.Autoregression(lambda x: 0.5 if x > 0 else 0.1, 1).sample(5)
 
 
-def test_runs_that_settle_in_another_regime_than_the_stretch_give_a_warning():
+def test_runs_that_settle_in_another_regime_than_the_stretch_are_refused():
     two_wells = mf.Problem.autoregression(lambda x: 2 * np.tanh(2 * x), held_out=4096)
-    with pytest.warns(RuntimeWarning, match="several regimes"):
+    with pytest.raises(ValueError, match="several regimes"):
         mf.simulate(two_wells, mf.KernelLearner(RBF(1), lam=0), [300], n_runs=8, rng=0)
 
 

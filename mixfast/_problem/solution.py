@@ -10,6 +10,7 @@ from mixfast._engines.space import Space
 from mixfast._kernels.base import terms_of
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats
+from mixfast._lib.columns import column_names, in_known_order
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Axis, Cloud, Grid
 from mixfast._pickle import PickledByPublicName
@@ -62,6 +63,7 @@ class Solution(PickledByPublicName):
         """
         array = floats("x", x)
         rows = points("x", array.reshape(1) if array.ndim == 0 else array, self._engine.space.dim)
+        rows = in_known_order("x", rows, column_names(x), self._engine.space.terms.columns)
         require_moderate("x", rows)
         self._engine.require_time_to_predict(len(rows))
         with Pool(None) as pool:

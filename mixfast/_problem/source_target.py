@@ -13,6 +13,7 @@ from mixfast._engines.space import Space
 from mixfast._kernels.base import terms_of
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats
+from mixfast._lib.columns import column_names, in_known_order
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Cloud
 from mixfast._pickle import PickledByPublicName
@@ -58,6 +59,7 @@ class SourceTarget(PickledByPublicName):
         """
         given, (low, high) = floats("x", x), self._box
         rows = points("x", np.atleast_1d(given), len(low))
+        rows = in_known_order("x", rows, column_names(x), self._on_box.space.terms.columns)
         require_moderate("x", rows)
         inside, values = ((rows >= low) & (rows <= high)).all(axis=1), np.empty(len(rows))
         with Pool(1) as pool:

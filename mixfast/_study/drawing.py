@@ -80,7 +80,7 @@ def draw_slopes_under(ax: Axes, curves: Sequence[tuple[Any, Any]], slopes: Itera
 
 
 def bound_label(bound: Bound) -> str:
-    basis = "proven bound" if bound.proven else "bound with estimated constants"
+    basis = "proven bound" if bound.proven else "numerically checked bound"
     return f"{basis}, {1 - bound.delta:.0%}"
 
 

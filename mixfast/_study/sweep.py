@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -165,30 +166,41 @@ def sweep(
         regressions: dict[tuple[int, int], Regression] = {}
         # A generator would give each case other draws, so each gets a copy.
         unused = copy.deepcopy(rng)
-        for number, (label, case) in enumerate(cases.items()):
-            try:
-                request = _request_for(case, shared)
+        at_once, requests = pool.n_threads if executor is None else 0, {}
+        # Setting a case up may draw its held-out stretch, so the limits of all come first.
+        for label, case in cases.items():
+            with _blaming(label):
+                requests[label] = request = _request_for(case, shared)
+                if (key := (id(request.problem), id(request.start))) not in regressions:
+                    regressions[key] = plain_regression_of(request.problem, request.start)
+                request.require_time_to_draw(regressions[key], at_once)
+        for number, (label, request) in enumerate(requests.items()):
+            with _blaming(label):
                 if studies:
                     seed = studies[0].seed
                     request = dataclasses.replace(
                         request, rng=copy.deepcopy(unused) if seed is None else seed
                     )
-                if (key := (id(request.problem), id(request.start))) not in regressions:
-                    regressions[key] = plain_regression_of(request.problem, request.start)
                 study = Study(
                     request,
-                    regressions[key],
+                    regressions[id(request.problem), id(request.start)],
                     folder=folder and folder / f"point-{number:04}",
                     pool=pool,
-                    at_once=pool.n_threads if executor is None else 0,
+                    at_once=at_once,
                     prefix=f"at {label}: ",
                 )
-            except (TypeError, ValueError) as error:
-                kind = TypeError if isinstance(error, TypeError) else ValueError
-                raise kind(f"at {label}: {error}") from error
             studies.append(study)
         execute(studies, pool, executor, progress)
     return Sweep(dict(zip(cases, map(Study.result, studies), strict=True)))
+
+
+@contextlib.contextmanager
+def _blaming(label: Hashable) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"at {label}: {error}") from error
 
 
 def _request_for(case: Any, shared: Request) -> Request:
