@@ -159,7 +159,7 @@ def test_a_subclass_is_analysed_from_its_cdf_and_h():
     for copula in (Gumbel(2), Gaussian(-0.3)):
         with pytest.warns(RuntimeWarning, match="only as an upper bound"):
             assert_close(mixing.phi(Subclass(copula), [1, 3]), mixing.phi(copula, [1, 3]), 1e-6)
-    assert not mixing.envelope(Subclass(Frank(5)), "phi").proven
+    assert mixing.envelope(Subclass(Frank(5)), "phi").observed
 
 
 def test_lags_keep_their_shape_and_order():
@@ -225,11 +225,21 @@ def test_the_envelope_beats_the_density_bound():
         mixing.envelope(Gaussian(0.5), method="density")
 
 
-def test_observed_rates_are_not_called_proven():
-    for copula in (Gaussian(0.9), Clayton(2), Frank(5), MarshallOlkin(1, 0.5), Joe(2).rotate(90)):
-        assert mixing.envelope(copula).proven
+def test_only_a_theorem_is_called_proven():
+    def evidence(copula):
+        found = mixing.envelope(copula)
+        return found.proven, len(found.assumptions), found.observed
+
+    for copula in (
+        MarshallOlkin(1, 0.5),
+        Frechet(0.3, 0.2),
+        Checkerboard([[0.7, 0.3], [0.3, 0.7]]),
+    ):
+        assert evidence(copula) == (True, 0, False)
+    for copula in (Gaussian(0.9), Clayton(2), Frank(5), Joe(2).rotate(90)):
+        assert evidence(copula) == (False, 1, False)
     for copula in (Gumbel(2), Joe(2), StudentT(0.5, 4), Subclass(Gaussian(0.5))):
-        assert not mixing.envelope(copula).proven
+        assert evidence(copula) == (False, 1, True)
 
 
 @pytest.mark.parametrize(

@@ -17,5 +17,6 @@ def rounded_up(number: float, below: float = math.inf) -> str:
 
 def envelope_line(envelope: Envelope) -> str:
     D, r = rounded_up(envelope.D), rounded_up(envelope.r, below=1)
-    basis = "proven" if envelope.proven else "observed, not proven"
+    unproven = "observed, not proven" if envelope.observed else "numerically checked"
+    basis = "proven" if envelope.proven else unproven
     return f"Envelope: {envelope.kind}_t <= {D} * {r}^t ({basis})"

@@ -130,10 +130,7 @@ class Certifier:
             if self._sharp is None:
                 raise
             self._envelopes = []
-        if not all(each.proven for each in self._envelopes):
-            self._assumptions.insert(0, "the mixing envelope rests on an observed rate")
-        elif coordinate.atoms is None and not is_resolved:
-            self._assumptions.append("the mixing envelope was found numerically")
+        self._assumptions[:0] = dict.fromkeys(a for e in self._envelopes for a in e.assumptions)
 
     def at(self, t: Floats, delta: float) -> Bound:
         loose = self._by_envelopes(t, delta)

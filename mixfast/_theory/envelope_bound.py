@@ -26,7 +26,7 @@ class Constants(NamedTuple):
 
 
 def envelopes_of(coordinate: Coordinate) -> list[mixing.Envelope]:
-    """Only proven ones, if there are any."""
+    """Those with an observed rate only if there are no others."""
     chain: Any = coordinate.chain
     try:
         found = [mixing.envelope(chain, "beta")]
@@ -39,7 +39,7 @@ def envelopes_of(coordinate: Coordinate) -> list[mixing.Envelope]:
         found.insert(0, mixing.envelope(chain, "phi"))
     except ValueError:
         return found
-    return [each for each in found if each.proven] or found
+    return [each for each in found if not each.observed] or found
 
 
 def constants_of(

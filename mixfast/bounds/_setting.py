@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from mixfast.bounds._rkhs import RKHS
 
 NOT_A_GUARANTEE = "this is the paper's printed formula, which is not a guarantee"
-OBSERVED_ENVELOPE = "the mixing envelope rests on an observed rate"
 
 
 class Setting(PickledByPublicName, ABC, home="mixfast.bounds"):
@@ -171,7 +170,7 @@ class Setting(PickledByPublicName, ABC, home="mixfast.bounds"):
         distance: float,
         delta: float,
     ) -> Bound:
-        assumptions = tuple(doubts if mixing.proven else [*doubts, OBSERVED_ENVELOPE])
+        assumptions = (*doubts, *mixing.assumptions)
         with np.errstate(over="ignore"):
             samp_sq = root * root
         return Bound(

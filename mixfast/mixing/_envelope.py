@@ -3,12 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mixfast._copulas.families.algebraic import FGMLaw
+from mixfast._copulas.families.checkerboard import CheckerboardLaw
 from mixfast._copulas.families.singular import FrechetLaw, IndependenceLaw, MarshallOlkinLaw
 from mixfast._copulas.law import Law
 from mixfast._lib.arrays import whole_numbers
@@ -28,6 +29,9 @@ _NEGLIGIBLE, _N_LAGS = 1e-8, 128
 # Under a power law it keeps half.
 _STEADY_SLOPE = 0.75
 _DEPENDS_ON_MESH = "the decay depends on the mesh"
+# What an envelope may rest on besides a theorem.
+NUMERICAL = "the mixing envelope's constants were computed numerically, checked and rounded up"
+OBSERVED = "the mixing envelope rests on an observed rate"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +47,9 @@ class Envelope(PickledByPublicName, home="mixfast.mixing"):
     kind : {"beta", "phi"}
         The coefficient that is bounded.
     proven : bool, default True
-        False if the rate was observed or extrapolated, and not proved.
+        Whether it is a theorem, with nothing that rests on a numerical check.
+    assumptions : tuple of str, default ()
+        Otherwise, what it rests on: by default, an observed rate.
 
     Examples
     --------
@@ -56,13 +62,23 @@ class Envelope(PickledByPublicName, home="mixfast.mixing"):
     r: float
     kind: str
     proven: bool = True
+    assumptions: tuple[str, ...] = dataclasses.field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         _check_kind(self.kind)
         if not isinstance(self.proven, bool | np.bool_):
             raise TypeError(f"proven must be True or False, not {self.proven!r}")
         checked = {"D": real("D", self.D, 0), "r": real("r", self.r, 0, 1)}
-        vars(self).update(checked, proven=bool(self.proven))
+        assumptions = tuple(self.assumptions) or (() if self.proven else (OBSERVED,))
+        vars(self).update(checked, proven=not assumptions, assumptions=assumptions)
+
+    @property
+    def observed(self) -> bool:
+        """Whether its rate follows from no argument, even one with numerical constants."""
+        return OBSERVED in self.assumptions
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Envelope(**state)))
 
     def __call__(self, lags: ArrayLike) -> Floats:
         """The bound D r^t.
@@ -87,11 +103,11 @@ class Envelope(PickledByPublicName, home="mixfast.mixing"):
 
 
 class _Candidate(NamedTuple):
-    """The bound D r^t from one argument. `doubt` is the reason for a warning if it is chosen."""
+    """The bound D r^t from one argument. `doubt` is the reason why it cannot be used."""
 
     D: float
     r: float
-    proven: bool = True
+    assumption: str = ""
     doubt: str = ""
 
 
@@ -105,8 +121,8 @@ def envelope(chain: ChainLike, kind: str = "beta", *, method: str = "best") -> E
     kind : {"beta", "phi"}, default "beta"
         The coefficient to bound.
     method : {"best", "density"}, default "best"
-        "best" gives the least r that is proven, or else the least that is observed. "density"
-        gives (1 - d)^t, where d is the minimum of the copula's density.
+        "best" gives the least r that an argument shows, or else the least that is observed.
+        "density" gives (1 - d)^t, where d is the minimum of the copula's density.
 
     Returns
     -------
@@ -121,8 +137,8 @@ def envelope(chain: ChainLike, kind: str = "beta", *, method: str = "best") -> E
     --------
     >>> from mixfast import copulas, mixing
     >>> bound = mixing.envelope(copulas.Gaussian(0.5))
-    >>> bound.r, bound.proven
-    (0.5, True)
+    >>> bound.r, bound.proven, mixing.envelope(copulas.FGM(0.9)).proven
+    (0.5, False, True)
     """
     _check_kind(kind)
     if method not in ("best", "density"):
@@ -150,13 +166,13 @@ def envelope(chain: ChainLike, kind: str = "beta", *, method: str = "best") -> E
             "slowly, or the chain may be reducible, periodic, or too strongly dependent for the "
             f"mesh to resolve. mixing.{kind} gives its value at any lag"
         )
-    best = min(decaying, key=lambda each: (not each.proven, bool(each.doubt), each.r, each.D))
+    best = min(decaying, key=lambda c: (c.assumption == OBSERVED, bool(c.doubt), c.r, c.D))
     if best.doubt:
         raise ValueError(
             f"no envelope was found: {kind} is not shown to decay geometrically, since "
             f"{best.doubt}. mixing.{kind} gives its value at any lag"
         )
-    return Envelope(best.D, best.r, kind, best.proven)
+    return Envelope(best.D, best.r, kind, assumptions=(best.assumption,) if best.assumption else ())
 
 
 def _check_kind(kind: str) -> None:
@@ -202,13 +218,19 @@ def _candidates(core: Law | Matrix, kind: str) -> Iterator[_Candidate]:
         yield _Candidate(2.0, min(core.a, core.b))
     elif isinstance(core, Law) and kind == "beta" and (found := contraction(core)):
         has_rate = found.R < 1
-        yield _Candidate(found.D, min(found.R, 1), found.proven)
+        yield _Candidate(found.D, min(found.R, 1), _resting_on(core, found.proven))
         if has_rate and not any(core.traits.sticky) and not core.traits.atoms and _exact_r(core):
             return
     if isinstance(core, Matrix) or not core.traits.holds_for(2):
         yield from _by_coupling(core, kind)
     elif kind == "beta" and not has_rate:
         yield from _by_extrapolation(core)
+
+
+def _resting_on(core: Law | Matrix, is_checked: object) -> str:
+    """The assumption of an argument that uses the coefficients or the density's norms."""
+    is_exact = isinstance(core, Matrix | CheckerboardLaw)
+    return ("" if is_exact else NUMERICAL) if is_checked else OBSERVED
 
 
 def _exact_r(copula: Law) -> bool:
@@ -280,7 +302,9 @@ def _by_coupling(core: Law | Matrix, kind: str) -> Iterator[_Candidate]:
     if kind == "beta":
         values, errors = _measured(core, kind, lags)
         proven = proven and errors.max() <= ACCURACY
-    yield _Candidate(_constant(lags, _rounded_up(values, errors), r), r, bool(proven), doubt)
+    yield _Candidate(
+        _constant(lags, _rounded_up(values, errors), r), r, _resting_on(core, proven), doubt
+    )
 
 
 def _by_extrapolation(copula: Law) -> Iterator[_Candidate]:
@@ -304,7 +328,7 @@ def _by_extrapolation(copula: Law) -> Iterator[_Candidate]:
     # Under tail dependence the slope flattens a little further, so only 90% of it is used.
     r = math.exp(-0.9 * slope(half, last))
     if r < 1:
-        yield _Candidate(_constant(lags[:n], upper[:n], r), r, False, doubt)
+        yield _Candidate(_constant(lags[:n], upper[:n], r), r, OBSERVED, doubt)
 
 
 def _rounded_up(values: Floats, errors: Floats) -> Floats:
