@@ -99,3 +99,19 @@ def test_following_a_function_leaves_the_warning_filters_alone():
     mf.Autoregression(g, 0.5).sample(10, rng=0)
     assert seen
     assert all(each is warnings.filters for each in seen)
+
+
+def tent_kernel(X, Y):
+    return np.vectorize(lambda gap: 1 - gap if gap < 1 else 0)(np.abs(X - Y.T) / 0.2)
+
+
+def median_heuristic(X, Y):
+    return np.exp(-np.abs(X - Y.T) / (0.01 + np.median(np.abs(X - Y.T))))
+
+
+@pytest.mark.parametrize("kernel", [tent_kernel, median_heuristic])
+@pytest.mark.parametrize("kind", [mf.KernelLearner, mf.KernelRLS])
+def test_a_kernel_whose_values_depend_on_the_batch_is_refused(kind, kernel):
+    x = np.random.default_rng(0).random(300)
+    with pytest.raises(ValueError, match="in one batch"):
+        kind(kernel).update(x, x)

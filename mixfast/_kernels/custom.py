@@ -1,6 +1,7 @@
 """A user's function as a kernel."""
 
 import dataclasses
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,14 @@ from mixfast import embed
 from mixfast._kernels.base import Elementary, Kernel, overrides_call
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import LARGEST, Floats, real
+from mixfast._lib.pointwise import require_pointwise
 
 # The relative error that a kernel function's values may have.
 _SLACK = 1e-6
+# The kernels and types of result that have passed `require_pointwise`, on a matrix of this size.
+# It is keyed by id, as a function need not be hashable.
+_POINTWISE: weakref.WeakValueDictionary[tuple[int, object], Any] = weakref.WeakValueDictionary()
+_FAIR_SIZE = 64
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -55,7 +61,27 @@ class Custom(Elementary):
             vars(self)["c_k"] = real("c_k", self.c_k, 1e-25, 1e25)
 
     def _gram(self, left: Floats, right: Floats) -> Floats:
-        gram = floats("the kernel function's result", self.function(left.copy(), right.copy()))
+        gram, kind = self._gram_and_type(left, right)
+        if (id(self), kind) not in _POINTWISE and gram.size > 1:
+            self._require_pointwise(left, right, gram := gram.copy())
+            if gram.size >= _FAIR_SIZE:
+                _POINTWISE[id(self), kind] = self
+        return gram
+
+    def _require_pointwise(self, left: Floats, right: Floats, gram: Floats) -> None:
+        """Each point of that check is a pair of inputs."""
+        some = np.linspace(0, gram.size - 1, min(gram.size, _FAIR_SIZE), dtype=np.intp)
+        i, j = np.unravel_index(np.append(some, gram.argmax()), gram.shape)
+        require_pointwise(
+            "the kernel function",
+            lambda pairs: self._gram_and_type(*np.hsplit(pairs, 2))[0].diagonal(),
+            np.hstack([left[i], right[j]]),
+            gram[i, j],
+        )
+
+    def _gram_and_type(self, left: Floats, right: Floats) -> tuple[Floats, object]:
+        result = self.function(left.copy(), right.copy())
+        gram = floats("the kernel function's result", result)
         if gram.shape != (len(left), len(right)):
             raise ValueError(
                 f"a kernel function must return the Gram matrix: given shapes {left.shape} and "
@@ -64,7 +90,7 @@ class Custom(Elementary):
         if not np.isfinite(gram).all():
             i, j = np.argwhere(~np.isfinite(gram))[0]
             raise ValueError(f"the kernel function is {gram[i, j]} at {left[i]} and {right[j]}")
-        return gram
+        return gram, getattr(result, "dtype", None)
 
     def _diagonal(self, x: Floats) -> Floats:
         parts = np.array_split(x, 1 + len(x) // 64)
