@@ -17,6 +17,7 @@ from oracle import assert_same_result
 from scipy import stats
 
 import mixfast as mf
+from mixfast._lib import archive
 from mixfast._study import data, run
 from mixfast._study.checkpoint import claimed
 from mixfast.copulas import Checkerboard, Frank, Gaussian
@@ -261,3 +262,101 @@ def test_an_orphan_of_a_killed_process_does_not_hold_the_checkpoint(tmp_path):
     with subprocess.Popen([sys.executable, "-c", code, tmp_path], stdin=subprocess.PIPE) as parent:
         assert parent.wait() == 0
         assert not is_refused(tmp_path)
+
+
+def with_outliers(rate):
+    def sample(n, rng, state):
+        return rng.normal(size=n) * np.where(rng.random(n) < rate, 100, 1), None
+
+    return mf.Process(sample)
+
+
+def stretched_late(factor):
+    def sample(n, rng, state):
+        return rng.random(n) * (factor if (state or 0) > 2**17 else 1), (state or 0) + n
+
+    return mf.Process(sample, held_out=2**12)
+
+
+def with_a_spike(height):
+    return lambda x: np.sin(x) + height * (np.abs(x - 0.12345) < 1e-4)
+
+
+def cut_off(distance):
+    def kernel(X, Y):
+        gaps = np.abs(X - Y.T)
+        return np.exp(-gaps / 100) * (gaps < distance)
+
+    return mf.KernelLearner(Custom(kernel, 1), lam=0)
+
+
+HEAVY, UNREGULARISED = mf.CopulaChain(Frank(5), stats.t(3)), mf.KernelLearner(RBF(1), lam=0)
+RARE_CHANGES = {
+    "outliers": lambda k: {"noise": with_outliers(0.01 * k)},
+    "rare outliers": lambda k: {"noise": with_outliers(2e-4 * k)},
+    "short runs": lambda k: {"noise": with_outliers(2e-3 * k), "t": 100, "n_runs": 40},
+    "inputs": lambda k: {
+        "chain": stretched_late(1 - k / 2),
+        "t": 300_000,
+        "n_runs": 1,
+        "learner": UNREGULARISED,
+    },
+    "clipped": lambda k: {
+        "chain": HEAVY,
+        "target": lambda x: x.clip(-20 * 50**k, 20 * 50**k),
+        "learner": UNREGULARISED,
+        "t": 100,
+    },
+    "spike": lambda k: {"target": with_a_spike(100 * k), "t": [10]},
+    "scale": lambda k: {"noise": mf.Noise(1, scale=with_a_spike(k))},
+    "kernel": lambda k: {"chain": HEAVY, "learner": cut_off(50 * 1e9**k), "t": 30},
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", RARE_CHANGES)
+def test_a_problem_that_seldom_differs_is_refused(name, tmp_path):
+    first = simulate(checkpoint=tmp_path, **RARE_CHANGES[name](0))
+    with pytest.raises(ValueError, match="is from different settings"):
+        simulate(checkpoint=tmp_path, **RARE_CHANGES[name](1))
+    assert_same_result(simulate(checkpoint=tmp_path, **RARE_CHANGES[name](0)), first)
+
+
+def test_runs_with_misdrawn_noise_are_not_resumed(tmp_path):
+    noise = stats.bernoulli(0.5, loc=-0.5)
+    simulate(noise=noise, t=100, checkpoint=tmp_path)
+    with archive.reading(tmp_path / "settings.npz") as stored:
+        del stored["settings"]["the noise's sampler"]
+    archive.write(tmp_path / "settings.npz", "checkpoint", stored | {"version": 2})
+    with pytest.raises(ValueError, match="drew its noise from a wrong law"):
+        simulate(noise=noise, t=100, checkpoint=tmp_path)
+
+
+def test_an_old_checkpoint_knows_a_narrow_feature_by_its_first_error(tmp_path):
+    simulate(target=with_a_spike(0), t=10, checkpoint=tmp_path)
+    with archive.reading(tmp_path / "settings.npz") as stored:
+        del stored["settings"]["the target's norm"]
+    archive.write(tmp_path / "settings.npz", "checkpoint", stored | {"version": 2})
+    with pytest.raises(ValueError, match=r"at t = 1 was 0\.522, and is now 1\.51"):
+        simulate(target=with_a_spike(100), t=10, checkpoint=tmp_path)
+
+
+SPAWNING = {
+    "spawn": lambda n, rng, state: (rng.spawn(2)[1].random(n) - 0.5, None),
+    "hypercube": lambda n, rng, state: (stats.qmc.LatinHypercube(1, seed=rng).random(n) - 0.5, 0),
+}
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("role", ["chain", "noise"])
+@pytest.mark.parametrize("name", SPAWNING)
+def test_a_process_that_spawns_generators_is_extended(name, role, version, tmp_path):
+    options = {role: mf.Process(SPAWNING[name], held_out=2**14), "n_runs": 1}
+    options["learner"] = mf.KernelLearner(RBF(0.3), lam=0, domain=(-1, 1))
+    simulate(t=[5000], checkpoint=tmp_path, **options)
+    if version == 2:
+        with archive.reading(tmp_path / "run-000000.npz") as stored:
+            del stored["origin"]["children"], stored["checksums"]
+        archive.write(tmp_path / "run-000000.npz", "run", stored | {"version": 2})
+    extended = simulate(t=[5000, 20_000], checkpoint=tmp_path, **options)
+    assert_same_result(extended, simulate(t=[5000, 20_000], **options))

@@ -10,7 +10,7 @@ from mixfast._lib import archive
 from mixfast._lib.columns import Names, stored_names
 from mixfast._pickle import PickledByPublicName
 
-STATE_FORMAT = 2
+STATE_FORMAT = 3
 
 
 def option(name: str) -> Any:

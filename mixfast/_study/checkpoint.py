@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import math
 import os
 import secrets
 from collections.abc import Iterator
@@ -15,8 +16,10 @@ from numpy.typing import NDArray
 from mixfast._lib import archive as _archive
 from mixfast._lib.archive import require
 from mixfast._lib.checks import count
-from mixfast._study.fingerprint import difference
+from mixfast._study.data import Source, checksum
+from mixfast._study.fingerprint import SAME_NORM, difference
 from mixfast._study.run import Progress, Run, RunInputs
+from mixfast._study.seeds import seeds_of
 
 SETTINGS = "settings.npz"
 
@@ -98,6 +101,7 @@ class Store:
         entropy: list[int],
         seeded: bool,
     ) -> None:
+        self.n_runs = extent.n_runs
         self._folder, self._t, path = folder, extent.t, folder / SETTINGS
         folder.mkdir(exist_ok=True)
         for name in ("run-*", SETTINGS):
@@ -138,6 +142,32 @@ class Store:
                     f"it; a new t must be over {found.n_seen:,}, so give t as a list"
                 )
         return found
+
+    def require_same_norm(self, stored: float, now: float) -> None:
+        if not math.isclose(stored, now, rel_tol=SAME_NORM):
+            raise self._refusal(
+                f"error_total at t = 1 was {stored:.3g}, and is now {now:.3g}, so the target has "
+                "changed, or has a narrow feature that an earlier mixfast missed"
+            )
+
+    def require_same_samples(self, inputs: RunInputs, index: int) -> Iterator[int]:
+        """Draw a stored run's samples again, and refuse others. Yields each block's length."""
+        stored = self.progress(index).checksums
+        if not stored:
+            return
+        seeds = seeds_of(inputs.entropy, index, 1 + len(inputs.regression.feeds))
+        source = Source(inputs.regression, seeds, index, int(stored[max(stored)][:2].sum()))
+        while (position := source.position) < source.n_samples:
+            x, y = source.next_samples()
+            if (then := stored.get(position)) is not None:
+                now = checksum(x[: int(then[1])], y[: int(then[1])], position)
+                # Another processor may round differently.
+                differs = np.abs(now[2:] - then[2:]) > 1e-10 * np.tile(then[4:], 2)
+                if differs.any():
+                    cause = "inputs" if differs[::2].any() else "values of the target or the noise"
+                    steps = f"{position + 1:,} to {position + int(then[1]):,}"
+                    raise self._refusal(f"run {index} had other {cause} among steps {steps}")
+            yield len(y)
 
     def resumed(self, inputs: RunInputs, index: int) -> tuple[Run, Progress | None]:
         """A run at its last saved step, and what is stored of it.

@@ -11,10 +11,13 @@ from mixfast._chains.base import NOT_STORED, Stream, drawn, first_column
 from mixfast._lib.checks import Floats, count
 from mixfast._lib.threads import Pool, Stopped
 from mixfast._problem.regression import Regression
+from mixfast._sources.process import ProcessFeed
 
 # Blocks double from the first size to the last. They end at fixed steps, so a run's data do not
 # depend on t, on the checkpoints or on any interruption.
 FIRST_BLOCK, LAST_BLOCK = 2**10, 2**16
+# No resumed call has the time to check more of a run's samples than this.
+LAST_CHECKED = 2**26
 
 
 class Block(NamedTuple):
@@ -32,20 +35,31 @@ class Source:
         self, regression: Regression, seeds: Sequence[Any], run: int, n_samples: int
     ) -> None:
         """The first seed is for the noise, and the others are for the feeds."""
+        self._regression, self._run, self.position, self.n_samples = regression, run, 0, n_samples
+        self._open(seeds)
+        # Drawing is given up once this pool is stopped.
+        self.pool: Pool | None = None
+        # If it is a dict, it gets the checksum of each of the first blocks, by position.
+        self.checksums: dict[int, Floats] | None = None
+
+    def _open(self, seeds: Sequence[Any]) -> None:
+        regression, self._seeds = self._regression, seeds
         self._generators = [np.random.Generator(np.random.PCG64(seed)) for seed in seeds]
         feeds = zip(regression.feeds, self._generators[1:], regression.starts, strict=True)
         self._streams = [feed.stream(rng, start) for feed, rng, start in feeds]
         self._noise = regression.noise.stream(self._generators[0])
-        self._regression, self._run, self.position, self.n_samples = regression, run, 0, n_samples
-        # Drawing is given up once this pool is stopped.
-        self.pool: Pool | None = None
 
     def rewind_to(self, origin: dict[str, Any]) -> None:
         """If a stream's state could not be stored, the source stays at its start."""
         # Format version 1 stored no noise.
         snapshots = [*origin["chains"], origin.get("noise")]
-        if NOT_STORED in snapshots:
+        # Before version 3, nothing says how many generators a process has spawned.
+        may_spawn = self._regression.process or isinstance(self._regression.noise.feed, ProcessFeed)
+        if NOT_STORED in snapshots or (may_spawn and "children" not in origin):
             return
+        if may_spawn:
+            pairs = zip(self._seeds, origin["children"], strict=True)
+            self._open([_after_spawning(seed, count("children", n)) for seed, n in pairs])
         self.position = count("position", origin["position"])
         for generator, state in zip(self._generators, origin["generators"], strict=True):
             generator.bit_generator.state = state
@@ -57,10 +71,14 @@ class Source:
         origin = {
             "position": position,
             "generators": [each.bit_generator.state for each in self._generators],
+            "children": [each.n_children_spawned for each in self._seeds],
             "chains": [each.snapshot() for each in self._streams],
             "noise": self._noise.snapshot(),
         }
-        return Block(*self.next_samples(), position, origin)
+        x, y = self.next_samples()
+        if self.checksums is not None and position < LAST_CHECKED:
+            self.checksums[position] = checksum(x, y, position)
+        return Block(x, y, position, origin)
 
     def next_samples(self) -> tuple[Floats, Floats]:
         regression = self._regression
@@ -115,6 +133,15 @@ class Source:
         if fails(x[first:stop]):
             return f"step {self.position + stop:,}"
         return f"a step from {self.position + 1:,} to {self.position + len(x):,}"
+
+
+def checksum(x: Floats, y: Floats, position: int) -> Floats:
+    """A block's position and length, and the sums of x, y, |x| and |y|."""
+    return np.array([position, len(y), x.sum(), y.sum(), np.abs(x).sum(), np.abs(y).sum()])
+
+
+def _after_spawning(seed: np.random.SeedSequence, n: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(seed.entropy, spawn_key=seed.spawn_key, n_children_spawned=n)
 
 
 def _cause(error: Exception) -> str:

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import itertools
 import pickle
 import secrets
 import sys
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, as_completed
 from typing import Any
@@ -19,6 +21,9 @@ from mixfast._study.run import Outcome, Progress, Run, RunInputs
 from mixfast._study.study import Study, require_time_for
 
 Task = tuple[Study, int]
+
+# A resumed call draws this many stored samples of each study again, and more for this long in all.
+FEWEST_CHECKED, CHECKING_SECONDS = 2**17, 2.0
 
 # A pool for each call that has submitted tasks. A task that runs in the caller's own process looks
 # its pool up here, so that it stops when the call fails or is interrupted.
@@ -44,6 +49,7 @@ def execute(studies: Sequence[Study], pool: Pool, executor: Any, progress: bool)
     tasks = [(study, index) for study in studies for index in study.pending]
     runs = [(study, len(study.pending)) for study in studies]
     require_time_for(f"Doing {len(tasks):,} runs", runs, pool.n_threads if executor is None else 0)
+    _require_same_samples(studies)
     with progress_bar(sum(study.inputs.n_steps for study, _ in tasks), shown=progress) as advance:
         if executor is not None:
             _on_executor(tasks, executor, advance)
@@ -66,6 +72,17 @@ def execute(studies: Sequence[Study], pool: Pool, executor: Any, progress: bool)
             study.record(index, started.finish(own, advance, save))
 
         pool.each(run, tasks)
+
+
+def _require_same_samples(studies: Sequence[Study]) -> None:
+    """Fixed probes can miss a rare difference between problems that the runs' samples show."""
+    stores = [(study.store, study.inputs) for study in studies if study.store]
+    for store, inputs in stores:
+        deadline = time.monotonic() + CHECKING_SECONDS / len(stores)
+        runs = (store.require_same_samples(inputs, index) for index in range(store.n_runs))
+        for n_checked in itertools.accumulate(itertools.chain.from_iterable(runs)):
+            if n_checked >= FEWEST_CHECKED and time.monotonic() > deadline:
+                break
 
 
 def _on_executor(tasks: list[Task], executor: Any, advance: Callable[[int], None]) -> None:

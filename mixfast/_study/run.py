@@ -64,6 +64,8 @@ class Progress(NamedTuple):
     # For a process: the inputs that lay beyond the held-out range, those that were looked at, and
     # the position of the last block that was.
     strays: tuple[int, ...] = NO_STRAYS
+    # For a checkpoint: the checksums of the first blocks of samples, by position.
+    checksums: dict[int, Floats] | None = None
 
     def errors_at(self, times: NDArray[np.int64]) -> Floats:
         """In the shape (2, 3, len(times))."""
@@ -72,12 +74,9 @@ class Progress(NamedTuple):
     def record(self) -> dict[str, Any]:
         times = np.array(sorted(self.measured), np.int64)
         errors = self.errors_at(times) if len(times) else np.empty((2, 3, 0))
-        record = {
-            "t": times,
-            "errors": errors[0],
-            "uncertainties": errors[1],
-            "strays": list(self.strays),
-        }
+        record = {"t": times, "errors": errors[0], "uncertainties": errors[1]}
+        record["checksums"] = np.array([*(self.checksums or {}).values()]).reshape(-1, 6)
+        record["strays"] = np.array(self.strays, np.int64)
         return record | ({"model": self.model, "origin": self.origin} if self.model else {})
 
     @classmethod
@@ -89,14 +88,16 @@ class Progress(NamedTuple):
         for name, values in zip(("errors", "uncertainties"), errors, strict=True):
             require_array(values, name, (3, len(times)))
         measured = dict(zip(times.tolist(), np.array(errors).transpose(2, 0, 1), strict=True))
+        require_array(rows := record.get("checksums", np.empty((0, 6))), "checksums", (None, 6))
+        checksums = {int(row[0]): row for row in rows}
         outside, seen, last = (count("strays", n, -1) for n in record.get("strays", NO_STRAYS))
         if model is None:
-            return cls(measured, strays=(outside, seen, last))
+            return cls(measured, strays=(outside, seen, last), checksums=checksums)
         n_seen = count("n_seen", model.get("engine", model)["n_seen"])
         require(count("position", record["origin"]["position"]) <= n_seen, "data before the model")
         if "t" not in record:
             measured = {t: each for t, each in measured.items() if t <= n_seen}
-        return cls(measured, n_seen, model, record["origin"], (outside, seen, last))
+        return cls(measured, n_seen, model, record["origin"], (outside, seen, last), checksums)
 
 
 class Outcome(NamedTuple):
@@ -117,6 +118,8 @@ class Run:
         self._measured, self._origin = dict(earlier.measured), earlier.origin
         self._at_last_pause: Progress | None = None
         self._checked_position, self._strays = -1, earlier.strays if earlier.model else NO_STRAYS
+        if inputs.records:
+            self._source.checksums = dict(earlier.checksums or {})
         if earlier.origin:
             self._source.rewind_to(earlier.origin)
 
@@ -147,16 +150,14 @@ class Run:
                 raise ValueError(f"{self._inputs.prefix}{error}") from error
             raise
         last_model = self._trainee.get_state() if self._inputs.keeps else None
-        progress = self._at_last_pause or Progress(self._measured)
+        progress = self._progress() if self._inputs.records else Progress(self._measured)
         return Outcome(progress._replace(strays=self._strays), last_model)
 
     def _progress(self) -> Progress:
-        if self._at_last_pause:
-            return self._at_last_pause._replace(strays=self._strays)
-        if self._origin is None:
-            return Progress(self._measured)
-        state = self._trainee.get_state()
-        return Progress(self._measured, self.n_seen, state, self._origin, self._strays)
+        found = self._at_last_pause or Progress(self._measured)
+        if self._origin is not None and not self._at_last_pause:
+            found = Progress(self._measured, self.n_seen, self._trainee.get_state(), self._origin)
+        return found._replace(strays=self._strays, checksums=dict(self._source.checksums or {}))
 
     def _slices(self, pool: Pool) -> Generator[int, None, None]:
         """Yields the steps of each short stretch. n_seen alone says how far the run has come."""

@@ -28,7 +28,7 @@ from mixfast._problem.coverage import CoveredTarget
 from mixfast._problem.held_out import seconds_to_hold_out
 from mixfast._problem.regression import Regression
 from mixfast._study.checkpoint import Extent, Store
-from mixfast._study.fingerprint import fingerprint
+from mixfast._study.fingerprint import TARGET_NORM, fingerprint
 from mixfast._study.result import ERRORS, SimulationResult
 from mixfast._study.run import Outcome, Progress, Run, RunInputs
 
@@ -109,6 +109,7 @@ class Study:
         self.store = None
         if folder is not None:
             marks, seeded = fingerprint(regression, trainee, replay), request.rng is not None
+            marks[TARGET_NORM] = float(yardstick.target_norm)
             self.store = Store(folder, marks, extent, self.seed, entropy, seeded)
             self.seed, entropy = self.store.seed, self.store.entropy
         self.inputs = RunInputs(
@@ -132,6 +133,9 @@ class Study:
         # The runs whose stored progress is beyond this call's end.
         self._further: set[int] = set()
         self._strays = np.zeros((n_runs, 2), np.int64)
+        # Before format version 3, only a run's first error tells the target's norm.
+        if self.store and (first := self.store.progress(0).measured.get(1)) is not None:
+            self.store.require_same_norm(first[0, 2], yardstick.errors(trainee, pool)[0, 2])
         self.pending = [index for index in range(n_runs) if not self._take_stored(index)]
 
     def _take_stored(self, index: int) -> bool:
