@@ -225,7 +225,7 @@ def test_a_large_start_is_not_divergence():
         ({"kernel": Linear(), "initial": ([1.0], [1.0])}, "or an absolute step gamma"),
         ({"kernel": Polynomial(2), "gamma": 1, "initial": ([1.0], [1.0])}, "can overflow"),
     ],
-    ids=str,
+    ids=lambda value: str(value).split(" at 0x")[0],
 )
 def test_bad_options(options, message):
     with pytest.raises((TypeError, ValueError), match=message):

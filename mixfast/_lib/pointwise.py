@@ -28,7 +28,7 @@ def require_pointwise(
     """Refuse unless `evaluate` gives the same `values` to the rows of `points` in other batches."""
     n, is_finite = len(points), np.isfinite(values)
     # Many functions take their type from the first input, so unlike ones are put first in turn.
-    firsts = {k for each in (values, points[:, 0]) for k in (each.argmin(), each.argmax())}
+    firsts = {int(k) for each in (values, points[:, 0]) for k in (each.argmin(), each.argmax())}
     if len(np.unique(values[:: 1 + n // 256])) <= min(n, 256) / 4:
         firsts |= set(range(0, n, 1 + n // _MOST_BATCHES))
     step = 2 + n // _BATCH

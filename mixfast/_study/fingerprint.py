@@ -65,7 +65,7 @@ def _of_chains(regression: Regression) -> tuple[Floats, Floats, dict[str, Any]]:
         far[k, :, k] = values
     return (
         x,
-        np.vstack(far),
+        far.reshape(-1, regression.dim),
         {
             "the chain's marginal": x,
             "the tail of the chain's marginal": quantiles,
