@@ -109,15 +109,37 @@ def test_one_state_and_mixed_coordinates():
     assert errors[-1] < errors[0] / 50
 
 
+def metropolis(energy):
+    """The matrix of a walk between neighbours, whose law is the Gibbs measure."""
+    P = (np.abs(np.subtract.outer(*[np.arange(len(energy))] * 2)) == 1) / 2
+    P *= np.exp(np.minimum(np.subtract.outer(energy, energy), 0))
+    return P + np.diag(1 - P.sum(axis=1))
+
+
 @pytest.mark.parametrize("depth", [1, 700, 900, 20_000])
 def test_the_stationary_law_of_two_deep_wells_in_any_numbering(depth):
-    """A Metropolis walk, whose law is the Gibbs measure. Between the wells it underflows."""
+    """Between the wells it underflows."""
     x = np.linspace(-1.3, 1.3, 201)
     energy = depth * np.minimum((x**2 - 1) ** 2, 1) + np.tanh(9 * x)
-    P = (np.abs(np.subtract.outer(*[np.arange(201)] * 2)) == 1) / 2
-    P *= np.exp(np.minimum(np.subtract.outer(energy, energy), 0))
-    P += np.diag(1 - P.sum(axis=1))
-    law = np.exp(energy.min() - energy)
+    P, law = metropolis(energy), np.exp(energy.min() - energy)
     for order in (np.arange(201), np.arange(201)[::-1], np.random.default_rng(0).permutation(201)):
         found = mf.FiniteChain(P[np.ix_(order, order)]).stationary
         np.testing.assert_allclose(found, law[order] / law.sum(), rtol=1e-9, atol=1e-300)
+
+
+GRID = np.linspace(-1.3, 1.3, 41)
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        mf.FiniteChain(metropolis(100 * GRID**2), GRID),
+        mf.FiniteChain(metropolis(900 * GRID**2), GRID),
+        mf.FiniteChain(metropolis(900 * (GRID**2 - 1) ** 2), GRID),
+        mf.FiniteChain([[1, 1e-30], [1e-30, 1]], [-1, 1]),
+    ],
+)
+def test_the_expected_error_with_very_rare_states_or_moves(chain):
+    problem, learner = mf.Problem(chain, np.sin, noise=0.3), mf.KernelLearner(RBF(0.5), lam=0.1)
+    errors = mf.simulate(problem, learner, [300], n_runs=2000, rng=0).error_k
+    assert_allclose(mf.expected_error(problem, learner, 300).mse_k, np.mean(errors**2), rtol=0.1)

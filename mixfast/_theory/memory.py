@@ -27,7 +27,8 @@ class ChainMemory(NamedTuple):
 
     def summed(self) -> Floats:
         """The sum over k >= 1 of the k-step matrix of the reversed chain, less its limit."""
-        rest = self.mixing[1:, 1:]
+        # A chain may forget more slowly than float64 shows, and the matrix would be singular.
+        rest = (1 - 1e-15) * self.mixing[1:, 1:]
         return self.functions[:, 1:] @ np.linalg.solve(np.eye(len(rest)) - rest, self.onward[1:])
 
 

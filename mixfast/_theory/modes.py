@@ -80,7 +80,9 @@ def modes_of(experiment: Experiment, rules: Rules, n_cells: int, caller: str) ->
     kept = np.flatnonzero(mu > SMALLEST_MODE * max(mu[-1], 0))[::-1]
     if len(kept) == 0:
         raise ValueError("the kernel is 0 at every state of the chain, so nothing can be learnt")
-    mu, functions = mu[kept], vectors[:, kept] / root
+    mu, vectors = mu[kept], vectors[:, kept]
+    # At a rare state the division magnifies rounding, so the eigenvalue equation gives the value.
+    functions = np.where(root < 1e-8, gram @ (root * vectors) / mu, vectors / root)
 
     joins = _joins(gram) if cells.is_approximate else np.ones(len(x) - 1)
     # The kernel varies little across these cells. One at an infinite end is not among them.
