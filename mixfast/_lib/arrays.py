@@ -1,6 +1,7 @@
 """Checks of users' arrays. Each error names the argument, the first bad row and the remedy."""
 
 import datetime
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -65,6 +66,12 @@ def _require_nothing_hidden(name: str, values: Any) -> None:
         kinds = set(map(type, values))
         if all(issubclass(kind, int | float | np.generic) for kind in kinds):
             return
+        # Many rows are checked together, which is several times faster.
+        if all(issubclass(kind, list | tuple) for kind in kinds):
+            _require_nothing_hidden(name, list(itertools.chain.from_iterable(values)))
+            return
+        if kinds == {np.ndarray}:
+            values = list({each.dtype: each for each in values}.values())
         for each in values:
             _require_nothing_hidden(name, each)
         if any(hasattr(kind, "iloc") for kind in kinds):
