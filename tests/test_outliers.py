@@ -126,14 +126,23 @@ def test_rls_is_ridge_regression_on_unequal_features(kernel, powers, squares, la
     assert g.n_centres == 0
 
 
-def test_the_default_budget_holds_many_unequal_features():
-    x = np.random.default_rng(0).normal(size=(400, 150)) * np.geomspace(1e-2, 1e6, 150)
+@pytest.mark.parametrize(("n", "dim"), [(400, 150), (1200, 600)])
+def test_the_default_budget_holds_many_unequal_features(n, dim):
+    x = np.random.default_rng(0).normal(size=(n, dim)) * np.geomspace(1e-2, 1e6, dim)
     g, y, sizes = mf.KernelRLS(Linear()), 100 * x[:, 0], x.std(axis=0)
     g.update(x, y)
     z = x / sizes
     assert_close(
         g.predict(x), z @ np.linalg.solve(z.T @ z + np.diag(0.01 / sizes**2), z.T @ y), 1e-9
     )
+
+
+@pytest.mark.parametrize(("dim", "forget"), [(1900, 1), (400, 0.95)])
+def test_without_a_budget_a_few_wide_rows_are_held_by_centres(dim, forget):
+    """Monomials would take thousands of times as long."""
+    g = mf.KernelRLS(Linear(), budget=None, forget=forget)
+    g.update(*sample(5, dim))
+    assert g.n_centres == 5
 
 
 @pytest.mark.parametrize("row", [0, 100])

@@ -48,7 +48,8 @@ class KernelRLS(StoredLearner):
     budget : int or None, default 100
         The most centres that are kept. The result is exact until there are more distinct inputs
         than this, and approximate after that. With None it is always exact. Linear and
-        Polynomial need no centres, and stay exact, with up to three times this many monomials.
+        Polynomial need no centres, and stay exact, with up to ten times this many monomials,
+        or three times with `forget`.
     forget : float, default 1.0
         The factor by which each step discounts all earlier samples. About 1 / (1 - forget) samples
         are remembered. Below 1, the regularisation varies between 0.95 alpha and alpha.

@@ -21,9 +21,6 @@ from mixfast.kernels import Kernel
 
 # Nominal nanoseconds for one step, over the square of the number of centres.
 _STEP_COST = 0.5
-# The most monomials that stand in for centres: for each that the budget allows, and without one.
-# They are exact, where fewer centres than monomials miss whole features of x.
-_MONOMIALS_PER_CENTRE, _MOST_MONOMIALS = 3, 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +45,14 @@ class Options:
         """The input dimension, where the kernel fixes it."""
         return terms_of(self.kernel).dim
 
+    @property
+    def most_monomials(self) -> int:
+        """Up to so many stand in for centres, of which a budget would miss whole features of x.
+
+        A step takes their number squared, and with forgetting, cubed.
+        """
+        return (self.budget or 100) * (10 if self.forget == 1 else 3)
+
 
 class Model:
     """It checks no samples, and has no lock. `output_shape` is () or (k,).
@@ -69,8 +74,7 @@ class Model:
         terms = terms_of(options.kernel)
         if n_monomials is None:
             n_monomials = count_monomials(terms, dim)
-            most = _MONOMIALS_PER_CENTRE * options.budget if options.budget else _MOST_MONOMIALS
-            n_monomials = n_monomials if n_monomials <= most else 0
+            n_monomials = n_monomials if n_monomials <= options.most_monomials else 0
         self.n_monomials = n_monomials
         require_memory(
             16 * n_monomials**2, f"Holding {n_monomials:,} monomials", "Lower the budget"
