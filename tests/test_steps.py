@@ -181,8 +181,9 @@ def test_a_run_that_recovers_does_not_end_a_simulation():
         {"gamma": mf.Power(1, 0.01)},
         {"gamma": mf.Power(50, 1.2)},
         {"gamma": mf.Power(4, 0.505), "method": "direct"},
+        {"gamma": mf.Power(4, 0.505), "average": True},
     ],
-    ids=["constant", "overflow", "finite sum", "rounding"],
+    ids=["constant", "overflow", "finite sum", "rounding", "average"],
 )
 def test_growth_that_cannot_be_undone_is_refused_at_the_same_step_in_any_parts(options):
     x, y = linear_data(2000, 20)
@@ -194,6 +195,16 @@ def test_growth_that_cannot_be_undone_is_refused_at_the_same_step_in_any_parts(o
             parted = pickle.loads(pickle.dumps(parted))
             parted.update(x[part], y[part])
     assert parted.n_seen == whole.n_seen
+
+
+def test_growth_is_refused_unless_lam_can_undo_it():
+    x, y = sample(20_000)
+    for gamma, lam in [(mf.Power(200, 1), 0.005), (mf.Power(20, 0.5), 1e-9)]:
+        with pytest.raises(ValueError, match="diverges"):
+            mf.KernelLearner(RBF(0.3), gamma=gamma, lam=lam).update(x, y)
+    f = mf.KernelLearner(RBF(0.3), gamma=mf.Power(25, 0.5), lam=0.01)
+    assert np.abs(f.update(x, y)).max() > 1e13
+    assert np.abs(f.predict(x)).max() < 2 * np.abs(y).max()
 
 
 def test_certain_divergence_is_refused_before_any_step():

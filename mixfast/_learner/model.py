@@ -37,7 +37,9 @@ class Model:
         self.options, self.space = options, engine.space
         self._engine, self._heir = engine, heir
         self.schedule = options.schedule(self.space)
-        self.guard = guard_for(self.schedule, heir or engine) if options.gamma else None
+        self.guard = (
+            guard_for(self.schedule, heir or engine, options.average) if options.gamma else None
+        )
         self.descent = Descent(
             engine.store,
             self.schedule.compiled(),

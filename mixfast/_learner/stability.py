@@ -18,8 +18,10 @@ from mixfast._lib.checks import Floats
 # Early relative steps may overshoot, if together they amplify an error by no more than this.
 MOST_AMPLIFICATION = 1e4
 # How far f may outgrow the outputs if the steps have a finite sum, so that they cannot undo it, and
-# if its rounding errors stay for good.
+# if it stays in rounding errors or in the mean of the iterates.
 MOST_LASTING_GROWTH, MOST_ROUNDED_GROWTH = 1e6, 1e12
+# The steps of the longest run that is feasible, for sums over it.
+_LONG_RUN = np.geomspace(1, 1e12, 500)
 # A shorter run is left to the guard, even if a longer one would be sure to diverge.
 FEW_STEPS = 100
 
@@ -60,7 +62,7 @@ def require_some_stable_step(schedule: Schedule, space: Space, work: Workload) -
         )
 
 
-def guard_for(schedule: Schedule, engine: Engine) -> Guard:
+def guard_for(schedule: Schedule, engine: Engine, average: bool | int) -> Guard:
     def refusal(t: int, size: float, value: float) -> ValueError:
         gamma = schedule.gamma(t)
         return ValueError(
@@ -72,20 +74,23 @@ def guard_for(schedule: Schedule, engine: Engine) -> Guard:
 
     space = engine.space
     kernel = space.terms.compiled(space.dim) if space.terms.vectorised else None
-    growth = _most_growth(schedule, engine)
+    growth = _most_growth(schedule, engine, average)
     return Guard(kernel, space.c_k_squared, growth, not schedule.gamma.theta, refusal)
 
 
-def _most_growth(schedule: Schedule, engine: Engine) -> float:
+def _most_growth(schedule: Schedule, engine: Engine, average: bool | int) -> float:
     """How far f may outgrow the outputs, and still come back."""
     gamma, lam = schedule
     if gamma.theta > 1:
         return MOST_LASTING_GROWTH
+    if average == 1:
+        return MOST_ROUNDED_GROWTH
     if len(other_terms(engine.space.terms)) == 0:
         # Later steps correct the weights of monomials, but not the rounding of terms that cancel.
         return math.inf if isinstance(engine, Spectral) else MOST_ROUNDED_GROWTH
-    fades = lam.first > 0 and gamma.theta + lam.theta <= 1
-    return math.inf if fades else MOST_ROUNDED_GROWTH
+    # Only lam is sure to shrink what other kernels have gained.
+    shrinking = (gamma(t := _LONG_RUN[1:]) * lam(t) * np.diff(_LONG_RUN)).sum()
+    return max(math.exp(min(shrinking, 700)), MOST_ROUNDED_GROWTH)
 
 
 def _first_times() -> Floats:
