@@ -30,9 +30,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 __all__ = ["KernelRLSRegressor", "OnlineKernelRegressor"]
 
 
-def _paired(X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any]:
-    # scikit-learn cuts folds by position, so indexes that agree only in part say nothing.
-    return _columns.paired("X", X, y, sample_weight, strict=False)
+def _require_one_row_order(X: Any, y: Any, sample_weight: Any = None) -> None:
+    """scikit-learn pairs rows by position, and may shuffle y on purpose, so none are reordered."""
+    # It cuts folds by position too, so indexes that agree only in part say nothing.
+    targets, weights = _columns.paired("X", X, y, sample_weight, strict=False)
+    if targets is not y or weights is not sample_weight:
+        name = "sample_weight" if targets is y else "y"
+        raise ValueError(
+            f"{name} has the index of the samples in another order. To pair the rows by position, "
+            f"as scikit-learn does, pass {name}.to_numpy(); to pair them by label, align them "
+            f"first, as with {name}.loc[X.index]"
+        )
 
 
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -53,7 +61,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """
         _require_unmasked_numbers("y", y)
         _require_unmasked_numbers("sample_weight", sample_weight)
-        y, sample_weight = _paired(X, y, sample_weight)
+        _require_one_row_order(X, y, sample_weight)
         return super().score(X, self._in_output_order(y), sample_weight)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -227,7 +235,8 @@ class OnlineKernelRegressor(_Regressor):
         self
         """
         fitted = self.__sklearn_is_fitted__()
-        rows, targets = self._training_data(X, _paired(X, y)[0])
+        _require_one_row_order(X, y)
+        rows, targets = self._training_data(X, y)
         options = self._options_for(rows.shape[1])
         # As it was given, since the options keep none of its labels.
         arguments = vars(options) | {"domain": self.domain}
@@ -350,7 +359,7 @@ class KernelRLSRegressor(_Regressor):
         -------
         self
         """
-        y, sample_weight = _paired(X, y, sample_weight)
+        _require_one_row_order(X, y, sample_weight)
         rows, targets = self._training_data(X, y)
         kernel = self._kernel_for(rows.shape[1])
         new = KernelRLS(kernel, alpha=self.alpha, budget=self.budget, forget=self.forget)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from oracle import assert_close
 from sklearn.base import clone
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GroupKFold, cross_val_score, permutation_test_score
 
 import mixfast as mf
 import mixfast.river
@@ -65,18 +65,19 @@ USES = {
         copy.deepcopy(mf.KernelLearner(Linear(), domain=(d.low, d.high))), d.x, d.y, then=d.later
     ),
     "least squares": lambda d: hilbert.least_squares(d.x, d.y, lam=0.1, w1=d.row),
-    "sklearn": lambda d: OnlineKernelRegressor().fit(d.x, d.y).score(d.x, d.y, d.weights),
     "sklearn rls": lambda d: (
-        clone(KernelRLSRegressor(RBF(d.lengths))).fit(d.x, d.y, d.weights).predict(d.x)
+        clone(KernelRLSRegressor(RBF(d.lengths))).fit(d.x, d.x.iloc[:, 0]).predict(d.x)
     ),
     "sklearn outputs": lambda d: (
         KernelRLSRegressor()
-        .fit(d.x, d.outputs)
-        .partial_fit(d.x, d.later_outputs)
-        .score(d.x, d.later_outputs)
+        .fit(d.x, d.outputs.loc[d.x.index])
+        .partial_fit(d.x, d.later_outputs.loc[d.x.index])
+        .score(d.x, d.later_outputs.loc[d.x.index])
     ),
     "sklearn domain": lambda d: (
-        OnlineKernelRegressor(Linear(), domain=(d.low, d.high)).fit(d.x, d.y).predict(d.x)
+        OnlineKernelRegressor(Linear(), domain=(d.low, d.high))
+        .fit(d.x, d.x.iloc[:, 0])
+        .predict(d.x)
     ),
     "river": river_prediction,
     "chain": lambda d: mf.FiniteChain(d.P, d.values).P @ mf.FiniteChain(d.P, d.values).values,
@@ -233,6 +234,20 @@ def test_folds_of_a_scaled_frame_and_a_split_target():
     y = pd.Series(X[:, 0], np.random.default_rng(1).permutation(80)[:60])
     expected = cross_val_score(KernelRLSRegressor(), X, y.to_numpy())
     assert_close(cross_val_score(KernelRLSRegressor(), pd.DataFrame(X), y), expected, 0)
+
+
+@pytest.mark.parametrize("kind", [OnlineKernelRegressor, KernelRLSRegressor])
+def test_scikit_learn_never_has_its_rows_reordered(kind):
+    x = Data(DAYS[1:], NAMES[0]).x
+    model, y = kind().fit(x, x.price), x.price.iloc[SHUFFLED]
+    for call in (kind().fit, model.partial_fit, model.score):
+        with pytest.raises(ValueError, match=r"pass y\.to_numpy"):
+            call(x, y)
+    with pytest.raises(ValueError, match=r"pass sample_weight\.to_numpy"):
+        model.score(x, x.price, y)
+    # Pairing by label would undo each permutation, and give a p-value of 1.
+    with pytest.raises(ValueError, match="another order"):
+        permutation_test_score(kind(), x, x.price, groups=np.arange(N) % 2, cv=GroupKFold(2))
 
 
 @pytest.mark.parametrize("kind", [mf.KernelLearner, mf.KernelRLS])
