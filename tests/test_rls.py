@@ -209,3 +209,17 @@ def test_ctrl_c_leaves_a_model_of_the_samples_so_far():
     again.update(x[: g.n_seen], y[: g.n_seen])
     assert g.n_seen < len(x)
     assert pickle.dumps(g) == pickle.dumps(again)
+
+
+def test_a_kernel_function_is_not_checked_again_at_each_step():
+    calls = []
+
+    def kernel(a, b):
+        calls.append(len(a))
+        return RBF(0.5)(a, b)
+
+    g, x = mf.KernelRLS(kernel, budget=20), np.random.default_rng(0).random((600, 2))
+    g.update(x[:100], x[:100, 0])
+    calls.clear()
+    g.update(x[100:], x[100:, 0])
+    assert len(calls) <= 2 * 500

@@ -16,9 +16,9 @@ from mixfast._lib.pointwise import require_pointwise
 
 # The relative error that a kernel function's values may have.
 _SLACK = 1e-6
-# The kernels and types of result that have passed `require_pointwise`, on a matrix of this size.
-# It is keyed by id, as a function need not be hashable.
-_POINTWISE: weakref.WeakValueDictionary[tuple[int, object], Any] = weakref.WeakValueDictionary()
+# The kernels that have passed `require_pointwise`, which is run for each type of result, and for
+# each doubling of the matrix up to the fair size. It is keyed by id: a function may be unhashable.
+_POINTWISE: weakref.WeakValueDictionary[tuple[object, ...], Any] = weakref.WeakValueDictionary()
 _FAIR_SIZE = 64
 
 
@@ -62,10 +62,10 @@ class Custom(Elementary):
 
     def _gram(self, left: Floats, right: Floats) -> Floats:
         gram, kind = self._gram_and_type(left, right)
-        if (id(self), kind) not in _POINTWISE and gram.size > 1:
+        key = id(self), kind, min(gram.size, _FAIR_SIZE).bit_length()
+        if key not in _POINTWISE and gram.size > 1:
             self._require_pointwise(left, right, gram := gram.copy())
-            if gram.size >= _FAIR_SIZE:
-                _POINTWISE[id(self), kind] = self
+            _POINTWISE[key] = self
         return gram
 
     def _require_pointwise(self, left: Floats, right: Floats, gram: Floats) -> None:
