@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_close, gram
+from scipy.stats import binom
 
 import mixfast as mf
 from mixfast import mixing
+from mixfast._numerics import markov
 from mixfast.kernels import RBF, Matern
 
 P = np.array([[0.1, 0.6, 0.3, 0], [0.5, 0, 0.25, 0.25], [0, 0, 0.9, 0.1], [1, 0, 0, 0]])
@@ -125,6 +127,24 @@ def test_the_stationary_law_of_two_deep_wells_in_any_numbering(depth):
     for order in (np.arange(201), np.arange(201)[::-1], np.random.default_rng(0).permutation(201)):
         found = mf.FiniteChain(P[np.ix_(order, order)]).stationary
         np.testing.assert_allclose(found, law[order] / law.sum(), rtol=1e-9, atol=1e-300)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_law_whose_tail_underflows_needs_no_logarithms(direction, monkeypatch):
+    """Those take a minute on a dense matrix of a few thousand states."""
+    monkeypatch.delattr(markov, "_stationary_law_by_logs")
+    # Each of 300 genes flips on its own, so the number of mutants has a binomial law.
+    counts = np.arange(301)
+    P = np.array(
+        [
+            np.convolve(
+                binom(k, 0.51).pmf(counts[: k + 1]), binom(300 - k, 0.01).pmf(counts[: 301 - k])
+            )
+            for k in counts
+        ]
+    )
+    found = mf.FiniteChain(P[::direction, ::direction]).stationary[::direction]
+    assert_allclose(found, binom(300, 0.02).pmf(counts), rtol=1e-9, atol=1e-290)
 
 
 GRID = np.linspace(-1.3, 1.3, 41)

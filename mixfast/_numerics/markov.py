@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from mixfast._lib.checks import Floats
 
-# Underflow loses flows of probability below 1e-300. That is harmless if each state has this much.
-_LEAST_FLOW = 1e-280
+# A smaller probability of leaving a state may have lost digits to underflow.
+_LEAST_EXIT = 1e-280
 # The logarithm that stands for a probability of 0, should a state have no way out.
 _NO_EXIT = -1e9
 
@@ -50,20 +50,31 @@ def stationary_law(irreducible: Floats) -> Floats:
 
     It never subtracts, so every entry has a small relative error, even in a nearly reducible chain.
     """
+    law, is_exact = _eliminated(irreducible)
+    if not is_exact:
+        # With the rarest states first, underflow matters only where it parts likely ones.
+        order = np.argsort(law, kind="stable")
+        law[order], is_exact = _eliminated(irreducible[np.ix_(order, order)])
+    return law if is_exact else _stationary_law_by_logs(irreducible)
+
+
+def _eliminated(irreducible: Floats) -> tuple[Floats, bool]:
+    """The law, and whether underflow has moved no entry by more than rounding or 1e-300."""
     work, n = irreducible.copy(), len(irreducible)
-    law, exits = np.zeros(n), np.ones(n)
+    law, exits, errors = np.zeros(n), np.ones(n), np.zeros(n)
     for k in range(n - 1):
         work[k, k + 1 :] += work[k, :k] @ work[:k, k + 1 :]
         work[k + 1 :, k] += work[k + 1 :, :k] @ work[:k, k]
-        exits[k] = work[k, k + 1 :].sum()
-        if exits[k] < _LEAST_FLOW:
-            return _stationary_law_by_logs(irreducible)
+        exits[k] = max(work[k, k + 1 :].sum(), 1e-300)
         work[k + 1 :, k] /= exits[k]
     law[-1] = 1
-    for k in range(n - 2, -1, -1):
-        law[k] = law[k + 1 :] @ work[k + 1 :, k]
-        law /= law.sum()
-    return law if (law * exits).min() >= _LEAST_FLOW else _stationary_law_by_logs(irreducible)
+    # Each state may have lost an inflow of 1e-310, which is the unit of `errors`.
+    with np.errstate(over="ignore", invalid="ignore"):
+        for k in range(n - 2, -1, -1):
+            law[k] = law[k + 1 :] @ work[k + 1 :, k]
+            errors[k] = errors[k + 1 :] @ work[k + 1 :, k] + 1 / exits[k]
+            law /= law.sum()
+    return law, bool(exits.min() >= _LEAST_EXIT and (errors <= 1e295 * law + 1e10).all())
 
 
 def _stationary_law_by_logs(irreducible: Floats) -> Floats:
