@@ -140,3 +140,28 @@ def test_a_refined_rule_has_the_same_bits_on_any_threads():
         for n in (1, 2)
     )
     assert_array_equal([one.error_k, one.error_total], [two.error_k, two.error_total])
+
+
+@pytest.mark.parametrize("place", [0.41, 0.3, 0.7071])
+def test_no_scan_lands_on_a_singularity(place):
+    square = (place**0.2 + (1 - place) ** 0.2) / 0.2
+    assert mean_square(UNIFORM, lambda x: abs(x - place) ** -0.4) == pytest.approx(square, rel=0.01)
+
+
+def test_samples_may_go_nearer_to_a_singularity_than_the_held_out_points():
+    process = mf.Process(lambda n, rng, _: (rng.random(n) - 0.5, None))
+    found = mean_square(process, lambda x: abs(x) ** -0.25, t=10**6)
+    assert found == pytest.approx(8**0.5, rel=0.03)
+
+
+@pytest.mark.parametrize(("n_terms", "fewest", "most"), [(2, 4e5, 5e5), (30, 2e4, 3e4)])
+def test_a_target_that_loops_in_python_is_scanned_at_fewer_points(n_terms, fewest, most):
+    sizes = []
+
+    def target(x):
+        sizes.append(len(x))
+        return np.array([sum(z**k for k in range(n_terms)) for z in x.tolist()])
+
+    square = (1 / np.add.outer(np.arange(n_terms), np.arange(1, n_terms + 1))).sum()
+    assert mean_square(UNIFORM, target) == pytest.approx(square)
+    assert fewest < sum(sizes) < most

@@ -108,6 +108,15 @@ def test_what_it_cannot_resolve_is_refused(copula, target, kernel, t, reason):
         mf.expected_error(mf.Problem(mf.CopulaChain(copula), target), learner, t)
 
 
+def test_a_time_that_cannot_be_resolved_costs_no_other():
+    problem = mf.Problem(mf.CopulaChain(Independence()), np.exp)
+    learner = mf.KernelLearner(RBF(1), gamma=0.5, lam=0)
+    with pytest.warns(RuntimeWarning, match="unknown at t = 1,000,000,000,000,000"):
+        found = mf.expected_error(problem, learner, [1, 1e15])
+    assert_allclose(found.mse_total, [(np.e**2 - 1) / 2, np.nan], rtol=1e-3)
+    assert found.reliable.tolist() == [True, False]
+
+
 def test_an_error_that_has_fallen_to_rounding_is_only_imprecise():
     learner = mf.KernelLearner(RBF(0.3), gamma=0.5, lam=0)
     with pytest.warns(RuntimeWarning, match="imprecise: at t = 1,000,000, .* lost in rounding"):

@@ -41,7 +41,7 @@ def theory_for(problem: Problem, learner: KernelLearner, t: Any) -> Theory:
         expected, doubts = expected_with_doubts(experiment, t)
     except ValueError as reason:
         return Theory(notes=(f"No expected error or bounds: {reason}.",))
-    notes = tuple(f"The expected error has gaps: {doubt}." for doubt in doubts)
+    notes = tuple(f"The expected error is {doubt}." for doubt in doubts)
     try:
         proven = Certifier(experiment).at(checked_times(t), DELTA)
     except ValueError as reason:

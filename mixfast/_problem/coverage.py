@@ -38,6 +38,10 @@ class Coverage:
         mean = (rule.weights * values).sum()
         spread = max(rule.norm(values - mean), 1e-2 * abs(mean))
         self._tolerated = spread * (ON_GRID if rule.axes else IF_SAMPLED)
+        if not rule.axes:
+            # Samples always go nearer to a singularity. That is within the points' own scatter.
+            of_one_point = np.sqrt(rule.weights) * np.abs(values - mean)
+            self._tolerated = max(self._tolerated, 3 * of_one_point.max())
         self.reach += self._tolerated
 
     def require_covered(self, target: InputFunction, points: Floats, values: Floats) -> None:

@@ -25,6 +25,8 @@ from mixfast.kernels import Kernel
 MOST_ON_GRID = 3
 # The largest share of the target's mean square that may lie in the last 1e-12 of the tails.
 MOST_IN_TAIL = 0.1
+# A target that makes more Python calls than this for each point is scanned at a share of the points.
+MOST_CALLS, SHARE_IF_SLOW = 16, 1 / 20
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -110,7 +112,7 @@ class Regression:
         most = (
             space.terms.rough_nodes if has_kinks and self.dim == 1 and space.terms.vectorised else 0
         )
-        n_scanned = 0 if is_sum else n_scanned
+        n_scanned = 0 if is_sum else self.affordable(n_scanned)
         found = quadrature_for(self.coordinates, self.target_at, space, lam, most, n_scanned)
         if found.tail_norm > math.sqrt(MOST_IN_TAIL) * found.fine.norm(found.fine_target):
             raise ValueError(
@@ -118,6 +120,12 @@ class Regression:
                 "rarer than 1e-12, so errors cannot be measured. Clip it, or use lighter tails"
             )
         return found
+
+    def affordable(self, n_points: int) -> int:
+        """How many of these points a scan of the target takes."""
+        x = np.column_stack([c.quantile((np.arange(64) + 0.382) / 64) for c in self.coordinates])
+        is_slow = self.target_at.calls_per_point(x) > MOST_CALLS
+        return round(n_points * SHARE_IF_SLOW) if is_slow else n_points
 
     def space(self, kernel: Kernel) -> Space:
         return Space.on_box(self.checked_terms(kernel), *self.box())

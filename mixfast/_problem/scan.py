@@ -36,7 +36,10 @@ def missed_features(sections: Function, nodes: Floats, levels: Floats, n_points:
     unit = unit_of(values)
     size = unit * np.sqrt((np.square(values[:, 1:] / unit) * masses).sum(axis=1).max())
     allowed = interpolation_error(nodes, values)
-    counts = np.where(spans_a_gap(nodes), 0, np.ceil(masses * n_points / IN_PIECE)).astype(np.intp)
+    # Between nodes that close in on a singularity, a point could fall on it.
+    is_tiny = np.diff(nodes) < 1e-9 * np.abs(nodes[1:])
+    is_skipped = spans_a_gap(nodes) | (is_tiny & (masses * n_points < 1))
+    counts = np.where(is_skipped, 0, np.ceil(masses * n_points / IN_PIECE)).astype(np.intp)
     after = np.repeat(np.arange(len(masses)), counts)
     share = 1 / counts[after]
     first = (np.arange(len(after)) - (np.cumsum(counts) - counts)[after]) * share

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -52,6 +53,22 @@ class InputFunction:
                 f"{self.name} is {values[row]} at x = {points[row]}, but must be {rule}"
             )
         return values
+
+    def calls_per_point(self, points: Floats) -> float:
+        """How many Python calls one more point takes. Unlike a time, it is the same in each run."""
+        if sys.getprofile() is not None:
+            return 0.0
+        events: list[str] = []
+        self._result(points)  # A first call may import or compile.
+        counts = []
+        for batch in (points[::2], points):
+            sys.setprofile(lambda _frame, event, _arg: events.append(event))
+            try:
+                self._result(batch)
+            finally:
+                sys.setprofile(None)
+            counts.append(events.count("call") + events.count("c_call") - sum(counts))
+        return (counts[1] - counts[0]) / (len(points) // 2)
 
     @functools.cached_property
     def _callable(self) -> Callable[[Floats], ArrayLike]:

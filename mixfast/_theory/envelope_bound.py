@@ -67,10 +67,11 @@ def constants_of(
         x, target = np.vstack([x, probes]), np.append(target, regression.target_at(probes))
         values = np.append(values, solution.engine_on_box().predict(inside, pool))
         if is_resolved:
+            n = regression.affordable(SCANNED)
             assumptions.append(
                 "f_lambda, its supremum and the noise constants come from quadrature, to about "
-                f"{max(solution.accuracy, 1e-15):.0e}. It was checked against {SCANNED:,} points, "
-                f"between which a feature of probability below {1 / SCANNED:.1e} can hide"
+                f"{max(solution.accuracy, 1e-15):.0e}. It was checked against {n:,} points, "
+                f"between which a feature of probability below {1 / n:.1e} can hide"
             )
     diagonal, pull = space.terms.diagonal(x), (lam * solution.norm) ** 2
     largest = regression.bound

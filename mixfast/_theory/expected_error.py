@@ -74,7 +74,8 @@ class Forecast(PickledByPublicName):
     mse_rho : ndarray, or None unless lam is a constant above 0
         The same in the rho-norm, which is L2 of the stationary law.
     reliable : ndarray of bool
-        Where they are good to 10%. Elsewhere they are rougher, and a warning says why.
+        Where they are good to 10%. Elsewhere they are rougher, or NaN if they could be far off,
+        and a warning says why.
     mse_total : ndarray
         E |f_t - f_rho|^2 in the rho-norm, where f_rho is the target.
 
@@ -113,11 +114,12 @@ def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Fo
     Returns
     -------
     Forecast
+        It is NaN at a time that cannot be resolved.
 
     Raises
     ------
     ValueError
-        If it cannot resolve the problem at one of the times, so that a figure could be far off.
+        If it cannot resolve the problem at any of the times, so that each figure could be far off.
 
     Examples
     --------
@@ -129,10 +131,10 @@ def expected_error(problem: Problem, learner: KernelLearner, t: ArrayLike) -> Fo
     3e-06
     """
     found, doubts = expected_with_doubts(Experiment(problem, learner, "expected_error"), t)
-    if np.isnan(np.asarray(found.mse_total)).any():
-        raise ValueError(f"there is no expected error: {'; '.join(doubts)}. Simulate it")
+    if doubts and np.isnan(np.asarray(found.mse_total)).all():
+        raise ValueError(f"the expected error is {'; '.join(doubts)}. Simulate it")
     for doubt in doubts:
-        warnings.warn(f"the expected error is imprecise: {doubt}", RuntimeWarning, stacklevel=2)
+        warnings.warn(f"the expected error is {doubt}", RuntimeWarning, stacklevel=2)
     return found
 
 
@@ -179,13 +181,12 @@ class Estimate(NamedTuple):
             )
 
     def doubts(self, times: Floats) -> list[str]:
-        """The reasons at the times that have its worst grade."""
-        is_worst = self.grades == self.grades.max(initial=IMPRECISE)
-        found = {reason: times[is_worst & (each > 0)] for reason, each in self.faults.items()}
+        """Each completes "the expected error is ..." with a grade, its times and a reason."""
         return [
-            f"at t = {t.min():,.0f}{f' and {len(t) - 1} more' if len(t) > 1 else ''}, {reason}"
-            for reason, t in found.items()
-            if len(t)
+            f"{word} at t = {t.min():,.0f}{f' and {len(t) - 1} more' * (len(t) > 1)}: {reason}"
+            for grade, word in ((UNKNOWN, "unknown"), (IMPRECISE, "imprecise"))
+            for reason, each in self.faults.items()
+            if len(t := times[(self.grades == grade) & (each > 0)])
         ]
 
 

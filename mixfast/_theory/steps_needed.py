@@ -106,7 +106,6 @@ def steps_needed(
 def steps_within(
     experiment: Experiment, certifier: Certifier, error: float, delta: float, measure: str
 ) -> StepsNeeded:
-
     def bound(t: Floats) -> Floats:
         return getattr(certifier.at(t, delta), measure)
 
@@ -127,11 +126,11 @@ def _expected_t(experiment: Experiment, error: float, measure: str, proven: floa
     near = slice(above[-1], above[-1] + 2)
     if np.isnan(errors[near]).any():
         raise ValueError(
-            f"there is no expected t: {'; '.join(doubts)}. Simulate it. The bound stays within the "
-            f"error from t = {proven:,} on"
+            f"there is no expected t, as the expected error is {'; '.join(doubts)}. Simulate it. "
+            f"The bound stays within the error from t = {proven:,} on"
         )
     if not found.reliable[near].all():
-        message = f"the expected t is imprecise: {'; '.join(doubts)}"
+        message = f"the expected t is imprecise, as the expected error is {'; '.join(doubts)}"
         warnings.warn(message, RuntimeWarning, stacklevel=4)
     if len(t[near]) == 1:
         return proven if proven <= LARGEST_EXPECTED_T else math.inf

@@ -92,8 +92,8 @@ def tune(problem: Problem, kernel: Kernel, t: int, **options: Any) -> KernelLear
     estimate.require_finite(search.times)
     if doubts := "; ".join(estimate.doubts(search.times)):
         if UNKNOWN in estimate.grades:
-            raise ValueError(f"tune cannot compare learners: {doubts}. Simulate some with sweep")
-        warnings.warn(f"the tuning is imprecise: {doubts}", RuntimeWarning, stacklevel=2)
+            raise ValueError(f"the best learner's error is {doubts}. Compare learners with sweep")
+        warnings.warn(f"the tuned learner's error is {doubts}", RuntimeWarning, stacklevel=2)
 
     needs_domain = experiment.start.space.has_domain and (
         experiment.start.engine.name == "spectral" or not experiment.start.space.terms.bounded

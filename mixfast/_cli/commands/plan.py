@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
         lines.append(f"\nNo expected errors: {reason}.")
     else:
         lines.append("\n" + _expected_table(expected))
-        lines += [f"Not reliable: {doubt}." for doubt in doubts]
+        lines += [f"The expected error is {doubt}." for doubt in doubts]
         document |= {"t": t, "reliable": expected.reliable.tolist()}
         document |= {name: _numbers(getattr(expected, name)) for name in MEAN_SQUARES}
     output.emit(
