@@ -69,6 +69,9 @@ def expected(seeds):
         except ValueError as refusal:
             print(seed, refusal)
             continue
+        if np.isnan(found.mse_total).any():
+            print(seed, "has a t that cannot be resolved")
+            continue
         seconds = time.perf_counter() - start
         result = mf.simulate(problem, learner, T, n_runs=200, rng=seed)
         simulated, spread = mean_square(result.error_total)

@@ -308,6 +308,7 @@ RARE_CHANGES = {
         "t": 100,
     },
     "spike": lambda k: {"target": with_a_spike(100 * k), "t": [10]},
+    "low spike": lambda k: {"target": with_a_spike(k), "t": [10]},
     "scale": lambda k: {"noise": mf.Noise(1, scale=with_a_spike(k))},
     "kernel": lambda k: {"chain": HEAVY, "learner": cut_off(50 * 1e9**k), "t": 30},
 }

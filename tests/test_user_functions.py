@@ -115,3 +115,20 @@ def test_a_kernel_whose_values_depend_on_the_batch_is_refused(kind, kernel):
     x = np.random.default_rng(0).random(300)
     with pytest.raises(ValueError, match="in one batch"):
         kind(kernel).update(x, x)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda wrong: mf.Problem(wrong, np.sin),
+        lambda wrong: mf.Problem(mf.FiniteChain([[1.0]]), wrong),
+        lambda wrong: mf.simulate(mf.Problem(mf.FiniteChain([[1.0]]), np.sin), wrong, 10),
+        lambda wrong: mf.KernelLearner(mf.kernels.RBF(1), theta=wrong),
+        mf.CopulaChain,
+        mf.Noise,
+        mf.Process,
+    ],
+)
+def test_an_array_in_the_wrong_place_is_named_and_not_printed(call):
+    with pytest.raises(TypeError, match="not ndarray"):
+        call(np.eye(25))

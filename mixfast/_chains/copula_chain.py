@@ -20,6 +20,7 @@ from mixfast._core.handles import CopulaHandle
 from mixfast._core.step import Interpreted
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import Floats, count, real
+from mixfast._lib.describing import briefly
 from mixfast._numerics.markov import closed_classes
 from mixfast.copulas import Copula
 
@@ -60,7 +61,7 @@ class CopulaChain(HoldsLaws, Chain):
 
     def __post_init__(self) -> None:
         if not isinstance(self.copula, Copula):
-            raise TypeError(f"copula must be a copula such as Frank(5), not {self.copula!r}")
+            raise TypeError(f"copula must be a copula such as Frank(5), not {briefly(self.copula)}")
         _ = self._law  # A bad marginal should fail here.
 
     def sample(

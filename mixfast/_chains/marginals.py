@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mixfast._lib.checks import Floats
+from mixfast._lib.describing import briefly
 
 
 class Marginal(NamedTuple):
@@ -33,7 +34,7 @@ def marginal_of(law: Any) -> Marginal:
     names = ("ppf", "cdf", "sf") if hasattr(law, "ppf") else ("icdf", "cdf", "ccdf")
     if isinstance(law, type) or not all(hasattr(law, name) for name in (*names, "support")):
         raise TypeError(
-            f"marginal must be a continuous law such as scipy.stats.norm(0, 1), not {law!r}"
+            f"marginal must be a continuous law such as scipy.stats.norm(0, 1), not {briefly(law)}"
         )
     if getattr(law, "numargs", 0):
         raise TypeError(f"marginal lacks its parameters; write {law.name}({law.shapes})")

@@ -6,6 +6,7 @@ from mixfast._experiment.trainee import Descending
 from mixfast._experiment.yardstick import GridYardstick
 from mixfast._learner.learner import KernelLearner
 from mixfast._learner.rls import KernelRLS
+from mixfast._lib.describing import briefly
 from mixfast._lib.threads import Pool
 from mixfast._problem.problem import Problem, plain_regression_of
 
@@ -26,7 +27,7 @@ class Experiment:
         if isinstance(learner, KernelRLS):
             raise ValueError(f"{caller} does not cover KernelRLS; simulate it")
         if not isinstance(learner, KernelLearner):
-            raise TypeError(f"learner must be a KernelLearner, not {learner!r}")
+            raise TypeError(f"learner must be a KernelLearner, not {briefly(learner)}")
         if regression.process:
             raise ValueError(
                 f"{caller} does not cover a process or an autoregression, whose law is unknown; "

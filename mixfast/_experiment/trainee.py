@@ -17,6 +17,7 @@ from mixfast._learner.options import OPTION_NAMES
 from mixfast._learner.rls import UNRESOLVED, KernelRLS
 from mixfast._learner.stored import StoredLearner, holding, options_of
 from mixfast._lib.checks import Floats
+from mixfast._lib.describing import briefly
 from mixfast._lib.threads import Pool
 from mixfast._numerics.grid import Grid
 from mixfast._problem.regression import Regression
@@ -209,7 +210,7 @@ def trainee_for(regression: Regression, learner: Any, work: Workload) -> Trainee
     if isinstance(learner, KernelLearner):
         return Descending(first_model(regression, learner, work))
     if not isinstance(learner, KernelRLS):
-        raise TypeError(f"learner must be a KernelLearner or a KernelRLS, not {learner!r}")
+        raise TypeError(f"learner must be a KernelLearner or a KernelRLS, not {briefly(learner)}")
     require_template(learner, learner.n_seen)
     regression.checked_terms(learner.kernel)
     return Ridging(rls_model.Model(options_of(learner), regression.dim, ()))

@@ -20,11 +20,15 @@ from mixfast._problem.quadrature import SCANNED, Quadrature
 from mixfast._problem.regression import Regression
 from mixfast._problem.sampled import Estimate, Stage
 
+# The share by which two rules' norms of one target may differ, if they are settled and if not.
+SETTLED_NORM, ROUGH_NORM = 1e-5, 0.02
+
 
 class Yardstick(ABC):
     """Measures copies of one trainee. All that depends only on the problem is computed once."""
 
     target_norm: float
+    norm_accuracy: float = SETTLED_NORM
     minimiser: Minimiser | None
     # Whether its uncertainties are standard errors.
     is_sampled: bool
@@ -105,6 +109,7 @@ class GridYardstick(Yardstick):
         quadrature = regression.quadrature(trainee.options.kernel, lam, n_scanned)
         self._ruler = Ruler(quadrature, trainee.space(regression))
         self.target_norm = quadrature.fine.norm(quadrature.fine_target)
+        self.norm_accuracy = SETTLED_NORM if quadrature.is_settled else ROUGH_NORM
         self.minimiser = None
         if engine:
             self.minimiser = minimiser(quadrature, lam, pool)

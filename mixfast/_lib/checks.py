@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfast._lib.describing import briefly
+
 Floats: TypeAlias = NDArray[np.float64]
 
 # The largest input or output. Squares, and coefficients made from them, then stay finite.
@@ -26,7 +28,7 @@ def real(
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, bool | np.timedelta64) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
+        raise TypeError(f"{name} must be a number, not {briefly(value)}")
     number = float(value)
     above = number > low if open_low else number >= low
     below = number < high if open_high else number <= high
@@ -44,7 +46,7 @@ def count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, bool | np.timedelta64) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
+        raise TypeError(f"{name} must be a whole number, not {briefly(value)}")
     if not isinstance(value, numbers.Integral) and not float(value).is_integer():
         raise ValueError(f"{name} must be a whole number, not {value}")
     number = int(value) if isinstance(value, numbers.Integral) else int(float(value))

@@ -26,6 +26,12 @@ def described(value: Any) -> str:
     return text if len(text) <= LONGEST else text[: LONGEST - 3] + "..."
 
 
+def briefly(value: Any) -> str:
+    """A wrong argument, for a message: its repr if that is a short line, and else its type."""
+    text = repr(value)
+    return text if len(text) <= 80 and "\n" not in text else type(value).__name__
+
+
 def plain(value: Any) -> Any:
     """A setting as JSON: numbers, text and lists of them stay, and the rest is described."""
     if hasattr(value, "tolist"):

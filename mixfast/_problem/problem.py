@@ -13,6 +13,7 @@ from mixfast._chains.marginals import HoldsLaws
 from mixfast._kernels.base import terms_of
 from mixfast._kernels.custom import as_kernel
 from mixfast._lib.checks import LARGEST, Floats, real
+from mixfast._lib.describing import briefly
 from mixfast._lib.overrides import require_not_overridden
 from mixfast._lib.threads import Pool
 from mixfast._pickle import PickledByPublicName
@@ -82,7 +83,7 @@ class Problem(HoldsLaws, PickledByPublicName):
         if not isinstance(self.chain, Process):
             _check_chains(self.chain if isinstance(self.chain, tuple) else (self.chain,))
         if not callable(self.target):
-            raise TypeError(f"target must be a function of an array, not {self.target!r}")
+            raise TypeError(f"target must be a function of an array, not {briefly(self.target)}")
         if not isinstance(self.noise, Noise):
             vars(self)["noise"] = checked_law(self.noise)
         if self.bound is not None:
@@ -206,7 +207,7 @@ def _check_chains(chains: tuple[Any, ...]) -> None:
         if not isinstance(chain, Chain):
             raise TypeError(
                 "chain must be a chain such as CopulaChain(copula), a list of them, or a Process, "
-                f"not {chain!r}"
+                f"not {briefly(chain)}"
             )
         _ = coordinate_of(chain).support  # A chain without one stationary law fails here.
     if not 1 <= len(chains) <= MOST_CHAINS:
@@ -233,7 +234,7 @@ def approximation_error(found: Minimiser, quadrature: Quadrature, pool: Pool) ->
 def regression_of(problem: Problem, start: Any = None) -> Regression:
     """`start` is the state before the first input: for a list of chains, one or one for each."""
     if not isinstance(problem, Problem):
-        raise TypeError(f"problem must be a Problem, not {problem!r}")
+        raise TypeError(f"problem must be a Problem, not {briefly(problem)}")
     feeds, starts, target = _feeds(problem.chain), [start], problem.target
     takes_rows = isinstance(problem.chain, tuple) or feeds[0].dim > 1
     if isinstance(problem.chain, tuple):

@@ -25,7 +25,7 @@ from mixfast.kernels import Kernel
 MOST_ON_GRID = 3
 # The largest share of the target's mean square that may lie in the last 1e-12 of the tails.
 MOST_IN_TAIL = 0.1
-# A target that makes more Python calls than this for each point is scanned at a share of the points.
+# A target that makes more Python calls than this for each point is scanned at fewer points.
 MOST_CALLS, SHARE_IF_SLOW = 16, 1 / 20
 
 

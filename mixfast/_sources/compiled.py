@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixfast._lib.checks import Floats
+from mixfast._lib.describing import briefly
 from mixfast._sources.tracing import Tape
 
 
@@ -16,7 +17,9 @@ def array_function(g: Any, order: int) -> Any:
     if hasattr(pointer := getattr(g, "ctypes", g), "argtypes"):
         return Compiled(g, order)
     if not callable(pointer):
-        raise TypeError(f"g must be a function of an array, or a compiled function, not {g!r}")
+        raise TypeError(
+            f"g must be a function of an array, or a compiled function, not {briefly(g)}"
+        )
     return g
 
 

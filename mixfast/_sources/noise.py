@@ -15,7 +15,7 @@ from mixfast._chains.base import Chain, Coordinate, Feed, Stream, coordinate_of,
 from mixfast._chains.marginals import HoldsLaws, draws_of, moments_of
 from mixfast._core.draws import centred_uniform
 from mixfast._lib.checks import LARGEST, Floats, real
-from mixfast._lib.describing import described
+from mixfast._lib.describing import briefly, described
 from mixfast._pickle import PickledByPublicName
 from mixfast._sources.functions import InputFunction
 from mixfast._sources.process import Process, ProcessFeed, feed_of
@@ -80,7 +80,8 @@ def checked_law(law: Any) -> Any:
     if not (isinstance(law, Chain) or hasattr(law, "support")) or isinstance(law, type):
         raise TypeError(
             "noise must be a number, a SciPy distribution such as stats.t(3), a chain or a "
-            f"mixfast.Noise, not {law!r}. For noise that depends on x, write Noise(law, scale=...)"
+            f"mixfast.Noise, not {briefly(law)}. For noise that depends on x, write "
+            "Noise(law, scale=...)"
         )
     mean, variance = _moments(law)
     if not math.isfinite(mean):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from mixfast._chains.base import NOT_STORED, Feed, Stream, drawn
 from mixfast._lib.arrays import floats, require_moderate
 from mixfast._lib.checks import Floats, count
-from mixfast._lib.describing import described
+from mixfast._lib.describing import briefly, described
 from mixfast._lib.limits import require_memory
 from mixfast._lib.overrides import require_not_overridden
 from mixfast._pickle import PickledByPublicName
@@ -53,7 +53,7 @@ class Process(PickledByPublicName):
 
     def __init__(self, sample: Sampler, dim: int = 1, *, held_out: int = 2**17) -> None:
         if not callable(sample):
-            raise TypeError(f"sample must be a function of (n, rng, state), not {sample!r}")
+            raise TypeError(f"sample must be a function of (n, rng, state), not {briefly(sample)}")
         self._function: Any = sample
         self._dim, self._stride = count("dim", dim, 1, 10**6), 1
         self._held_out = count("held_out", held_out, 2**10, 2**32)

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfast._experiment.yardstick import ROUGH_NORM
 from mixfast._lib import archive as _archive
 from mixfast._lib.archive import require
 from mixfast._lib.checks import count
 from mixfast._study.data import Source, checksum
-from mixfast._study.fingerprint import SAME_NORM, difference
+from mixfast._study.fingerprint import difference
 from mixfast._study.run import Progress, Run, RunInputs
 from mixfast._study.seeds import seeds_of
 
@@ -144,7 +145,7 @@ class Store:
         return found
 
     def require_same_norm(self, stored: float, now: float) -> None:
-        if not math.isclose(stored, now, rel_tol=SAME_NORM):
+        if not math.isclose(stored, now, rel_tol=ROUGH_NORM):
             raise self._refusal(
                 f"error_total at t = 1 was {stored:.3g}, and is now {now:.3g}, so the target has "
                 "changed, or has a narrow feature that an earlier mixfast missed"

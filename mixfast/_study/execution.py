@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, as_completed
 from typing import Any
 
+from mixfast._lib.describing import briefly
 from mixfast._lib.progress import progress_bar
 from mixfast._lib.threads import Pool
 from mixfast._lib.version import __version__
@@ -40,7 +41,8 @@ def checked_executor(executor: Any) -> Any:
         return DaskExecutor(executor)
     if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
         raise TypeError(
-            f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}"
+            "executor must be a concurrent.futures.Executor or a Dask Client, not "
+            + briefly(executor)
         )
     return executor
 

@@ -20,8 +20,8 @@ from mixfast._sources.functions import InputFunction
 from mixfast._sources.noise import Disturbance
 
 PROBES = 1024
-# It shows narrow features that the probes miss. Two releases' rules may differ by this share.
-TARGET_NORM, SAME_NORM = "the target's norm", 0.02
+# It shows narrow features that the probes miss. It is stored with its relative accuracy.
+TARGET_NORM = "the target's norm"
 _TAILS = 2.0 ** -np.arange(10, 31)
 
 
@@ -123,8 +123,8 @@ def difference(stored: dict[str, Any], current: dict[str, Any]) -> str:
         # Earlier format versions lack some of the tails.
         then = stored.get(name, now if name.startswith("the tail") else None)
         if name == TARGET_NORM:
-            if then is not None and not math.isclose(then, now, rel_tol=SAME_NORM):
-                return f"{name} was {then:.3g}, and is now {now:.3g}"
+            if then is not None and not math.isclose(then[0], now[0], rel_tol=now[1]):
+                return f"{name} was {then[0]:.6g}, and is now {now[0]:.6g}"
         elif not (isinstance(now, np.ndarray) or isinstance(then, np.ndarray)):
             if then is None and name == "the noise's sampler" and now:
                 return "an earlier mixfast drew its noise from a wrong law, so its runs are wrong"

@@ -109,7 +109,7 @@ class Study:
         self.store = None
         if folder is not None:
             marks, seeded = fingerprint(regression, trainee, replay), request.rng is not None
-            marks[TARGET_NORM] = float(yardstick.target_norm)
+            marks[TARGET_NORM] = np.array([yardstick.target_norm, yardstick.norm_accuracy])
             self.store = Store(folder, marks, extent, self.seed, entropy, seeded)
             self.seed, entropy = self.store.seed, self.store.entropy
         self.inputs = RunInputs(

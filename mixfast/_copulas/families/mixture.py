@@ -20,6 +20,7 @@ from mixfast._copulas.transition import Transition
 from mixfast._core import step as steps
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import Floats
+from mixfast._lib.describing import briefly
 from mixfast._lib.probabilities import probabilities
 
 # A product of mixtures is written out as a mixture up to this many parts.
@@ -138,7 +139,7 @@ class Mixture(Builtin, law=MixtureLaw):
     def __post_init__(self) -> None:
         listed = isinstance(self.components, Sequence) and len(self.components) > 0
         if not (listed and all(isinstance(each, Copula) for each in self.components)):
-            raise TypeError(f"components must be a list of copulas, not {self.components!r}")
+            raise TypeError(f"components must be a list of copulas, not {briefly(self.components)}")
         weights = floats("weights", self.weights)
         if weights.shape != (len(self.components),):
             raise ValueError(
