@@ -165,3 +165,9 @@ def test_a_target_that_loops_in_python_is_scanned_at_fewer_points(n_terms, fewes
     square = (1 / np.add.outer(np.arange(n_terms), np.arange(1, n_terms + 1))).sum()
     assert mean_square(UNIFORM, target) == pytest.approx(square)
     assert fewest < sum(sizes) < most
+
+
+def test_a_feature_that_only_an_autoregression_s_own_path_shows_is_refused():
+    problem = mf.Problem.autoregression(lambda x: np.sin(x) + 30 * (abs(x - 0.31) < 3e-6), noise=1)
+    with pytest.raises(ValueError, match="on a feature of probability about"):
+        mf.simulate(problem, mf.KernelLearner(RBF(2), lam=0), 10**6, n_runs=2, rng=0)

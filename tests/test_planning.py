@@ -119,7 +119,7 @@ def test_a_time_that_cannot_be_resolved_costs_no_other():
 
 def test_an_error_that_has_fallen_to_rounding_is_only_imprecise():
     learner = mf.KernelLearner(RBF(0.3), gamma=0.5, lam=0)
-    with pytest.warns(RuntimeWarning, match="imprecise: at t = 1,000,000, .* lost in rounding"):
+    with pytest.warns(RuntimeWarning, match="imprecise at t = 1,000,000: .* lost in rounding"):
         found = mf.expected_error(mf.Problem(STICKY, sine), learner, [10, 10**6])
     assert found.reliable.tolist() == [True, False] and found.mse_total[1] < 1e-22
 

@@ -88,6 +88,7 @@ class Source:
         x = np.ascontiguousarray(table[:, : regression.dim])
         if regression.autoregressive:
             y = np.ascontiguousarray(table[:, -1])
+            self._check_extremes(x, y)
         else:
             y = self._values(regression.target_at, x)
             if not (noise := regression.noise).is_zero:
@@ -109,6 +110,13 @@ class Source:
                 f"in run {self._run}, among steps {self.position + 1:,} to {self.position + size:,}"
             )
             raise ValueError(f"{where}: {_cause(error)}") from error
+
+    def _check_extremes(self, x: Floats, y: Floats) -> None:
+        """The target checks its own values, and a tall feature of it shows in the outputs."""
+        try:
+            self._regression.target_at(x[[y.argmin(), y.argmax()]])
+        except ValueError:
+            self._values(self._regression.target_at, x)  # This fails too, and names the step.
 
     def _values(self, function: Any, x: Floats) -> Floats:
         try:
