@@ -60,7 +60,7 @@ class InputFunction:
             return 0.0
         events: list[str] = []
         self._result(points)  # A first call may import or compile.
-        counts = []
+        counts: list[int] = []
         for batch in (points[::2], points):
             sys.setprofile(lambda _frame, event, _arg: events.append(event))
             try:
