@@ -92,7 +92,10 @@ def test_resume_and_predict(command):
     assert_array_equal(read("p.csv")[1:], read("whole.csv")[1:, -167:])
     assert out.splitlines()[-1] == f"334,,{float(read('p.csv')[2, 0])!r}"
     assert mf.load("model").n_seen == 496
-    assert "skipped 167 rows that the model had learnt" in command("fit rest.csv --resume model")[1]
+    assert (
+        "skipped 167 rows that the model had already learnt"
+        in command("fit rest.csv --resume model")[1]
+    )
     assert "--lags differs" in command("fit rest.csv --resume model --lags 4")[2]
     assert "--lam is 0.5" in command("fit rest.csv --resume model --lam 0.5")[2]
 

@@ -12,7 +12,7 @@ from series import with_values
 
 import mixfast as mf
 from mixfast._cli.data import table
-from mixfast._cli.fitting import history, overlap, rows
+from mixfast._cli.fitting import rows
 
 Y, X = values(), values(seed=1)
 ISO = np.array(DAYS.strftime("%Y-%m-%d"))
@@ -101,7 +101,10 @@ def test_without_lags_any_order_is_ordinary(command):
         ({"date": ISO[np.r_[:N] // 2]}, "rows 1 and 2 of a.csv have the same time"),
         ({"date": ISO[np.r_[:N] % 60]}, "rows 1 and 61 of a.csv have the same time"),
         ({"date": np.insert(ISO[:-1], 31, "2021 Summe")}, "row 32 of a.csv has a value, but no"),
-        ({"date": np.where(ISO[50] == ISO, "2012-02-20", ISO)}, "row 51 of a.csv has the time"),
+        (
+            {"date": np.where(ISO[50] == ISO, "2012-02-20", ISO)},
+            "follows 2012-02-20 by 3,238 steps",
+        ),
         ({"ds": np.r_[:N] % 60}, "does not count up evenly"),
         ({"step": np.r_[:N][::-1]}, "does not count up evenly"),
     ],
@@ -128,14 +131,17 @@ def test_overlapping_files_give_the_model_of_one_run(command, flags, dated):
 
 
 @pytest.mark.parametrize("flags", [LAGS, FEATURES], ids=["lags", "features"])
-@pytest.mark.parametrize(("dated", "way"), [(True, "--skip-old"), (False, "--overlap")])
+@pytest.mark.parametrize(
+    ("dated", "way"),
+    [(True, "--skip-old"), (False, "--skip-old"), (False, "--overlap 60 --skip-old")],
+)
 @pytest.mark.slow_cases("features")
 def test_a_revised_history_is_refused(command, flags, dated, way):
     expected = fitted(command, flags, **part(np.r_[:N], dated=dated))
     fitted(command, flags, **part(np.r_[:60], dated=dated))
     save_columns(**part(np.r_[:N], with_values(Y, [59], 10.5), dated))
-    assert way in refused(command)
-    assert command(f"{RESUME} {way}" + " 60" * (not dated))[0] == 0 and model() == expected
+    assert "values at " in (err := refused(command)) and "--skip-old" in err
+    assert command(f"{RESUME} {way}")[0] == 0 and model() == expected
 
 
 def test_late_rows_and_jumps(command):
@@ -146,7 +152,9 @@ def test_late_rows_and_jumps(command):
     save_columns(**part(np.r_[70:71]))
     assert command(RESUME)[::2] == (0, "")
     save_columns(**part(np.r_[60:70]))
-    assert "the model has not learnt it, and has reached 2021-03-12" in refused(command)
+    assert "2021-03-02 was never learnt, but the model has gone on to 2021-03-12" in refused(
+        command
+    )
     assert command(f"{RESUME} --overlap 0")[0] == 0
 
 
@@ -170,8 +178,10 @@ def test_a_model_without_a_record_of_its_rows(command):
     expected = fitted(command, **part(np.r_[:N]))
     fitted(command, **part(np.r_[:60]))
     learner = mf.load("m.npz")
-    for key in ("rows", "not_missing", "decimal", "sep", "time", "spelling"):
-        del learner.metadata["mixfast fit"][key]
+    stored = learner.metadata["mixfast fit"]
+    stored["last_time"] = stored["times"][-1]
+    for key in ("rows", "ledger", "times", "not_missing", "decimal", "sep", "time", "spelling"):
+        del stored[key]
     learner.save("m.npz")
     save_columns(**part(np.r_[:N]))
     assert "cannot tell" in refused(command)
@@ -208,46 +218,6 @@ def test_the_model_is_saved_last(command, flag):
     shutil.copy("m.npz", "old.npz")
     save_columns(**part(np.r_[60:N]))
     assert command(f"{RESUME} {flag} /dev/full")[0] == 1 and model() == model("old.npz")
-
-
-def records(y):
-    fields = [("row", "i8"), ("instant", "i8"), ("clock", "i8"), ("values", "f8", (1,))]
-    found = np.zeros(len(y), fields)
-    found["row"], found["values"][:, 0] = 1 + np.arange(len(y)), y
-    return found
-
-
-SERIES = {
-    "measured": lambda rng, n: rng.normal(size=n),
-    "rounded walk": lambda rng, n: rng.normal(size=n).cumsum().round(),
-    "counts": lambda rng, n: rng.poisson(3, n),
-    "mostly zeros": lambda rng, n: (rng.random(n) < 0.1) * (1 + rng.poisson(4, n)),
-    "binary": lambda rng, n: rng.random(n) < 0.5,
-    "steps": lambda rng, n: np.repeat(rng.integers(0, 9, n), rng.integers(1, 9, n))[:n],
-}
-
-
-@pytest.mark.parametrize("kind", SERIES)
-@pytest.mark.parametrize("n", [250, 6000])
-@pytest.mark.slow_cases("6000-[^m]")
-def test_values_show_an_overlap_and_chance_does_not(kind, n):
-    for seed in range(5 if n < 1000 else 1):
-        y, learnt = (
-            SERIES[kind](np.random.default_rng(seed), 2 * n).astype(float),
-            history.History(),
-        )
-        for piece in np.array_split(y[:n], 3):
-            learnt.add(records(piece))
-        learnt = history.History.from_record(json.loads(json.dumps(learnt.record())))
-        assert len(learnt.kept) <= 2 * history.N_LATEST + 64
-
-        def found(given, learnt=learnt):
-            return overlap.learnt_rows(learnt, lambda: np.array_split(records(given), 2))
-
-        assert found(y[n:]) == (0, 0)
-        assert found(y) == found(y[:n]) == (n, 0)
-        assert found(with_values(y, [n - 1], 77))[1] and found(with_values(y, [3, 99], 77))[1]
-        assert found(y[n - 200 :]) in ((200, 0), (0, 1))
 
 
 @pytest.mark.slow

@@ -51,11 +51,6 @@ def add_progress_flag(add: Callable[..., Any]) -> None:
     add("--progress", action=argparse.BooleanOptionalAction, help=meaning)
 
 
-def add_resume_flag(add: Callable[..., Any]) -> None:
-    meaning = "continue MODEL, or that of --save, with the rows that follow those it has seen"
-    add("--resume", nargs="?", const=True, type=Path, metavar="MODEL", help=meaning)
-
-
 def resumed_path(arguments: argparse.Namespace, *others: Path | None) -> Path | None:
     """The model of --resume. Only --save may write to it, and not --json, --plot or `others`."""
     if isinstance(arguments.resume, Path):

@@ -15,6 +15,11 @@ from mixfast._lib.checks import Floats
 Names: TypeAlias = tuple[str, ...] | None
 
 
+def is_pandas(value: Any) -> bool:
+    """Whether this is a Series or a DataFrame. It does not import pandas."""
+    return hasattr(type(value), "iloc")
+
+
 def column_names(table: Any) -> Names:
     """For a table of pandas, Polars or Arrow, or a list of named rows. None for anything else."""
     for attribute in ("column_names", "columns"):
@@ -33,12 +38,12 @@ def output_names(y: Any) -> Names:
 
 def row_names(row: Any) -> Names:
     """For one row of a pandas frame. None for anything else, and for one value."""
-    return index_names(row) if _is_pandas(row) and row.ndim == 1 and len(row) > 1 else None
+    return index_names(row) if is_pandas(row) and row.ndim == 1 and len(row) > 1 else None
 
 
 def index_names(values: Any) -> Names:
     """The index of a pandas series or frame. None for anything else."""
-    return tuple(map(str, values.index)) if _is_pandas(values) else None
+    return tuple(map(str, values.index)) if is_pandas(values) else None
 
 
 def coordinate_names(values: Any) -> Names:
@@ -105,25 +110,48 @@ def in_state_order(name: str, values: Floats, given: Names, states: Names) -> Fl
     )
 
 
+def with_levels(value: Any, names: Sequence[Any], axis: int = 0) -> Any:
+    """A pandas object with its levels of these names in this order, if it has them all."""
+    given = list(value.axes[axis].names)
+    own = [each for each in given if each in names]
+    if None in names or own == list(names) or not len(own) == len(set(own)) == len(names):
+        return value
+    ordered = iter(names)
+    order = [given.index(next(ordered)) if name in names else k for k, name in enumerate(given)]
+    return value.set_axis(value.axes[axis].reorder_levels(order), axis=axis)
+
+
+def in_order_of(index: Any, values: Any) -> Any:
+    """A pandas object with its rows in the order of `index`. None if it has other labels."""
+    given = (values := with_levels(values, index.names)).index
+    if given.equals(index):
+        return values
+    is_alike = len(given) == len(index) and given.nlevels == index.nlevels
+    if not (is_alike and given.is_unique and index.is_unique):
+        return None
+    places = given.get_indexer(index)
+    return None if (places < 0).any() else values.iloc[places].set_axis(index)
+
+
 def in_row_order(name: str, values: Any, other_name: str, other: Any, strict: bool = True) -> Any:
     """`values`, with its rows in the order of `other` if both are pandas with the same labels.
 
     Rows with other labels are paired by position, as in x[:-1] and x[1:]. If `strict`, labels that
     the two share must then look like such a lag.
     """
-    if not (_is_pandas(values) and _is_pandas(other)) or len(values) != len(other):
+    if not (is_pandas(values) and is_pandas(other)) or len(values) != len(other):
         return values
     given, wanted = values.index, other.index
     if given.equals(wanted):
         return values
+    is_new = any(np.array_equal(each, np.arange(len(each))) for each in (given, wanted))
+    if not is_new and (ordered := in_order_of(wanted, values)) is not None:
+        return ordered
     both = given.to_flat_index().append(wanted.to_flat_index())
     ours, theirs = np.split(both.factorize(use_na_sentinel=False)[0], 2)
     if np.array_equal(ours, theirs):
         return values
-    is_new = any(np.array_equal(each, np.arange(len(each))) for each in (given, wanted))
     if np.array_equal(np.sort(ours), np.sort(theirs)):
-        if given.is_unique and not is_new:
-            return values.iloc[np.argsort(ours)[np.argsort(np.argsort(theirs))]]
         trouble = "the same index in different orders, and " + (
             "one is 0, 1, 2, ..., which may only be pandas' default" if is_new else "it has repeats"
         )
@@ -140,13 +168,13 @@ def in_row_order(name: str, values: Any, other_name: str, other: Any, strict: bo
 def paired(name: str, x: Any, y: Any, weights: Any, strict: bool = True) -> tuple[Any, Any]:
     """y and the sample weights, in the order of the rows of x, which is called `name`."""
     y = in_row_order("y", y, name, x, strict)
-    leader = (name, x) if _is_pandas(x) else ("y", y)
+    leader = (name, x) if is_pandas(x) else ("y", y)
     return y, in_row_order("sample_weight", weights, *leader, strict)
 
 
 def in_time_order(series: Any) -> Any:
     """A pandas series whose index holds distinct times, oldest first. Anything else as it is."""
-    is_dated = _is_pandas(series) and series.index.inferred_type in ("datetime64", "date", "period")
+    is_dated = is_pandas(series) and series.index.inferred_type in ("datetime64", "date", "period")
     return series.sort_index() if is_dated and series.index.is_unique else series
 
 
@@ -181,10 +209,6 @@ def _ranks(names: Sequence[str]) -> list[int]:
 def _is_default(names: Sequence[str]) -> bool:
     """Whether these are the labels that pandas or Polars gives to a plain array."""
     return all(each.removeprefix("column_") == str(i) for i, each in enumerate(names))
-
-
-def _is_pandas(value: Any) -> bool:
-    return hasattr(type(value), "iloc")
 
 
 def _shown(names: Sequence[str]) -> str:

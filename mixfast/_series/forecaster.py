@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from mixfast._core.lock import Lock
 from mixfast._learner.stored import StoredModel, option
 from mixfast._lib.checks import Floats
-from mixfast._lib.columns import Names
-from mixfast._series.labels import Labels, in_order_of, is_pandas, labelled
+from mixfast._lib.columns import Names, in_order_of, is_pandas
+from mixfast._series.labels import Labels, labelled
 from mixfast._series.model import Model
 from mixfast._series.options import Options
 from mixfast._series.placing import Placement, coming_rows

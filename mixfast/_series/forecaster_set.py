@@ -11,6 +11,7 @@ import numpy as np
 from mixfast._core.lock import Lock
 from mixfast._learner.stored import STATE_FORMAT, option
 from mixfast._lib import archive
+from mixfast._lib.columns import is_pandas, with_levels
 from mixfast._lib.limits import require_memory
 from mixfast._lib.packing import packed, unpacked
 from mixfast._lib.threads import Pool, check_threads
@@ -18,7 +19,7 @@ from mixfast._pickle import PickledByPublicName
 from mixfast._series import panel
 from mixfast._series.forecaster import Forecaster
 from mixfast._series.jumps import latest_times, time_reached
-from mixfast._series.labels import aligned, is_pandas, labelled, with_levels
+from mixfast._series.labels import aligned, labelled
 from mixfast._series.options import Options
 from mixfast._series.progress import model_bytes
 from mixfast._series.results import Prediction

@@ -8,13 +8,27 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from mixfast._series.ledger import Ledger
-from mixfast._times.ticks import DAY, UNKNOWN, Ticks, TimeFault, counted
+from mixfast._times.spacing import Numbers, Spacing
+from mixfast._times.ticks import DAY, SECOND, UNKNOWN, Ticks, TimeFault, counted
 
 MOST_OF_A_YEAR = 300 * DAY
 # In a model's first rows, a gap of fewer steps is an outage. In later rows, half as many are.
 _FEWEST_STEPS = 10
 # More rows than this after a gap bear it out. Later rows must also fill a tenth of its length.
 _MOST_MISTYPED = 3
+
+
+def shortest_jump(spacing: Spacing | None, are_numbers: bool) -> int:
+    if not are_numbers:
+        return MOST_OF_A_YEAR
+    # A counter is taken to count days.
+    is_counter = spacing is not None and not (isinstance(spacing, Numbers) and spacing.are_years)
+    return MOST_OF_A_YEAR // DAY * (getattr(spacing, "step", 0) if is_counter else SECOND // 365)
+
+
+def longest_gap(n_rows: int) -> int:
+    """More steps than this are taken for a mistyped time, however many rows follow."""
+    return 1000 + 10 * n_rows
 
 
 def latest_times(times: Ticks) -> Ticks:

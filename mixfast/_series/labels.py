@@ -4,36 +4,17 @@ pandas is imported only once the user has passed one of its objects.
 """
 
 import dataclasses
-import sys
 from typing import Any
 
 from mixfast._lib.archive import require
+from mixfast._lib.columns import in_order_of, is_pandas
 
 # Whole numbers are continued if this many of the latest are evenly spaced.
 _KEPT = 32
 
 
-def is_pandas(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
-
-
 def index_of(value: Any) -> Any:
     return value.index if is_pandas(value) else None
-
-
-def in_order_of(index: Any, X: Any) -> Any:
-    """X with its rows in the order of `index`, or None if its labels are not those."""
-    if _is_reordering(X.index.names, index.names):
-        X = X.reorder_levels(index.names)
-    if X.index.equals(index):
-        return X
-    if len(X) != len(index) or X.index.nlevels != index.nlevels:
-        return None
-    if not (X.index.is_unique and index.is_unique):
-        return None
-    places = X.index.get_indexer(index)
-    return None if (places < 0).any() else X.iloc[places].set_axis(index)
 
 
 def aligned(X: Any, y: Any) -> Any:
@@ -41,21 +22,6 @@ def aligned(X: Any, y: Any) -> Any:
     if (ordered := in_order_of(y.index, X)) is None:
         raise ValueError("X and y have different indexes; align them, as with X.reindex(y.index)")
     return ordered
-
-
-def with_levels(value: Any, names: list[Any], axis: int = 0) -> Any:
-    """A pandas object with its levels of these names in this order, if it has them all."""
-    given = list(value.axes[axis].names)
-    if not _is_reordering([each for each in given if each in names], names):
-        return value
-    ordered = iter(names)
-    order = [given.index(next(ordered)) if name in names else k for k, name in enumerate(given)]
-    return value.set_axis(value.axes[axis].reorder_levels(order), axis=axis)
-
-
-def _is_reordering(given: Any, names: Any) -> bool:
-    are_distinct = None not in names and len(set(names)) == len(names) == len(given)
-    return are_distinct and list(given) != list(names) and set(given) == set(names)
 
 
 def labelled(values: Any, index: Any, name: Any) -> Any:

@@ -15,6 +15,8 @@ from mixfast._lib.sentinels import is_long
 from mixfast._times.ticks import LARGEST_TICK, Ticks, TimeFault
 
 _LATEST, _MOST_BLOCKS = 1024, 512
+# In place of a number of rows that format version 2 did not keep.
+UNCOUNTED = 2**50
 # Values count as equal if they differ only in these last bits, which leaves nine digits.
 _IGNORED_BITS = 20
 
@@ -34,12 +36,18 @@ class Ledger:
         return cls(np.array([[time], [n_rows], [0]], np.int64))
 
     def after(self, times: Ticks, values: Floats) -> "Ledger":
-        """The rows are in order of time. `values` has the target, and then the features."""
-        has_value = _has_value(values)
-        times, (_, n_rows, total) = times[has_value], self.entries[:, -1]
-        counts = n_rows + 1 + np.arange(len(times))
-        sums = total + _checksums(times, values[has_value]).cumsum()
-        entries = np.concatenate([self.entries, [times, counts, sums]], axis=1)
+        """The rows may be in any order. `values` has the target, and then the features."""
+        is_known, earlier = has_value(values), self.entries.copy()
+        times = times[is_known]
+        sums = checksums(times, values[is_known])
+        if len(times) and times.min() <= earlier[0, -1]:
+            ends = earlier[0].take(earlier[0].searchsorted(times), mode="clip")
+            times = np.where(self.lacks(times), times, ends)
+            earlier[0, 0] = min(earlier[0, 0], times.min() - (earlier[1, 0] == 0))
+        earlier[1:, 1:] -= self.entries[1:, :-1]
+        entries = np.concatenate([earlier, [times, np.ones_like(times), sums]], axis=1)
+        entries = entries[:, entries[0].argsort(kind="stable")]
+        entries[1:] = entries[1:].cumsum(axis=1)
         entries = entries[:, np.append(entries[0, 1:] != entries[0, :-1], True)]
         counts = entries[1] - entries[1, 0]
         # A power of two, so that the blocks do not depend on how the rows were split.
@@ -47,6 +55,17 @@ class Ledger:
         is_kept = np.append(True, blocks[1:] != blocks[:-1])
         is_kept[-_LATEST:] = True
         return Ledger(entries[:, is_kept])
+
+    def lacks(self, times: Ticks) -> np.ndarray:
+        """Whether it is certain of each time that no row had it."""
+        known, places = self.entries[0], self.entries[0].searchsorted(times)
+        is_between = (places > len(known) - _LATEST) & (known.take(places, mode="clip") != times)
+        return np.where(places == 0, self.entries[1, 0] == 0, is_between)
+
+    @property
+    def shares_times(self) -> bool:
+        """Whether one of the latest times had several rows."""
+        return bool((np.diff(self.entries[1, -_LATEST:]) > 1).any())
 
     @property
     def longest_gap(self) -> int:
@@ -64,7 +83,7 @@ class Ledger:
 class Comparison:
     """A check that some rows, which are not new, are among those of a ledger.
 
-    `text` writes a time. The rows may come in pieces, in order of time.
+    `text` writes a time. The rows may come in pieces, in any order.
     """
 
     def __init__(self, ledger: Ledger, text: Callable[[int], str]) -> None:
@@ -76,21 +95,39 @@ class Comparison:
         self._first_empty, self._last = LARGEST_TICK, -LARGEST_TICK
 
     def add(self, times: Ticks, values: Floats) -> None:
-        places, has_value = self._times.searchsorted(times), _has_value(values)
+        places, is_known = self._times.searchsorted(times), has_value(values)
         self._last = int(times.max(initial=self._last))
         is_single = (places > 0) & (self._wanted[0, places] == 1)
-        is_emptied = is_single & ~has_value & (self._times.take(places, mode="clip") == times)
+        is_emptied = is_single & ~is_known & (self._times.take(places, mode="clip") == times)
         self._first_empty = int(times[is_emptied].min(initial=self._first_empty))
-        places, times = places[has_value], times[has_value]
+        places, times = places[is_known], times[is_known]
         np.add.at(self._given[0], places, 1)
-        np.add.at(self._given[1], places, _checksums(times, values[has_value]))
+        np.add.at(self._given[1], places, checksums(times, values[is_known]))
         np.minimum.at(self._firsts, places, times)
+
+    @property
+    def has_match(self) -> bool:
+        """Whether some of the rows are surely those that were learnt."""
+        return bool(self._is_same.any())
+
+    @property
+    def has_unrecorded(self) -> bool:
+        """Whether some of the rows are from before the first checksum."""
+        return bool(self._given[0, 0] and self._wanted[0, 0])
+
+    @property
+    def _is_same(self) -> np.ndarray:
+        is_same = (self._given[0] > 0) & (self._given == self._wanted).all(axis=0)
+        return np.append(False, is_same[1:])
+
+    def require_recorded(self) -> None:
+        if self.has_unrecorded:
+            first = int(self._firsts[0])
+            raise _old(first, f"the model cannot tell whether it has learnt {self._text(first)}")
 
     def finish(self, has_new_values: bool) -> int:
         """Returns the number of rows that could not be compared."""
-        (counts, sums), (wanted, wanted_sums) = self._given, self._wanted
-        is_same = (counts > 0) & (counts == wanted) & (sums == wanted_sums)
-        is_same[0] = False
+        counts, wanted, is_same = self._given[0], self._wanted[0], self._is_same
         is_unknown = np.zeros(len(counts), bool)
         given = np.flatnonzero(counts)
         if is_same.any():
@@ -133,11 +170,11 @@ def _old(instant: int, cause: str) -> TimeFault:
     )
 
 
-def _has_value(values: Floats) -> np.ndarray:
+def has_value(values: Floats) -> np.ndarray:
     return ~(np.isnan(values[:, 0]) | is_long(values[:, 0]))
 
 
-def _checksums(times: Ticks, values: Floats) -> Ticks:
+def checksums(times: Ticks, values: Floats) -> Ticks:
     """Of 32 bits. A sentinel counts as missing, whether or not it was taken for one."""
     bits = np.where(np.isnan(values) | is_long(values), np.inf, values + 0.0).view(np.uint64)
     rounded = (bits + np.uint64(1 << _IGNORED_BITS - 1)) >> np.uint64(_IGNORED_BITS)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixfast._series.labels import is_pandas
+from mixfast._lib.columns import is_pandas
 from mixfast._times.axis import times_in
 
 

@@ -7,16 +7,13 @@ import numpy as np
 
 from mixfast._lib.checks import Floats
 from mixfast._lib.limits import require_memory
-from mixfast._series.jumps import gap_fault
+from mixfast._series.jumps import gap_fault, longest_gap
 from mixfast._series.rows import Rows, times_of
 from mixfast._series.timeline import Steps, Timeline
 from mixfast._times.axis import Axis
 from mixfast._times.inference import LEAST_ADJACENT, likeliest_spacing
 from mixfast._times.stated import Listed, stated_spacing
 from mixfast._times.ticks import HOUR, Ticks, TimeFault, Times
-
-# A longer gap than this many steps, and this many more for each row, is taken for a mistyped time.
-_LONGEST_GAP, _GAP_PER_ROW = 1000, 10
 
 
 class Placement(NamedTuple):
@@ -53,7 +50,7 @@ def place(rows: Rows, timeline: Timeline | None, n_seen: int, max_gap: int) -> P
         spacing = listed.renewed(rows.index.freq, Times.joined(timeline.last, new.times))
         timeline = dataclasses.replace(timeline, spacing=spacing)
     counts = _checked_steps(timeline, new.times)
-    if counts.max() > max(max_gap, _LONGEST_GAP + _GAP_PER_ROW * (n_seen + new.size)):
+    if counts.max() > max(max_gap, longest_gap(n_seen + new.size)):
         k = int(np.argmax(counts))
         pair = _pair(timeline, new.times, k)
         raise gap_fault(int(new.times.instants[k]), pair, int(counts[k]), timeline.spacing)

@@ -8,15 +8,14 @@ import numpy as np
 
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import count
-from mixfast._series.jumps import MOST_OF_A_YEAR, JumpCheck
+from mixfast._series.jumps import JumpCheck, shortest_jump
 from mixfast._series.ledger import Comparison
 from mixfast._series.placing import Placement
 from mixfast._series.progress import Progress
 from mixfast._series.ranges import Ranges
 from mixfast._series.rows import Rows
 from mixfast._series.timeline import Timeline
-from mixfast._times.spacing import Numbers
-from mixfast._times.ticks import DAY, SECOND, UNKNOWN
+from mixfast._times.ticks import UNKNOWN
 
 # Fewer rows than this say little about how many times are absent.
 _FEWEST_ROWS = 20
@@ -74,9 +73,8 @@ class Review:
         places = np.flatnonzero(instants != UNKNOWN)
         if self._jumps is None:
             last, allowed = timeline.last and int(timeline.last.instants[0]), self.allowances
-            self._jumps = JumpCheck(
-                self._ledger, last, _shortest_jump(timeline), allowed.reached, allowed.max_gap
-            )
+            shortest = shortest_jump(timeline.spacing, timeline.axis.family == "numbers")
+            self._jumps = JumpCheck(self._ledger, last, shortest, allowed.reached, allowed.max_gap)
         self._jumps.add(instants[places], places - np.append(-1, places[:-1]))
         self._n_new, self._n_steps = self._n_new + len(places), self._n_steps + len(instants)
 
@@ -103,12 +101,3 @@ def warn_of(caution: str | None, stacklevel: int) -> None:
 
 def is_mostly_absent(n_rows: int, n_absent: int) -> bool:
     return n_absent > n_rows >= _FEWEST_ROWS
-
-
-def _shortest_jump(timeline: Timeline) -> int:
-    spacing = timeline.spacing
-    if timeline.axis.family != "numbers":
-        return MOST_OF_A_YEAR
-    # A counter is taken to count days.
-    is_counter = spacing is not None and not (isinstance(spacing, Numbers) and spacing.are_years)
-    return MOST_OF_A_YEAR // DAY * (getattr(spacing, "step", 0) if is_counter else SECOND // 365)

@@ -6,8 +6,8 @@ import numpy as np
 
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import LARGEST, Floats, count, real
-from mixfast._lib.columns import Names, column_names, in_known_order, row_names
-from mixfast._series.labels import aligned, index_of, is_pandas
+from mixfast._lib.columns import Names, column_names, in_known_order, is_pandas, row_names
+from mixfast._series.labels import aligned, index_of
 from mixfast._series.options import MOST_FEATURES, MOST_STEPS
 from mixfast._series.timeline import Steps
 from mixfast._times.axis import Axis, times_in

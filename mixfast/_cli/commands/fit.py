@@ -16,8 +16,10 @@ from mixfast._cli.data.scores import Baselines, Scores
 from mixfast._cli.data.table import chunk_rows, regrouped
 from mixfast._cli.data.text import add_file_flags
 from mixfast._cli.dates.flags import add_time_flags
+from mixfast._cli.fitting.history import History
 from mixfast._cli.fitting.resuming import NewRows
-from mixfast._cli.fitting.rows import Rows
+from mixfast._cli.resuming.flags import add_gap_flag, add_resume_flags
+from mixfast._cli.resuming.undated import Undated
 from mixfast._learner import defaults as _defaults
 from mixfast._lib import tables
 from mixfast._lib.checks import Floats
@@ -61,16 +63,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_learner_flags(parser, DEFAULTS)
     add = add_time_flags(parser)
-    meaning = "allow up to N steps from one time to the next, and take no such gap for a mistake"
-    add("--max-gap", type=options.whole, default=0, metavar="N", help=meaning)
+    add_gap_flag(add)
     add_file_flags(parser)
     add = output.add_output_flags(parser, "mixfast-fit.png")
     add("--save", type=Path, metavar="MODEL", help="save the model with its preprocessing")
-    output.add_resume_flag(add)
-    meaning = "on resuming, pass over all rows up to the model's last time, even late or revised"
-    add("--skip-old", action="store_true", help=meaning)
-    meaning = "on resuming, how many of the file's first rows have been learnt (default: found)"
-    add("--overlap", type=options.whole, metavar="N", help=meaning)
+    add_resume_flags(add)
     add("--predictions", type=Path, metavar="FILE", help="write the scored predictions as CSV")
     output.add_progress_flag(add)
 
@@ -93,7 +90,10 @@ def run(arguments: argparse.Namespace) -> None:
         if resumed or rows.need_storing:
             with progress_bar(total, shown=shown, unit="row") as advance:
                 rows.store(advance)
-            _check(new, rows, arguments)
+            if resumed:
+                new.leave_out_learnt(arguments.overlap, arguments.skip_old)
+            if resumed or arguments.save or rows.were_shuffled:
+                new.require_no_jump(arguments.max_gap)
         with (
             progress_bar(total, shown=shown, unit="row") as advance,
             output.csv_writer(
@@ -113,17 +113,6 @@ def run(arguments: argparse.Namespace) -> None:
     _report(arguments, fitted, counts, scores, table.notes)
 
 
-def _check(new: NewRows, rows: Rows, arguments: argparse.Namespace) -> None:
-    if arguments.resume and arguments.overlap is not None:
-        new.leave_out_first(arguments.overlap)
-    elif arguments.resume and arguments.skip_old:
-        new.leave_out_old()
-    elif arguments.resume:
-        new.leave_out_learnt()
-    if arguments.resume or arguments.save or rows.were_shuffled:
-        new.require_no_jump(arguments.max_gap)
-
-
 def _new(arguments: argparse.Namespace) -> Fitted:
     features = options.column_list(arguments.features)
     if arguments.target is None or not (features or arguments.lags):
@@ -135,7 +124,8 @@ def _new(arguments: argparse.Namespace) -> Fitted:
     # --method and --domain select an exact engine, which takes no budget.
     exact = arguments.method not in (None, "auto") or arguments.domain is not None
     defaults = DEFAULTS | {"kernel": kernel, "budget": None if exact else BUDGET}
-    return Fitted(options.learner_from(arguments, defaults), recipe, Windows(recipe), Baselines())
+    learner, rows = options.learner_from(arguments, defaults), Undated.starting(recipe.memory > 0)
+    return Fitted(learner, recipe, Windows(recipe), Baselines(), History(rows))
 
 
 def _resumed(arguments: argparse.Namespace, path: Path) -> Fitted:

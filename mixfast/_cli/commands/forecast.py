@@ -11,10 +11,10 @@ from mixfast._cli.forecasting import fan, files, notes, verdict
 from mixfast._cli.forecasting.gather import Gathered, record_type
 from mixfast._cli.forecasting.job import Job
 from mixfast._cli.forecasting.models import Models
-from mixfast._cli.forecasting.overlap import overlap_rule
 from mixfast._cli.forecasting.periods import period_rule
 from mixfast._cli.forecasting.replay import PAST
 from mixfast._cli.forecasting.spool import Spool
+from mixfast._cli.resuming.flags import add_gap_flag, add_resume_flags
 from mixfast._lib.extras import require_extra
 from mixfast._lib.progress import progress_bar
 from mixfast._lib.threads import Pool, check_threads
@@ -47,19 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--zone", type=zone_name, metavar="NAME", help="the times' zone, such as Europe/Vienna")
     meaning = "learn the mean of each period, such as 15min, 1h, day, workday or month"
     add("--every", type=period_rule, metavar="PERIOD", help=meaning)
-    meaning = "allow up to N steps from one time to the next, and take no such gap for a mistake"
-    add("--max-gap", type=options.whole, default=0, metavar="N", help=meaning)
+    add_gap_flag(add)
     add_file_flags(parser)
     add = output.add_output_flags(parser, "mixfast-forecast.png")
     add("--output", type=Path, metavar="FILE", help="write the future as CSV")
     add("--predictions", type=Path, metavar="FILE", help="write the past's one-step forecasts")
     add("--scores", type=Path, metavar="FILE", help="write the errors by series and step")
     add("--save", type=Path, metavar="MODEL", help="save the model")
-    output.add_resume_flag(add)
-    meaning = "on resuming, pass over all rows up to the model's last time, even late or revised"
-    add("--skip-old", action="store_true", help=meaning)
-    meaning = "on resuming without times, how many of each series' first rows have been learnt"
-    add("--overlap", type=overlap_rule, metavar="N|all", help=meaning)
+    add_resume_flags(add)
     output.add_progress_flag(add)
 
 

@@ -33,7 +33,7 @@ class Fitted:
     recipe: Recipe
     windows: Windows
     baselines: Baselines
-    history: History = dataclasses.field(default_factory=History)
+    history: History
     reader: Reader = dataclasses.field(default_factory=Reader)
 
     def save(self, path: Path) -> None:
@@ -68,7 +68,8 @@ def fitted_from(learner: KernelLearner, path: Path) -> Fitted:
         recent = np.array(stored["recent"], np.float64).reshape(recipe.memory)
         n, mean, last = (stored["baselines"][name] for name in ("n", "mean", "last"))
         baselines = Baselines(count("n", n), real("mean", mean), real("last", last))
-        history, reader = History.from_record(stored), Reader.from_record(stored)
+        history = History.from_record(stored, recipe)
+        reader = Reader.from_record(stored)
     except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"cannot load {path}: its preprocessing is damaged: {error}") from None
     return Fitted(learner, recipe, Windows(recipe, recent), baselines, history, reader)

@@ -5,123 +5,143 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mixfast._cli.fitting import overlap
-from mixfast._cli.fitting.history import (
-    N_LATEST,
-    History,
-    checksum,
-    hashes_of,
-    opening_of,
-    paired,
-)
+from mixfast._cli.fitting.history import History
 from mixfast._cli.fitting.rows import Rows, times_of
-from mixfast._cli.fitting.steps import jumps
-from mixfast._times.ticks import UNKNOWN, Times, counted
+from mixfast._cli.fitting.steps import steps_between
+from mixfast._cli.resuming.flags import ABOUT_DOUBT, ALL, about_fault, about_skipped
+from mixfast._cli.resuming.undated import settled
+from mixfast._series.jumps import JumpCheck, gap_fault, longest_gap, shortest_jump
+from mixfast._series.ledger import Comparison, Ledger
+from mixfast._times.ticks import UNKNOWN, TimeFault, Times, duration
 
-# A jump is suspect if no more than this many times lie beyond it.
-_FEW = 3
-
-Selection = Callable[[np.ndarray], np.ndarray]
+_IF_NEW = ", or if every row is new, --overlap 0"
 
 
 class NewRows:
-    """`history` gains each block that is taken.
-
-    `n_learnt` counts the rows that it already had, and `n_unfilled` the last rows without a value.
-    """
+    """`history` gains each block that is taken. `n_unfilled` counts last rows without a value."""
 
     def __init__(self, rows: Rows, history: History) -> None:
         self._rows, self._history, self._before = rows, history, dataclasses.replace(history)
-        self._table, self.n_learnt, self.n_unfilled = rows.table, 0, 0
-        # The rows that were learnt are those that `_is_learnt` picks, and so many of the others.
-        self._is_learnt: Selection = lambda block: np.full(len(block), False)
-        self._n_first = 0
         self._earlier = history.times if rows.reading else Times.plain([])
+        # The rows that were learnt are those that `_is_old` picks, or the first of the file.
+        self._is_old: Callable[[np.ndarray], np.ndarray] = lambda block: np.full(len(block), False)
+        self._n_first = self._n_uncompared = self.n_unfilled = 0
+        self._skips_old = False
 
-    def leave_out_learnt(self) -> None:
-        before, first = self._before, next(self._rows.blocks(), None)
-        if first is None or (self._earlier.size and self._match_times()):
-            return
-        self._n_first, row = overlap.learnt_rows(before, self._remembered)
-        is_varied = len(first) >= 8 and len(np.unique(hashes_of(first["values"][:20]))) > 1
-        is_alike = (is_varied or not before.n) and opening_of(first["values"]) == before.opening
-        if row or (is_alike and not self._n_first):
-            raise ValueError(
-                f"from {self._table.row(row or first['row'][0])} on, there are rows that the model "
-                "seems to have learnt, but it is not clear which. Fit the whole history without "
-                "--resume, or pass --overlap N to leave out the first N rows, with 0 if all are new"
-            )
+    def leave_out_learnt(self, stated: int | None, skips_old: bool) -> None:
+        """By their times if these can tell, and otherwise by their values."""
+        ledger, self._skips_old = self._before.ledger, skips_old
+        are_dated = all(UNKNOWN not in block["instant"] for block in self._remembered())
+        if ledger and self._rows.reading and are_dated and stated is None:
+            self._match_times(ledger)
+        else:
+            self._match_values(stated)
+        is_back = any(not self._are_later(block).all() for block in self._remembered())
+        if is_back and self._rows.are_steps:
+            # The rows start another series, which the next files will continue.
+            self._earlier = self._history.times = Times.plain([])
+            self._history.ledger = None
 
-    def leave_out_old(self) -> None:
-        if self._earlier.size == 0:
-            raise ValueError("--skip-old needs times in the model and in the file; use --overlap")
-        self._is_learnt = lambda block: ~self._are_later(block)
+    def _match_times(self, ledger: Ledger) -> None:
+        def is_old(block: np.ndarray) -> np.ndarray:
+            # Without lags the order is free, so a late row is as good as any.
+            is_free = not (self._rows.are_steps or self._skips_old)
+            return ~self._are_later(block) & ~(is_free & ledger.lacks(block["instant"]))
 
-    def leave_out_first(self, n: int) -> None:
-        """The other rows are new, even if they start before the model's last time."""
-        self._is_learnt = lambda block: block["row"] <= n
-        if not all(self._are_later(block).all() for block in self._remembered()):
-            self._earlier, self._history.last_time = Times.plain([]), None
+        comparison, has_new, shares_times = Comparison(ledger, self._text), False, False
+        for block in () if self._skips_old else self._rows.blocks():
+            old, has_value = is_old(block), self._is_remembered(block)
+            compared = block[old & (has_value | self._rows.are_steps)]
+            comparison.add(compared["instant"], compared["values"])
+            has_new |= (has_value & ~old).any()
+            shares_times |= np.isin(compared["instant"], ledger.entries[0]).any()
+        try:
+            comparison.require_recorded()
+            self._n_uncompared, self._is_old = comparison.finish(has_new), is_old
+        except TimeFault as fault:
+            # In a panel or a shuffled table, a new row may have an old time.
+            must_match = self._rows.are_steps or (shares_times and self._is_one_series())
+            if comparison.has_unrecorded or not must_match:
+                self._match_values(None, f"{self._about(fault)}{_IF_NEW}")
+            is_new = not (must_match or comparison.has_unrecorded or comparison.has_match)
+            if not (self._n_first or is_new):
+                raise ValueError(f"{self._about(fault)}{_IF_NEW}") from None
+
+    def _match_values(self, stated: int | None, message: str = "") -> None:
+        if stated not in (None, ALL):
+            stated = sum(int(np.sum(block["row"] <= stated)) for block in self._remembered())
+        try:
+            (n,) = settled([self._before.rows.signs(self._remembered, stated)])
+            if not self._skips_old:
+                self._n_uncompared = self._before.rows.compared(self._remembered, n)
+            if stated is None and not n and self._before.has_opening(self._rows.first["values"]):
+                raise ValueError(ABOUT_DOUBT)
+        except ValueError as error:
+            raise ValueError(message or f"in {self._rows.table.file}, {error}") from None
+        self._n_first = n
 
     def require_no_jump(self, max_gap: int) -> None:
-        """One mistyped year would put the model's last time beyond all the rows to come."""
-        rows, earlier = self._rows, np.unique(self._earlier.instants)
+        rows, last = self._rows, self._earlier.at(slice(-1, None))
         if rows.reading is None or not (rows.are_steps or self._is_one_series()):
             return
-        ends = np.empty(0, rows.dtype)
-        for block in self._remembered():
-            joined = np.concatenate([ends, block[block["dated"] & self._are_later(block)]])
-            ends = joined[np.unique(joined["instant"], return_index=True)[1]]
-            ends = ends if len(ends) <= 2 * N_LATEST else ends[np.r_[:N_LATEST, -N_LATEST:0]]
-        instants, n = np.append(earlier, ends["instant"]), len(ends)
-        # The places in `ends` of the times that stand apart, and the steps to them.
-        tail = jumps(instants[-N_LATEST:], rows.is_count)[::-1][: min(_FEW, n)]
-        found = [(n - 1 - k, steps) for k, steps in enumerate(tail)]
-        head = jumps(instants[: len(earlier) + N_LATEST], rows.is_count)
-        if rows.are_steps and len(earlier):
-            found += enumerate(head[len(earlier) - 1 :][:1])
-        elif rows.were_shuffled:
-            found += enumerate(head[:_FEW])
-        for k, steps in found:
-            if steps > max_gap:
-                raise ValueError(
-                    f"{self._table.row(ends['row'][k])} has the time "
-                    f"{rows.time_text(times_of(ends[[k]]))}, which is {steps:,} steps from "
-                    f"{'those before it' if len(earlier) else 'the others'}. Correct it if it is "
-                    f"mistyped, and otherwise pass --max-gap {steps}"
-                )
+        spacing, end = rows.spacing(self._earlier), int(last.instants[0]) if last.size else None
+        ledger, shortest = self._before.ledger, shortest_jump(spacing, rows.is_count)
+        jumps, known = JumpCheck(ledger, end, shortest, UNKNOWN, max_gap), self._earlier.instants
+        step: object = spacing
+        try:
+            for block in self._remembered():
+                times = Times.joined(last, times_of(block))
+                # The clocks may go back, and rows without a time share the one before.
+                times = times.at(np.unique(times.instants, return_index=True)[1])
+                times = times.at(times.instants >= last.instants.max(initial=UNKNOWN))
+                if times.size < 2:
+                    continue
+                if spacing is None:
+                    usual = int(np.median(np.diff(np.union1d(known, times.instants))))
+                    steps, step = np.diff(times.instants) // usual, duration(usual)
+                else:
+                    steps = steps_between(times, spacing)
+                k, most = steps.argmax(), max(max_gap, longest_gap(rows.n_rows))
+                if spacing and rows.were_shuffled and steps[k] > most:
+                    before, after = times.instants[k : k + 2].tolist()
+                    pair = f"{self._text(after)} follows {self._text(before)}"
+                    raise gap_fault(after, pair, int(steps[k]), step)
+                jumps.add(times.instants[last.size :], np.append(1, steps)[last.size :])
+                last = times.at([-1])
+            jumps.finish(self._text, step)
+        except TimeFault as fault:
+            raise ValueError(self._about(fault)) from None
 
     def blocks(self) -> Iterator[np.ndarray]:
         """With gaps. Last rows without a value are left out, since a later file may fill them."""
-        yield from self._rows.with_gaps(self._taken(), self._earlier)
-        if self.n_learnt:
-            self._rows.note(f"skipped {counted(self.n_learnt, 'row')} that the model had learnt")
+        return self._rows.with_gaps(self._taken(), self._earlier)
 
     def _taken(self) -> Iterator[np.ndarray]:
-        end = self._end() if self._rows.need_storing else None
-        for k, (given, block) in enumerate(self._new()):
-            if k == 0:
-                self._history.opening = opening_of(given["values"])
-            self.n_learnt += len(given) - len(block)
+        end, n_old = None, 0
+        if self._rows.need_storing:
+            end = max((int(b["instant"].max()) for b in self._remembered()), default=UNKNOWN)
+        for block, n_skipped in self._new():
+            n_old += n_skipped
             if end is not None:
                 is_unfilled = block["dated"] & (block["instant"] > end)
                 self.n_unfilled += int(is_unfilled.sum())
                 block = block[~is_unfilled]
             self._history.add(block[self._is_remembered(block)])
             yield block
+        for note in about_skipped(n_old, self._n_uncompared, self._skips_old):
+            self._rows.note(note)
 
-    def _new(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each block, and its rows that have not been learnt."""
+    def _new(self) -> Iterator[tuple[np.ndarray, int]]:
+        """The rows of each block that have not been learnt, and the number of the others."""
         n_left = self._n_first
-        for given in self._rows.blocks():
-            block = given[~self._is_learnt(given)]
+        for block in self._rows.blocks():
             counts = self._is_remembered(block)
-            is_new = np.cumsum(counts) - counts >= n_left
+            is_new = (np.cumsum(counts) - counts >= n_left) & ~self._is_old(block)
             n_left = max(n_left - int(counts.sum()), 0)
-            yield given, block[is_new]
+            yield block[is_new], int(np.sum(~is_new))
 
     def _remembered(self) -> Iterator[np.ndarray]:
-        return (block[self._is_remembered(block)] for _, block in self._new())
+        return filter(len, (block[self._is_remembered(block)] for block, _ in self._new()))
 
     def _is_remembered(self, block: np.ndarray) -> np.ndarray:
         """The rows that leave a trace in the model. Without times, a gap has its place too."""
@@ -130,68 +150,24 @@ class NewRows:
             return np.asarray(~is_empty.any(axis=1))
         return ~is_empty[:, 0] | (self._rows.reading is None)
 
-    def _end(self) -> int:
-        return max((b["instant"].max(initial=UNKNOWN) for b in self._remembered()), default=UNKNOWN)
-
     def _are_later(self, block: np.ndarray) -> np.ndarray:
         return block["instant"] > self._earlier.instants.max(initial=UNKNOWN)
 
-    def _match_times(self) -> bool:
-        """Find the rows with the time and values of one that was learnt. True if that is all."""
-        rows, before = self._rows, self._before
-        known = paired(before.kept["hash"], before.kept["instant"])
-
-        def identities(block: np.ndarray) -> np.ndarray:
-            return paired(hashes_of(block["values"]), block["instant"])
-
-        learnt_times = np.append(before.kept["instant"], self._earlier.instants)
-        n_old = total = 0
-        seen = np.full(len(known), False)
-        unknown = revised = np.empty(0, rows.dtype)
-        for block in self._remembered():
-            old = block[~self._are_later(block)]
-            own = identities(old)
-            n_old, total, others = n_old + len(old), checksum(total, own), old[~np.isin(own, known)]
-            seen |= np.isin(known, own)
-            unknown = np.append(unknown, others[:1])[:1]
-            revised = np.append(revised, others[np.isin(others["instant"], learnt_times)][:1])[:1]
-        are_all_dated = UNKNOWN not in before.kept["instant"]
-        if n_old == 0 or (n_old, total) == (before.n, before.dated_sum):
-            self.leave_out_old()
-            return are_all_dated
-        if not rows.are_steps and len(np.unique(known)) < len(known):
-            # Where rows come twice, a new one can have the time and values of an old one.
-            return False
-        # Without lags, a late row can be learnt, unless it may stand for one that was.
-        has_some = seen.any() and (seen.sum() < before.n or before.is_partial)
-        is_revised = len(revised) > 0
-        if len(unknown) and (rows.are_steps or has_some or (is_revised and self._is_one_series())):
-            raise ValueError(self._about_old_row(revised if is_revised else unknown, is_revised))
-        if rows.are_steps:
-            self.leave_out_old()
-        else:
-            self._is_learnt = lambda block: np.isin(identities(block), known)
-        return are_all_dated and before.n > 0
-
-    def _about_old_row(self, record: np.ndarray, is_revised: bool) -> str:
-        rows, before = self._rows, self._before
-        is_known = before.n == len(before.kept) and not before.is_partial
-        if is_revised and before.n:
-            cause = "the model has learnt other values for that time"
-        elif before.n and (is_known or record["instant"][0] >= self._earlier.instants.min()):
-            cause = "the model has not learnt it"
-        else:
-            cause = "the model cannot tell whether it has learnt it"
-        return (
-            f"{self._table.row(record['row'][0])} has the time {rows.time_text(times_of(record))}, "
-            f"but {cause}, and has reached {rows.time_text(self._earlier.at([-1]))}. Fit the "
-            "whole history without --resume, or pass --skip-old to leave out all rows up to then. "
-            "If every row is new, pass --overlap 0"
-        )
-
     def _is_one_series(self) -> bool:
-        """Whether each row has a time of its own, at regular steps."""
-        first = next(self._rows.blocks(), np.empty(0, self._rows.dtype))
-        learnt = self._earlier.instants[:-1]
-        are_distinct = all(len(np.unique(each)) == len(each) for each in (learnt, first["instant"]))
-        return are_distinct and self._rows.spacing(self._earlier) is not None
+        """Whether the rows are in order, each with a time of its own, at regular steps."""
+        first, ledger = self._rows.first, self._before.ledger
+        are_single = (np.diff(first["instant"]) > 0).all() and not (ledger and ledger.shares_times)
+        return bool(are_single) and self._rows.spacing(self._earlier) is not None
+
+    def _text(self, instant: int) -> str:
+        """On the clock of the file's row, or of the nearest that was learnt."""
+        times = Times.joined(times_of(self._rows_at(instant)), self._before.times)
+        k = np.abs(times.instants - instant).argmin()
+        clock = instant + times.clocks[k] - times.instants[k]
+        return self._rows.time_text(Times(np.array([instant]), np.array([clock])))
+
+    def _about(self, fault: TimeFault) -> str:
+        return about_fault(fault, self._rows.table.row(self._rows_at(fault.instant)["row"][0]))
+
+    def _rows_at(self, instant: int) -> np.ndarray:
+        return np.concatenate([block[block["instant"] == instant] for block in self._rows.blocks()])

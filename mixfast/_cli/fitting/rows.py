@@ -109,10 +109,14 @@ class Rows:
 
     def spacing(self, earlier: Times) -> Spacing | None:
         """That of `earlier` and the first rows, if they are regular."""
-        first = next(self.blocks(), np.empty(0, self.dtype))[:_ROWS_FOR_SPACING]
+        first = self.first
         return regular_spacing(
             Times.joined(earlier, times_of(first[first["dated"]])), self.is_count
         )
+
+    @property
+    def first(self) -> np.ndarray:
+        return next(self.blocks(), np.empty(0, self.dtype))[:_ROWS_FOR_SPACING]
 
     @property
     def is_count(self) -> bool:

@@ -10,8 +10,6 @@ from mixfast._times.ticks import DAY, HOUR, Ticks, Times, months_of, weekdays_of
 _LEAST_ADJACENT = 0.5
 # From the Thursday before Easter to the Tuesday after it.
 _LONGEST_HOLIDAY = 5
-# A mistyped month or year moves a date by more than this, and by more than so many steps.
-_LEAST_JUMP, _LEAST_JUMP_STEPS = 27 * DAY, 10
 
 
 def regular_spacing(times: Times, are_numbers: bool) -> Spacing | None:
@@ -46,13 +44,3 @@ def are_clock_changes(times: Times, forward: bool = False) -> np.ndarray:
     found = np.full(len(lengths), False)
     found[places] = is_night & is_season & (times.instants[1:][places] == clocks[places])
     return found
-
-
-def jumps(instants: Ticks, are_numbers: bool) -> Ticks:
-    """For rising times: the usual steps in a gap that is far longer than any other, or else 0."""
-    lengths = np.diff(instants)
-    if len(lengths) < 3:
-        return np.zeros(len(lengths), np.int64)
-    step = np.median(lengths)
-    least = max(_LEAST_JUMP_STEPS * step, 2 * np.sort(lengths)[-2], _LEAST_JUMP * (not are_numbers))
-    return np.where(lengths > least, np.round(lengths / step), 0).astype(np.int64)

@@ -11,7 +11,7 @@ from mixfast._cli.dates.finding import names_of, possible_times
 from mixfast._cli.dates.flags import TimeFlags
 from mixfast._cli.forecasting.feed import DatedFeed
 from mixfast._cli.forecasting.gather import Gathered
-from mixfast._cli.forecasting.overlap import ABOUT_OLD_ROWS
+from mixfast._cli.resuming.flags import about_fault
 from mixfast._times.ticks import DAY, TimeFault
 
 _MOST_ROWS = 5000
@@ -26,10 +26,8 @@ def explained(fault: TimeFault, gathered: Gathered, feed: DatedFeed) -> str:
     rows = np.sort(np.concatenate(found))[:_MOST_ROWS]
     ways = [_IGNORE] if gathered.reading.spelling.grain == "number" else [_AVERAGE, _IGNORE]
     where = table.row(rows[0]) if len(rows) else str(table.file)
-    if fault.kind == "far":
-        return f"at {where}, {fault.cause}. {fault.advice.replace('max_gap=', '--max-gap ')}"
-    if fault.kind == "old":
-        return f"at {where}, {fault.cause}. {ABOUT_OLD_ROWS}"
+    if fault.kind in ("far", "old"):
+        return about_fault(fault, where)
     if fault.kind == "repeated":
         where = f"rows {rows[0]:,} and {rows[1]:,} of {table.file}"
         is_rare = len(rows) == 2 and feed.n_repeats < gathered.n_rows / 10

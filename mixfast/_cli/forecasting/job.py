@@ -16,9 +16,9 @@ from mixfast._cli.forecasting.faults import explained
 from mixfast._cli.forecasting.feed import DatedFeed, Feed, last_time
 from mixfast._cli.forecasting.gather import Gathered
 from mixfast._cli.forecasting.models import Models, Name, label
-from mixfast._cli.forecasting.overlap import ABOUT_DOUBT
-from mixfast._cli.forecasting.replay import Outcome, Replay
+from mixfast._cli.forecasting.replay import Outcome, Replay, undated_rows
 from mixfast._cli.forecasting.spool import Spool
+from mixfast._cli.resuming.undated import Signs, settled
 from mixfast._lib.limits import require_memory
 from mixfast._lib.threads import Pool
 from mixfast._series.jumps import time_reached
@@ -60,6 +60,7 @@ class Job:
 
     def run(self, pool: Pool, advance: Callable[[int], None]) -> None:
         found: dict[int, Outcome] = {}
+        overlaps = settled([self._signs(name) for name in self.names])
 
         def learn(place: int) -> None:
             def record(past: np.ndarray) -> None:
@@ -68,15 +69,12 @@ class Job:
                 advance(len(past))
                 pool.check_running()
 
-            found[place] = self._learn(self.names[place], record)
+            found[place] = self._learn(self.names[place], overlaps[place], record)
             if place >= MOST_PANELS:
                 found[place].latest = found[place].latest[:0].copy()
 
         pool.each(learn, range(len(self.names)))
         self.outcomes = [found[place] for place in range(len(self.names))]
-        alike = [each.name for each in self.outcomes if each.verdict == "alike"]
-        if alike and len(alike) >= sum(each.verdict == "new" for each in self.outcomes):
-            raise ValueError(_prefix(alike[0]) + ABOUT_DOUBT)
         if not any(each.ahead for each in self.outcomes):
             most = max(each.n_values for each in self.outcomes)
             rows = (
@@ -115,7 +113,18 @@ class Job:
                 "with --time, or pass --time none if these rows are the very next steps"
             )
 
-    def _learn(self, name: Name, record: Callable[[np.ndarray], None]) -> Outcome:
+    def _signs(self, name: Name) -> Signs:
+        gathered, n_features = self.gathered, len(self._models.settings.features)
+        if gathered.reading or name not in self._models.members:
+            return Signs(0)
+        feed = Feed(gathered, gathered.keys.get(name, -1), chunk_rows(1 + n_features))
+        try:
+            rows = undated_rows(self._models.members[name], n_features)
+            return rows.signs(feed.blocks, self._arguments.overlap)
+        except ValueError as error:
+            raise ValueError(f"{_prefix(name)}{error}") from None
+
+    def _learn(self, name: Name, n_learnt: int, record: Callable[[np.ndarray], None]) -> Outcome:
         gathered, arguments, start = self.gathered, self._arguments, self._models.start_of(name)
         n_features = len(self._models.settings.features)
         own = (
@@ -126,7 +135,7 @@ class Job:
         prefix = _prefix(name)
         feed = DatedFeed(*own, start) if gathered.reading else Feed(*own)
         try:
-            replay = Replay(feed, start, n_features, record, self._allowances, arguments.overlap)
+            replay = Replay(feed, start, n_features, record, self._allowances, n_learnt)
             outcome, p = replay.run(name, arguments.horizon, arguments.level)
         except SentinelFault as fault:
             column, text = self._models.settings.names[fault.column], fault.text

@@ -11,6 +11,7 @@ from mixfast._cli.dates.spellings import EXCEL_DAYS, ORDERS, WEEKS
 from mixfast._cli.forecasting.job import Job
 from mixfast._cli.forecasting.models import label
 from mixfast._cli.forecasting.replay import Outcome
+from mixfast._cli.resuming.flags import about_skipped
 from mixfast._series.review import is_mostly_absent
 from mixfast._times.ticks import Times, counted
 
@@ -100,11 +101,7 @@ def _about_resuming(job: Job) -> Iterator[str]:
     if style and ends:
         times = Times.joined(*ends)
         until = f". It had reached {style.texts(times.at([times.instants.argmax()]))[0]}"
-    if counts["old"]:
-        done = "passed" if job.skips_old or counts["uncompared"] else "learnt"
-        yield f"skipped {counted(counts['old'], 'row')} that the model had already {done}{until}"
-    if n := counts["uncompared"]:
-        yield f"the model has no record by which to check {n:,} of them for revisions"
+    yield from about_skipped(counts["old"], counts["uncompared"], job.skips_old, until)
     yield f"learnt {counted(counts['new'], 'new row')}" if counts["new"] else "there is nothing new"
     if kept := [each for each in job.outcomes if each.name not in job.gathered.keys]:
         yield f"the file has no rows{_of(kept)}; each is forecast from where it stood"

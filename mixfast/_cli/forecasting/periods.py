@@ -12,7 +12,7 @@ from mixfast import Forecaster
 from mixfast._cli.dates.zones import index_at
 from mixfast._lib.checks import Floats
 from mixfast._series.jumps import MOST_OF_A_YEAR, JumpCheck
-from mixfast._series.ledger import Comparison, Ledger
+from mixfast._series.ledger import UNCOUNTED, Comparison, Ledger
 from mixfast._series.review import Allowances
 from mixfast._times.ticks import DAY, HOUR, MINUTE, SECOND, UNKNOWN, Ticks, TimeFault
 
@@ -31,8 +31,6 @@ _UNITS = {
 KEY = "mixfast forecast: last period"
 _MOST_IN_A_GAP = 10**6
 _SLACKS_KEPT = 100
-# Format version 2 did not count a period's rows.
-_ANY_NUMBER = 2**50
 
 
 def period_rule(text: str) -> str:
@@ -82,7 +80,7 @@ class Periods:
         if earlier and earlier.ledger:
             self._ledger = Ledger.from_state(np.array(earlier.ledger, np.int64))
         elif earlier:
-            self._ledger = Ledger.starting(earlier.last, _ANY_NUMBER)
+            self._ledger = Ledger.starting(earlier.last, UNCOUNTED)
         if self._ledger and not allowed.skips_old:
             comparison = Comparison(self._ledger, self._text)
         last = earlier.last if earlier else None

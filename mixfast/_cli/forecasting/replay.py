@@ -11,7 +11,7 @@ from mixfast import Backtest, BacktestScores, Forecaster, Prediction
 from mixfast._cli.dates.style import Style
 from mixfast._cli.forecasting.feed import DatedFeed, Feed, RowFinder, last_time
 from mixfast._cli.forecasting.models import Name
-from mixfast._cli.forecasting.overlap import Undated
+from mixfast._cli.resuming.undated import Undated
 from mixfast._lib.checks import Floats
 from mixfast._series import replay
 from mixfast._series.review import Allowances
@@ -19,6 +19,8 @@ from mixfast._times.axis import times_in
 from mixfast._times.ticks import UNKNOWN, Times
 
 MOST_PLOTTED = 2000
+# In a model's metadata: the record of its rows without times, and that of format version 2.
+_ROWS, _LATEST_VALUES = "mixfast forecast: rows", "mixfast forecast: latest values"
 PAST = np.dtype(
     [
         *((name, "i8") for name in ("row", "instant", "clock")),
@@ -46,8 +48,6 @@ class Outcome:
     scores: BacktestScores
     latest: np.ndarray
     disorder: str = ""
-    # As `Undated.verdict`.
-    verdict: str = ""
     # The first step ahead at which a feature is not known.
     unknown_step: int = 0
     ahead: Prediction | None = None
@@ -59,7 +59,7 @@ class Outcome:
 
 
 class Replay:
-    """`record` is called with each piece of the past."""
+    """`record` is called with each piece of the past. Without times, `n_learnt` are skipped."""
 
     def __init__(
         self,
@@ -68,20 +68,20 @@ class Replay:
         n_features: int,
         record: Callable[[np.ndarray], None],
         allowances: Allowances,
-        overlap: int | None,
+        n_learnt: int,
     ) -> None:
         self._feed, self._start, self._n_features, self._record = feed, start, n_features, record
         self._counts: Counter[str] = Counter(repeats=feed.n_repeats)
-        self._latest, self._n_skipped, self._allowances = np.empty(0, PAST), 0, allowances
+        self._latest, self._n_skipped, self._allowances = np.empty(0, PAST), n_learnt, allowances
         # With features, the last rows that lack a target are the future.
         self._held: list[np.ndarray] = []
         self._style = Style("day")
         self._finder = RowFinder(feed) if isinstance(feed, DatedFeed) else None
         self._rows = np.empty(0, np.int64)
-        self._undated = Undated(start, n_features)
-        if not isinstance(feed, DatedFeed):
-            self._n_skipped = self._undated.n_learnt(feed.blocks, overlap, allowances.skips_old)
-        elif feed.periods:
+        self._undated = undated_rows(start, n_features)
+        if n_learnt and not allowances.skips_old:
+            self._counts["uncompared"] = self._undated.compared(feed.blocks, n_learnt)
+        if isinstance(feed, DatedFeed) and feed.periods:
             feed.periods.review(feed.given(), allowances)
 
     def run(self, name: Name, horizon: int, level: float) -> tuple[Outcome, Forecaster]:
@@ -98,9 +98,10 @@ class Replay:
         facts = repr(p), p.n_seen, p.n_values, p.spacing, p.season
         outcome = Outcome(name, *facts, counts, piece.scores, self._latest)
         outcome.disorder, counts["sentinels"] = self._feed.disorder, past.review.n_sentinels
-        counts["uncompared"] = past.review.n_uncompared
-        outcome.verdict = self._undated.verdict
-        self._undated.store(p)
+        counts["uncompared"] += past.review.n_uncompared
+        if self._undated.n > start.n_seen:
+            p.metadata.pop(_LATEST_VALUES, None)
+            p.metadata[_ROWS] = self._undated.record()
         if periods and periods.remainder:
             periods.store(p)
             counts.update(old=periods.n_old, uncompared=periods.n_uncompared)
@@ -181,3 +182,11 @@ class Replay:
         rows = np.minimum(np.searchsorted(held["time"], wanted - leeway), len(held) - 1)
         steps = np.flatnonzero(np.abs(held["time"][rows] - wanted) <= leeway)
         return steps, rows[steps]
+
+
+def undated_rows(p: Forecaster, n_features: int) -> Undated:
+    # The record is out of date if rows have been learnt in Python since.
+    if (record := p.metadata.get(_ROWS)) and record["n"] == p.n_seen:
+        return Undated.from_record(True, record)
+    latest = p.metadata.get(_LATEST_VALUES, ())
+    return Undated.starting(True, p.n_seen, p.n_values, latest, n_features)

@@ -1,0 +1,1 @@
+"""What `fit --resume` and `forecast --resume` share: their flags, and overlaps without times."""
