@@ -135,6 +135,29 @@ def test_a_total_in_the_middle(tmp_path, row, is_total):
         assert len(read(tmp_path, lines)) == 13
 
 
+@pytest.mark.parametrize("place", [0, 3])
+def test_a_total_beside_a_date_is_known_by_its_sum(tmp_path, place):
+    def lines(total):
+        shops = ["north", "south", "west"]
+        shops.insert(place, "Total")
+        days = (np.insert(own, place, total(own)) for own in Y[:30].reshape(10, 3))
+        return [
+            f"{ISO[k]},{s},{y}"
+            for k, own in enumerate(days)
+            for s, y in zip(shops, own, strict=True)
+        ]
+
+    with pytest.raises(ValueError, match=f"row {place + 1} of .* is a total"):
+        read(tmp_path, ["date,shop,y", *lines(np.sum)])
+    # Total is also a firm.
+    assert len(read(tmp_path, ["date,shop,y", *lines(np.mean)])) == 40
+
+
+@pytest.mark.parametrize(("last", "first"), [("0.950", 12.345), ("1.234.567", 12345)])
+def test_a_late_cell_shows_the_decimal_mark(tmp_path, last, first):
+    assert read(tmp_path, ["k;y", *["a;12.345"] * 1500, f"a;{last}"])[0, 0] == first
+
+
 def test_damage_that_is_valid_csv(tmp_path):
     rows = [f"{k},{k}.5," for k in range(20)]
     for damaged, message in {'7,1,"\n8,2,"': "quote", "7,1,317.3,": "more cells"}.items():

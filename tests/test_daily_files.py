@@ -16,6 +16,7 @@ from series import with_values
 
 import mixfast as mf
 from mixfast._cli import main
+from mixfast._cli.data.model_file import Fitted
 from mixfast._cli.forecasting.job import Job
 
 DAYS, Y = pd.date_range("2021-01-04", periods=4000), values(4000)
@@ -172,6 +173,24 @@ def test_a_second_job_waits_for_the_first(command, monkeypatch):
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(main, map(str.split, lines))) == [0, 0]
     assert set(mf.load("m.npz")) == {"a", "b", "c"}
+
+
+@pytest.mark.slow
+def test_a_second_fit_waits_for_the_first(command, monkeypatch):
+    for k, name in enumerate("abc"):
+        save_columns(f"{name}.csv", x=Y[:30] + k, y=values(30, k))
+    command("fit a.csv --target y --features x --save m.npz")
+    both_loaded, save = threading.Barrier(2), Fitted.save
+
+    def meeting(*arguments):
+        with contextlib.suppress(threading.BrokenBarrierError):
+            both_loaded.wait(1)
+        save(*arguments)
+
+    monkeypatch.setattr(Fitted, "save", meeting)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(main, (f"fit {name}.csv {JOB}".split() for name in "bc"))) == [0, 0]
+    assert mf.load("m.npz").n_seen == 90
 
 
 @pytest.mark.parametrize("flag", ["--predictions", "--output", "--json"])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from published import DAYS, N, save, save_columns, values
+from released import SUNSPOTS
 from series import with_values
 
 import mixfast as mf
@@ -172,6 +173,47 @@ def test_a_panel_grows_in_the_middle(command):
     fitted(command, FEATURES, **panel(50))
     save_columns(**panel(60))
     assert command(RESUME)[::2] == (0, "") and model()[0] == N
+
+
+def test_a_panel_comes_in_any_parts_and_is_learnt_once(command):
+    def panel(kept, y=Y):
+        return part(kept, y) | {"date": ISO[kept // 3]}
+
+    fitted(command, FEATURES, **panel(np.r_[:61]))
+    for kept in (np.r_[61:70], np.r_[59:80], np.r_[80:N:3], np.r_[81:N:3]):
+        save_columns(**panel(kept))
+        assert command(RESUME)[::2] == (0, "")
+    assert model()[0] == N - len(np.r_[82:N:3])
+    for kept, y in ((np.r_[:60:3], Y), (SHUFFLED, with_values(Y, [7], 10.5))):
+        save_columns(**panel(kept, y))
+        assert "--overlap 0" in refused(command)
+
+
+@pytest.mark.slow
+def test_without_lags_a_late_row_is_learnt_and_an_old_one_is_not(command):
+    days, x, y = pd.date_range("2001", periods=3000), values(3000, 1), values(3000)
+    learnt = np.delete(np.r_[:3000], 2900)
+    fitted(command, f"{FEATURES} --budget 5", date=days[learnt], x=x[learnt], y=y[learnt])
+    save_columns(date=days, x=x, y=y)
+    assert command(RESUME)[0] == 0 and model()[0] == 3000
+    save_columns(date=days[300:302], x=x[300:302], y=y[300:302])
+    assert "--skip-old" in refused(command)
+
+
+def test_the_whole_history_may_be_stated_and_a_file_may_be_empty(command):
+    fitted(command, y=np.zeros(50))
+    save_columns(y=np.zeros(60))
+    assert "--overlap all" in refused(command)
+    assert command(f"{RESUME} --overlap all")[0] == 0 and model()[0] == 58
+    save(["y"])
+    assert command(RESUME)[0] == 0 and model()[0] == 58
+
+
+def test_a_model_of_format_two_knows_its_last_file(command):
+    shutil.copy(Path(__file__).parent / "stored" / "release-2" / "fitted.npz", "m.npz")
+    shutil.copy(SUNSPOTS, "a.csv")
+    for flags in ("", "--time none", "--overlap all"):
+        assert "--overlap" in refused(command, f"{RESUME} {flags}")
 
 
 def test_a_model_without_a_record_of_its_rows(command):

@@ -108,7 +108,7 @@ def run(arguments: argparse.Namespace) -> None:
                 scores.add(samples.rows, samples.actual, np.column_stack([predictions, baselines]))
                 write(samples.rows, samples.actual, predictions)
             # A resumed model moves on even through rows that only fill its window.
-            if scores.n == 0 and not (resumed and rows.n_rows):
+            if scores.n == 0 and not resumed:
                 raise ValueError(f"{arguments.data} leaves nothing to score: {_tally(counts)}")
     _report(arguments, fitted, counts, scores, table.notes)
 

@@ -1,5 +1,6 @@
 """Numeric columns of a text or Parquet file, in chunks. No row is lost without a report."""
 
+import contextlib
 import dataclasses
 import re
 import warnings
@@ -17,7 +18,7 @@ from mixfast._cli.data.parquet_source import ParquetSource
 from mixfast._cli.data.rows import DataRows
 from mixfast._cli.data.source import Block, Check, Source, Stages, UnreadableRow
 from mixfast._cli.data.text import TextFormat
-from mixfast._cli.data.totals import Totals, is_total, may_be_total
+from mixfast._cli.data.totals import Totals, is_total, may_be_total, names_total
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._lib.sentinels import Extremes
 from mixfast._times.ticks import counted
@@ -38,8 +39,8 @@ class Extra:
     checks: Sequence[Check] = ()
     # If rows are placed by their times, the condition that a row's time cannot be read.
     is_undated: str | None = None
-    # If the first column names each row's series, "Total" is a name like any other.
-    starts_with_series: bool = False
+    # The columns that name each row's series. There "Total" is a name like any other.
+    series: Sequence[int] = ()
     # Whether rows without times stand for consecutive steps.
     are_steps: bool = True
 
@@ -115,12 +116,13 @@ class Table:
         )
         checks = [*self.source.checks(self.used), *theirs]
         own = {f"check{k}": check for k, check in enumerate(checks)}
-        if extra.starts_with_series:
+        if 0 in extra.series:
             is_labelled = may_be_total(self.source.label)
             own = {name: c for name, c in own.items() if c.condition != is_labelled}
         rows = self._rows(extra, own)
         tallies = {name: _Tally() for name in own if own[name].level != "skip"}
-        totals, extremes, done = Totals(), [Extremes() for _ in self._places], 0
+        totals, extremes, done = Totals(True), [Extremes() for _ in self._places], 0
+        further = [Totals(False) for _ in self._places]
         try:
             for block in rows:
                 for name, tally in tallies.items():
@@ -128,13 +130,14 @@ class Table:
                 faults = [(each.first, own[name]) for name, each in tallies.items() if each.n]
                 values = self._values(block, faults, done)
                 totals.add(values[:, 0], block["labelled"], block["total"])
-                for each, column in zip(extremes, values.T, strict=True):
+                for each, sums, column in zip(extremes, further, values.T, strict=True):
                     each.add(column)
+                    sums.add(column, block["named"], np.full(len(column), False))
                 yield Part(done, values, {name: block[name] for name in extra.columns})
                 done += len(values)
         except UnreadableRow as error:
             raise ValueError(f"{self.row(done + rows.n_waiting + 1)} {error}") from None
-        if row := totals.first_row():
+        if row := max(each.first_row() for each in (totals, *further)):
             raise ValueError(
                 f"{self.row(row)} is a total or a mean, not an observation. Remove every such row, "
                 "or change its label if it is an observation"
@@ -149,11 +152,11 @@ class Table:
         own = [cell for place in self.used if place in texts for cell in self.sample(place)]
         mark = stated.decimal or cells.shown_mark(own)
         if mark is None:
-            mark = cells.shown_mark(c for place in texts for c in self.sample(place)[:50])
-            mark = mark or stated.earlier_decimal
-            if dotted := [cell for cell in own if re.fullmatch(_GROUPED, cell)]:
-                self._require_plain_points(dotted, own, mark)
-                mark = mark or "."
+            dotted = [cell for cell in own if re.fullmatch(_GROUPED, cell)]
+            others = (c for place in texts for c in self.sample(place)[: None if dotted else 50])
+            mark = cells.shown_mark(others) or stated.earlier_decimal
+            if dotted:
+                mark = self._mark_beside(dotted, own, mark)
         self.decimal = mark
         if mark is None and source.sep == ";" and not any("," in cell for cell in own):
             return cells.Numbers(".,", "", stated.missing)
@@ -161,7 +164,7 @@ class Table:
             return cells.Numbers(".", "", stated.missing)
         return cells.Numbers.with_mark(mark or ",", stated.missing)
 
-    def _require_plain_points(self, dotted: list[str], own: list[str], mark: str | None) -> None:
+    def _mark_beside(self, dotted: list[str], own: list[str], mark: str | None) -> str:
         """For cells such as 1.200, which do not show their mark. `mark` is known from elsewhere."""
         stated, sep, missing = self._stated, self.source.sep, self._stated.missing
         if mark is not None:
@@ -172,11 +175,20 @@ class Table:
             whole = [c for c in own if re.fullmatch(r"(?!999)[1-9]\d\d", c) and c not in missing]
             is_small = any(re.fullmatch(r"-?[1-9]\d?\.\d{3}", cell) for cell in dotted)
             is_open = sep == ";" or (sep not in (",", "") and is_small and bool(whole))
-        if is_open:
-            raise ValueError(
-                f"{self.file} has numbers such as {dotted[0]}, which have two readings. If the "
-                "point separates thousands, pass --decimal , and otherwise pass --decimal ."
-            )
+        if not is_open:
+            return mark or "."
+        # Any later cell may show it, as 0.950 or 1234.500 does.
+        texts = {
+            f"text{k}": f"coalesce(c{k}, '')" for k in self.used if k not in self.source.numbers
+        }
+        with contextlib.suppress(UnreadableRow):
+            for block in self.source.select([texts]):
+                if shown := cells.shown_mark({cell for each in block.values() for cell in each}):
+                    return shown
+        raise ValueError(
+            f"{self.file} has numbers such as {dotted[0]}, which have two readings. If the "
+            "point separates thousands, pass --decimal , and otherwise pass --decimal ."
+        )
 
     def _rows(self, extra: Extra, checks: Mapping[str, Check]) -> DataRows:
         is_undated = extra.is_undated or "false"
@@ -187,7 +199,8 @@ class Table:
             else self._numbers.sql(k, self.sample(k))
             for k in self.used
         }
-        label = "''" if extra.starts_with_series else source.label
+        label = "''" if 0 in extra.series else source.label
+        others = [] if extra.series else [k for k in self.unused(0) if self._may_have_words(k)]
         unusable = " ".join(
             f"WHEN abs(number{k}) BETWEEN {_TOO_LARGE} AND 'inf' THEN c{k}" for k in self.used
         )
@@ -201,6 +214,7 @@ class Table:
             "undated": is_undated,
             "labelled": may_be_total(label),
             "total": f"CASE WHEN labelled THEN {is_total(label)} ELSE false END",
+            "named": names_total([f"c{k}" for k in others[:3]]) if others else "false",
             "note": f"coalesce({source.is_note}, false)",
             "numeric": has_number,
             "footnote": f"""CASE WHEN numeric AND NOT ({is_undated}) THEN false
@@ -210,6 +224,9 @@ class Table:
         skips = {name: check.message for name, check in checks.items() if check.level == "skip"}
         blocks = source.select([numbers, *extra.stages, expressions])
         return DataRows(blocks, skips, source.blank_rows_are_gaps)
+
+    def _may_have_words(self, place: int) -> bool:
+        return place not in self.source.numbers and not all(map(cells.is_value, self.sample(place)))
 
     def _values(self, block: Block, met: list[tuple[int, Check]], done: int) -> Floats:
         """The wanted columns, or an error for the first row at fault."""

@@ -1,5 +1,7 @@
 """Rows that hold a total or a mean of other rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mixfast._cli.data.cells import PADDING
@@ -20,10 +22,20 @@ def is_total(label: str) -> str:
     return f"coalesce(regexp_full_match({label}, '[{PADDING}]*{_WORD}[:{PADDING}]*', 'i'), false)"
 
 
-class Totals:
-    """A label that leaves doubt counts if the value is the sum or the mean of the rows before."""
+def names_total(labels: Sequence[str]) -> str:
+    """SQL for cells other than the first. A row may be of the firm Total, so it proves nothing."""
+    pattern = r"\b(sub-?)?totals?\b|\bsum\b"
+    return f"regexp_matches(concat_ws(' ', '', {', '.join(labels)}), '{pattern}', 'i')"
 
-    def __init__(self) -> None:
+
+class Totals:
+    """A label that leaves doubt counts if the value is the sum of the rows before or after it.
+
+    In the first column, it also counts if the value is their mean, or the row is among the last.
+    """
+
+    def __init__(self, is_first_column: bool) -> None:
+        self._is_first_column = is_first_column
         self._n_rows = self._n_labelled = self._n_sure = self._first = self._first_sure = 0
         # The sum and the count of the values since the last labelled row.
         self._since: Floats = np.zeros(2)
@@ -34,9 +46,10 @@ class Totals:
         weights = np.where(is_known, values, 0), is_known
         sums: Floats = np.array([np.bincount(groups, each) for each in weights])
         sums[:, 0] += self._since
-        (total, n), self._since = sums[:, :-1], sums[:, -1]
-        adds_up = np.isclose(values[places], [total, total / np.maximum(n, 1)], 1e-3, 0).any(axis=0)
-        sure = places[is_sure[places] | (adds_up & (n > 1))]
+        self._since, total, n = sums[:, -1], *sums
+        found = np.where((n > 1) & (total != 0), [total, total / np.maximum(n, 1)], np.nan)
+        beside = np.vstack([found[: 1 + self._is_first_column, :-1], found[:1, 1:]])
+        sure = places[is_sure[places] | np.isclose(values[places], beside, 1e-3, 0).any(axis=0)]
         self._first = self._first or int((self._n_rows + 1 + places[:1]).sum())
         self._first_sure = self._first_sure or int((self._n_rows + 1 + sure[:1]).sum())
         self._n_rows += len(values)
@@ -45,7 +58,7 @@ class Totals:
 
     def first_row(self) -> int:
         """The number of the first row that is a total, or 0."""
-        if self._first > max(self._n_rows - FOOTER_ROWS, 1):
+        if self._is_first_column and self._first > max(self._n_rows - FOOTER_ROWS, 1):
             return self._first
         # On most rows, such a label is the name of a series.
         is_rare = self._n_labelled < self._n_rows / 2

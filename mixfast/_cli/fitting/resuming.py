@@ -60,12 +60,14 @@ class NewRows:
             self._n_uncompared, self._is_old = comparison.finish(has_new), is_old
         except TimeFault as fault:
             # In a panel or a shuffled table, a new row may have an old time.
-            must_match = self._rows.are_steps or (shares_times and self._is_one_series())
+            is_taken = self._is_one_series() and (shares_times or self._has_few_gaps())
+            must_match, message = self._rows.are_steps or is_taken, self._about(fault) + _IF_NEW
             if comparison.has_unrecorded or not must_match:
-                self._match_values(None, f"{self._about(fault)}{_IF_NEW}")
-            is_new = not (must_match or comparison.has_unrecorded or comparison.has_match)
-            if not (self._n_first or is_new):
-                raise ValueError(f"{self._about(fault)}{_IF_NEW}") from None
+                self._match_values(None, message)
+            if not self._n_first and (
+                must_match or comparison.has_unrecorded or comparison.has_match
+            ):
+                raise ValueError(message) from None
 
     def _match_values(self, stated: int | None, message: str = "") -> None:
         if stated not in (None, ALL):
@@ -158,6 +160,10 @@ class NewRows:
         first, ledger = self._rows.first, self._before.ledger
         are_single = (np.diff(first["instant"]) > 0).all() and not (ledger and ledger.shares_times)
         return bool(are_single) and self._rows.spacing(self._earlier) is not None
+
+    def _has_few_gaps(self) -> bool:
+        spacing, earlier = self._rows.spacing(self._earlier), self._earlier
+        return spacing is not None and steps_between(earlier, spacing).sum() < 1.1 * earlier.size
 
     def _text(self, instant: int) -> str:
         """On the clock of the file's row, or of the nearest that was learnt."""

@@ -82,7 +82,7 @@ class Gathered:
         return reading
 
     def extra(self) -> Extra:
-        extra, columns = Extra(starts_with_series=0 in self.by), dict(self.suspects.columns)
+        extra, columns = Extra(series=self.by), dict(self.suspects.columns)
         if self.by:
             cells = (f"trim(coalesce(c{k}, ''), '{PADDING}')" for k in self.by)
             columns["series"] = f"concat_ws({quoted(_JOINT)}, {', '.join(cells)})"

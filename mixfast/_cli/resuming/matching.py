@@ -43,7 +43,7 @@ class Matcher:
         size = len(self.tail)
         past = gains(windows(latest, size)[:-1], windows(own, size)[:-1], self.tail)
         ratios = np.exp(np.minimum(past[:, ::-1].cumsum(axis=1), 700))
-        self._usual = np.log(np.maximum(ratios.sum(axis=0) / n, 1))
+        self._usual = np.maximum.accumulate(np.log(np.maximum(ratios.sum(axis=0) / n, 1)))
 
     def surprisals(self, rows: Ticks) -> Floats:
         """Of each row, given those before it. Counts leave out the learnt row that it may be."""

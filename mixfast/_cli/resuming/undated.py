@@ -162,7 +162,7 @@ class Undated:
         """Whether far more of the file's rows equal a learnt one than chance explains."""
         values = self.latest[self.latest != EMPTY]
         by_chance = n_rows * (2 * (len(values) - len(np.unique(values))) + 1) / len(values)
-        return n_known > max(min(len(values), n_rows) / 2, 3 * by_chance, 10)
+        return n_known > max(min(len(values), n_rows) / 10, 3 * by_chance, 10)
 
     def compared(self, blocks: Blocks, n: int) -> int:
         """Refuse revisions in the first `n` rows. Returns how many could not be compared."""
