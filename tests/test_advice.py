@@ -66,6 +66,7 @@ def test_typed_numbers_do_not_go_through_text(tmp_path, monkeypatch):
     ],
     ids=["zone", "days", "quarters", "range"],
 )
+@pytest.mark.slow_cases("^(?!zone)")
 def test_typed_times(command, index, season, first):
     pd.DataFrame({"y": Y}, index).to_parquet("a.parquet")
     future = forecast(command, name="a.parquet")[0]
@@ -74,6 +75,7 @@ def test_typed_times(command, index, season, first):
 
 
 @pytest.mark.parametrize("form", ["[%d/%b/%Y:%H:%M:%S %z]", "%a %b %d %H:%M:%S %z %Y"])
+@pytest.mark.slow_cases("^(?!.%d/)")
 def test_an_offset_counts_once(command, form):
     times = pd.date_range(end="2021-01-11 10:00-05:00", periods=N, freq="h")
     save_columns(time=times.strftime(form), y=Y)
@@ -103,6 +105,7 @@ def test_numbers_in_a_preamble_are_no_rows(tmp_path, top):
         assert read(tmp_path, [*top, header, *rows])[:, 0].tolist() == Y.tolist()
 
 
+@pytest.mark.slow
 def test_units_with_figures(command, tmp_path):
     lines = ["x,y,note", "m,kg,since 2020", *(f"1,{y},ok" for y in Y)]
     assert read(tmp_path, lines, "xy")[:, 1].tolist() == Y.tolist()
@@ -212,6 +215,7 @@ def epidemiological(start):
 
 
 @pytest.mark.parametrize("start", ["2024-01-01", "2015-03-01"])
+@pytest.mark.slow_cases("^(?!2024)")
 def test_epidemiological_weeks(command, start):
     year, week, following = epidemiological(start)
     save_columns(year=year, week=week, y=Y)
@@ -220,6 +224,7 @@ def test_epidemiological_weeks(command, start):
     assert_forecast_of(future, Y, 52)
 
 
+@pytest.mark.slow
 def test_a_later_file_may_show_the_calendar(command):
     year, week, _ = epidemiological("2024-01-01")
     save_columns(epiweek=(100 * year + week)[:104], y=Y[:104])
@@ -228,6 +233,7 @@ def test_a_later_file_may_show_the_calendar(command):
     assert_forecast_of(forecast(command, "--resume m.npz")[0], Y, 52)
 
 
+@pytest.mark.slow
 def test_other_calendars_are_named(command):
     save_columns(year=2019 + np.arange(N) // 52, week=1 + np.arange(N) % 52, y=Y)
     assert "2020 has no week 53" in refusal(command)
@@ -239,6 +245,7 @@ def test_other_calendars_are_named(command):
         assert "month 13" in command(line)[2]
 
 
+@pytest.mark.slow
 def test_periods_of_a_day(command):
     times = pd.date_range("2021-01-11", periods=N, freq="30min")
     save_columns(date=times.date, period=1 + np.arange(N) % 48, y=Y)
@@ -256,6 +263,7 @@ def test_months_named_by_their_seasons(command):
     assert_forecast_of(future, Y, 12)
 
 
+@pytest.mark.slow
 def test_no_column_is_advised_that_is_not_read(command):
     save_columns(date=ISO[np.arange(N) // 36], period=1 + np.arange(N) % 36, y=Y)
     assert "--time date,period" not in refusal(command)
@@ -269,6 +277,7 @@ def test_the_future_is_in_the_zone_of_the_file(command):
 
 
 @pytest.mark.parametrize("form", ["%z|%Y-%m-%d|%H.%M", "%Y%m%d%H%M%z", "%Hh%z_%d.%m.%Y"])
+@pytest.mark.slow_cases(r"^(?!%z\|%Y)")
 def test_an_offset_may_stand_anywhere(command, form):
     times = pd.date_range(end="2021-01-11 10:00-05:00", periods=N, freq="h")
     save_columns(time=times.strftime(form), y=Y)

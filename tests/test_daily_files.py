@@ -87,9 +87,9 @@ def assert_same_models(found, expected):
         assert_allclose(found.predict(3).high, expected.predict(3).high, rtol=1e-7)
 
 
-@pytest.mark.slow_cases("[1-9]$|^(dated|every|undated)-")
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow_cases("^(?!undated by-0)")
 def test_any_sequence_of_files(command, mode, seed):
     is_dated = "undated" not in mode
     source = Publisher([seed, len(mode)], ["a", "b", "c"][: 3 if "by" in mode else 1], is_dated)
@@ -121,6 +121,7 @@ def test_any_sequence_of_files(command, mode, seed):
 
 
 @pytest.mark.parametrize("way", ["update", "backtest", "chunks", "set"])
+@pytest.mark.slow_cases("^(?!update|set)")
 def test_any_sequence_of_calls(way):
     source = Publisher(len(way), ["a", "b"][: 1 + (way == "set")], is_dated=True)
 
@@ -194,6 +195,7 @@ def test_a_second_fit_waits_for_the_first(command, monkeypatch):
 
 
 @pytest.mark.parametrize("flag", ["--predictions", "--output", "--json"])
+@pytest.mark.slow_cases("^(?!--output)")
 def test_the_model_is_not_saved_if_an_output_fails(command, model, flag):
     save_columns(date=DAYS[100:110], y=Y[100:110])
     reader, writer = os.pipe()
@@ -260,6 +262,7 @@ def test_a_long_history_is_checked_in_flat_memory():
 
 
 @pytest.mark.parametrize("n_before", [5, 6, 7])
+@pytest.mark.slow_cases("^(?!6)")
 def test_a_file_may_start_in_the_hour_that_comes_twice(command, n_before):
     times = pd.date_range("2021-10-31", periods=20, freq="30min", tz="Europe/Vienna")
     for rows, flags in (
@@ -297,6 +300,7 @@ def test_a_week_that_seemed_to_end_on_saturday_learns_its_sunday(command):
     assert_allclose(future.prediction, p.predict(3).mean, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_without_times_the_other_series_show_that_an_equal_row_is_new(command):
     save_columns(store=np.repeat([*"abc"], 30), y=Y[:90])
     forecast(command, "--by store --save m.npz")
@@ -310,6 +314,7 @@ SPARSE = np.where(np.arange(200) % 37 == 5, 3.0, 0)
 
 
 @pytest.mark.parametrize("y", [Y[:200], SPARSE], ids=["smooth", "mostly zeros"])
+@pytest.mark.slow_cases("^(?!mostly)")
 def test_without_times_a_history_is_learnt_once_and_a_revision_is_refused(command, y):
     save_columns(y=y[:150])
     forecast(command, "--save m.npz")

@@ -53,6 +53,7 @@ def small_blocks(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_blocks")
+@pytest.mark.slow
 def test_rows_are_sorted_and_count_once(command):
     expected = fitted(command, **part(np.r_[:N]))
     for order in (np.r_[:N][::-1], np.r_[:25, 24:N], SHUFFLED):
@@ -62,6 +63,7 @@ def test_rows_are_sorted_and_count_once(command):
 
 
 @pytest.mark.usefixtures("small_blocks", "short_bootstrap")
+@pytest.mark.slow
 def test_absent_times_are_gaps(command):
     expected = fitted(command, date=ISO, y=with_values(Y, np.r_[75:80], np.nan))
     mixing = "mixing --data a.csv --column y --lags 1 --json"
@@ -83,7 +85,7 @@ def test_absent_times_are_gaps(command):
     ],
     ids=["holidays", "autumn", "spring", "events", "ambiguous", "constant", "sparse"],
 )
-@pytest.mark.slow_cases("spring|events|constant|sparse")
+@pytest.mark.slow_cases("^(?!holidays|autumn)")
 def test_ordinary_times_change_nothing(command, times):
     assert fitted(command, date=times, y=Y) == fitted(command, y=Y)
 
@@ -110,7 +112,7 @@ def test_without_lags_any_order_is_ordinary(command):
         ({"step": np.r_[:N][::-1]}, "does not count up evenly"),
     ],
 )
-@pytest.mark.slow_cases("columns[145]")
+@pytest.mark.slow_cases("^(?!columns[03])")
 def test_rows_that_are_no_series_are_refused(command, columns, message):
     expected = fitted(command, y=Y)
     save_columns(**columns, y=Y)
@@ -121,7 +123,7 @@ def test_rows_that_are_no_series_are_refused(command, columns, message):
 @pytest.mark.parametrize("flags", [LAGS, FEATURES], ids=["lags", "features"])
 @pytest.mark.parametrize("dated", [True, False])
 @pytest.mark.usefixtures("small_blocks")
-@pytest.mark.slow_cases("True-features|False-lags")
+@pytest.mark.slow_cases("^(?!True-lags)")
 def test_overlapping_files_give_the_model_of_one_run(command, flags, dated):
     expected = fitted(command, flags, **part(np.r_[:N], dated=dated))
     fitted(command, flags, **part(np.r_[:60], dated=dated))
@@ -136,7 +138,7 @@ def test_overlapping_files_give_the_model_of_one_run(command, flags, dated):
     ("dated", "way"),
     [(True, "--skip-old"), (False, "--skip-old"), (False, "--overlap 60 --skip-old")],
 )
-@pytest.mark.slow_cases("features")
+@pytest.mark.slow_cases("^(?!False---skip-old-lags)")
 def test_a_revised_history_is_refused(command, flags, dated, way):
     expected = fitted(command, flags, **part(np.r_[:N], dated=dated))
     fitted(command, flags, **part(np.r_[:60], dated=dated))
@@ -159,6 +161,7 @@ def test_late_rows_and_jumps(command):
     assert command(f"{RESUME} --overlap 0")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_last_value_may_come_later(command):
     expected = fitted(command, **part(np.r_[:N]))
     fitted(command, **part(np.r_[:62], with_values(Y, [60, 61], np.nan)))
@@ -175,6 +178,7 @@ def test_a_panel_grows_in_the_middle(command):
     assert command(RESUME)[::2] == (0, "") and model()[0] == N
 
 
+@pytest.mark.slow
 def test_a_panel_comes_in_any_parts_and_is_learnt_once(command):
     def panel(kept, y=Y):
         return part(kept, y) | {"date": ISO[kept // 3]}
@@ -200,6 +204,7 @@ def test_without_lags_a_late_row_is_learnt_and_an_old_one_is_not(command):
     assert "--skip-old" in refused(command)
 
 
+@pytest.mark.slow
 def test_the_whole_history_may_be_stated_and_a_file_may_be_empty(command):
     fitted(command, y=np.zeros(50))
     save_columns(y=np.zeros(60))
@@ -216,6 +221,7 @@ def test_a_model_of_format_two_knows_its_last_file(command):
         assert "--overlap" in refused(command, f"{RESUME} {flags}")
 
 
+@pytest.mark.slow
 def test_a_model_without_a_record_of_its_rows(command):
     expected = fitted(command, **part(np.r_[:N]))
     fitted(command, **part(np.r_[:60]))

@@ -50,6 +50,7 @@ OFFSETS = {
 
 
 @pytest.mark.parametrize("name", OFFSETS)
+@pytest.mark.slow_cases("^(?!second|list|retail)")
 def test_the_next_labels_are_those_of_pandas(name, tmp_path):
     index = pd.date_range("2020-01-13", periods=130, freq=OFFSETS[name], tz="Europe/Vienna")
     y, p = pd.Series(wave(130), index), mf.Forecaster(lags=2)

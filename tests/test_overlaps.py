@@ -52,7 +52,7 @@ def overlaps(records, files):
 
 @pytest.mark.parametrize("kind", SERIES)
 @pytest.mark.parametrize("n", [250, 6000])
-@pytest.mark.slow_cases("6000-(?!measured)")
+@pytest.mark.slow_cases("^(?!250-(measured|mostly|price)|6000-measured)")
 def test_values_show_an_overlap_and_chance_does_not(kind, n):
     for seed in range(5 if n < 1000 else 1):
         y = drawn(kind, seed, 2 * n)

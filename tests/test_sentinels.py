@@ -33,6 +33,7 @@ def ahead(p):
 
 
 @pytest.mark.parametrize("sentinel", [-999, -9999.9, 9999, 65535, 1e20, np.float32(-99.9)])
+@pytest.mark.slow_cases("^(?!-999$|65535)")
 def test_a_sentinel_is_a_gap_however_the_rows_come(sentinel):
     y, clean = with_values(Y, ROWS, sentinel), mf.Forecaster(2, 7)
     clean.update(with_values(Y, ROWS, np.nan))
@@ -71,6 +72,7 @@ def test_ordinary_values_are_learnt(name):
     assert p.n_values == 200 and Extremes().add(ORDINARY[name]).sentinels() == {}
 
 
+@pytest.mark.slow
 def test_the_command_remembers_what_it_was_told(command):
     y = with_values(Y, ROWS, -999)
     save_columns(date=DAYS[:199], y=y[:199])

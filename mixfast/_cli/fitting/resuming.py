@@ -12,7 +12,7 @@ from mixfast._cli.resuming.flags import ABOUT_DOUBT, ALL, about_fault, about_ski
 from mixfast._cli.resuming.undated import settled
 from mixfast._series.jumps import JumpCheck, gap_fault, longest_gap, shortest_jump
 from mixfast._series.ledger import Comparison, Ledger
-from mixfast._times.ticks import UNKNOWN, TimeFault, Times, duration
+from mixfast._times.ticks import UNKNOWN, Ticks, TimeFault, Times, duration
 
 _IF_NEW = ", or if every row is new, --overlap 0"
 
@@ -53,8 +53,8 @@ class NewRows:
             old, has_value = is_old(block), self._is_remembered(block)
             compared = block[old & (has_value | self._rows.are_steps)]
             comparison.add(compared["instant"], compared["values"])
-            has_new |= (has_value & ~old).any()
-            shares_times |= np.isin(compared["instant"], ledger.entries[0]).any()
+            has_new |= bool((has_value & ~old).any())
+            shares_times |= bool(np.isin(compared["instant"], ledger.entries[0]).any())
         try:
             comparison.require_recorded()
             self._n_uncompared, self._is_old = comparison.finish(has_new), is_old
@@ -99,7 +99,8 @@ class NewRows:
                 if times.size < 2:
                     continue
                 if spacing is None:
-                    usual = int(np.median(np.diff(np.union1d(known, times.instants))))
+                    lengths: Ticks = np.diff(np.union1d(known, times.instants))
+                    usual = int(np.median(lengths))
                     steps, step = np.diff(times.instants) // usual, duration(usual)
                 else:
                     steps = steps_between(times, spacing)

@@ -126,7 +126,7 @@ class Undated:
             ends = n_rows + 1 + np.arange(len(new))
             evidence = each.sum(axis=1) - matcher.usual(ends)
             if n_rows == 0:
-                head, head_weights, start, fits = new, own, evidence, (each >= 0).all(axis=1)
+                head, head_weights, start, fits = new, own, evidence, each.min(axis=1) >= 0
             if n_rows < self.n <= ends[-1]:
                 n = min(len(self.first), self.n - size)
                 at_start = gains(head[:n], head_weights[:n], self.first[:n])
