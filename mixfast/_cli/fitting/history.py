@@ -8,7 +8,7 @@ import numpy as np
 
 from mixfast._cli.data.recipe import Recipe
 from mixfast._cli.fitting.rows import times_of
-from mixfast._cli.resuming.undated import Undated
+from mixfast._cli.resuming.undated import LIKELY_ROWS, Undated
 from mixfast._lib.checks import Floats
 from mixfast._series.ledger import UNCOUNTED, Ledger
 from mixfast._times.ticks import UNKNOWN, Times
@@ -41,7 +41,9 @@ class History:
         self.rows.add(records["values"])
 
     def has_opening(self, values: Floats) -> bool:
-        return hashlib.sha256(repr(values[:20].tolist()).encode()).hexdigest()[:16] == self.opening
+        digest = hashlib.sha256(repr(values[:20].tolist()).encode()).hexdigest()[:16]
+        # Shorter files are often equal by chance.
+        return len(values) >= LIKELY_ROWS and digest == self.opening
 
     def record(self) -> dict[str, Any]:
         return {

@@ -7,12 +7,12 @@ import numpy as np
 
 from mixfast._cli.fitting.history import History
 from mixfast._cli.fitting.rows import Rows, times_of
-from mixfast._cli.fitting.steps import steps_between
+from mixfast._cli.fitting.steps import rising, steps_between
 from mixfast._cli.resuming.flags import ABOUT_DOUBT, ALL, about_fault, about_skipped
 from mixfast._cli.resuming.undated import settled
 from mixfast._series.jumps import JumpCheck, gap_fault, longest_gap, shortest_jump
 from mixfast._series.ledger import Comparison, Ledger
-from mixfast._times.ticks import UNKNOWN, Ticks, TimeFault, Times, duration
+from mixfast._times.ticks import DAY, SECOND, UNKNOWN, TimeFault, Times
 
 _IF_NEW = ", or if every row is new, --overlap 0"
 
@@ -64,9 +64,8 @@ class NewRows:
             must_match, message = self._rows.are_steps or is_taken, self._about(fault) + _IF_NEW
             if comparison.has_unrecorded or not must_match:
                 self._match_values(None, message)
-            if not self._n_first and (
-                must_match or comparison.has_unrecorded or comparison.has_match
-            ):
+            may_be_new = not (must_match or comparison.has_unrecorded or comparison.has_match)
+            if not (self._n_first or may_be_new):
                 raise ValueError(message) from None
 
     def _match_values(self, stated: int | None, message: str = "") -> None:
@@ -83,35 +82,24 @@ class NewRows:
         self._n_first = n
 
     def require_no_jump(self, max_gap: int) -> None:
-        rows, last = self._rows, self._earlier.at(slice(-1, None))
+        rows, earlier = self._rows, self._earlier.instants
         if rows.reading is None or not (rows.are_steps or self._is_one_series()):
             return
-        spacing, end = rows.spacing(self._earlier), int(last.instants[0]) if last.size else None
-        ledger, shortest = self._before.ledger, shortest_jump(spacing, rows.is_count)
-        jumps, known = JumpCheck(ledger, end, shortest, UNKNOWN, max_gap), self._earlier.instants
-        step: object = spacing
+        spacing, last = rows.spacing(self._earlier), int(earlier[-1]) if len(earlier) else None
+        shortest = shortest_jump(spacing, rows.is_count)
+        jumps = JumpCheck(self._before.ledger, last, shortest, UNKNOWN, max_gap)
+        # Times without a regular step are measured in days, or in the unit of their numbers.
+        step, unit = (1, SECOND) if rows.is_count else ("1 day", DAY)
         try:
-            for block in self._remembered():
-                times = Times.joined(last, times_of(block))
-                # The clocks may go back, and rows without a time share the one before.
-                times = times.at(np.unique(times.instants, return_index=True)[1])
-                times = times.at(times.instants >= last.instants.max(initial=UNKNOWN))
-                if times.size < 2:
-                    continue
-                if spacing is None:
-                    lengths: Ticks = np.diff(np.union1d(known, times.instants))
-                    usual = int(np.median(lengths))
-                    steps, step = np.diff(times.instants) // usual, duration(usual)
-                else:
-                    steps = steps_between(times, spacing)
+            for times in rising(map(times_of, self._remembered()), self._earlier):
+                instants = times.instants
+                steps = steps_between(times, spacing) if spacing else np.diff(instants) // unit
                 k, most = steps.argmax(), max(max_gap, longest_gap(rows.n_rows))
                 if spacing and rows.were_shuffled and steps[k] > most:
-                    before, after = times.instants[k : k + 2].tolist()
-                    pair = f"{self._text(after)} follows {self._text(before)}"
-                    raise gap_fault(after, pair, int(steps[k]), step)
-                jumps.add(times.instants[last.size :], np.append(1, steps)[last.size :])
-                last = times.at([-1])
-            jumps.finish(self._text, step)
+                    pair = f"{self._text(instants[k + 1])} follows {self._text(instants[k])}"
+                    raise gap_fault(instants[k + 1], pair, int(steps[k]), spacing)
+                jumps.add(instants, np.append(0, steps))
+            jumps.finish(self._text, spacing or step)
         except TimeFault as fault:
             raise ValueError(self._about(fault)) from None
 

@@ -1,10 +1,12 @@
 """The steps from row to row, for lags that count observations."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from mixfast._times.inference import likeliest_spacing
 from mixfast._times.spacing import Spacing, Weekly
-from mixfast._times.ticks import DAY, HOUR, Ticks, Times, months_of, weekdays_of
+from mixfast._times.ticks import DAY, HOUR, UNKNOWN, Ticks, Times, months_of, weekdays_of
 
 # Times are regular if this share of them are one step apart. Others are those of events.
 _LEAST_ADJACENT = 0.5
@@ -19,6 +21,17 @@ def regular_spacing(times: Times, are_numbers: bool) -> Spacing | None:
         return None
     spacing = likeliest_spacing(times, are_numbers)
     return spacing if np.mean(steps_between(times, spacing) == 1) >= _LEAST_ADJACENT else None
+
+
+def rising(pieces: Iterable[Times], earlier: Times) -> Iterator[Times]:
+    """The distinct times of each piece that pass the earlier ones, led by the latest of these."""
+    last = earlier.at(slice(-1, None))
+    for piece in pieces:
+        times = Times.joined(last, piece.at(piece.instants > last.instants.max(initial=UNKNOWN)))
+        times = times.at(np.unique(times.instants, return_index=True)[1])
+        last = times.at(slice(-1, None))
+        if times.size > 1:
+            yield times
 
 
 def steps_between(times: Times, spacing: Spacing) -> Ticks:

@@ -21,7 +21,7 @@ from mixfast._times.ticks import Ticks, TimeFault, counted
 _FIRST, _LATEST = 64, 1024
 # The evidence above which rows surely were learnt, and may have been. The whole history again needs
 # less, as does a file of at least so many rows that are all the last ones. Older rows need more.
-_SURE, _DOUBTFUL, _IF_LIKELY, _LIKELY_ROWS, _IF_OLDER = 16.0, 6.5, 3.0, 7, 10.0
+_SURE, _DOUBTFUL, _IF_LIKELY, LIKELY_ROWS, _IF_OLDER = 16.0, 6.5, 3.0, 7, 10.0
 
 # Each call gives a series' records anew, with their `row` and their `values`.
 Blocks = Callable[[], Iterable[np.ndarray]]
@@ -59,7 +59,7 @@ def settled(series: Sequence[Signs]) -> list[int]:
     if rest := [each for each, n in zip(series, found, strict=True) if len(each.fits) and not n]:
         sizes = np.arange(1, LONG_TAIL + 1)
         evidence = np.sum([each.evidence.take(sizes - 1, mode="clip") for each in rest], axis=0)
-        is_again = all(len(each.fits) >= _LIKELY_ROWS and each.fits[-1] for each in rest)
+        is_again = all(len(each.fits) >= LIKELY_ROWS and each.fits[-1] for each in rest)
         likely = max(sum(each.whole for each in rest), evidence[-1] * is_again)
         if all_fit or likely >= _IF_LIKELY or np.max(evidence - np.log(sizes)) >= _DOUBTFUL:
             raise ValueError(ABOUT_DOUBT)
