@@ -1,17 +1,17 @@
 """The steps from row to row, for lags that count observations."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from mixfast._times.inference import likeliest_spacing
 from mixfast._times.spacing import Spacing, Weekly
-from mixfast._times.ticks import DAY, HOUR, Ticks, Times, months_of, weekdays_of
+from mixfast._times.ticks import DAY, HOUR, UNKNOWN, Ticks, Times, months_of, weekdays_of
 
 # Times are regular if this share of them are one step apart. Others are those of events.
 _LEAST_ADJACENT = 0.5
 # From the Thursday before Easter to the Tuesday after it.
 _LONGEST_HOLIDAY = 5
-# A mistyped month or year moves a date by more than this, and by more than so many steps.
-_LEAST_JUMP, _LEAST_JUMP_STEPS = 27 * DAY, 10
 
 
 def regular_spacing(times: Times, are_numbers: bool) -> Spacing | None:
@@ -21,6 +21,17 @@ def regular_spacing(times: Times, are_numbers: bool) -> Spacing | None:
         return None
     spacing = likeliest_spacing(times, are_numbers)
     return spacing if np.mean(steps_between(times, spacing) == 1) >= _LEAST_ADJACENT else None
+
+
+def rising(pieces: Iterable[Times], earlier: Times) -> Iterator[Times]:
+    """The distinct times of each piece that pass the earlier ones, led by the latest of these."""
+    last = earlier.at(slice(-1, None))
+    for piece in pieces:
+        times = Times.joined(last, piece.at(piece.instants > last.instants.max(initial=UNKNOWN)))
+        times = times.at(np.unique(times.instants, return_index=True)[1])
+        last = times.at(slice(-1, None))
+        if times.size > 1:
+            yield times
 
 
 def steps_between(times: Times, spacing: Spacing) -> Ticks:
@@ -46,13 +57,3 @@ def are_clock_changes(times: Times, forward: bool = False) -> np.ndarray:
     found = np.full(len(lengths), False)
     found[places] = is_night & is_season & (times.instants[1:][places] == clocks[places])
     return found
-
-
-def jumps(instants: Ticks, are_numbers: bool) -> Ticks:
-    """For rising times: the usual steps in a gap that is far longer than any other, or else 0."""
-    lengths = np.diff(instants)
-    if len(lengths) < 3:
-        return np.zeros(len(lengths), np.int64)
-    step = np.median(lengths)
-    least = max(_LEAST_JUMP_STEPS * step, 2 * np.sort(lengths)[-2], _LEAST_JUMP * (not are_numbers))
-    return np.where(lengths > least, np.round(lengths / step), 0).astype(np.int64)
