@@ -44,7 +44,6 @@ def seconds(times):
         (MONTHS, 12, NEXT_MONTHS, "%Y-%m|%Y%m|%b %Y|%m/%Y|%YM%m|%b-%y|%Y.%m"),
     ],
 )
-@pytest.mark.slow_cases("^(?!times3)")
 def test_spellings(command, times, season, expected, forms):
     for form in forms.split("|"):
         save_columns(date=times.strftime(form), y=Y)
@@ -99,7 +98,6 @@ def test_spellings(command, times, season, expected, forms):
         ({"time": HOURS.strftime("%Y-%m-%dT%H:%MZ")}, (24, 168), NEXT_HOURS[0] + "+00:00"),
     ],
 )
-@pytest.mark.slow_cases("^(?!columns(3|10|22)-)")
 def test_kinds_of_time(command, columns, season, first):
     save_columns(**columns, y=Y)
     future, _, err = forecast(command)
@@ -115,7 +113,6 @@ def test_parquet_has_times_too(command):
     assert_forecast_of(future, Y, 7)
 
 
-@pytest.mark.slow
 def test_it_asks_for_the_order_of_day_and_month(command):
     save_columns(date=MONTHS.strftime("%d/%m/%Y"), y=Y)
     assert "Pass --day-first or --month-first" in refusal(command)
@@ -123,7 +120,6 @@ def test_it_asks_for_the_order_of_day_and_month(command):
         assert forecast(command, flag)[0].time[0] == "2005-01-01"
 
 
-@pytest.mark.slow
 def test_a_late_row_can_settle_the_order(command):
     times = pd.date_range("2021-02-01", periods=1300, freq="15min")
     save_columns(date=times.strftime("%d/%m/%Y %H:%M"), y=values(1300))
@@ -137,7 +133,6 @@ def test_a_late_row_can_settle_the_order(command):
         (np.random.default_rng(0).permutation(N), "out of order"),
     ],
 )
-@pytest.mark.slow_cases("^(?!order0)")
 def test_rows_are_sorted_and_keep_their_numbers(command, monkeypatch, order, note):
     monkeypatch.setattr(table, "CHUNK_ROWS", 7)
     save_columns(date=ISO[order], y=Y[order])
@@ -178,7 +173,6 @@ def test_the_future_crosses_a_change_of_the_clocks(command):
     ]
 
 
-@pytest.mark.slow
 def test_irregular_times_need_a_period(command, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_ROWS", 50)
     minutes = np.sort(np.random.default_rng(0).choice(60 * N - 1, 400, replace=False))
@@ -206,7 +200,6 @@ def test_irregular_times_need_a_period(command, monkeypatch):
         ("2021-02-20 00:00 IST", "whose zone is not known"),
     ],
 )
-@pytest.mark.slow_cases("^(?!2021-02-19|2201)")
 def test_a_faulty_time_is_named(command, cell, message):
     save_columns(date=[*ISO[:50], cell, *ISO[51:]], y=Y)
     assert message in refusal(command)
@@ -218,7 +211,6 @@ def test_two_columns_of_dates_need_a_choice(command):
     assert forecast(command, "--time END")[0].time[0] == NEXT_DAYS[1]
 
 
-@pytest.mark.slow
 def test_a_stated_date_that_repeats_points_to_the_hour(command):
     save_columns(date=HOURS.date, hour=HOURS.hour, y=Y)
     assert "--time date,hour" in refusal(command, "--time date")

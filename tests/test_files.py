@@ -39,14 +39,12 @@ def report(command, line):
 
 
 @pytest.mark.parametrize("name", ["elnino_monthly", "sunspots_yearly"])
-@pytest.mark.slow_cases("^(?!elnino)")
 def test_the_defaults_beat_the_last_value(command, name):
     errors = report(command, ["fit", f"{DATA / name}.csv", *FIT.split()[2:], "--lags", "12"])["mse"]
     assert errors["mixfast"] < 0.7 * errors["last_value"] < errors["mean"]
 
 
 @pytest.mark.parametrize("difference", [False, True])
-@pytest.mark.slow_cases("^(?!False)")
 def test_fit_is_the_recursion_on_windows_without_gaps(command, difference, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_ROWS", 7)
     a, y = np.random.default_rng(0).normal(5, 3, (2, 90))
@@ -143,7 +141,6 @@ def test_predict_needs_only_the_features(command):
     ],
     ids=range(15),
 )
-@pytest.mark.slow_cases("^(?![04]$)")
 def test_files_as_users_save_them(command, content, flags):
     Path("data.csv").write_text(CLEAN)
     expected = report(command, FIT)
@@ -204,7 +201,6 @@ def test_parquet_and_awkward_names(command):
     ],
     ids=range(19),
 )
-@pytest.mark.slow_cases("^(?![01]$)")
 def test_a_bad_file_gets_one_line_and_writes_nothing(command, content, flags, message):
     Path("data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     status, out, err = command(f"{FIT} --save model --predictions p.csv {flags}")
@@ -213,7 +209,6 @@ def test_a_bad_file_gets_one_line_and_writes_nothing(command, content, flags, me
     assert [path.name for path in Path().iterdir()] == ["data.csv"]
 
 
-@pytest.mark.slow
 def test_mixing_uses_the_longest_stretch(command):
     x = mf.CopulaChain(mf.copulas.Frank(8)).sample(700, rng=0)
     x[[99, 650]] = np.nan
@@ -230,7 +225,6 @@ def test_mixing_uses_the_longest_stretch(command):
 @pytest.mark.skipif(
     sys.platform != "linux" or "MIXFAST_SANITIZED" in os.environ, reason="reads /proc's memory"
 )
-@pytest.mark.slow
 def test_a_large_file_is_not_kept_in_memory(run_python, tmp_path):
     note = "a long note, in quotes. " * 16
     peaks = []
@@ -250,7 +244,6 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
     assert peaks[1] < peaks[0] + 50  # megabytes, for 98 more of text
 
 
-@pytest.mark.slow
 def test_quoted_lines_that_look_like_rows_are_never_read_as_rows(command):
     note = "\n7,8" * 1000
     Path("data.csv").write_text("value,note\n" + "".join(f'{k},"{note}"\n' for k in range(1200)))

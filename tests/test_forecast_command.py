@@ -41,7 +41,6 @@ def test_the_files_hold_what_python_gives(command, monkeypatch):
     assert Path("mixfast-forecast.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.slow
 def test_it_says_who_won(command):
     write("walk.csv", y=noise(400, 3).cumsum())
     out = command("forecast walk.csv --target y --horizon 3")[1]
@@ -63,7 +62,6 @@ def test_last_rows_without_a_target_give_the_future_features(command, monkeypatc
     assert "not known at step 5" in command("forecast a.csv --target y --features x --horizon 6")[1]
 
 
-@pytest.mark.slow
 def test_resuming_gives_the_same_future(command):
     y = wave()
     for name, part in (("all", y), ("old", y[:400]), ("new", y[400:])):
@@ -91,7 +89,6 @@ def test_resuming_gives_the_same_future(command):
         ("--resume fit.npz", "holds a learner"),
     ],
 )
-@pytest.mark.slow_cases("^(?!--resume m.npz --season|--target z)")
 def test_errors_name_the_cause(command, flags, message):
     write("a.csv", y=wave(50), x=noise(50), empty=[np.nan] * 50)
     command("forecast a.csv --target y --save m.npz")
@@ -100,7 +97,6 @@ def test_errors_name_the_cause(command, flags, message):
     assert (status, out) == (1, "") and message in err
 
 
-@pytest.mark.slow
 def test_fit_and_predict_point_to_it(command):
     write("a.csv", y=wave(), x=noise(600))
     assert "mixfast forecast" in command("fit a.csv --target y --lags 3")[1]

@@ -39,7 +39,6 @@ def trained(y, X=None, **options):
 
 
 @pytest.mark.parametrize("sizes", [[1], [7, 0, 300]])
-@pytest.mark.slow_cases("^(?!sizes0)")
 def test_chunks_copies_and_predictions_change_nothing(sizes, tmp_path):
     y, X = eventful()
     whole, p = mf.Forecaster(season=7), mf.Forecaster(season=7)
@@ -67,7 +66,6 @@ def test_predict_leaves_the_stored_state_as_it_was(n):
 
 
 @pytest.mark.parametrize("cut", [2, 9, 60, 251, 401, 540, 800])
-@pytest.mark.slow_cases("^(?!2$|251$)")
 def test_no_forecast_depends_on_a_later_value(cut):
     y, X = eventful()
     other = with_values(y, slice(cut, None), 1e6 * noise(len(y) - cut))
@@ -103,7 +101,6 @@ def test_every_spelling_of_a_gap():
 
 
 @pytest.mark.parametrize("factor", [2.0**-300, 2.0**-30, -1, 2.0**30, 2.0**300])
-@pytest.mark.slow_cases("^(?!4.9|-1$)")
 def test_units_change_nothing(factor):
     y, X = eventful()
     expected = mf.Forecaster().update(y, X)
@@ -135,7 +132,6 @@ VALUES = st.sampled_from([0, 1, -1, np.nan, 1e100, -1e100, 1e-300, 5e-324, 1e9, 
     st.sampled_from([None, 2, [3, 20]]),
     st.booleans(),
 )
-@pytest.mark.slow
 def test_any_stretches_of_values_give_finite_ordered_forecasts(stretches, lags, season, has_X):
     """Each stretch is a level plus noise of some size."""
     parts = [(a / 2 + b / 20 * noise(n), c / 20 * noise(n, 1)) for a, b, c, n in stretches]
@@ -300,7 +296,6 @@ def test_two_threads_take_turns():
     assert_array_equal(p.predict(3).mean, trained(np.tile(y, 2)).predict(3).mean)
 
 
-@pytest.mark.slow
 def test_memory_is_flat():
     p = trained(wave(5000))
     tracemalloc.start()

@@ -62,7 +62,6 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-@pytest.mark.slow_cases("^(?!a title|a total|decimal|aligned under)")
 def test_layouts(command, name):
     save(LAYOUTS[name])
     future, _, err = forecast(command)
@@ -70,7 +69,6 @@ def test_layouts(command, name):
     assert_forecast_of(future, Y, 7)
 
 
-@pytest.mark.slow
 def test_grouped_digits(command):
     y = (Y * 1000).round() + 0.5
     save(["date,y", *rows('{},"{:,}"', y)])
@@ -106,7 +104,6 @@ def test_a_sentinel_is_refused_until_a_flag_says_what_it_is(command, sentinel):
 
 
 @pytest.mark.usefixtures("short_bootstrap")
-@pytest.mark.slow
 def test_the_other_commands_take_markers_and_a_model_keeps_them(command):
     save(["date,y", *rows(y=with_values(Y, [100], -999))])
     fit = "fit a.csv --target y --lags 2"
@@ -131,7 +128,6 @@ def test_two_notes_that_could_be_the_header(command):
 
 
 @pytest.mark.parametrize("form", ["{};{}", "{}   {}"])
-@pytest.mark.slow_cases("^(?!..;)")
 def test_a_file_without_a_header(command, form):
     save(["# A note", *rows(form)])
     assert "--header" in refusal(command) and "every column" in refusal(command, "--header a,b,y")
@@ -146,7 +142,6 @@ def test_remarks_after_aligned_rows(command):
     assert_forecast_of(forecast(command, "--sep space")[0], Y, 7)
 
 
-@pytest.mark.slow
 def test_points_that_may_separate_thousands(command):
     y = (Y * 100).round()
     save(["date;y", *(line.replace(",", ".") for line in rows("{};{:,.0f}", y))])
@@ -163,7 +158,6 @@ def test_negative_amounts_in_brackets(command):
 
 
 @pytest.mark.parametrize("flag", ["--missing --", "--missing=--", "--missing x -99,9 --"])
-@pytest.mark.slow_cases("^(?!--missing -)")
 def test_a_marker_may_look_like_a_flag(command, flag):
     save(["date,y", *rows(y=["--" if k in HOLES else each for k, each in enumerate(Y)])])
     future, _, _ = forecast(command, f"{flag} --lags 12")

@@ -28,7 +28,6 @@ ORDERS = {
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.slow_cases("^(?!shuffled)")
 def test_each_series_is_learnt_as_if_alone(command, monkeypatch, order):
     monkeypatch.setattr(gather, "BATCH_BYTES", 1000)
     frame = ORDERS[order](panel())
@@ -47,7 +46,6 @@ def test_each_series_is_learnt_as_if_alone(command, monkeypatch, order):
         assert_allclose(scores[scores.series == name].mse_mixfast, alone.mse["mixfast"])
 
 
-@pytest.mark.slow
 def test_threads_change_nothing(command):
     panel().to_csv("a.csv", index=False)
     runs = [forecast(command, f"--by store --threads {n} --save {n}.npz")[1] for n in (1, 3)]
@@ -55,7 +53,6 @@ def test_threads_change_nothing(command):
     assert mf.load("1.npz")["NA"].last_time == DAYS[89]
 
 
-@pytest.mark.slow
 def test_series_without_times(command):
     ORDERS["interleaved"](panel()).drop(columns="date").to_csv("a.csv", index=False)
     future, _, _ = forecast(command, "--by store --plot")
@@ -67,13 +64,11 @@ def test_series_without_times(command):
 @pytest.mark.parametrize("order", ["long", "interleaved"])
 @pytest.mark.parametrize("column", ["store", "kind"])
 @pytest.mark.parametrize("flags", ["", "--time none", "--every day"])
-@pytest.mark.slow_cases("^(?!-store-long)")
 def test_several_series_are_never_taken_for_one(command, order, column, flags):
     ORDERS[order](panel(column=column)).to_csv("a.csv", index=False)
     assert f"--by {column}" in refusal(command, flags)
 
 
-@pytest.mark.slow
 def test_series_that_follow_one_another_in_time(command):
     frame = pd.DataFrame({"date": DAYS, "station": np.repeat([3, 8], N // 2), "y": values()})
     frame.to_csv("a.csv", index=False)
@@ -93,7 +88,6 @@ def test_the_other_columns_of_one_series_raise_no_doubt(command):
     assert forecast(command)[2] == ""
 
 
-@pytest.mark.slow
 def test_two_columns_name_a_series(command):
     frame = pd.concat([panel().assign(item=k, y=lambda f, k=k: f.y + k) for k in (1, 2)])
     frame.to_csv("a.csv", index=False)
@@ -104,7 +98,6 @@ def test_two_columns_name_a_series(command):
     assert ("NA", "2") in mf.load("m.npz")
 
 
-@pytest.mark.slow
 def test_names_stay_text(command):
     names = ["=1+1", 'a,"b"', "$x^$", "Total", "-1", "007"]
     panel({name: values(20) for name in names}).to_csv("a.csv", index=False)
@@ -119,14 +112,12 @@ def test_a_target_is_plain_text_in_the_plot(command):
     assert command("forecast a.csv --target US$_%_of_A$ --by store --plot")[::2] == (0, "")
 
 
-@pytest.mark.slow
 def test_a_series_that_is_too_short_is_named_and_the_rest_go_on(command):
     panel({**SERIES, "new": [1.0]}).to_csv("a.csv", index=False)
     future, out, _ = forecast(command, "--by store --plot")
     assert "no forecast of series 'new'" in out and set(future.series) == set(SERIES)
 
 
-@pytest.mark.slow
 def test_faults_name_the_series_or_the_row(command):
     frame = panel()
     pd.concat([frame, frame[-1:].assign(y=0)]).to_csv("a.csv", index=False)

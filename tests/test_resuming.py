@@ -15,7 +15,6 @@ JOB = "--resume --save m.npz"
 
 
 @pytest.mark.parametrize("start", [0, 60, 80])
-@pytest.mark.slow_cases("^(?!60)")
 def test_only_new_rows_are_learnt_and_a_second_run_changes_nothing(command, start):
     save_columns(date=DAYS[:80], y=Y[:80])
     forecast(command, "--save m.npz")
@@ -30,7 +29,6 @@ def test_only_new_rows_are_learnt_and_a_second_run_changes_nothing(command, star
     assert err == "" and "there is nothing new" in out
 
 
-@pytest.mark.slow
 def test_a_daily_row_keeps_the_spelling_the_markers_and_the_gaps(command):
     texts, y = DAYS.strftime("%d/%m/%Y"), with_values(Y, [5, 92], -999)
     save_columns(date=texts[:90], y=y[:90])
@@ -49,7 +47,6 @@ def test_values_that_arrive_late_are_learnt(command):
     assert_forecast_of(forecast(command, JOB)[0], Y, 7)
 
 
-@pytest.mark.slow
 def test_series_come_and_go(command):
     def save_series(**spans):
         parts = [pd.DataFrame({"id": k, "date": DAYS[s], "y": Y[s]}) for k, s in spans.items()]
@@ -67,7 +64,6 @@ def test_series_come_and_go(command):
 
 
 @pytest.mark.parametrize("start", [0, 30, 65, 80])
-@pytest.mark.slow_cases("^(?!65)")
 def test_without_times_an_overlap_is_known_by_its_values(command, start):
     save_columns(y=Y[:80])
     forecast(command, "--save m.npz")
@@ -87,7 +83,6 @@ def test_without_times_a_doubtful_overlap_must_be_stated(command):
         assert mf.load("m.npz").n_seen == n_seen
 
 
-@pytest.mark.slow
 def test_models_from_python_go_on(command):
     one, many = mf.Forecaster(), mf.ForecasterSet()
     one.update(pd.Series(Y, DAYS)[:80])
@@ -100,7 +95,6 @@ def test_models_from_python_go_on(command):
     assert list(mf.load("m.npz")) == [7]
 
 
-@pytest.mark.slow
 def test_a_file_that_has_lost_its_times_is_refused(command):
     save_columns(date=DAYS[:80], y=Y[:80])
     forecast(command, "--save m.npz")
@@ -112,7 +106,6 @@ def test_a_file_that_has_lost_its_times_is_refused(command):
 
 
 @pytest.mark.parametrize("has_history", [True, False])
-@pytest.mark.slow
 def test_an_unfinished_period_waits_for_its_other_rows(command, has_history):
     hours, y = pd.date_range("2021", periods=24 * 30, freq="h"), values(24 * 30)
     start = 0

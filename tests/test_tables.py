@@ -62,7 +62,6 @@ def read(tmp_path_factory):
     ],
     ids=range(14),
 )
-@pytest.mark.slow_cases("^(?!0$|4$|8$)")
 def test_other_ways_to_save_a_table(read, content, stated):
     values, said = read(content, **stated)
     assert_array_equal(values, XY)
@@ -180,7 +179,6 @@ def test_parquet_names_that_differ_by_case(read, tmp_path):
     assert "SELECT" not in str(raised.value)
 
 
-@pytest.mark.slow
 def test_memory_does_not_grow_with_the_lags(command):
     # Nearly every window has a gap, so there is little to learn.
     cells = (str(k % 17) if k < 1300 or k % 500 else "NA" for k in range(20_000))
@@ -198,7 +196,6 @@ NOTES = st.text('ab7 ,;\t"\né', max_size=8)
 
 @settings(max_examples=6)
 @given(st.lists(NOTES, min_size=1, max_size=20), st.sampled_from(",;\t"), st.integers(60, 200))
-@pytest.mark.slow
 def test_any_valid_table_in_blocks_of_any_size(read, notes, sep, block):
     text = io.StringIO()
     rows = [[note, k, -k / 4, note] for k, note in enumerate(notes)]
@@ -220,7 +217,6 @@ PLACES = st.tuples(
 
 @settings(max_examples=15)
 @given(st.sampled_from(DAMAGE), PLACES)
-@pytest.mark.slow
 def test_one_damaged_line(read, damage, place):
     check_damaged(read, damage, *place)
 

@@ -61,7 +61,6 @@ SPACINGS = {
 
 
 @pytest.mark.parametrize("spacing", SPACINGS)
-@pytest.mark.slow_cases("^(?!1 (hour|month|working))")
 def test_shuffled_rows_with_absent_times_are_the_steps_with_gaps(spacing):
     index, season = SPACINGS[spacing]
     values = with_values(wave(300), [3, 17, *range(100, 130)], np.nan)
@@ -77,7 +76,6 @@ def test_shuffled_rows_with_absent_times_are_the_steps_with_gaps(spacing):
 
 
 @pytest.mark.parametrize("spacing", SPACINGS)
-@pytest.mark.slow_cases("^(?!1 working)")
 def test_rows_one_at_a_time_are_the_same_although_the_spacing_shows_late(spacing):
     index, _ = SPACINGS[spacing]
     values = with_values(wave(80), [5, 40], np.nan)
@@ -205,7 +203,6 @@ def test_a_backtest_has_the_rows_as_given_and_scores_the_steps():
 
 
 @pytest.mark.parametrize("size", [1, 7, 100])
-@pytest.mark.slow_cases("^(?!1$)")
 def test_chunks_with_times_give_the_whole_backtest(size):
     y = pd.Series(wave(150), bare(pd.bdate_range("2020-01-01", periods=150)))
     y = y.iloc[[*range(70), 69, *range(90, 150)]]
@@ -236,7 +233,6 @@ def long_sales():
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])
-@pytest.mark.slow_cases("^(?!2)")
 def test_a_set_learns_each_series_as_if_alone(n_threads, tmp_path):
     _, y = long_sales()
     shops = mf.ForecasterSet(lags=3)

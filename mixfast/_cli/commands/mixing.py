@@ -63,9 +63,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output.check_outputs(arguments, inputs=[arguments.data])
-    lags = sorted({lag for group in arguments.lags for lag in group}) or DEFAULT_LAGS
+    lags = sorted({lag for group in arguments.lags for lag in group})
     if arguments.data is None:
-        _compute(arguments, lags)
+        _compute(arguments, lags or DEFAULT_LAGS)
     else:
         _estimate(arguments, lags)
 
@@ -103,7 +103,9 @@ def _estimate(arguments: argparse.Namespace, lags: list[int]) -> None:
     reader = Reader()
     with reader.rows(reader.table(arguments, [arguments.column]), arguments, True) as rows:
         series, lines = longest_stretch(rows)
-    found = mixing.estimate(np.diff(series) if arguments.difference else series, lags, rng=0)
+    values = np.diff(series) if arguments.difference else series
+    lags = lags or [lag for lag in DEFAULT_LAGS if lag <= len(values) // 2]
+    found = mixing.estimate(values, lags, rng=0)
     low, high = found.interval
     columns = {
         "lag": [f"{lag:,}" for lag in lags],
