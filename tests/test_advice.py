@@ -105,7 +105,6 @@ def test_numbers_in_a_preamble_are_no_rows(tmp_path, top):
         assert read(tmp_path, [*top, header, *rows])[:, 0].tolist() == Y.tolist()
 
 
-@pytest.mark.slow
 def test_units_with_figures(command, tmp_path):
     lines = ["x,y,note", "m,kg,since 2020", *(f"1,{y},ok" for y in Y)]
     assert read(tmp_path, lines, "xy")[:, 1].tolist() == Y.tolist()
@@ -224,7 +223,6 @@ def test_epidemiological_weeks(command, start):
     assert_forecast_of(future, Y, 52)
 
 
-@pytest.mark.slow
 def test_a_later_file_may_show_the_calendar(command):
     year, week, _ = epidemiological("2024-01-01")
     save_columns(epiweek=(100 * year + week)[:104], y=Y[:104])
@@ -233,7 +231,6 @@ def test_a_later_file_may_show_the_calendar(command):
     assert_forecast_of(forecast(command, "--resume m.npz")[0], Y, 52)
 
 
-@pytest.mark.slow
 def test_other_calendars_are_named(command):
     save_columns(year=2019 + np.arange(N) // 52, week=1 + np.arange(N) % 52, y=Y)
     assert "2020 has no week 53" in refusal(command)
@@ -245,7 +242,6 @@ def test_other_calendars_are_named(command):
         assert "month 13" in command(line)[2]
 
 
-@pytest.mark.slow
 def test_periods_of_a_day(command):
     times = pd.date_range("2021-01-11", periods=N, freq="30min")
     save_columns(date=times.date, period=1 + np.arange(N) % 48, y=Y)
@@ -263,7 +259,6 @@ def test_months_named_by_their_seasons(command):
     assert_forecast_of(future, Y, 12)
 
 
-@pytest.mark.slow
 def test_no_column_is_advised_that_is_not_read(command):
     save_columns(date=ISO[np.arange(N) // 36], period=1 + np.arange(N) % 36, y=Y)
     assert "--time date,period" not in refusal(command)

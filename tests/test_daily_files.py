@@ -176,7 +176,6 @@ def test_a_second_job_waits_for_the_first(command, monkeypatch):
     assert set(mf.load("m.npz")) == {"a", "b", "c"}
 
 
-@pytest.mark.slow
 def test_a_second_fit_waits_for_the_first(command, monkeypatch):
     for k, name in enumerate("abc"):
         save_columns(f"{name}.csv", x=Y[:30] + k, y=values(30, k))
@@ -300,7 +299,6 @@ def test_a_week_that_seemed_to_end_on_saturday_learns_its_sunday(command):
     assert_allclose(future.prediction, p.predict(3).mean, rtol=1e-9)
 
 
-@pytest.mark.slow
 def test_without_times_the_other_series_show_that_an_equal_row_is_new(command):
     save_columns(store=np.repeat([*"abc"], 30), y=Y[:90])
     forecast(command, "--by store --save m.npz")

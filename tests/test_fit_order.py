@@ -53,7 +53,6 @@ def small_blocks(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_blocks")
-@pytest.mark.slow
 def test_rows_are_sorted_and_count_once(command):
     expected = fitted(command, **part(np.r_[:N]))
     for order in (np.r_[:N][::-1], np.r_[:25, 24:N], SHUFFLED):
@@ -63,7 +62,6 @@ def test_rows_are_sorted_and_count_once(command):
 
 
 @pytest.mark.usefixtures("small_blocks", "short_bootstrap")
-@pytest.mark.slow
 def test_absent_times_are_gaps(command):
     expected = fitted(command, date=ISO, y=with_values(Y, np.r_[75:80], np.nan))
     mixing = "mixing --data a.csv --column y --lags 1 --json"
@@ -161,7 +159,6 @@ def test_late_rows_and_jumps(command):
     assert command(f"{RESUME} --overlap 0")[0] == 0
 
 
-@pytest.mark.slow
 def test_a_last_value_may_come_later(command):
     expected = fitted(command, **part(np.r_[:N]))
     fitted(command, **part(np.r_[:62], with_values(Y, [60, 61], np.nan)))
@@ -178,7 +175,6 @@ def test_a_panel_grows_in_the_middle(command):
     assert command(RESUME)[::2] == (0, "") and model()[0] == N
 
 
-@pytest.mark.slow
 def test_a_panel_comes_in_any_parts_and_is_learnt_once(command):
     def panel(kept, y=Y):
         return part(kept, y) | {"date": ISO[kept // 3]}
@@ -193,7 +189,6 @@ def test_a_panel_comes_in_any_parts_and_is_learnt_once(command):
         assert "--overlap 0" in refused(command)
 
 
-@pytest.mark.slow
 def test_without_lags_a_late_row_is_learnt_and_an_old_one_is_not(command):
     days, x, y = pd.date_range("2001", periods=3000), values(3000, 1), values(3000)
     learnt = np.delete(np.r_[:3000], 2900)
@@ -204,7 +199,6 @@ def test_without_lags_a_late_row_is_learnt_and_an_old_one_is_not(command):
     assert "--skip-old" in refused(command)
 
 
-@pytest.mark.slow
 def test_the_whole_history_may_be_stated_and_a_file_may_be_empty(command):
     fitted(command, y=np.zeros(50))
     save_columns(y=np.zeros(60))
@@ -221,7 +215,6 @@ def test_a_model_of_format_two_knows_its_last_file(command):
         assert "--overlap" in refused(command, f"{RESUME} {flags}")
 
 
-@pytest.mark.slow
 def test_a_model_without_a_record_of_its_rows(command):
     expected = fitted(command, **part(np.r_[:N]))
     fitted(command, **part(np.r_[:60]))

@@ -72,7 +72,6 @@ def test_ordinary_values_are_learnt(name):
     assert p.n_values == 200 and Extremes().add(ORDINARY[name]).sentinels() == {}
 
 
-@pytest.mark.slow
 def test_the_command_remembers_what_it_was_told(command):
     y = with_values(Y, ROWS, -999)
     save_columns(date=DAYS[:199], y=y[:199])

@@ -19,8 +19,8 @@ from mixfast._pickle import PickledByPublicName
 from mixfast._series import panel
 from mixfast._series.forecaster import Forecaster
 from mixfast._series.jumps import latest_times, time_reached
-from mixfast._series.options import Bounds, Options
 from mixfast._series.labels import aligned, labelled
+from mixfast._series.options import Bounds, Options
 from mixfast._series.progress import model_bytes
 from mixfast._series.results import Prediction
 from mixfast._series.review import Allowances, warn_of

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--lags",
         type=lag_list,
         nargs="+",
-        default=[DEFAULT_LAGS],
+        default=[],
         help=f"the lags, like 1,2,5 or 1-100 (default: {','.join(map(str, DEFAULT_LAGS))})",
     )
     add_time_flags(parser)
