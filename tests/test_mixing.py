@@ -131,7 +131,7 @@ def test_a_warning_gives_the_error_where_the_mesh_falls_short():
 
 
 def test_a_mesh_that_mixes_too_soon_is_not_believed():
-    with pytest.warns(RuntimeWarning, match=r"only to about 1e\+00"):
+    with pytest.raises(ValueError, match="at lag 10,000,000,000 cannot be computed"):
         mixing.beta(Frank(1e6), 10**10)
 
 

@@ -13,6 +13,9 @@ from mixfast.mixing import _exact
 from mixfast.mixing._numerical import ACCURACY, numerical
 from mixfast.mixing._subject import ChainLike, Matrix, subject_of
 
+# A value whose error may be this large says nothing.
+UNRESOLVED = 0.5
+
 
 def beta(chain: ChainLike, lags: ArrayLike) -> Floats:
     """The beta-mixing coefficients of a stationary Markov chain.
@@ -96,6 +99,12 @@ def _at_lags(chain: ChainLike, kind: str, lags: ArrayLike) -> Floats:
     rising, order = np.unique(wanted, return_inverse=True)
     found = coefficients(subject.core, kind, [subject.stride * lag for lag in rising.tolist()])
     values, errors = (subject.factor**rising * each for each in found)
+    if errors.max() >= UNRESOLVED:
+        raise ValueError(
+            f"{kind} at lag {rising[np.argmax(errors >= UNRESOLVED)]:,} cannot be computed: the "
+            "density is too sharp for the finest mesh. Ask for shorter lags, or use a copula with "
+            "weaker dependence"
+        )
     if errors.max() > ACCURACY:
         warnings.warn(
             f"{kind} is accurate only to about {errors.max():.0e} (at lag "
