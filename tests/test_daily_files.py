@@ -157,18 +157,23 @@ def model(command):
     return Path("m.npz").read_bytes()
 
 
-def test_a_second_job_waits_for_the_first(command, monkeypatch):
-    for store, name in (("a", "a.csv"), ("b", "b.csv"), ("c", "c.csv")):
-        save_columns(name, store=[store] * 30, date=DAYS[:30], y=Y[:30])
-    forecast(command, "--by store --save m.npz")
-    both_loaded, run = threading.Barrier(2), Job.run
+def after_meeting(method):
+    """It first waits a second for another thread, so that jobs without a lock would both load."""
+    both_loaded = threading.Barrier(2)
 
     def meeting(*arguments):
         with contextlib.suppress(threading.BrokenBarrierError):
             both_loaded.wait(1)
-        run(*arguments)
+        method(*arguments)
 
-    monkeypatch.setattr(Job, "run", meeting)
+    return meeting
+
+
+def test_a_second_job_waits_for_the_first(command, monkeypatch):
+    for store, name in (("a", "a.csv"), ("b", "b.csv"), ("c", "c.csv")):
+        save_columns(name, store=[store] * 30, date=DAYS[:30], y=Y[:30])
+    forecast(command, "--by store --save m.npz")
+    monkeypatch.setattr(Job, "run", after_meeting(Job.run))
     Path("link.npz").symlink_to("m.npz")
     lines = f"forecast b.csv {JOB}", "forecast c.csv --resume --save link.npz"
     with ThreadPoolExecutor(2) as pool:
@@ -180,14 +185,7 @@ def test_a_second_fit_waits_for_the_first(command, monkeypatch):
     for k, name in enumerate("abc"):
         save_columns(f"{name}.csv", x=Y[:30] + k, y=values(30, k))
     command("fit a.csv --target y --features x --save m.npz")
-    both_loaded, save = threading.Barrier(2), Fitted.save
-
-    def meeting(*arguments):
-        with contextlib.suppress(threading.BrokenBarrierError):
-            both_loaded.wait(1)
-        save(*arguments)
-
-    monkeypatch.setattr(Fitted, "save", meeting)
+    monkeypatch.setattr(Fitted, "save", after_meeting(Fitted.save))
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(main, (f"fit {name}.csv {JOB}".split() for name in "bc"))) == [0, 0]
     assert mf.load("m.npz").n_seen == 90

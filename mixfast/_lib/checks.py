@@ -1,7 +1,9 @@
 """Checks of single numbers at the Python edge. Each error names the argument and what would do."""
 
+import contextlib
 import math
 import numbers
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,3 +62,13 @@ def count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
 def checked_delta(delta: float) -> float:
     """The chance that a bound may fail."""
     return real("delta", delta, 0, 1, open_low=True, open_high=True)
+
+
+@contextlib.contextmanager
+def prefixed_errors(prefix: str) -> Iterator[None]:
+    """Put `prefix` before the message of a check that fails, to say which of several it was."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{prefix}{error}") from error

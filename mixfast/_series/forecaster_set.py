@@ -1,6 +1,5 @@
 """The public ForecasterSet: a forecaster for each of many series, in one file."""
 
-import contextlib
 import dataclasses
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +10,7 @@ import numpy as np
 from mixfast._core.lock import Lock
 from mixfast._learner.stored import STATE_FORMAT, option
 from mixfast._lib import archive
+from mixfast._lib.checks import prefixed_errors
 from mixfast._lib.columns import is_pandas, with_levels
 from mixfast._lib.limits import require_memory
 from mixfast._lib.packing import packed, unpacked
@@ -130,7 +130,7 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
         checked = []
         for name, at, y, X in parts:
             p = self._members.get(_checked_name(name)) or Forecaster(**vars(self._options))
-            with _naming(name):
+            with prefixed_errors(f"series {name!r}: "):
                 checked.append((_checked_name(name), at, p, p._checked(y, X)))
         models = [p._progress for p in self._members.values() if p._progress]
         reached = time_reached(
@@ -143,7 +143,7 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
         held = sum(model_bytes(each.model.options, each.model.dim) for each in models if n_new)
         plans, cautions = [], []
         for name, at, p, rows in checked:
-            with _naming(name):
+            with prefixed_errors(f"series {name!r}: "):
                 progress, placement, caution = p._planned(rows, allowances)
             if p._model is None:
                 # The seasons are known only now. The series to come are taken to be like this one.
@@ -197,7 +197,7 @@ class ForecasterSet(PickledByPublicName, Mapping[Any, Forecaster]):
             if not self._members:
                 raise ValueError("this set has no series yet; call update first")
             for name, p in self._members.items():
-                with _naming(name):
+                with prefixed_errors(f"series {name!r}: "):
                     aheads[name] = p.predict(horizon, own.get(name) if is_long else X, level)
         fields = {
             field: panel.stacked(
@@ -292,12 +292,3 @@ def _checked_name(name: Any) -> Any:
     if isinstance(name, str | int | np.integer | np.bool_):
         return name.item() if isinstance(name, np.generic) else name
     raise TypeError(f"a series' name must be a text or a whole number, not {name!r}")
-
-
-@contextlib.contextmanager
-def _naming(name: Any) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"series {name!r}: {error}") from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from mixfast._lib.archive import PathLike
+from mixfast._lib.checks import prefixed_errors
 from mixfast._lib.threads import Pool, check_threads
 from mixfast._pickle import PickledByPublicName
 from mixfast._problem.problem import plain_regression_of
@@ -169,13 +169,13 @@ def sweep(
         at_once, requests = pool.n_threads if executor is None else 0, {}
         # Setting a case up may draw its held-out stretch, so the limits of all come first.
         for label, case in cases.items():
-            with _blaming(label):
+            with prefixed_errors(f"at {label}: "):
                 requests[label] = request = _request_for(case, shared)
                 if (key := (id(request.problem), id(request.start))) not in regressions:
                     regressions[key] = plain_regression_of(request.problem, request.start)
                 request.require_time_to_draw(regressions[key], at_once)
         for number, (label, request) in enumerate(requests.items()):
-            with _blaming(label):
+            with prefixed_errors(f"at {label}: "):
                 if studies:
                     seed = studies[0].seed
                     request = dataclasses.replace(
@@ -192,15 +192,6 @@ def sweep(
             studies.append(study)
         execute(studies, pool, executor, progress)
     return Sweep(dict(zip(cases, map(Study.result, studies), strict=True)))
-
-
-@contextlib.contextmanager
-def _blaming(label: Hashable) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"at {label}: {error}") from error
 
 
 def _request_for(case: Any, shared: Request) -> Request:
