@@ -16,9 +16,10 @@ Nelsen (2006). An Introduction to Copulas. Springer.
 """
 
 from cpython.ref cimport PyObject
+from libc.stdint cimport uint64_t
 
 from mixfast cimport embed
-from mixfast._core.sampling.draws cimport LockedGenerator, fill_uniform, uniform
+from mixfast._core.sampling.draws cimport LockedGenerator, fill_uniform, mf_pcg_next, uniform
 from mixfast._core.elementary cimport mf_elementary
 from mixfast._core.isa cimport active_isa
 
@@ -80,6 +81,35 @@ cdef class Step:
                     mf_elementary(active_isa()).copy_inside(block, n, &out[chain, done])
                     done += n
                 states[chain, 0], states[chain, 1] = state.p, state.q
+
+    def fill_paths(self, double[:, ::1] states, double[:, ::1] out, uint64_t[:, ::1] generators):
+        """Like `fill`, but a path is a column of `out`, and has its own generator.
+
+        A row of `generators` is an `mf_pcg` of src/simd/pcg.h, and is updated.
+        """
+        cdef bitgen_t rng
+        cdef double block[STRIDE]
+        cdef Py_ssize_t path, done, n, i
+        cdef Prob state
+        if not states.shape[0] == out.shape[1] == generators.shape[0]:
+            raise ValueError("each path needs a state and a generator")
+        if out.shape[0] == 0:
+            return
+        rng.next_uint64, rng.next_raw = mf_pcg_next, NULL
+        with nogil:
+            for path in range(out.shape[1]):
+                rng.state = &generators[path, 0]
+                state = Prob(states[path, 0], states[path, 1])
+                state = inside(state) if state.p == state.p else of(uniform(&rng))
+                done = 0
+                while done < out.shape[0]:
+                    n = min(STRIDE, out.shape[0] - done)
+                    self.walk(&state, &rng, block, n)
+                    mf_elementary(active_isa()).copy_inside(block, n, block)
+                    for i in range(n):
+                        out[done + i, path] = block[i]
+                    done += n
+                states[path, 0], states[path, 1] = state.p, state.q
 
 
 cdef class BlockStep(Step):
