@@ -63,6 +63,8 @@ class SimulationResult(PickledByPublicName):
         not average it out.
     learners : list or None
         With `keep`, each run's learner at the last t.
+    observed : ndarray of shape (n_runs, m, n_points) or None
+        With `observe`, the values of f_t at those points.
 
     Examples
     --------
@@ -83,6 +85,7 @@ class SimulationResult(PickledByPublicName):
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     standard_errors: dict[str, Floats] | None = None
     learners: list[Any] | None = None
+    observed: Floats | None = None
 
     def rate(
         self,
@@ -236,7 +239,8 @@ def rate_in_words(result: SimulationResult, error: str) -> str:
 
 def result_from_document(document: dict[str, Any]) -> SimulationResult:
     """The inverse of `SimulationResult.save`."""
-    fields: dict[str, Any] = document | {"settings": dict(json.loads(document["settings"]))}
+    fields: dict[str, Any] = {"observed": None} | document
+    fields["settings"] = dict(json.loads(document["settings"]))
     if fields["learners"] is not None:
         kind = KernelRLS if document["method"] == RLS_METHOD else KernelLearner
         fields["learners"] = [from_document(kind, each) for each in fields["learners"].values()]
@@ -250,6 +254,8 @@ def result_from_document(document: dict[str, Any]) -> SimulationResult:
             require_array(document[name], name, result.error_total.shape)
     for name, each in (result.standard_errors or {}).items():
         require_array(each, f"the standard errors of {name}", result.error_total.shape)
+    if result.observed is not None:
+        require_array(result.observed, "observed", (*result.error_total.shape, None))
     require(result.method in (*engine_names(), RLS_METHOD), "a known engine")
     require(result.seed is None or type(result.seed) is int, "a whole seed")
     return result

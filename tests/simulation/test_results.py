@@ -1,5 +1,6 @@
 """What a result offers, sweeps, and small versions of the gallery's experiments."""
 
+import dataclasses
 import io
 import json
 import pickle
@@ -94,9 +95,21 @@ def test_a_result_is_saved_whole(lam, tmp_path):
     assert_same_result(mf.load(tmp_path / "result.npz"), result)
 
 
+def test_observed_values_are_stored_and_checked(tmp_path):
+    plain, values = result_with([1, 10], np.ones((3, 2))), np.arange(24.0).reshape(3, 2, 4)
+    result = dataclasses.replace(plain, observed=values)
+    result.save(tmp_path / "r")
+    for stored in (mf.load(tmp_path / "r"), pickle.loads(pickle.dumps(result))):
+        assert stored.observed.tolist() == values.tolist()
+    dataclasses.replace(plain, observed=values[1:]).save(tmp_path / "r")
+    with pytest.raises(ValueError, match="observed to have shape"):
+        mf.load(tmp_path / "r")
+
+
 def test_results_of_both_formats_open():
     old, new = (mf.load(STORED / f"simulation-{version}.npz") for version in (1, 2))
     assert (old.settings, old.learners, len(old.to_frame())) == ({}, None, old.error_total.size)
+    assert old.observed is new.observed is None
     assert (new.settings["replay"], new.learners[0].average) == (50, 100)
     assert new.learners[0].predict(0.5) == pytest.approx(-0.017766394496372087)
 

@@ -9,7 +9,12 @@ from mixfast._storage import Document
 _ADDED: dict[str, Document] = {
     "Envelope": {"assumptions": ()},
     "ExpectedError": {"mse_total": None},
-    "SimulationResult": {"settings": {}, "standard_errors": None, "learners": None},
+    "SimulationResult": {
+        "settings": {},
+        "standard_errors": None,
+        "learners": None,
+        "observed": None,
+    },
     "river.Forecaster": {"bounds": "auto"},
 }
 
