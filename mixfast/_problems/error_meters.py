@@ -1,7 +1,7 @@
 """Error meters, which measure a model's distance from f_lambda and from the target.
 
 A meter is built once for a problem and a first model, and solves for f_lambda then. After that it
-measures that model's copies at any step, from any thread. `error_meter_for` picks the kind:
+measures that model's copies at any step, from any thread. `ErrorMeters` picks the kind:
 
 - `QuadratureMeter` integrates against the known stationary law of up to three chains.
 - `HeldOutMeter` averages over held-out points, for a process or more chains.
@@ -14,6 +14,7 @@ import dataclasses
 import functools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from mixfast._core.learning.error_meter import CoordinateErrors, orthonormal_coo
 from mixfast._learning.engines.base import Expansion
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.features.basis import Basis
+from mixfast._learning.kernels.base import Kernel, terms_of
+from mixfast._learning.kernels.custom import Custom
 from mixfast._learning.model import LearnerModel
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -67,16 +70,41 @@ class ErrorMeter(ABC):
         Without f_lambda the first two columns are 0.
         """
 
-    @abstractmethod
     def coverage(self) -> Coverage | None:
         """The check that a run meets no feature of the target that the meter's points have missed.
 
         It is None if those points are all the inputs that can occur.
         """
+        return self._coverage
+
+    @property
+    @abstractmethod
+    def _coverage(self) -> Coverage | None: ...
 
 
-def error_meter_for(resolved: ResolvedProblem, model: LearnerModel, pool: Pool) -> ErrorMeter:
-    return (HeldOutMeter if resolved.is_sampled else QuadratureMeter)(resolved, model, pool)
+class ErrorMeters:
+    """The meters of one problem, for the length of one call."""
+
+    def __init__(self, resolved: ResolvedProblem) -> None:
+        self._resolved = resolved
+        self._meters: dict[Hashable, ErrorMeter] = {}
+
+    def for_model(self, model: LearnerModel, pool: Pool) -> ErrorMeter:
+        """The meter for a first model. Models with one kernel, box, lam and basis share theirs."""
+        box = model.space and (model.space.low.tobytes(), model.space.high.tobytes())
+        key = _key_of(model.options.kernel), box, model.basis, model.fixed_lam
+        if (meter := self._meters.get(key)) is None:
+            kind = HeldOutMeter if self._resolved.is_sampled else QuadratureMeter
+            meter = self._meters[key] = kind(self._resolved, model, pool)
+        return meter
+
+
+def _key_of(kernel: Kernel) -> Hashable:
+    """A user's function is known by its identity, since it need have no hash and no equality."""
+    return tuple(
+        (amplitude, (id(each.function), each.c_k) if isinstance(each, Custom) else each)
+        for amplitude, each in terms_of(kernel)
+    )
 
 
 class HeldOutMeter(ErrorMeter):
@@ -97,7 +125,8 @@ class HeldOutMeter(ErrorMeter):
             self.minimiser = found = self._f_lambda.found
             self._expansion = Expansion(found.grid, found.coefficients, found.values)
 
-    def coverage(self) -> Coverage:
+    @functools.cached_property
+    def _coverage(self) -> Coverage:
         return Coverage(self._held_out.cloud, self._targets)
 
     def errors(self, model: LearnerModel, pool: Pool) -> Floats:
@@ -143,7 +172,8 @@ class QuadratureMeter(ErrorMeter):
             self._f_lambda = _GriddedMinimiser(self.minimiser, self._l2)
         self.coordinate_meter = self._coordinate_meter_for(model)
 
-    def coverage(self) -> Coverage | None:
+    @functools.cached_property
+    def _coverage(self) -> Coverage | None:
         quadrature = self.quadrature
         if not quadrature.panels:
             return None

@@ -28,7 +28,7 @@ from mixfast._lib.threads import Pool
 from mixfast._lib.times import step_times
 from mixfast._lib.version import __version__
 from mixfast._problems.coverage import CoveredTarget
-from mixfast._problems.error_meters import ErrorMeter, error_meter_for
+from mixfast._problems.error_meters import ErrorMeter, ErrorMeters
 from mixfast._problems.first_model import first_model
 from mixfast._problems.held_out import seconds_to_hold_out
 from mixfast._problems.resolved import ResolvedProblem
@@ -158,6 +158,7 @@ def checked_workload(
 def make_plan(
     request: SimulationRequest,
     resolved: ResolvedProblem,
+    meters: ErrorMeters,
     work: Workload,
     seed: RootSeed,
     pool: Pool,
@@ -170,7 +171,7 @@ def make_plan(
     seconds_per_run = 1e-9 * work.n * (model.step_cost(work) + resolved.sample_cost)
     require_time_for(str(work), [(seconds_per_run, work.n_runs)], n_local)
     model.warn_if_due(work, stacklevel=4)
-    meter = error_meter_for(resolved, model, pool)
+    meter = meters.for_model(model, pool)
     if coverage := meter.coverage():
         # The runs' target refuses values which show that the meter missed a feature.
         target = resolved.target_at

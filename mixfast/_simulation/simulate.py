@@ -10,6 +10,7 @@ from mixfast._learning.learner import KernelLearner
 from mixfast._learning.rls import KernelRLS
 from mixfast._lib.checks import prefixed_errors
 from mixfast._lib.threads import Pool, check_threads
+from mixfast._problems.error_meters import ErrorMeters
 from mixfast._problems.problem import Problem, resolve_plain_problem
 from mixfast._problems.resolved import ResolvedProblem
 from mixfast._simulation.checkpoint import Checkpoint, locked
@@ -129,9 +130,11 @@ def simulate_all(
                 checked.append((request, resolved, checked_workload(request, resolved, n_local)))
 
         seed, simulations = RootSeed.of(rng), []
+        meters = {resolved: ErrorMeters(resolved) for resolved in problems.values()}
         for request, resolved, work in checked:
             with _naming_errors(request):
-                plan, stored = make_plan(request, resolved, work, seed, pool, n_local), None
+                plan = make_plan(request, resolved, meters[resolved], work, seed, pool, n_local)
+                stored = None
                 if folder:
                     settings = fingerprint(resolved, plan, pool)
                     stored = Checkpoint(folder / request.subfolder, plan, settings)
