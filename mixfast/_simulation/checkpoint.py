@@ -129,8 +129,7 @@ class Checkpoint:
 
     def _compare_run(self, index: int, checksums: dict[int, Floats]) -> Iterator[int]:
         resolved, last = self.plan.resolved, max(checksums)
-        (seeds,) = self.plan.seed.for_runs([index], resolved)
-        samples = SampleStream(resolved, seeds, index, last + int(checksums[last][1]))
+        samples = SampleStream(resolved, self.plan.seed, [index], last + int(checksums[last][1]))
         while (position := samples.position) < samples.n_samples:
             x, y = samples.next_samples()
             if (then := checksums.get(position)) is not None:

@@ -24,7 +24,6 @@ from mixfast._lib.checks import Floats, count
 from mixfast._lib.threads import Pool
 from mixfast._simulation.plan import SimulationPlan
 from mixfast._simulation.samples import SampleBlock, SampleStream, replayed
-from mixfast._simulation.seeds import RunSeeds
 from mixfast._storage import archive
 from mixfast._storage.archive import require, require_array
 
@@ -143,7 +142,7 @@ def run_batch(
     before an error or Ctrl-C is raised. `advance` is told of the steps as they are done.
     """
     assert len(runs) == 1 or plan.allows_batches
-    seeds, results = plan.seed.for_runs(runs, plan.resolved), []
+    results = []
     width = max(1, min(GROUP_RUNS, GROUP_SAMPLES // (plan.n_samples or 1)))
     for start in range(0, len(runs), width):
         part, path = slice(start, start + width), earlier.path if earlier.model else None
@@ -152,7 +151,7 @@ def run_batch(
                 model = plan.model_from(earlier.model or plan.first_state)
             else:
                 model = model.with_state(plan.first_state)
-            group = RunGroup(plan, runs[part], seeds[part], model, earlier)
+            group = RunGroup(plan, runs[part], model, earlier)
         results.append(group.finish(pool, advance, save))
     return results
 
@@ -169,16 +168,13 @@ class RunGroup:
         self,
         plan: SimulationPlan,
         runs: list[int],
-        seeds: list[RunSeeds],
         model: LearnerModel,
         earlier: RunState,
     ) -> None:
         self._plan, self._runs, self._model, self._earlier = plan, runs, model, earlier
         self._checksums = dict(earlier.checksums) if plan.is_checkpointed else None
-        self._streams = [
-            SampleStream(plan.resolved, own_seeds, index, plan.n_samples, self._checksums)
-            for index, own_seeds in zip(runs, seeds, strict=True)
-        ]
+        checksums = None if self._checksums is None else [self._checksums]
+        self._stream = SampleStream(plan.resolved, plan.seed, runs, plan.n_samples, checksums)
         # If there are several runs, the state of each one's model between its turns.
         self._states = [plan.first_state] * len(runs) if len(runs) > 1 else []
 
@@ -192,7 +188,7 @@ class RunGroup:
         self._at_last_pause: RunState | None = None
         if earlier.origin:
             require(self._model.n_seen == earlier.n_seen, "a model at the stored step")
-            self._streams[0].rewind_to(earlier.origin)
+            self._stream.rewind_to([earlier.origin])
             self._range_count = earlier.range_count
             self._n_measured = n = bisect.bisect_right(self._times, earlier.n_seen)
             self._errors[:, :, 0, :n] = earlier.errors_at(self._times[:n])
@@ -228,9 +224,9 @@ class RunGroup:
         plan, n_seen, block_end = self._plan, self._model.n_seen, 0
         self._model.expect(int(min(plan.n_steps - n_seen, plan.resolved.distinct_inputs)))
         ahead = pool.n_threads > 1 and not self._model.uses_threads
-        sources = [each.blocks(pool, ahead=ahead) for each in self._streams]
+        source = self._stream.blocks(pool, ahead=ahead)
         if plan.replay > 1:
-            sources = [replayed(each, plan.replay) for each in sources]
+            source = replayed(source, plan.replay)
         meter, n_runs = self._coordinate_meter, len(self._runs)
         times_at_once = max(1, MOST_MEASURING_WORK // (n_runs * meter.size**2)) if meter else 1
         # A later call may extend a checkpoint's run, with the same bits only from an exact pause.
@@ -240,7 +236,7 @@ class RunGroup:
                 while n_seen < stop:
                     pool.check_running()
                     if n_seen >= block_end:
-                        blocks = self._next_blocks(sources, n_seen)
+                        blocks = self._next_blocks(source, n_seen)
                         block_end = blocks[0].end
                     times = plan.rising_t[self._n_measured : self._n_measured + times_at_once]
                     due = int(times[-1]) - 1  # The step after which these are measured.
@@ -253,19 +249,18 @@ class RunGroup:
                 if plan.is_checkpointed:
                     self._at_last_pause = self._at_last_pause or self._snapshot()
         finally:
-            for each in sources:
-                each.close()
+            source.close()
         # This is needed if there was no step to take.
         self._measure_up_to(n_seen + 1, pool)
 
-    def _next_blocks(
-        self, sources: Sequence[Iterator[SampleBlock]], n_seen: int
-    ) -> list[SampleBlock]:
+    def _next_blocks(self, source: Iterator[SampleBlock], n_seen: int) -> list[SampleBlock]:
         """Draw and check the block that has each run's next sample."""
-        plan, blocks = self._plan, [next(each) for each in sources]
+        plan, drawn = self._plan, next(source)
         # A stream that could not be rewound starts with blocks that were learnt before.
-        while blocks[0].end <= n_seen:
-            blocks = [next(each) for each in sources]
+        while drawn.end <= n_seen:
+            drawn = next(source)
+        by_run = (np.ascontiguousarray(each.swapaxes(0, 1)) for each in drawn[:2])
+        blocks = [SampleBlock(x, y, drawn.position, None) for x, y in zip(*by_run, strict=True)]
         if plan.resolved.process and blocks[0].position > self._range_count.position:
             counts = [plan.resolved.stretch.count_outside(block.x) for block in blocks]
             n_outside, n_checked = np.sum([self._range_count[:2], *counts], axis=0).tolist()
@@ -276,7 +271,7 @@ class RunGroup:
             except ValueError as error:
                 cause = _beyond_guessed_domain(block) if plan.has_guessed_domain else error
                 raise ValueError(f"in run {index}, {cause}") from error
-        self._origin = blocks[0].origin
+        self._origin = drawn.origins[0] if drawn.origins else None
         return blocks
 
     def _learn_some(

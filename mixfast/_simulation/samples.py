@@ -11,7 +11,7 @@ with reverse experience replay. Advances in Neural Information Processing System
 """
 
 import contextlib
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,7 +21,7 @@ from mixfast._dependence.processes.process import ProcessSource
 from mixfast._lib.checks import Floats, count
 from mixfast._lib.threads import Pool, Stopped
 from mixfast._problems.resolved import ResolvedProblem
-from mixfast._simulation.seeds import RunSeeds
+from mixfast._simulation.seeds import RootSeed, RunSeeds
 from mixfast._storage import NOT_RECORDED
 
 # Blocks double from the first size to the last. They end at fixed steps, so a run's data do not
@@ -32,15 +32,16 @@ LAST_CHECKED = 2**26
 
 
 class SampleBlock(NamedTuple):
-    """Consecutive samples of one run."""
+    """Consecutive samples of a group of runs."""
 
+    # In the shapes (n, runs, dim) and (n, runs).
     x: Floats
     y: Floats
     # The number of samples before them.
     position: int
     # For a checkpoint, JSON values from which they can be drawn again: a position, and the state of
     # each generator and stream there.
-    origin: dict[str, Any] | None
+    origins: list[dict[str, Any]] | None
 
     @property
     def end(self) -> int:
@@ -51,22 +52,81 @@ SampleBlocks: TypeAlias = Generator[SampleBlock, None, None]
 
 
 class SampleStream:
-    """The first `n_samples` samples of the run numbered `run`.
+    """The first `n_samples` samples of each of the runs with these numbers.
 
-    If `checksums` is a dict, it gets the checksum of each block by position, and blocks have an
-    origin.
+    If there are `checksums`, each run's dict gets the checksum of each block by position, and
+    blocks have origins.
     """
 
     def __init__(
         self,
         resolved: ResolvedProblem,
-        seeds: RunSeeds,
-        run: int,
+        seed: RootSeed,
+        runs: Sequence[int],
         n_samples: int,
-        checksums: dict[int, Floats] | None = None,
+        checksums: list[dict[int, Floats]] | None = None,
+    ) -> None:
+        self.position, self.n_samples, self._checksums = 0, n_samples, checksums
+        self._arguments = resolved, seed, runs
+        self._pool: Pool | None = None
+        self._open()
+
+    def _open(self) -> None:
+        resolved, seed, runs = self._arguments
+        pairs = zip(seed.for_runs(runs, resolved), runs, strict=True)
+        self._runs = [_RunSamples(resolved, seeds, run, self.n_samples) for seeds, run in pairs]
+
+    def rewind_to(self, origins: Sequence[dict[str, Any]]) -> None:
+        """Go to a block's origins. If one is incomplete, stay at the start, to draw all again."""
+        for each, origin in zip(self._runs, origins, strict=True):
+            each.rewind_to(origin)
+        if len({each.position for each in self._runs}) > 1:
+            self._open()
+        self.position = self._runs[0].position
+
+    def blocks(self, pool: Pool, *, ahead: bool) -> SampleBlocks:
+        """The remaining blocks. With `ahead`, another thread draws one block in advance."""
+        n_samples, self._pool = self.n_samples, pool
+        # The first blocks are too short to repay a thread.
+        while self.position < (min(n_samples, LAST_BLOCK) if ahead else n_samples):
+            yield self.next_block()
+        if self.position >= n_samples:
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        block, self._pool = self.next_block(), (own := Pool(1))
+        with ThreadPoolExecutor(1) as helper:
+            try:
+                while self.position < n_samples:
+                    coming = helper.submit(self.next_block)
+                    yield block
+                    block = coming.result()
+                yield block
+            finally:
+                own.stop()
+
+    def next_block(self) -> SampleBlock:
+        position = self.position
+        origins = None if self._checksums is None else [each.origin() for each in self._runs]
+        x, y = self.next_samples()
+        if position < LAST_CHECKED:
+            for row, checksums in enumerate(self._checksums or ()):
+                checksums[position] = checksum(x[:, row], y[:, row], position)
+        return SampleBlock(x, y, position, origins)
+
+    def next_samples(self) -> tuple[Floats, Floats]:
+        for each in self._runs:
+            each._pool = self._pool
+        x, y = zip(*(each.next_samples() for each in self._runs), strict=True)
+        self.position = self._runs[0].position
+        return np.stack(x, axis=1), np.stack(y, axis=1)
+
+
+class _RunSamples:
+    def __init__(
+        self, resolved: ResolvedProblem, seeds: RunSeeds, run: int, n_samples: int
     ) -> None:
         self._resolved, self._run, self.position, self.n_samples = resolved, run, 0, n_samples
-        self._checksums = checksums
         # Drawing is given up once this pool is stopped.
         self._pool: Pool | None = None
         self._open(seeds)
@@ -94,42 +154,14 @@ class SampleStream:
         for stream, state in zip([*self._streams, self._noise], snapshots, strict=True):
             stream.restore(state)
 
-    def blocks(self, pool: Pool, *, ahead: bool) -> SampleBlocks:
-        """The remaining blocks. With `ahead`, another thread draws one block in advance."""
-        n_samples, self._pool = self.n_samples, pool
-        # The first blocks are too short to repay a thread.
-        while self.position < (min(n_samples, LAST_BLOCK) if ahead else n_samples):
-            yield self.next_block()
-        if self.position >= n_samples:
-            return
-        from concurrent.futures import ThreadPoolExecutor
-
-        block, self._pool = self.next_block(), (own := Pool(1))
-        with ThreadPoolExecutor(1) as helper:
-            try:
-                while self.position < n_samples:
-                    coming = helper.submit(self.next_block)
-                    yield block
-                    block = coming.result()
-                yield block
-            finally:
-                own.stop()
-
-    def next_block(self) -> SampleBlock:
-        position = self.position
-        if self._checksums is None:
-            return SampleBlock(*self.next_samples(), position, None)
-        origin = {
-            "position": position,
+    def origin(self) -> dict[str, Any]:
+        return {
+            "position": self.position,
             "generators": [each.bit_generator.state for each in self._generators],
             "children": [each.n_children_spawned for each in self._seeds],
             "chains": [each.snapshot() for each in self._streams],
             "noise": self._noise.snapshot(),
         }
-        x, y = self.next_samples()
-        if position < LAST_CHECKED:
-            self._checksums[position] = checksum(x, y, position)
-        return SampleBlock(x, y, position, origin)
 
     def next_samples(self) -> tuple[Floats, Floats]:
         resolved, size = self._resolved, min(self.position + FIRST_BLOCK, LAST_BLOCK)
@@ -227,6 +259,6 @@ def replayed(in_order: SampleBlocks, size: int) -> SampleBlocks:
                 continue
             order = np.arange(start, stop).reshape(-1, size)[:, ::-1].ravel() - first.position
             x, y = (np.concatenate(parts) for parts in zip(*(b[:2] for b in waiting), strict=True))
-            yield SampleBlock(x[order], y[order], start, first.origin)
+            yield SampleBlock(x[order], y[order], start, first.origins)
             rest = slice(stop - block.position, None)
-            waiting = [SampleBlock(block.x[rest], block.y[rest], stop, block.origin)]
+            waiting = [SampleBlock(block.x[rest], block.y[rest], stop, block.origins)]

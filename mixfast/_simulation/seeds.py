@@ -76,6 +76,10 @@ class _HashedSeed(ISpawnableSeedSequence):
         is_known = n_words == 4 and dtype is np.uint64
         return self._state if is_known else self._sequence.generate_state(n_words, dtype)
 
+    @property
+    def n_children_spawned(self) -> int:
+        return self._sequence.n_children_spawned
+
     def spawn(self, n_children: int) -> Sequence[Any]:  # type: ignore[override]
         return self._sequence.spawn(n_children)
 

@@ -29,7 +29,7 @@ def samples_of(monkeypatch):
     def samples(problem, n, learner=LINE, **options):
         seen.clear()
         samples.result = mf.simulate(problem, learner, [n + 1], rng=0, n_threads=1, **options)
-        return [np.concatenate(part) for part in zip(*seen, strict=True)]
+        return [np.concatenate(part)[:, 0] for part in zip(*seen, strict=True)]
 
     return samples
 

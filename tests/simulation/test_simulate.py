@@ -31,7 +31,7 @@ def data(monkeypatch):
     """The blocks that simulate draws."""
     seen, draw = [], SampleStream.next_samples
     monkeypatch.setattr(SampleStream, "next_samples", lambda s: seen.append(draw(s)) or seen[-1])
-    return lambda: [np.concatenate(part) for part in zip(*seen, strict=True)]
+    return lambda: [np.concatenate(part)[:, 0] for part in zip(*seen, strict=True)]
 
 
 @pytest.mark.parametrize("average", [False, True])
