@@ -1,7 +1,5 @@
 """The learner's recursion in other tools. Each loop returns the prediction before each step."""
 
-import functools
-
 import numpy as np
 
 LAM, THETA = 0.01, 0.75
@@ -78,29 +76,3 @@ def make_jax_scan(pieces=16):
         return np.concatenate(predictions)
 
     return run
-
-
-@functools.cache  # Fitting them does not grow with t, so it is not timed.
-def nystroem_features(dim, length, n_components):
-    from sklearn.kernel_approximation import Nystroem
-
-    features = Nystroem(gamma=0.5 / length**2, n_components=n_components, random_state=0)
-    return features.fit(sample(max(n_components, 2000), dim)[0])
-
-
-def nystroem_sgd(x, y, length, n_components, chunk=2000):
-    """SGDRegressor with these settings is the same recursion on features. Returns the predictor."""
-    from sklearn.linear_model import SGDRegressor
-
-    features = nystroem_features(x.shape[1], length, n_components)
-    model = SGDRegressor(
-        learning_rate="invscaling",
-        eta0=1 / (LAM + 1),
-        power_t=THETA,
-        alpha=LAM,
-        fit_intercept=False,
-        shuffle=False,
-    )
-    for start in range(0, len(y), chunk):
-        model.partial_fit(features.transform(x[start : start + chunk]), y[start : start + chunk])
-    return lambda points: model.predict(features.transform(points))

@@ -20,8 +20,8 @@ def engine(kernel, method):
     return lambda x, y: mf.KernelLearner(kernel, **options).update(x, y)
 
 
-def peer(loop, *arguments):
-    return lambda x, y: loop(x, y, 0.1, *arguments)
+def peer(loop):
+    return lambda x, y: loop(x, y, 0.1)
 
 
 def timings(run, x, y):
@@ -44,7 +44,6 @@ def test_time_against_t(pytestconfig):
         "NumPy loop": (peer(peers.numpy_loop), "#999999", "--"),
         "numba loop": (peer(peers.make_numba_loop(1)), "#CC79A7", "--"),
         "JAX scan": (peer(peers.make_jax_scan()), "#E69F00", "--"),
-        "Nystroem + SGD (approximate)": (peer(peers.nystroem_sgd, 100), "#000000", "--"),
         "mixfast, direct": (engine(RBF(0.1), "direct"), "#D55E00", "-"),
         "mixfast, tree (Matern 1.5)": (engine(Matern(0.1, 1.5), "tree"), "#009E73", "-"),
         "mixfast, tiled": (engine(RBF(0.1), "tiled"), "#56B4E9", "-"),

@@ -20,7 +20,7 @@ def new_learner():
     return mf.KernelLearner(mf.kernels.RBF(0.1), domain=(0, 1), n_threads=1)
 
 
-def simulate(target=mf.targets.sine, t=T, **options):
+def simulate(target=mf.targets.sine, *, t, **options):
     mf.simulate(mf.Problem(CHAIN, target, noise=0.3), new_learner(), t, rng=0, **options)
 
 
@@ -36,42 +36,37 @@ def test_overhead(race, report, publish):
 
     best = race(
         built_in=lambda: simulate(t=t, n_runs=n_runs, n_threads=1),
-        python=lambda: simulate(sine, t, n_runs=n_runs, n_threads=1),
+        python=lambda: simulate(sine, t=t, n_runs=n_runs, n_threads=1),
         learner=lambda: repeated(learner.update, x, y),
         function=lambda: repeated(sine, x),
-        short=lambda: simulate(t=1000, n_runs=n_runs * t // 1000, n_threads=1),
     )
-    for work, name, alone, target in [
-        ("16 runs of 1e6, over the learner alone", "built_in", best["learner"], 1.6),
-        (
-            "the same, over it and a Python target",
-            "python",
-            best["learner"] + best["function"],
-            1.6,
-        ),
-        ("16,000 runs of 1000, over the learner alone", "short", best["learner"], None),
+    for name, work, alone in [
+        ("built_in", "", best["learner"]),
+        ("python", ", with a NumPy function as the target", best["learner"] + best["function"]),
     ]:
         steps = (f"{1e9 * seconds / (n_runs * t):.1f}" for seconds in (best[name], alone))
-        detail = " and ".join(steps) + " ns a step"
-        report(f"simulate, {work}", best[name] / alone, at_most=target, detail=detail)
-    for name, work in {
-        "built_in": "`simulate`, 16 runs of a million steps",
-        "python": "`simulate`, 16 runs of a million steps, with a NumPy function as the target",
-        "short": "`simulate`, 16,000 runs of 1000 steps",
-    }.items():
-        publish("simulation", work, best[name] / (n_runs * t), "step", headline=name == "built_in")
+        report(
+            f"simulate{work}, time over that of its parts",
+            best[name] / alone,
+            at_most=1.6,
+            detail=" and ".join(steps) + " ns a step",
+        )
+        work = f"`simulate`, {n_runs} runs of {t:,} steps{work}"
+        publish("simulation", work, best[name] / (n_runs * t), "step")
 
 
-def test_two_threads(race, report):
+@pytest.mark.published
+@pytest.mark.parametrize(("n_runs", "t"), [(2, 3 * 10**7), (64, 10**6), (16_000, 1000)])
+def test_two_threads(race, report, publish, n_runs, t):
     best = race(
-        3, one=lambda: simulate(n_runs=2, n_threads=1), two=lambda: simulate(n_runs=2, n_threads=2)
+        one=lambda: simulate(t=t, n_runs=n_runs, n_threads=1),
+        two=lambda: simulate(t=t, n_runs=n_runs, n_threads=2),
     )
-    report(
-        "simulate, two runs, two threads over one",
-        best["one"] / best["two"],
-        at_least=1.7,
-        detail=f"{best['two']:.1f} and {best['one']:.1f} s",
-    )
+    work, gain = f"{n_runs:,} runs of {t:,} steps", best["one"] / best["two"]
+    detail = f"{best['two']:.2f} and {best['one']:.2f} s"
+    report(f"simulate, {work}, two threads over one", gain, at_least=1.8, detail=detail)
+    step = best["two"] / (n_runs * t)
+    publish("threads", f"`simulate`, {work}, on two threads", step, "step", {"one thread": gain})
 
 
 def test_memory(benchmark, report):

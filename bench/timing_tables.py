@@ -14,7 +14,7 @@ from cpuinfo import get_cpu_info
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "docs/performance.md", ROOT / "README.md"]
 PLACE = re.compile(r"(<!-- timings: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-LIBRARIES = ["numpy", "scikit-learn", "numba", "jax", "pyvinecopulib"]
+LIBRARIES = ["numpy", "numba", "jax", "pyvinecopulib"]
 UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
 
 
