@@ -11,7 +11,7 @@ PYTEST := OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n auto --maxprocesses 4 --dis
 SELECT := -m "not slow"
 BASE ?= main
 
-.PHONY: setup tools wheel demo test test-all lint docs bench timings bench-check sanitize check-installs clean
+.PHONY: setup tools wheel demo test test-all lint docs bench timings bench-check bench-history sanitize check-installs clean
 .PRECIOUS: .venv/.group-%
 
 setup: .venv/.installed
@@ -64,13 +64,17 @@ docs: .venv/.installed .venv/.group-docs
 	@echo "The manual is in build/docs/index.html"
 
 bench: .venv/.installed .venv/.group-bench
-	.venv/bin/pytest bench $(ARGS)
+	.venv/bin/pytest bench --ignore bench/test_history.py $(ARGS)
+
+# ARGS has pytest-benchmark's options for saving and comparing.
+bench-history: .venv/.installed .venv/.group-bench
+	.venv/bin/pytest bench/test_history.py --benchmark-columns=min,median,rounds --benchmark-sort=name $(ARGS)
 
 # Measures the timings of docs/performance.md and the README, and writes them there.
 timings: .venv/.installed .venv/.group-bench
 	.venv/bin/pytest bench -m published --publish
 
-bench-check: .venv/.installed
+bench-check: .venv/.installed .venv/.group-test
 	.venv/bin/python bench/check.py --base $(BASE) $(ARGS)
 
 clean:

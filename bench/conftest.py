@@ -25,6 +25,11 @@ def pytest_addoption(parser):
     parser.addoption("--publish", action="store_true", help="write the timings into the manual")
 
 
+def pytest_benchmark_update_machine_info(machine_info):
+    """Leave out the clock's speed, which varies, so that saved runs count as one machine's."""
+    machine_info["cpu"] = {k: v for k, v in machine_info["cpu"].items() if not k.startswith("hz_")}
+
+
 @pytest.fixture
 def race(benchmark):
     """race(name=callable, ...) returns each callable's fastest time, in seconds."""
@@ -70,6 +75,8 @@ def publish():
 def pytest_terminal_summary(terminalreporter, exitstatus, config):
     from mixfast._core import isa
 
+    if not RATIOS and not config.option.publish:
+        return
     terminalreporter.section(f"ratios within this run ({isa.active()})")
     rows = [("work", "measured", "target", "", ""), *RATIOS]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

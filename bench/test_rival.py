@@ -1,6 +1,7 @@
 """`simulate` and `sweep` against numba loops that are as accurate, on one thread.
 
-All of mixfast's set-up is timed, and numba's compilation is not.
+mixfast's set-up is timed. numba's compilation is not, nor are the tables that either makes once in
+a process.
 """
 
 import itertools

@@ -1,48 +1,18 @@
 """Every public name has a numpydoc docstring, and source code that `inspect` can find."""
 
-import functools
-import importlib
 import inspect
 import re
 
 import pytest
 from numpydoc.docscrape import get_doc_object
 from numpydoc.validate import validate
+from public import classes_and_functions, members_of
 
 import mixfast as mf
 
-SUBMODULES = "kernels copulas mixing bounds hilbert targets sklearn river embed"
 # numpydoc's codes: an unknown section, sections out of order, no docstring, no summary, and
 # parameters that are undocumented or unknown. EX01 is no example.
 CHECKS = {"GL06", "GL07", "GL08", "SS01", "PR01", "PR02"}
-
-
-def names_in(module):
-    if hasattr(module, "__all__"):
-        return module.__all__
-    own = (k for k, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__)
-    return [name for name in own if not name.startswith("_")]
-
-
-def classes_and_functions():
-    modules = [mf, *(importlib.import_module(f"mixfast.{name}") for name in SUBMODULES.split())]
-    found = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in names_in(m)}
-    found["mixfast.limits"] = type(mf.limits)
-    return {name: value for name, value in found.items() if not inspect.ismodule(value)}
-
-
-def members_of(cls):
-    """The public methods and properties that mixfast defines for a class."""
-    for name in dir(cls):
-        owner = next((each for each in cls.__mro__ if name in vars(each)), object)
-        if not owner.__module__.startswith("mixfast") or (name[0] == "_" and name != "__call__"):
-            continue
-        member = getattr(cls, name)
-        # scikit-learn generates methods such as set_fit_request on each estimator.
-        if getattr(member, "__module__", "").startswith("sklearn"):
-            continue
-        if callable(member) or isinstance(member, property | functools.cached_property):
-            yield name, member
 
 
 def is_compiled(value):
