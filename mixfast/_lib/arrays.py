@@ -1,4 +1,4 @@
-"""Checks of users' arrays: numbers, points, probabilities and transition matrices.
+"""Checks of users' arrays (numbers, points, probabilities, transition matrices), and their chunks.
 
 Each error names the argument, the first bad row and the remedy.
 """
@@ -7,7 +7,7 @@ import datetime
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -225,3 +225,26 @@ def _balanced(matrix: Floats) -> Floats:
         changes = np.linalg.lstsq(jacobian, 1 - np.concatenate([rows, columns]), rcond=1e-12)[0]
         matrix = matrix * np.outer(*np.exp(changes).reshape(2, -1))
     return matrix
+
+
+def regrouped(
+    parts: Iterable[NDArray[Any]], size: int, *, gives_empty: bool = False
+) -> Iterator[NDArray[Any]]:
+    """The rows of `parts` in contiguous chunks of `size`, so that no rounding depends on the parts.
+
+    A chunk may be a view of a part. With `gives_empty`, a part that completes no chunk gives an
+    empty one, so that the caller need not wait for long.
+    """
+    waiting, n = [], 0
+    for part in parts:
+        if len(part):
+            waiting.append(part)
+        if (n := n + len(part)) >= size:
+            rows = np.concatenate(waiting) if len(waiting) > 1 else np.ascontiguousarray(part)
+            n %= size
+            yield from (rows[start : start + size] for start in range(0, len(rows) - n, size))
+            waiting = [rows[-n:]] if n else []
+        elif gives_empty:
+            yield part[:0]
+    if n:
+        yield np.concatenate(waiting)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixfast._dependence.chains.base import ChainSource
+from mixfast._dependence.chains.generators import Generators
 from mixfast._dependence.processes.process import ProcessSource
 from mixfast._learning.engines.choice import choose_engine, engine_to_hold
 from mixfast._learning.space import Space
@@ -137,9 +138,9 @@ class HeldOutPath(HeldOut):
         kept = np.random.default_rng(SEED).integers(edges[:-1], edges[1:])
         points, passed = np.empty((n_points, source.dim)), 0
         self.low, self.high = np.full(source.dim, np.inf), np.full(source.dim, -np.inf)
-        stream = source.stream(np.random.default_rng(SEED + 1), start)
+        stream = source.stream(Generators.of(SEED + 1), start)
         for piece in stream.pieces(int(edges[-1])):
-            x = piece[:, : source.dim]
+            x = piece[:, 0, : source.dim]
             here = slice(*np.searchsorted(kept, [passed, passed + len(x)]))
             points[here], passed = x[kept[here] - passed], passed + len(x)
             self.low = np.minimum(self.low, x.min(axis=0, initial=np.inf))

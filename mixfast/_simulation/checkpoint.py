@@ -21,7 +21,7 @@ from mixfast._lib.checks import Floats, count
 from mixfast._simulation.fingerprint import first_difference, record_of_fingerprint
 from mixfast._simulation.plan import SimulationPlan
 from mixfast._simulation.run import NOT_STARTED, RunState, blaming_run_file
-from mixfast._simulation.samples import SampleStream, checksum
+from mixfast._simulation.samples import SampleStream, sums_by_run
 from mixfast._simulation.seeds import RootSeed
 from mixfast._storage import archive
 from mixfast._storage.archive import require
@@ -130,17 +130,21 @@ class Checkpoint:
     def _compare_run(self, index: int, checksums: dict[int, Floats]) -> Iterator[int]:
         resolved, last = self.plan.resolved, max(checksums)
         samples = SampleStream(resolved, self.plan.seed, [index], last + int(checksums[last][1]))
+        start = stop = 0
         while (position := samples.position) < samples.n_samples:
             x, y = samples.next_samples()
-            if (then := checksums.get(position)) is not None:
-                n = int(then[1])
-                now = checksum(x[:n], y[:n], position)
-                # Another processor may round differently.
-                differs = np.abs(now[2:] - then[2:]) > 1e-10 * np.tile(then[4:], 2)
-                if differs.any():
-                    cause = "inputs" if differs[::2].any() else "values of the target or the noise"
-                    steps = f"{position + 1:,} to {position + n:,}"
-                    raise self._refusal(f"run {index} had other {cause} among steps {steps}")
+            if position in checksums:
+                then, now = checksums[position][2:], np.zeros(4)
+                start, stop = position, position + int(checksums[position][1])
+            if position < stop:
+                now += sums_by_run(x[: stop - position], y[: stop - position])[0]
+            # Another processor may round differently.
+            if position < stop <= samples.position and any(
+                differs := np.abs(now - then) > 1e-10 * np.tile(then[2:], 2)
+            ):
+                cause = "inputs" if differs[::2].any() else "values of the target or the noise"
+                steps = f"{start + 1:,} to {stop:,}"
+                raise self._refusal(f"run {index} had other {cause} among steps {steps}")
             yield len(y)
 
     def _usable(self, index: int) -> RunState:

@@ -1,8 +1,9 @@
-"""The samples of one run, drawn in blocks.
+"""The samples of a group of runs, drawn side by side.
 
 A `SampleStream` draws the inputs, evaluates the target, and adds the noise. It knows nothing of the
-learner. For a checkpoint, each block also has an origin, from which it can be drawn again, and a
-checksum. `replayed` reorders the samples for reverse experience replay.
+learner. It asks its sources for a block of steps at a time. For a checkpoint, each block has an
+origin, from which it can be drawn again, and a checksum. The samples come in pieces of a block that
+fit in the processor's cache. `replayed` reorders them for reverse experience replay.
 
 References
 ----------
@@ -11,17 +12,19 @@ with reverse experience replay. Advances in Neural Information Processing System
 """
 
 import contextlib
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mixfast._dependence.chains.base import NOT_STORED, StateStream, drawn, first_column
+from mixfast._dependence.chains.base import NOT_STORED, StateStream, piece_length
+from mixfast._dependence.processes.functions import InputFunction
 from mixfast._dependence.processes.process import ProcessSource
+from mixfast._lib.arrays import regrouped
 from mixfast._lib.checks import Floats, count
 from mixfast._lib.threads import Pool, Stopped
 from mixfast._problems.resolved import ResolvedProblem
-from mixfast._simulation.seeds import RootSeed, RunSeeds
+from mixfast._simulation.seeds import RootSeed
 from mixfast._storage import NOT_RECORDED
 
 # Blocks double from the first size to the last. They end at fixed steps, so a run's data do not
@@ -30,18 +33,21 @@ FIRST_BLOCK, LAST_BLOCK = 2**10, 2**16
 # Later samples get no checksum, since no resumed call would have the time to compare them.
 LAST_CHECKED = 2**26
 
+# JSON values from which a run's block can be drawn again: its position, and the state of each
+# generator and stream there.
+Origin: TypeAlias = dict[str, Any]
+
 
 class SampleBlock(NamedTuple):
-    """Consecutive samples of a group of runs."""
+    """Consecutive samples of a group of runs: a block, or a piece of one."""
 
     # In the shapes (n, runs, dim) and (n, runs).
     x: Floats
     y: Floats
     # The number of samples before them.
     position: int
-    # For a checkpoint, JSON values from which they can be drawn again: a position, and the state of
-    # each generator and stream there.
-    origins: list[dict[str, Any]] | None
+    # For a checkpoint, each run's origin of the block in which they start.
+    origins: list[Origin] | None
 
     @property
     def end(self) -> int:
@@ -54,8 +60,8 @@ SampleBlocks: TypeAlias = Generator[SampleBlock, None, None]
 class SampleStream:
     """The first `n_samples` samples of each of the runs with these numbers.
 
-    If there are `checksums`, each run's dict gets the checksum of each block by position, and
-    blocks have origins.
+    If there are `checksums`, each run's dict gets the checksum of each block by position, and the
+    samples have origins.
     """
 
     def __init__(
@@ -66,129 +72,162 @@ class SampleStream:
         n_samples: int,
         checksums: list[dict[int, Floats]] | None = None,
     ) -> None:
+        self._resolved, self._seed, self._runs = resolved, seed, runs
         self.position, self.n_samples, self._checksums = 0, n_samples, checksums
-        self._arguments = resolved, seed, runs
+        # The steps of the current block, the pieces of it that each stream has yet to draw, and the
+        # latest origins that have been taken.
+        self._block = range(0)
+        self._pieces: list[Iterator[Floats]] = []
+        self._origins: list[Origin] | None = None
+        # Drawing is given up once this pool is stopped.
         self._pool: Pool | None = None
-        self._open()
+        self._open([()] * (1 + len(resolved.sources)))
 
-    def _open(self) -> None:
-        resolved, seed, runs = self._arguments
-        pairs = zip(seed.for_runs(runs, resolved), runs, strict=True)
-        self._runs = [_RunSamples(resolved, seeds, run, self.n_samples) for seeds, run in pairs]
+    def _open(self, n_children: Sequence[Sequence[int]]) -> None:
+        """Make the generators and the streams. The noise's come first."""
+        resolved, seed = self._resolved, self._seed
+        self._generators = [seed.generators(self._runs, k, n) for k, n in enumerate(n_children)]
+        sources = zip(resolved.sources, self._generators[1:], resolved.starts, strict=True)
+        self._streams = [resolved.noise.stream(self._generators[0])]
+        self._streams += [source.stream(generators, start) for source, generators, start in sources]
 
-    def rewind_to(self, origins: Sequence[dict[str, Any]]) -> None:
+    def rewind_to(self, origins: Sequence[Origin]) -> None:
         """Go to a block's origins. If one is incomplete, stay at the start, to draw all again."""
-        for each, origin in zip(self._runs, origins, strict=True):
-            each.rewind_to(origin)
-        if len({each.position for each in self._runs}) > 1:
-            self._open()
-        self.position = self._runs[0].position
+        snapshots = [[each["noise"], *each["chains"]] for each in origins]
+        if any(NOT_STORED in each for each in snapshots):
+            return
+        # A user's process may spawn generators, whose seeds depend on how many came before.
+        if self._resolved.process or isinstance(self._resolved.noise.source, ProcessSource):
+            if NOT_RECORDED in (children := [each["children"] for each in origins]):
+                return
+            self._open([[count("children", n) for n in each] for each in _transposed(children)])
+        self.position, self._origins = count("position", origins[0]["position"]), list(origins)
+        states = _transposed([each["generators"] for each in origins])
+        for generators, each in zip(self._generators, states, strict=True):
+            generators.restore(each)
+        for stream, each in zip(self._streams, _transposed(snapshots), strict=True):
+            stream.restore(each)
+
+    def _current_origins(self) -> list[Origin]:
+        states = _transposed([each.snapshot() for each in self._generators])
+        children = _transposed([each.n_children() for each in self._generators])
+        snapshots = _transposed([each.snapshot() for each in self._streams])
+        return [
+            {
+                "position": self.position,
+                "generators": own_states,
+                "children": n_children,
+                "chains": chains,
+                "noise": noise,
+            }
+            for own_states, n_children, (noise, *chains) in zip(
+                states, children, snapshots, strict=True
+            )
+        ]
 
     def blocks(self, pool: Pool, *, ahead: bool) -> SampleBlocks:
-        """The remaining blocks. With `ahead`, another thread draws one block in advance."""
-        n_samples, self._pool = self.n_samples, pool
-        # The first blocks are too short to repay a thread.
-        while self.position < (min(n_samples, LAST_BLOCK) if ahead else n_samples):
-            yield self.next_block()
-        if self.position >= n_samples:
+        """The remaining samples, in pieces. With `ahead`, another thread draws one in advance."""
+        self._pool, pieces = pool, self._remaining_pieces()
+        for piece in pieces:
+            # The first pieces are too short to repay a thread.
+            if ahead and piece.end * len(self._runs) > LAST_BLOCK and piece.end < self.n_samples:
+                break
+            yield piece
+        else:
             return
         from concurrent.futures import ThreadPoolExecutor
 
-        block, self._pool = self.next_block(), (own := Pool(1))
+        self._pool = own = Pool(1)
         with ThreadPoolExecutor(1) as helper:
             try:
-                while self.position < n_samples:
-                    coming = helper.submit(self.next_block)
-                    yield block
-                    block = coming.result()
-                yield block
+                while piece.end < self.n_samples:
+                    coming = helper.submit(pieces.__next__)
+                    yield piece
+                    piece = coming.result()
+                yield piece
             finally:
                 own.stop()
 
-    def next_block(self) -> SampleBlock:
-        position = self.position
-        origins = None if self._checksums is None else [each.origin() for each in self._runs]
-        x, y = self.next_samples()
-        if position < LAST_CHECKED:
-            for row, checksums in enumerate(self._checksums or ()):
-                checksums[position] = checksum(x[:, row], y[:, row], position)
-        return SampleBlock(x, y, position, origins)
+    def _remaining_pieces(self) -> Iterator[SampleBlock]:
+        while self.position < self.n_samples:
+            yield from self.next_block()
+
+    def next_block(self) -> Iterator[SampleBlock]:
+        """The pieces of the next block."""
+        start, checksums, totals = self.position, self._checksums, np.zeros((len(self._runs), 4))
+        # Without a checkpoint, origins only shorten the search for the run in which a draw failed.
+        if checksums is not None or (len(self._runs) > 1 and start > LAST_BLOCK):
+            self._origins = self._current_origins()
+        origins = None if checksums is None else self._origins
+        while (position := self.position) < min(start + _block_length(start), self.n_samples):
+            x, y = self.next_samples()
+            if checksums and start < LAST_CHECKED:
+                totals += sums_by_run(x, y)
+                n = position + len(y) - start
+                for own, sums in zip(checksums, totals.tolist(), strict=True):
+                    if start not in own or own[start][1] <= n:
+                        own[start] = np.array([start, n, *sums])
+            yield SampleBlock(x, y, position, origins)
 
     def next_samples(self) -> tuple[Floats, Floats]:
-        for each in self._runs:
-            each._pool = self._pool
-        x, y = zip(*(each.next_samples() for each in self._runs), strict=True)
-        self.position = self._runs[0].position
-        return np.stack(x, axis=1), np.stack(y, axis=1)
-
-
-class _RunSamples:
-    def __init__(
-        self, resolved: ResolvedProblem, seeds: RunSeeds, run: int, n_samples: int
-    ) -> None:
-        self._resolved, self._run, self.position, self.n_samples = resolved, run, 0, n_samples
-        # Drawing is given up once this pool is stopped.
-        self._pool: Pool | None = None
-        self._open(seeds)
-
-    def _open(self, seeds: RunSeeds) -> None:
-        resolved, self._seeds = self._resolved, seeds
-        self._generators = [np.random.Generator(np.random.PCG64(seed)) for seed in seeds]
-        sources = zip(resolved.sources, self._generators[1:], resolved.starts, strict=True)
-        self._streams = [source.stream(rng, start) for source, rng, start in sources]
-        self._noise = resolved.noise.stream(self._generators[0])
-
-    def rewind_to(self, origin: dict[str, Any]) -> None:
-        """Go to a block's origin. If that is incomplete, stay at the start, to draw all again."""
-        snapshots = [*origin["chains"], origin["noise"]]
-        # A user's process may spawn generators, whose seeds depend on how many came before.
-        may_spawn = self._resolved.process or isinstance(self._resolved.noise.source, ProcessSource)
-        if NOT_STORED in snapshots or (may_spawn and origin["children"] == NOT_RECORDED):
-            return
-        if may_spawn:
-            pairs = zip(self._seeds, origin["children"], strict=True)
-            self._open([_after_spawning(seed, count("children", n)) for seed, n in pairs])
-        self.position = count("position", origin["position"])
-        for generator, state in zip(self._generators, origin["generators"], strict=True):
-            generator.bit_generator.state = state
-        for stream, state in zip([*self._streams, self._noise], snapshots, strict=True):
-            stream.restore(state)
-
-    def origin(self) -> dict[str, Any]:
-        return {
-            "position": self.position,
-            "generators": [each.bit_generator.state for each in self._generators],
-            "children": [each.n_children_spawned for each in self._seeds],
-            "chains": [each.snapshot() for each in self._streams],
-            "noise": self._noise.snapshot(),
-        }
-
-    def next_samples(self) -> tuple[Floats, Floats]:
-        resolved, size = self._resolved, min(self.position + FIRST_BLOCK, LAST_BLOCK)
-        columns = [self._draw(stream, size) for stream in self._streams]
-        table = np.column_stack(columns) if len(columns) > 1 else columns[0]
-        x = np.ascontiguousarray(table[:, None] if table.ndim == 1 else table[:, : resolved.dim])
+        """The x and y of the next piece."""
+        resolved, noise = self._resolved, self._resolved.noise
+        has_noise = not (resolved.autoregressive or noise.is_zero)
+        if self.position not in self._block:
+            self._block = range(self.position, self.position + _block_length(self.position))
+            self._pieces = [self._pieces_of(stream) for stream in self._streams]
+        columns = [self._next_of(each) for each in self._pieces[1:]]
+        table = np.concatenate(columns, axis=2) if len(columns) > 1 else columns[0]
+        x = np.ascontiguousarray(table[:, :, : resolved.dim])
+        rows = x.reshape(-1, resolved.dim)
         if resolved.autoregressive:
-            y = np.ascontiguousarray(table[:, -1])
-            self._check_extremes(x, y)
+            y = table[:, :, -1].flatten()
+            self._check_extremes(rows, y)
+        elif has_noise:
+            y = self._next_of(self._pieces[0])[:, :, 0].ravel()
+            if noise.noise.scale is not None:
+                y *= self._values(noise.scale, rows) if noise.scale else noise.constant
+            y += self._values(resolved.target_at, rows)
         else:
-            y = self._values(resolved.target_at, x)
-            if not (noise := resolved.noise).is_zero:
-                draws = first_column(self._draw(self._noise, size))
-                factor = self._values(noise.scale, x) if noise.scale else noise.constant
-                y = y + (draws if noise.noise.scale is None else factor * draws)
-        self.position += size
-        return x, y
+            # The target may use its array again.
+            y = self._values(resolved.target_at, rows).copy()
+        self.position += len(x)
+        return x, y.reshape(len(x), -1)
 
-    def _draw(self, stream: StateStream, size: int) -> Floats:
-        """A block of a stream, cut off after the last sample of the run."""
+    def _pieces_of(self, stream: StateStream) -> Iterator[Floats]:
+        pieces = stream.pieces(len(self._block))
+        yield from regrouped(pieces, piece_length(len(self._runs)), gives_empty=True)
+
+    def _next_of(self, pieces: Iterator[Floats]) -> Floats:
+        """A stream's next piece, cut off after the last sample of the runs."""
         try:
-            return drawn(stream, size, self.n_samples - self.position, self._pool)
+            while not len(piece := next(pieces)):
+                if self._pool:
+                    self._pool.check_running()
         except (MemoryError, Stopped, Warning):
             raise
         except Exception as error:
-            steps = f"steps {self.position + 1:,} to {self.position + size:,}"
-            raise ValueError(f"in run {self._run}, among {steps}: {_cause(error)}") from error
+            if len(self._runs) > 1:
+                self._draw_each_run_alone()
+            steps = f"steps {self._block.start + 1:,} to {self._block.stop:,}"
+            raise ValueError(f"in {self._any_run}, among {steps}: {_cause(error)}") from error
+        return piece[: self.n_samples - self.position]
+
+    def _draw_each_run_alone(self) -> None:
+        """Draw up to the end of this block again, so that the run which fails names itself."""
+        n_samples = min(self._block.stop, self.n_samples)
+        for row, run in enumerate(self._runs):
+            alone = SampleStream(self._resolved, self._seed, [run], n_samples)
+            alone._pool = self._pool
+            if self._origins:
+                alone.rewind_to([self._origins[row]])
+            while alone.position < alone.n_samples:
+                alone.next_samples()
+
+    @property
+    def _any_run(self) -> str:
+        first, last = self._runs[0], self._runs[-1]
+        return f"run {first}" if first == last else f"one of the runs {first} to {last}"
 
     def _check_extremes(self, x: Floats, y: Floats) -> None:
         """Have an autoregression's target check its values where y is least and greatest."""
@@ -197,18 +236,18 @@ class _RunSamples:
         except ValueError:
             self._values(self._resolved.target_at, x)  # This fails too, and names the step.
 
-    def _values(self, function: Any, x: Floats) -> Floats:
-        """A user's function at x. A failure is reported with its run and step."""
+    def _values(self, function: InputFunction, x: Floats) -> Floats:
+        """A user's function at the rows of a piece. A failure is reported with its run and step."""
         try:
             return function(x)
         except MemoryError:
             raise
         except Exception as error:
-            where = f"in run {self._run} at {self._failing_step(function, x)}"
-            raise ValueError(f"the {function.name} failed {where}: {_cause(error)}") from error
+            where = self._failing_step(function, x)
+            raise ValueError(f"the {function.name} failed in {where}: {_cause(error)}") from error
 
-    def _failing_step(self, function: Any, x: Floats) -> str:
-        """Words for the step at which the function fails, found by bisection."""
+    def _failing_step(self, function: InputFunction, x: Floats) -> str:
+        """Words for the run and the step at which the function fails, found by bisection."""
 
         def fails(rows: Floats) -> bool:
             with contextlib.suppress(Exception):
@@ -221,17 +260,33 @@ class _RunSamples:
             middle = (first + stop) // 2
             first, stop = (first, middle) if fails(x[first:middle]) else (middle, stop)
         if fails(x[first:stop]):
-            return f"step {self.position + stop:,}"
-        return f"a step from {self.position + 1:,} to {self.position + len(x):,}"
+            step, column = divmod(first, len(self._runs))
+            return f"run {self._runs[column]} at step {self.position + step + 1:,}"
+        last = self.position + len(x) // len(self._runs)
+        return f"{self._any_run} at a step from {self.position + 1:,} to {last:,}"
 
 
-def checksum(x: Floats, y: Floats, position: int) -> Floats:
-    """A block's position and length, and the sums of x, y, abs(x) and abs(y)."""
-    return np.array([position, len(y), x.sum(), y.sum(), np.abs(x).sum(), np.abs(y).sum()])
+def _block_length(position: int) -> int:
+    return min(position + FIRST_BLOCK, LAST_BLOCK)
 
 
-def _after_spawning(seed: np.random.SeedSequence, n: int) -> np.random.SeedSequence:
-    return np.random.SeedSequence(seed.entropy, spawn_key=seed.spawn_key, n_children_spawned=n)
+def _transposed(rows: Sequence[Sequence[Any]]) -> list[list[Any]]:
+    return [list(column) for column in zip(*rows, strict=True)]
+
+
+def sums_by_run(x: Floats, y: Floats) -> Floats:
+    """For each run, a row with the sums of x, y, abs(x) and abs(y).
+
+    A block's checksum is its position, its length, and these four.
+    """
+    # NumPy is slow to add short rows, so 64 steps make one.
+    whole, n_runs = len(y) // 64 * 64, y.shape[1]
+
+    def total(values: Floats) -> Floats:
+        long_rows = values[:whole].reshape(-1, 64, *values.shape[1:]).sum(axis=0)
+        return (long_rows.sum(axis=0) + values[whole:].sum(axis=0)).reshape(n_runs, -1).sum(axis=1)
+
+    return np.column_stack([total(x), total(y), total(np.abs(x)), total(np.abs(y))])
 
 
 def _cause(error: Exception) -> str:
@@ -259,6 +314,6 @@ def replayed(in_order: SampleBlocks, size: int) -> SampleBlocks:
                 continue
             order = np.arange(start, stop).reshape(-1, size)[:, ::-1].ravel() - first.position
             x, y = (np.concatenate(parts) for parts in zip(*(b[:2] for b in waiting), strict=True))
-            yield SampleBlock(x[order], y[order], start, first.origins)
+            yield SampleBlock(x.take(order, 0), y.take(order, 0), start, first.origins)
             rest = slice(stop - block.position, None)
             waiting = [SampleBlock(block.x[rest], block.y[rest], stop, block.origins)]

@@ -363,16 +363,3 @@ def _open(file: InputFile, names: Sequence[str], options: ReadOptions) -> TableS
 def chunk_rows(numbers_per_row: int) -> int:
     """The rows in a chunk, fewer if they are wide."""
     return min(CHUNK_ROWS, CHUNK_BYTES // (8 * numbers_per_row) + 1)
-
-
-def regrouped(parts: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
-    """The rows of `parts` in chunks of `size`, so that no rounding depends on a file's format."""
-    waiting, n = [], 0
-    for part in parts:
-        waiting.append(part)
-        if (n := n + len(part)) >= size:
-            rows, whole = np.concatenate(waiting), n - n % size
-            yield from (rows[start : start + size] for start in range(0, whole, size))
-            waiting, n = [rows[whole:]], n - whole
-    if n:
-        yield np.concatenate(waiting)

@@ -5,6 +5,8 @@ import pytest
 from scipy import signal, stats
 
 import mixfast as mf
+from mixfast._dependence.chains.base import drawn
+from mixfast._dependence.chains.generators import Generators
 from mixfast._dependence.chains.marginals import draws_of
 from mixfast._dependence.processes.noise import NoiseModel
 
@@ -30,8 +32,8 @@ FAMILIES = {
 
 
 def draws(noise, n=N):
-    stream = NoiseModel.of(noise, False).stream(np.random.default_rng(1))
-    return np.concatenate(list(stream.pieces(n)))
+    stream = NoiseModel.of(noise, False).stream(Generators.of(1))
+    return drawn(stream, n)[:, 0]
 
 
 def assert_moments(found, variance):

@@ -13,6 +13,7 @@ from scipy import stats
 
 import mixfast as mf
 from mixfast._dependence.chains.base import chain_source_of
+from mixfast._dependence.chains.generators import Generators
 from mixfast._dependence.copulas.copula import law_of
 from mixfast._simulation import execution
 from mixfast.copulas import Clayton, Frank, Gaussian, Gumbel, Mixture
@@ -122,10 +123,10 @@ def test_simulate_warns_of_the_direct_engine_before_it_runs(no_runs):
 def test_a_block_drawn_in_pieces_has_the_draws_of_a_whole_one(copula):
     whole = np.empty((1, 2048))
     law_of(copula).step.fill(np.full((1, 2), np.nan), whole, np.random.default_rng(0))
-    stream = chain_source_of(mf.CopulaChain(copula)).stream(np.random.default_rng(0))
+    stream = chain_source_of(mf.CopulaChain(copula)).stream(Generators.of(0))
     pieces = list(stream.pieces(2048))
     assert len(pieces) > 1
-    assert_array_equal(np.concatenate(pieces), whole[0])
+    assert_array_equal(np.concatenate(pieces).ravel(), whole[0])
 
 
 @pytest.mark.parametrize("n_runs", [1, 2])

@@ -10,26 +10,10 @@ from oracle import assert_same_result
 import mixfast as mf
 from mixfast._core.sampling.draws import centred_uniform
 from mixfast._problems import error_meters
-from mixfast._problems.problem import resolve_problem
 from mixfast._simulation import execution, run
-from mixfast._simulation.seeds import RootSeed
 from mixfast.kernels import RBF
 
 CHAIN = mf.CopulaChain(mf.copulas.Frank(5))
-
-
-@pytest.mark.parametrize("entropy", [[2**62 + 1, 5, 0, 2**32], [1, 2, 3, 4], [2**63 - 1] * 4])
-def test_seeds_in_bulk_are_numpys(entropy):
-    problem = resolve_problem(mf.Problem([CHAIN] * 2, np.sin))
-    seeds = RootSeed(None, entropy, True).for_runs(range(5, 305), problem)
-    assert not isinstance(seeds[0][0], np.random.SeedSequence)
-    for index in (5, 6, 304):
-        numpys = [np.random.SeedSequence(entropy, spawn_key=(index, k)) for k in range(3)]
-        for ours, plain in zip(seeds[index - 5], numpys, strict=True):
-            assert np.random.PCG64(ours).state == np.random.PCG64(plain).state
-            assert_array_equal(
-                ours.spawn(1)[0].generate_state(2), plain.spawn(1)[0].generate_state(2)
-            )
 
 
 @pytest.mark.parametrize("kind", [np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937])

@@ -224,7 +224,8 @@ def test_a_checkpoint_of_format_one_still_resumes(tmp_path, blocks):
 def test_a_failing_target_is_reported_with_its_run_and_step(raises, tmp_path):
     seen = []
     simulate(target=lambda x: seen.append(x) or np.sin(x))
-    poison = [x for x in seen if len(x) == 4096][-1][5]
+    # The target gets the three runs' inputs step by step.
+    poison = [x for x in seen if len(x) == 3 * 4096][-1][3 * 5 + 2]
 
     def target(x):
         if raises and (x == poison).any():

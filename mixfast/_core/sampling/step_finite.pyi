@@ -10,3 +10,6 @@ class FiniteStep:
     def fill(
         self, states: NDArray[np.int64], out: NDArray[np.int64], generator: np.random.Generator
     ) -> None: ...
+    def fill_paths(
+        self, states: NDArray[np.int64], out: NDArray[np.int64], generators: NDArray[np.uint64]
+    ) -> None: ...

@@ -1,18 +1,20 @@
 """The interfaces through which problems and simulations see chains and processes.
 
 A public chain or process is the user's description. A problem turns it into an `InputSource`,
-which opens a `StateStream` of states for each run. The source of a chain is a `ChainSource`, which
-also knows the stationary law. A new kind of chain implements these, as `finite_chain` does.
+which opens a `StateStream` with a path for each run of a group. The source of a chain is a
+`ChainSource`, which also knows the stationary law. A new kind of chain implements these, as
+`finite_chain` does.
 """
 
 import hashlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mixfast._dependence.chains.generators import Generators
 from mixfast._lib.checks import Floats, count, require_not_overridden
 from mixfast._lib.limits import require_memory
 from mixfast._lib.threads import Pool, check_threads
@@ -25,39 +27,56 @@ NOT_STORED = "not stored"
 # Draws between two chances to see Ctrl-C. Short chains share a generator in groups of this many
 # draws, since making one takes as long as a thousand. Changing the number changes a seed's draws.
 DRAWS_PER_TASK = 2**17
+# The states of all paths in a piece of a stream, which stays in the processor's second cache, and
+# the number of which its length is a multiple.
+STATES_PER_PIECE, PIECE_MULTIPLE = 2**15, 2**8
 
 
 class StateStream(Protocol):
-    """One endless sample path, which can be saved and resumed."""
+    """Endless sample paths side by side, which can be saved and resumed.
+
+    Each path draws from its own generator, so its states do not depend on the other paths.
+    """
 
     def pieces(self, n: int) -> Iterator[Floats]:
-        """The next n states, in pieces that each take a small part of a second to draw."""
+        """The next n states, as new arrays of the shape (steps, paths, coordinates).
 
-    def snapshot(self) -> Any:
-        """The current state as JSON values, or NOT_STORED. The generator is saved apart."""
+        A piece takes a small part of a second to draw, and may be empty. The draws of a user's
+        process or of a SciPy law may depend on n.
+        """
 
-    def restore(self, snapshot: Any) -> None:
-        """Return to the state of a snapshot."""
+    def snapshot(self) -> list[Any]:
+        """Each path's state as JSON values, or NOT_STORED. The generators are saved apart."""
 
-
-def drawn(
-    stream: StateStream, n: int, wanted: float = math.inf, pool: Pool | None = None
-) -> Floats:
-    """A stream's next n states as one array, or only the first `wanted` of them."""
-    pieces, left = [], int(min(n, wanted))
-    for piece in stream.pieces(n):
-        if pool:
-            pool.check_running()
-        if len(piece):
-            pieces.append(piece[:left])
-        if (left := left - len(piece)) <= 0 and wanted < n:
-            break
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    def restore(self, snapshots: Sequence[Any]) -> None:
+        """Return to the states of a snapshot."""
 
 
-def first_column(states: Floats) -> Floats:
-    """The first coordinate of states that have the shape (n,) or (n, d)."""
-    return states if states.ndim == 1 else states[:, 0]
+def piece_length(n_paths: int) -> int:
+    """The steps in a piece of so many paths, unless a step is slow."""
+    return max(1, STATES_PER_PIECE // n_paths // PIECE_MULTIPLE) * PIECE_MULTIPLE
+
+
+def lengths(n: int, longest: int) -> Iterator[int]:
+    """The lengths of the pieces that make up n steps."""
+    return (min(longest, n - done) for done in range(0, n, longest))
+
+
+def path_by_path(
+    draw: Callable[[int, int], Floats], shape: tuple[int, int, int], longest: int
+) -> Iterator[Floats]:
+    """The pieces of an array of this shape, if draw(path, steps) gives one path's next states."""
+    n, n_paths, dim = shape
+    for length in lengths(n, longest):
+        piece = np.empty((length, n_paths, dim))
+        for path in range(n_paths):
+            piece[:, path] = draw(path, length).reshape(length, dim)
+            yield piece if path == n_paths - 1 else piece[:0]
+
+
+def drawn(stream: StateStream, n: int) -> Floats:
+    """The next n states of a stream of one path, in the shape (n, coordinates)."""
+    return np.concatenate([*filter(len, stream.pieces(n))])[:, 0]
 
 
 class InputSource(ABC):
@@ -72,8 +91,8 @@ class InputSource(ABC):
         """A user's `start` in the form that `stream` takes. None stays None."""
 
     @abstractmethod
-    def stream(self, rng: np.random.Generator, start: Any = None) -> StateStream:
-        """A new path that draws from `rng`. `start` is the state before its first."""
+    def stream(self, generators: Generators, start: Any = None) -> StateStream:
+        """A new path for each generator. `start` is the state before each one's first."""
 
     @property
     @abstractmethod

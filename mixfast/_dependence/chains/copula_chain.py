@@ -7,7 +7,7 @@ marginal's quantile function is applied afterwards.
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,13 @@ from mixfast._dependence.chains.base import (
     MarkovChain,
     checked_shape,
     fill_in_parallel,
+    lengths,
     matrix_name,
     own_generator,
+    piece_length,
     require_own_draws,
 )
+from mixfast._dependence.chains.generators import Generators
 from mixfast._dependence.chains.marginals import (
     Marginal,
     PicklesDistributions,
@@ -227,11 +230,12 @@ class CopulaChainSource(ChainSource):
     def checked_start(self, start: Any) -> Floats | None:
         return None if start is None else self.chain._start_states(start, 1)
 
-    def stream(self, rng: np.random.Generator, start: Floats | None = None) -> "CopulaChainStream":
+    def stream(self, generators: Generators, start: Floats | None = None) -> "CopulaChainStream":
+        n_paths = len(generators)
         # The costly samplers go a step at a time, so shorter pieces give the same draws.
-        longest = max(1, int(PIECE_COST / self.draw_cost))
-        state = (_STATIONARY if start is None else start).copy()
-        return CopulaChainStream(self.chain, rng, state, longest)
+        longest = min(piece_length(n_paths), max(1, int(PIECE_COST / self.draw_cost / n_paths)))
+        states = np.repeat(_STATIONARY if start is None else start, n_paths, axis=0)
+        return CopulaChainStream(self.chain, generators, states, longest)
 
     def discretised(self, n_cells: int) -> DiscretisedChain:
         law = law_of(self.chain.copula).simplified
@@ -280,24 +284,27 @@ class CopulaChainSource(ChainSource):
 
 @dataclasses.dataclass
 class CopulaChainStream:
-    """One path of a copula chain. `state` is the row (u, 1 - u), or NaN before the first draw."""
+    """Paths of a copula chain. `states` has rows (u, 1 - u), or NaN before the first draw."""
 
     chain: CopulaChain
-    rng: np.random.Generator
-    state: Floats
+    generators: Generators
+    states: Floats
     longest_piece: int
 
-    def snapshot(self) -> list[float] | None:
-        return None if np.isnan(self.state[0, 0]) else self.state[0].tolist()
+    def snapshot(self) -> list[list[float] | None]:
+        return [None if math.isnan(state[0]) else state for state in self.states.tolist()]
 
-    def restore(self, snapshot: list[float] | None) -> None:
-        self.state[0] = np.nan if snapshot is None else [real("a state", p, 0, 2) for p in snapshot]
+    def restore(self, snapshots: Sequence[list[float] | None]) -> None:
+        for state, each in zip(self.states, snapshots, strict=True):
+            state[:] = np.nan if each is None else [real("a state", p, 0, 2) for p in each]
 
     def pieces(self, n: int) -> Iterator[Floats]:
-        for done in range(0, n, self.longest_piece):
-            u = np.empty((1, min(self.longest_piece, n - done)))
-            law_of(self.chain.copula).step.fill(self.state, u, self.rng)
-            yield u[0] if self.chain.marginal is None else self.chain._quantile(u[0])
+        step = law_of(self.chain.copula).step
+        for length in lengths(n, self.longest_piece):
+            u = np.empty((length, len(self.states)))
+            self.generators.fill(step, self.states, u)
+            x = u if self.chain.marginal is None else self.chain._quantile(u.ravel())
+            yield x.reshape(length, -1, 1)
 
 
 def _name_of(value: Any) -> str:

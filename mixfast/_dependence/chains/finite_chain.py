@@ -3,7 +3,7 @@
 import copyreg
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,13 @@ from mixfast._dependence.chains.base import (
     MarkovChain,
     checked_shape,
     fill_in_parallel,
+    lengths,
     matrix_name,
     own_generator,
+    piece_length,
     require_own_draws,
 )
+from mixfast._dependence.chains.generators import Generators
 from mixfast._lib.arrays import floats, require_moderate, stochastic_matrix
 from mixfast._lib.checks import Floats, count
 from mixfast._lib.columns import Names, in_state_order, index_names, state_names
@@ -256,8 +259,14 @@ class FiniteChainSource(ChainSource):
             return None
         return int(self.chain._start_states(start, 1, np.random.default_rng(0))[0])
 
-    def stream(self, rng: np.random.Generator, start: int | None = None) -> "FiniteChainStream":
-        return FiniteChainStream(self.chain, rng, self.chain._start_states(start, 1, rng))
+    def stream(self, generators: Generators, start: int | None = None) -> "FiniteChainStream":
+        if start is None:
+            # These are the draws of `Generator.choice`.
+            totals, u = np.cumsum(self.chain.stationary), generators.centred_uniform(0.5, 1)[0]
+            states = np.searchsorted(totals / totals[-1], u + 0.5, side="right")
+        else:
+            states = np.full(len(generators), start)
+        return FiniteChainStream(self.chain, generators, states)
 
     def discretised(self, n_cells: int) -> DiscretisedChain:
         chain, states = self.chain, np.flatnonzero(self.chain.stationary)
@@ -278,19 +287,20 @@ class FiniteChainSource(ChainSource):
 
 @dataclasses.dataclass
 class FiniteChainStream:
-    """One path of a finite chain. `state` holds the number of the last state."""
+    """Paths of a finite chain. `states` holds the number of each one's last state."""
 
     chain: FiniteChain
-    rng: np.random.Generator
-    state: NDArray[np.int64]
+    generators: Generators
+    states: NDArray[np.int64]
 
-    def snapshot(self) -> int:
-        return int(self.state[0])
+    def snapshot(self) -> list[int]:
+        return self.states.tolist()
 
-    def restore(self, snapshot: int) -> None:
-        self.state[0] = count("a state", snapshot, 0, len(self.chain.P) - 1)
+    def restore(self, snapshots: Sequence[int]) -> None:
+        self.states[:] = [count("a state", each, 0, len(self.chain.P) - 1) for each in snapshots]
 
     def pieces(self, n: int) -> Iterator[Floats]:
-        states = np.empty((1, n), np.int64)
-        self.chain._step.fill(self.state, states, self.rng)
-        yield self.chain.values[states[0]]
+        for length in lengths(n, piece_length(len(self.states))):
+            visited = np.empty((length, len(self.states)), np.int64)
+            self.generators.fill(self.chain._step, self.states, visited)
+            yield self.chain.values.take(visited[:, :, None])

@@ -2,25 +2,26 @@
 
 A path is sequential, but the user's g is a NumPy function, which is slow on one input at a time.
 `_Recursion` avoids a Python call for each step in one of two ways. If `tracing` can record g, a
-compiled program runs it. Otherwise many segments of the path advance together, in one call a step.
+compiled program runs it. Otherwise many segments of all paths advance together, in one call a step.
 """
 
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mixfast._dependence.chains.base import NOT_STORED, StateStream, drawn, first_column
+from mixfast._core.arrays import all_within
+from mixfast._dependence.chains.base import NOT_STORED, StateStream, drawn, lengths, piece_length
+from mixfast._dependence.chains.generators import Generators
 from mixfast._dependence.chains.marginals import PicklesDistributions
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._dependence.processes.noise import NoiseModel
 from mixfast._dependence.processes.process import Process, ProcessSource
 from mixfast._dependence.processes.tracing import array_function, picklable_function, traced_program
-from mixfast._lib.arrays import floats, require_moderate
+from mixfast._lib.arrays import floats, regrouped, require_moderate
 from mixfast._lib.checks import LARGEST, Floats, count, real
 from mixfast._lib.text import described
 from mixfast._lib.warnings import SpeedWarning
@@ -30,7 +31,10 @@ BURN_IN = 2**13
 MAX_ORDER = 1000
 # The default length of the held-out path.
 HELD_OUT = 2**19
-MAX_PIECE_LENGTH = 2**16
+# The most draws that are asked of the noise at once. Changing it may change a seed's draws.
+MAX_NOISE_DRAWS = 2**16
+# The most numbers in a piece's inputs, and the steps of all paths in a piece that is not compiled.
+MAX_PIECE_SIZE, STEPS_IN_SEGMENTS = 2**22, 2**18
 SEGMENT_LENGTH = 256
 
 
@@ -129,68 +133,73 @@ class AutoregressionSource(ProcessSource):
 
     def identifying_values(self, start: Any) -> Floats:
         """Draws that identify the process in a checkpoint. Short paths do not amplify rounding."""
-        rng, first = np.random.default_rng(0), np.zeros(self.dim) if start is None else start
-        paths = [drawn(self._unthinned_stream(rng, first), 6) for _ in range(16)]
+        generators, first = Generators.of(0), np.zeros(self.dim) if start is None else start
+        paths = [drawn(self._unthinned_stream(generators, first), 6) for _ in range(16)]
         return np.concatenate([*paths, self.noise.identifying_values()], axis=None)
 
     def _trial_path(self, start: Any) -> Floats:
         return self.identifying_values(start)
 
-    def _unthinned_stream(self, rng: np.random.Generator, start: Any) -> StateStream:
-        latest = None if start is None else start[::-1].copy()
-        return _AutoregressionStream(
-            self.recursion, self.noise.stream(rng), latest, start is not None
-        )
+    def _unthinned_stream(self, generators: Generators, start: Any) -> StateStream:
+        n_paths, noise = len(generators), self.noise.stream(generators)
+        latest = None if start is None else np.repeat(start[::-1, None], n_paths, axis=1)
+        return _AutoregressionStream(self.recursion, noise, n_paths, latest, start is not None)
 
 
 @dataclasses.dataclass
 class _AutoregressionStream:
     recursion: "_Recursion"
     noise: StateStream
-    # The last values, oldest first. None means that the burn-in is still to come.
+    n_paths: int
+    # A column of each path's last values, oldest first. None means that the burn-in is to come.
     latest: Floats | None
     # Whether they are the user's start, which is the state before the first input.
     at_start: bool
 
-    def snapshot(self) -> Any:
-        if (noise := self.noise.snapshot()) == NOT_STORED:
-            return NOT_STORED
-        return [None if self.latest is None else self.latest.tolist(), self.at_start, noise]
+    def snapshot(self) -> list[Any]:
+        latest = [None] * self.n_paths if self.latest is None else self.latest.T.tolist()
+        return [
+            NOT_STORED if noise == NOT_STORED else [values, self.at_start, noise]
+            for values, noise in zip(latest, self.noise.snapshot(), strict=True)
+        ]
 
-    def restore(self, snapshot: Any) -> None:
-        latest, self.at_start, noise = snapshot
-        if latest is not None:
-            latest = np.reshape([real("a state", each) for each in latest], self.recursion.order)
-        self.latest = latest
+    def restore(self, snapshots: Sequence[Any]) -> None:
+        latest, (self.at_start, *_), noise = zip(*snapshots, strict=True)
+        self.latest = None
+        if latest[0] is not None:
+            values = [[real("a state", each) for each in path] for path in latest]
+            self.latest = np.reshape(values, (self.n_paths, self.recursion.order)).T
         self.noise.restore(noise)
 
     def pieces(self, n: int) -> Iterator[Floats]:
         if dropped := BURN_IN if self.latest is None else int(self.at_start):
             yield from (piece[:0] for piece in self._rows(dropped))
             self.at_start = False
-        longest = max(1, min(MAX_PIECE_LENGTH, 2**22 // self.recursion.order))
-        for done in range(0, n, longest):
-            yield from self._rows(min(longest, n - done))
+        longest = max(1, min(MAX_NOISE_DRAWS, MAX_PIECE_SIZE // self.recursion.order))
+        for length in lengths(n, longest):
+            yield from self._rows(length)
 
     def _rows(self, n: int) -> Iterator[Floats]:
-        """Empty pieces while the work lasts, and then n rows of x and y."""
-        order = self.recursion.order
-        nothing, draws = np.empty((0, order + 1)), []
-        for piece in self.noise.pieces(n):
-            draws.append(first_column(piece))
-            yield nothing
-        path = np.zeros(order + n)
-        path[:order] = 0 if self.latest is None else self.latest
-        yield from (nothing for _ in self.recursion.fill(path, np.concatenate(draws)))
-        x, y = _lagged(path, order)[:-1], path[order:]
-        if not (valid := np.abs(y) <= LARGEST).all():
-            row = np.argmin(valid)
-            raise ValueError(
-                f"the autoregression went from x = {x[row]} to {y[row]:g}, so it is unstable, or "
-                "its function is not defined there. Mend it, lower the noise, or give a start"
-            )
-        self.latest = path[n:].copy()
-        yield np.column_stack([x, y])
+        """Pieces of x and y from n draws of the noise, with empty ones while the work lasts."""
+        order, longest = self.recursion.order, self.recursion.piece_length(self.n_paths)
+        nothing = np.empty((0, self.n_paths, order + 1))
+        for noise in regrouped(self.noise.pieces(n), longest, gives_empty=True):
+            if not len(noise):
+                yield nothing
+                continue
+            paths = np.empty((order + len(noise), self.n_paths))
+            paths[:order] = 0 if self.latest is None else self.latest
+            yield from (nothing for _ in self.recursion.fill(paths, noise[:, :, 0].copy()))
+            x, y = _lagged(paths, order), paths[order:].ravel()
+            if not all_within(y, LARGEST):
+                row = np.argmin(np.abs(y) <= LARGEST)
+                raise ValueError(
+                    f"the autoregression went from x = {x[row]} to {y[row]:g}, so it is unstable, "
+                    "or its function is not defined there. Mend it, lower the noise, or give a "
+                    "start"
+                )
+            self.latest = paths[-order:].copy()
+            yield np.column_stack([x, y]).reshape(-1, self.n_paths, order + 1)
 
 
 class _Recursion:
@@ -200,27 +209,32 @@ class _Recursion:
         self._g, self._noise, self.order = g, noise, order
         self._program = traced_program(g, noise.scale or noise.constant, order)
 
-    def fill(self, path: Floats, draws: Floats) -> Iterator[None]:
-        """Extend `path` past its first `order` values, by one for each draw.
+    def piece_length(self, n_paths: int) -> int:
+        """The steps to take at once. Without a program, more segments share each call."""
+        length = STEPS_IN_SEGMENTS // n_paths if self._program is None else piece_length(n_paths)
+        return max(1, min(length, MAX_PIECE_SIZE // (self.order * n_paths)))
+
+    def fill(self, paths: Floats, draws: Floats) -> Iterator[None]:
+        """Extend each column of `paths` past its first `order` values, by one for each draw.
 
         It yields now and then, so that the caller can see Ctrl-C.
         """
         if self._program is not None:
             done = 0
             while done < len(draws):
-                done += self._program.iterate(path[done:], draws[done:])
+                done += self._program.iterate(paths[done:], draws[done:])
                 yield
             # A trace may miss something that the functions do. They are then called after all.
-            if self._agrees_with(path, draws):
+            if self._agrees_with(paths, draws):
                 return
         try:
-            yield from self._fill_segments(path, draws, np.arange(0, len(draws), SEGMENT_LENGTH))
+            yield from self._fill_segments(paths, draws, SEGMENT_LENGTH)
         except MemoryError:
             raise
         except Exception:
             # A segment's guessed start may have led where the path never goes.
-            yield from self._fill_segments(path, draws, np.zeros(1, int))
-        self._require_pointwise(_lagged(path, self.order)[:-1][: 2**12])
+            yield from self._fill_segments(paths, draws, len(draws))
+        self._require_pointwise(_lagged(paths, self.order)[: 2**12])
 
     def _next_values(self, x: Floats, draws: Floats) -> Floats:
         scale = self._noise.scale
@@ -228,11 +242,13 @@ class _Recursion:
             factor = _values(scale, x) if scale else self._noise.constant
             return _values(self._g, x) + factor * draws
 
-    def _agrees_with(self, path: Floats, draws: Floats) -> bool:
-        """Whether the functions give each value of the path from the finite inputs before it."""
-        x, found = _lagged(path, self.order)[:-1], path[self.order :]
-        right = self._next_values(x, draws)
+    def _agrees_with(self, paths: Floats, draws: Floats) -> bool:
+        """Whether the functions give each value of the paths from the finite inputs before it."""
+        x, found = _lagged(paths, self.order), paths[self.order :].ravel()
+        right = self._next_values(x, draws.ravel())
         with np.errstate(all="ignore"):
+            if (np.abs(found - right) < 1e-9 * np.abs(found)).all():
+                return True
             size = np.abs(x).max(axis=1)
             is_near = np.abs(found - right) <= 1e-9 * (np.abs(found) + size)
             agrees = np.where(np.isfinite(found), is_near, ~np.isfinite(right))
@@ -243,29 +259,27 @@ class _Recursion:
             for function in filter(None, (self._g, self._noise.scale)):
                 function.pointwise_values(x[np.isfinite(x).all(axis=1)])
 
-    def _fill_segments(
-        self, path: Floats, draws: Floats, positions: NDArray[np.intp]
-    ) -> Iterator[None]:
-        """Advance from all of `positions` at once. Each segment but the first starts from a guess.
+    def _fill_segments(self, paths: Floats, draws: Floats, length: int) -> Iterator[None]:
+        """Advance all segments of this length at once. Each but a path's first starts from a guess.
 
         A stable system forgets its start. So when a segment runs on into the next, it soon meets
         the values that are there, to the last bit, and from then on those are right.
         """
-        order, n, n_calls = self.order, len(draws), 0
-        x, y = _lagged(path, order), path[order:]
-        y[:] = path[order - 1]
+        order, (n, n_paths), n_calls = self.order, draws.shape, 0
+        paths[order:] = paths[order - 1]
+        x, y, draws = _lagged(paths, order), paths[order:].ravel(), draws.ravel()
+        positions = np.arange(len(y)).reshape(n, n_paths)[::length].ravel()
         # Each segment stops once it has left the last `order` values as they were.
         agreeing = np.zeros(len(positions), int)
-        shortest = SEGMENT_LENGTH if len(positions) > 1 else n
         while len(positions):
             values, n_calls = self._next_values(x[positions], draws[positions]), n_calls + 1
-            if n_calls > shortest:
+            if n_calls > length:
                 is_same = values.view(np.int64) == y[positions].view(np.int64)
                 agreeing = np.where(is_same, agreeing + 1, 0)
             y[positions] = values
-            positions = positions + 1
-            if positions[-1] == n or n_calls > shortest:
-                going = (positions < n) & (agreeing < order)
+            positions = positions + n_paths
+            if positions[-1] >= len(y) or n_calls > length:
+                going = (positions < len(y)) & (agreeing < order)
                 positions, agreeing = positions[going], agreeing[going]
             if n_calls % SEGMENT_LENGTH == 0:
                 yield
@@ -279,9 +293,10 @@ class _Recursion:
             )
 
 
-def _lagged(path: Floats, order: int) -> Floats:
-    """A view with a row for each `order` consecutive values, newest first."""
-    return np.lib.stride_tricks.sliding_window_view(path, order)[:, ::-1]
+def _lagged(paths: Floats, order: int) -> Floats:
+    """A view with the input of each value in paths[order:].ravel(), newest first."""
+    windows = np.lib.stride_tricks.sliding_window_view(paths[:-1], order, axis=0)
+    return windows.reshape(-1, order)[:, ::-1]
 
 
 def _values(function: InputFunction, x: Floats) -> Floats:

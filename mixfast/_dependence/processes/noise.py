@@ -9,21 +9,25 @@ import functools
 import math
 import numbers
 import weakref
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._core.sampling.draws import centred_uniform
+from mixfast._core.arrays import all_within
 from mixfast._dependence.chains.base import (
     ChainSource,
     InputSource,
     MarkovChain,
     StateStream,
     chain_source_of,
+    lengths,
+    path_by_path,
+    piece_length,
     require_own_draws,
 )
+from mixfast._dependence.chains.generators import Generators
 from mixfast._dependence.chains.marginals import PicklesDistributions, draws_of, moments_of
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._dependence.processes.process import Process, ProcessSource, source_of
@@ -224,33 +228,40 @@ class NoiseModel:
             quantiles = law.ppf(levels) if hasattr(law, "ppf") else law.icdf(levels)
         return np.nan_to_num(np.append(quantiles, self.variance))
 
-    def stream(self, rng: np.random.Generator) -> StateStream:
-        return self.source.stream(rng) if self.source else _IndependentStream(self.noise.law, rng)
+    def stream(self, generators: Generators) -> StateStream:
+        """Paths whose first coordinate is the unscaled noise."""
+        source, law = self.source, self.noise.law
+        return source.stream(generators) if source else _IndependentStream(law, generators)
 
 
-class _IndependentStream(NamedTuple):
+class _IndependentStream:
     """Independent draws from a SciPy law, or from the uniform law of a given half-width."""
 
-    law: Any
-    rng: np.random.Generator
+    def __init__(self, law: Any, generators: Generators) -> None:
+        self._law, self._generators = law, generators
+        self._rngs = [] if isinstance(law, float) else generators.as_numpy()
 
-    def snapshot(self) -> None:
-        return None
+    def snapshot(self) -> list[None]:
+        return [None] * len(self._generators)
 
-    def restore(self, snapshot: None) -> None:
+    def restore(self, snapshots: Sequence[None]) -> None:
         pass
 
     def pieces(self, n: int) -> Iterator[Floats]:
-        law, rng = self
+        law, generators = self._law, self._generators
         if isinstance(law, float):
-            yield centred_uniform(rng, law, n)
-            return
-        longest = SLOW_PIECE_LENGTH if _samples_by_root_finding(law) else PIECE_LENGTH
-        for done in range(0, n, longest):
-            draws = draws_of(law, min(longest, n - done), rng)
-            if not (valid := np.abs(draws) <= LARGEST).all():
-                raise ValueError(f"the noise drew {draws[np.argmin(valid)]}, which is past 1e100")
-            yield draws
+            for length in lengths(n, piece_length(len(generators))):
+                yield generators.centred_uniform(law, length)[:, :, None]
+        else:
+            longest = SLOW_PIECE_LENGTH if _samples_by_root_finding(law) else PIECE_LENGTH
+            yield from path_by_path(self._next, (n, len(generators), 1), longest)
+
+    def _next(self, path: int, n: int) -> Floats:
+        draws = draws_of(self._law, n, self._rngs[path])
+        if not all_within(draws, LARGEST):
+            first = draws[np.argmin(np.abs(draws) <= LARGEST)]
+            raise ValueError(f"the noise drew {first}, which is past 1e100")
+        return draws
 
 
 def _samples_by_root_finding(law: Any) -> bool:

@@ -6,13 +6,20 @@ A checkpoint saves the user's state as JSON, so that loading it needs no pickle.
 import base64
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._dependence.chains.base import NOT_STORED, InputSource, StateStream, drawn
+from mixfast._dependence.chains.base import (
+    NOT_STORED,
+    InputSource,
+    StateStream,
+    drawn,
+    path_by_path,
+)
+from mixfast._dependence.chains.generators import Generators
 from mixfast._lib.arrays import floats, require_moderate
 from mixfast._lib.checks import Floats, count, require_not_overridden
 from mixfast._lib.limits import require_memory
@@ -99,7 +106,7 @@ class Process(PickledByPublicName):
         """
         n, source = count("n", n), self._as_source()
         require_memory(16 * n * self.dim, f"Sampling {n:,} states", "Sample fewer")
-        stream = source.stream(np.random.default_rng(rng), source.checked_start(start))
+        stream = source.stream(Generators.of(rng), source.checked_start(start))
         x = drawn(stream, n) if n else np.empty((0, self.dim))
         return x[:, 0] if self.dim == 1 else x[:, : self.dim]
 
@@ -144,13 +151,13 @@ class ProcessSource(InputSource):
     def checked_start(self, start: Any) -> Any:
         return copy.deepcopy(start)
 
-    def stream(self, rng: np.random.Generator, start: Any = None) -> StateStream:
-        unthinned, stride = self._unthinned_stream(rng, start), self.process._stride
+    def stream(self, generators: Generators, start: Any = None) -> StateStream:
+        unthinned, stride = self._unthinned_stream(generators, start), self.process._stride
         return unthinned if stride == 1 else _ThinnedStream(unthinned, stride)
 
     def identifying_values(self, start: Any) -> Floats:
         """A few draws from a fixed seed, which identify the process in a checkpoint."""
-        return drawn(self._unthinned_stream(np.random.default_rng(0), start), 64)
+        return drawn(self._unthinned_stream(Generators.of(0), start), 64)
 
     def require_repeatable(self, start: Any) -> None:
         """Refuse a process whose path is not fixed by its seed."""
@@ -163,44 +170,42 @@ class ProcessSource(InputSource):
 
     def path_means(self, n_paths: int, n: int) -> Floats:
         """The mean of n states on each of some independent paths, after a burn-in of n / 4."""
-        streams = (
-            self._unthinned_stream(np.random.default_rng([n, k]), None) for k in range(n_paths)
-        )
+        streams = (self._unthinned_stream(Generators.of([n, k]), None) for k in range(n_paths))
         return np.array([drawn(each, n + n // 4)[-n:, 0].mean() for each in streams])
 
     def _trial_path(self, start: Any) -> Floats:
-        stream = self._unthinned_stream(np.random.default_rng(0), start)
+        stream = self._unthinned_stream(Generators.of(0), start)
         return drawn(stream, min(self.held_out, MAX_STATES_PER_CALL))
 
-    def _unthinned_stream(self, rng: np.random.Generator, start: Any) -> StateStream:
-        return _ProcessStream(self.process._function, self.dim, rng, copy.deepcopy(start))
+    def _unthinned_stream(self, generators: Generators, start: Any) -> StateStream:
+        states = [copy.deepcopy(start) for _ in range(len(generators))]
+        return _ProcessStream(self.process._function, self.dim, generators.as_numpy(), states)
 
 
 @dataclasses.dataclass
 class _ProcessStream:
-    """One path, drawn by checked calls of the user's function."""
+    """Paths that are drawn by checked calls of the user's function."""
 
     sample: SampleFunction
     dim: int
-    rng: np.random.Generator
-    state: Any
+    rngs: list[np.random.Generator]
+    states: list[Any]
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> list[Any]:
         try:
-            return [_encoded(self.state)]
+            return [[_encoded(state)] for state in self.states]
         except (_UnstorableState, RecursionError):
-            return NOT_STORED
+            return [NOT_STORED] * len(self.states)
 
-    def restore(self, snapshot: Any) -> None:
-        (self.state,) = map(_decoded, snapshot)
+    def restore(self, snapshots: Sequence[Any]) -> None:
+        self.states = [_decoded(state) for (state,) in snapshots]
 
     def pieces(self, n: int) -> Iterator[Floats]:
-        for done in range(0, n, MAX_STATES_PER_CALL):
-            yield self._next(min(MAX_STATES_PER_CALL, n - done))
+        return path_by_path(self._next, (n, len(self.rngs), self.dim), MAX_STATES_PER_CALL)
 
-    def _next(self, n: int) -> Floats:
+    def _next(self, path: int, n: int) -> Floats:
         try:
-            result = self.sample(n, self.rng, self.state)
+            result = self.sample(n, self.rngs[path], self.states[path])
         except MemoryError:
             raise
         except Exception as error:
@@ -209,15 +214,14 @@ class _ProcessStream:
             raise ValueError(
                 f"a process must return the pair (x, state), not a {type(result).__name__}"
             )
-        x, self.state = floats("the process's x", result[0]), result[1]
+        x, self.states[path] = floats("the process's x", result[0]), result[1]
         if x.shape != (n, self.dim) and (x.shape, self.dim) != ((n,), 1):
             raise ValueError(
                 f"a process with dim={self.dim} must return x of shape {(n, self.dim)} for n={n}, "
                 f"not {x.shape}"
             )
         require_moderate("the process's x", x)
-        # The function may use its array again.
-        return x.reshape(n, self.dim).copy()
+        return x
 
 
 @dataclasses.dataclass
@@ -227,11 +231,11 @@ class _ThinnedStream:
     unthinned: StateStream
     stride: int
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> list[Any]:
         return self.unthinned.snapshot()
 
-    def restore(self, snapshot: Any) -> None:
-        self.unthinned.restore(snapshot)
+    def restore(self, snapshots: Sequence[Any]) -> None:
+        self.unthinned.restore(snapshots)
 
     def pieces(self, n: int) -> Iterator[Floats]:
         passed = 0

@@ -15,6 +15,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mixfast._learning.learner import KernelLearner
+from mixfast._lib.arrays import regrouped
 from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.limits import require_memory
 from mixfast._tables.fitting.new_rows import FitHistory, NewRows
@@ -22,7 +23,7 @@ from mixfast._tables.fitting.preprocessing import Preprocessing, RowSamples
 from mixfast._tables.options import FileConventions, ReadOptions, ResumeOptions
 from mixfast._tables.series.resuming import RowHistory
 from mixfast._tables.series.single import SingleSeries
-from mixfast._tables.table import Table, chunk_rows, regrouped
+from mixfast._tables.table import Table, chunk_rows
 
 # It is entered once the table is known to be usable, and then gives a function that takes
 # some rows' numbers, their actual values and their predictions.

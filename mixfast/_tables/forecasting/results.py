@@ -8,10 +8,11 @@ import numpy as np
 
 from mixfast._forecasting.results import BacktestScores, Prediction, RowCounts
 from mixfast._forecasting.times.ticks import Times
+from mixfast._lib.arrays import regrouped
 from mixfast._tables.dates.conversions import TimeStyle
 from mixfast._tables.series.panel import SeriesName
 from mixfast._tables.series.records import Spool, record_times
-from mixfast._tables.table import CHUNK_ROWS, regrouped
+from mixfast._tables.table import CHUNK_ROWS
 
 # A row of the past: its number, its time, its value, and the forecast one step before it.
 PAST = np.dtype(

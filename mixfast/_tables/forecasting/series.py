@@ -16,6 +16,7 @@ from mixfast._forecasting.results import Prediction
 from mixfast._forecasting.times.axis import TimeAxis, times_in
 from mixfast._forecasting.times.ticks import SECOND, UNKNOWN, Times
 from mixfast._forecasting.validation import ValidationOptions
+from mixfast._lib.arrays import regrouped
 from mixfast._tables.dates.conversions import TimeStyle, index_at, zone_with
 from mixfast._tables.dates.formats import NO_ZONE
 from mixfast._tables.forecasting.results import PAST, SeriesForecast
@@ -23,7 +24,7 @@ from mixfast._tables.series.panel import Panel, SeriesName
 from mixfast._tables.series.periods import PeriodMeans
 from mixfast._tables.series.records import Records
 from mixfast._tables.series.resuming import Overlap, RowHistory
-from mixfast._tables.table import chunk_rows, regrouped
+from mixfast._tables.table import chunk_rows
 
 # In a forecaster's metadata: the history of its rows without times, and its state under --every.
 _ROWS_KEY, _PERIOD_KEY = "mixfast forecast: rows", "mixfast forecast: last period"

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mixfast._forecasting.times.ticks import Ticks
+from mixfast._lib.arrays import regrouped
 from mixfast._lib.checks import Floats
-from mixfast._tables.table import regrouped
 
 UNCERTAIN_OVERLAP = (
     "the rows are like some that the model has learnt, and no times show whether they are the "

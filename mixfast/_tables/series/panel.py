@@ -15,6 +15,7 @@ from mixfast._forecasting.mistyped_times import latest_times
 from mixfast._forecasting.times.inference import likeliest_spacing
 from mixfast._forecasting.times.spacing import Spacing
 from mixfast._forecasting.times.ticks import UNKNOWN, Ticks, Times, counted
+from mixfast._lib.arrays import regrouped
 from mixfast._tables.cells import EMPTY, PADDING, quoted
 from mixfast._tables.dates.detection import (
     UNREADABLE_ADVICE,
@@ -28,7 +29,7 @@ from mixfast._tables.options import AS_STEPS, SeriesSpec
 from mixfast._tables.series.groups import GroupDetector
 from mixfast._tables.series.records import Records, SeriesRecords, Spool, read_records, time_query
 from mixfast._tables.sources.base import RowCheck
-from mixfast._tables.table import RowQuery, Table, regrouped
+from mixfast._tables.table import RowQuery, Table
 
 # The cells that name a series. The only series of a file has none.
 SeriesName: TypeAlias = tuple[str, ...]

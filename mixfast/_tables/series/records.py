@@ -15,6 +15,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from mixfast._forecasting.times.ticks import HOUR, UNKNOWN, Times
+from mixfast._lib.arrays import regrouped
 from mixfast._lib.limits import require_memory
 from mixfast._tables.dates.conversions import (
     are_clock_changes,
@@ -25,7 +26,7 @@ from mixfast._tables.dates.conversions import (
 from mixfast._tables.dates.formats import NO_ZONE, TimestampSql
 from mixfast._tables.dates.readings import TimeReading
 from mixfast._tables.sources.base import ColumnBlock
-from mixfast._tables.table import RowQuery, Table, regrouped
+from mixfast._tables.table import RowQuery, Table
 
 # A structured array of `record_type`.
 Records: TypeAlias = np.ndarray

@@ -14,6 +14,7 @@ import numpy as np
 from mixfast._forecasting.times.inference import likeliest_spacing
 from mixfast._forecasting.times.spacing import Spacing, WeeklySpacing
 from mixfast._forecasting.times.ticks import DAY, UNKNOWN, Ticks, Times, counted
+from mixfast._lib.arrays import regrouped
 from mixfast._lib.checks import Floats
 from mixfast._lib.limits import require_memory
 from mixfast._tables.dates.conversions import TimeStyle, are_clock_changes
@@ -37,7 +38,7 @@ from mixfast._tables.series.records import (
     time_query,
     with_previous_row,
 )
-from mixfast._tables.table import Table, chunk_rows, regrouped
+from mixfast._tables.table import Table, chunk_rows
 
 NO_TIMES = Times.plain([])
 _ROWS_FOR_SPACING = 4096

@@ -1,5 +1,6 @@
 modules += [
   'sampling/draws',
+  'sampling/generators',
   'sampling/program',
   'sampling/step',
   'sampling/step_archimedean',

@@ -51,67 +51,79 @@ cdef class Program:
 
     cdef const int32_t[:, ::1] instructions
     cdef object initial_registers
+    cdef Py_ssize_t n_registers
     cdef int order, value, factor
     cdef uintptr_t address
 
     def __init__(self, int order, instructions, values, int value, int factor, uintptr_t address):
         self.order, self.instructions, self.initial_registers = order, instructions, values
         self.value, self.factor, self.address = value, factor, address
+        self.n_registers = len(values)
 
-    cdef inline void run(self, double* registers) noexcept nogil:
+    cdef inline void run(self, double* table, Py_ssize_t n_paths) noexcept nogil:
+        """Run on each path's row of registers. The paths take turns, which hides their latency."""
         cdef const int32_t* instruction
+        cdef double* registers
         cdef double a, b, result
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, path
         cdef int operation
         for k in range(self.instructions.shape[0]):
             instruction = &self.instructions[k, 0]
-            operation, a, b = instruction[0], registers[instruction[2]], registers[instruction[3]]
-            if operation == ADD:
-                result = a + b
-            elif operation == SUBTRACT:
-                result = a - b
-            elif operation == MULTIPLY:
-                result = a * b
-            elif operation == DIVIDE:
-                result = a / b
-            elif operation == POWER:
-                result = math.pow(a, b)
-            elif operation == REMAINDER:
-                result = remainder(a, b)
-            elif operation == MAXIMUM:
-                result = a if a > b or a != a else b
-            elif operation == MINIMUM:
-                result = a if a < b or a != a else b
-            elif operation == LESS:
-                result = a < b
-            elif operation == LESS_EQUAL:
-                result = a <= b
-            elif operation == EQUAL:
-                result = a == b
-            elif operation == WHERE:
-                result = b if a != 0 else registers[instruction[4]]
-            elif operation == ABSOLUTE:
-                result = math.fabs(a)
-            elif operation == SQRT:
-                result = math.sqrt(a)
-            elif operation == CALL:
-                result = (<ScalarFunction> self.address)(a)
-            elif operation == CALL_WITH_ARRAY:
-                result = (<ArrayFunction> self.address)(self.order, registers)
-            else:
-                result = LIBRARY[operation - FIRST_OF_LIBRARY](a)
-            registers[instruction[1]] = result
+            operation = instruction[0]
+            for path in range(n_paths):
+                registers = table + path * self.n_registers
+                a, b = registers[instruction[2]], registers[instruction[3]]
+                if operation == ADD:
+                    result = a + b
+                elif operation == SUBTRACT:
+                    result = a - b
+                elif operation == MULTIPLY:
+                    result = a * b
+                elif operation == DIVIDE:
+                    result = a / b
+                elif operation == POWER:
+                    result = math.pow(a, b)
+                elif operation == REMAINDER:
+                    result = remainder(a, b)
+                elif operation == MAXIMUM:
+                    result = a if a > b or a != a else b
+                elif operation == MINIMUM:
+                    result = a if a < b or a != a else b
+                elif operation == LESS:
+                    result = a < b
+                elif operation == LESS_EQUAL:
+                    result = a <= b
+                elif operation == EQUAL:
+                    result = a == b
+                elif operation == WHERE:
+                    result = b if a != 0 else registers[instruction[4]]
+                elif operation == ABSOLUTE:
+                    result = math.fabs(a)
+                elif operation == SQRT:
+                    result = math.sqrt(a)
+                elif operation == CALL:
+                    result = (<ScalarFunction> self.address)(a)
+                elif operation == CALL_WITH_ARRAY:
+                    result = (<ArrayFunction> self.address)(self.order, registers)
+                else:
+                    result = LIBRARY[operation - FIRST_OF_LIBRARY](a)
+                registers[instruction[1]] = result
 
-    def iterate(self, double[::1] path, const double[::1] draws):
-        """Extend the path past its first `order` values. Returns how many draws were used."""
-        cdef double[::1] registers = self.initial_registers.copy()
-        cdef Py_ssize_t i, j, n = min(draws.shape[0], 1 + OPERATIONS_PER_CALL // registers.shape[0])
+    def iterate(self, double[:, ::1] paths, const double[:, ::1] draws):
+        """Extend each column past its first `order` values. Returns the rows of draws it used."""
+        cdef Py_ssize_t i, j, path, n_paths = paths.shape[1]
+        cdef double[:, ::1] registers = np.tile(self.initial_registers, (n_paths, 1))
+        cdef Py_ssize_t n = min(draws.shape[0], 1 + OPERATIONS_PER_CALL // registers.size)
         with nogil:
             for i in range(n):
-                for j in range(self.order):
-                    registers[j] = path[i + self.order - 1 - j]
-                self.run(&registers[0])
-                path[i + self.order] = registers[self.value] + registers[self.factor] * draws[i]
+                for path in range(n_paths):
+                    for j in range(self.order):
+                        registers[path, j] = paths[i + self.order - 1 - j, path]
+                self.run(&registers[0, 0], n_paths)
+                for path in range(n_paths):
+                    paths[i + self.order, path] = (
+                        registers[path, self.value] + registers[path, self.factor] * draws[i, path]
+                    )
         return n
 
     def values(self, const double[:, ::1] x):
@@ -122,6 +134,6 @@ cdef class Program:
             for i in range(x.shape[0]):
                 for j in range(self.order):
                     registers[j] = x[i, j]
-                self.run(&registers[0])
+                self.run(&registers[0], 1)
                 out[i] = registers[self.value]
         return np.asarray(out)

@@ -7,10 +7,10 @@ distributions. ACM Transactions on Mathematical Software 3, 253-256.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from numpy.random cimport bitgen_t
 
-from mixfast._core.sampling.draws cimport uniform
+from mixfast._core.sampling.draws cimport mf_pcg_next, uniform, uniform_from
 
 import numpy as np
 
@@ -54,11 +54,7 @@ cdef class FiniteStep:
                 n_small += 1
 
     cdef Py_ssize_t step(self, Py_ssize_t state, bitgen_t* rng) noexcept nogil:
-        cdef double position = uniform(rng) * self.cutoffs.shape[1]
-        cdef Py_ssize_t slot = <Py_ssize_t> position
-        cdef Py_ssize_t alias = self.aliases[state, slot]
-        # Arithmetic, because a branch here would be mispredicted half the time.
-        return alias + (slot - alias) * (position - slot < self.cutoffs[state, slot])
+        return next_state(self, state, uniform(rng))
 
     def fill(self, int64_t[::1] states, int64_t[:, :] out, generator):
         """Fill each row of `out` with a path, from its entry of `states`, which is updated."""
@@ -73,3 +69,21 @@ cdef class FiniteStep:
                     state = self.step(state, rng)
                     out[chain, i] = state
                 states[chain] = state
+
+    def fill_paths(self, int64_t[::1] states, int64_t[:, ::1] out, uint64_t[:, ::1] generators):
+        """Like `fill`, but a path is a column of `out`, and has its own row of `generators`."""
+        cdef Py_ssize_t path, i
+        cdef double u
+        with nogil:
+            for i in range(out.shape[0]):
+                for path in range(out.shape[1]):
+                    u = uniform_from(mf_pcg_next(&generators[path, 0]))
+                    out[i, path] = states[path] = next_state(self, states[path], u)
+
+
+cdef inline Py_ssize_t next_state(FiniteStep step, Py_ssize_t state, double u) noexcept nogil:
+    cdef double position = u * step.cutoffs.shape[1]
+    cdef Py_ssize_t slot = <Py_ssize_t> position
+    cdef Py_ssize_t alias = step.aliases[state, slot]
+    # Arithmetic, because a branch here would be mispredicted half the time.
+    return alias + (slot - alias) * (position - slot < step.cutoffs[state, slot])
