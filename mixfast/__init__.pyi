@@ -32,8 +32,8 @@ from ._problems.spectrum import Spectrum as Spectrum
 from ._simulation.rate import Rate as Rate
 from ._simulation.result import SimulationResult as SimulationResult
 from ._simulation.simulate import simulate as simulate
-from ._simulation.sweep import Sweep as Sweep
 from ._simulation.sweep import sweep as sweep
+from ._simulation.sweep_result import Sweep as Sweep
 from ._theory.certify import certify as certify
 from ._theory.expectation.expected_error import ExpectedError as ExpectedError
 from ._theory.expectation.expected_error import expected_error as expected_error

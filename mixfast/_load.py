@@ -1,4 +1,4 @@
-"""Loading a saved learner, forecaster or simulation result."""
+"""Loading a saved learner, forecaster, simulation result or sweep."""
 
 import functools
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from mixfast._forecasting.forecaster_set import set_from_document
 from mixfast._learning.learner import KernelLearner
 from mixfast._learning.rls import KernelRLS
 from mixfast._simulation.result import result_from_document
+from mixfast._simulation.sweep_result import sweep_from_document
 from mixfast._storage import archive
 from mixfast._storage.stored_model import from_document
 
@@ -18,11 +19,12 @@ _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "forecaster": functools.partial(from_document, Forecaster),
     "forecasters": set_from_document,
     "simulation": result_from_document,
+    "sweep": sweep_from_document,
 }
 
 
 def load(path: archive.PathLike) -> Any:
-    """Open a file that the `save` method of a learner, a forecaster or a result wrote.
+    """Open a file that the `save` method of a learner, a forecaster, a result or a sweep wrote.
 
     No code in the file is run.
 
@@ -33,7 +35,7 @@ def load(path: archive.PathLike) -> Any:
 
     Returns
     -------
-    KernelLearner, KernelRLS, Forecaster, ForecasterSet or SimulationResult
+    KernelLearner, KernelRLS, Forecaster, ForecasterSet, SimulationResult or Sweep
         The object that was saved.
 
     Raises

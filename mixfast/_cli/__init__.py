@@ -6,7 +6,7 @@ lines. The commands share these modules:
 - experiment.py lists the options of a problem, a learner and their runs, with the help of
   config.py. Flags fill them in, and so does study_file.py. options.py has the other shared flags.
 - specs.py and functions.py turn text such as "frank(5)" or "sin(2*x)" into the library's objects.
-- report.py prepares the theory, plots.py and sweep_plot.py draw, and output.py writes it all out.
+- report.py prepares the theory, plots.py draws, and output.py writes it all out.
 
 To add a command, add a module to commands/ and a line to `COMMANDS`.
 """

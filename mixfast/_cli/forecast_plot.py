@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixfast._cli.plots import COLOURS, new_figure, style_axes
+from mixfast._cli.plots import new_figure, style_axes
+from mixfast._simulation.plots import COLOURS
 from mixfast._tables import SeriesForecast, TableForecast
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def _draw(axes: Axes, result: TableForecast, series: SeriesForecast) -> None:
     axes.fill_between(
         edges, ahead.low, ahead.high, color=COLOURS[1], alpha=0.25, linewidth=0, label=interval
     )
-    style_axes(axes, None, xlabel=name)
+    style_axes(axes, legend=False, xlabel=name)
     if future.dtype.kind == "M":
         import matplotlib.dates
 

@@ -1,4 +1,4 @@
-"""The commands' figures, and the style that they share. sweep_plot.py has the figure of `sweep`.
+"""The commands' figures, and the style that they share.
 
 Each function takes results and returns a `Figure`. None uses pyplot, so no screen is needed. Curves
 of simulated errors are drawn by the library, as in `SimulationResult.plot`.
@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mixfast._simulation import plots as curves
-from mixfast._simulation.plots import as_text
-from mixfast._simulation.result import rate_in_words
+from mixfast._simulation.legends import add_legend
+from mixfast._simulation.plots import COLOURS, as_text
+from mixfast._simulation.result import draw_result, rate_in_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from mixfast.bounds import Bound
     from mixfast.mixing import Estimate
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 PUBLISHED_LABEL = "published bound (not a guarantee)"
 
 
@@ -47,13 +46,13 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), dpi=120, layout="constrained")
 
 
-def style_axes(axes: Axes, legend_at: Any = "best", **labels: Any) -> None:
-    """Give axes their labels, the common style, and a legend unless `legend_at` is None."""
+def style_axes(axes: Axes, *, legend: bool = True, **labels: Any) -> None:
+    """Give axes that are otherwise complete their labels, the common style, and a legend."""
     axes.set(**labels)
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
-    if legend_at is not None:
-        axes.legend(frameon=False, loc=legend_at, fontsize=9)
+    curves.tidy(axes)
+    if legend:
+        axes.autoscale_view()
+        add_legend(axes)
 
 
 def simulation(result: SimulationResult, theory: TheoryCurves, title: str) -> Figure:
@@ -67,9 +66,8 @@ def simulation(result: SimulationResult, theory: TheoryCurves, title: str) -> Fi
     for axes, errors in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         for error in errors:
             _draw_error(axes, result, error, theory, curves.SQUARES[error], next(colours))
-        drawn = [(result.t, getattr(result, error)) for error in errors]
-        curves.draw_slopes_under(axes, drawn, curves.SLOPES)
-        style_axes(axes, "lower left", ylabel=_mean_label(result, "squared error"))
+        curves.draw_slopes(axes, curves.SLOPES)
+        style_axes(axes, xlabel="t", ylabel=_mean_label(result, "squared error"))
     return figure
 
 
@@ -83,10 +81,9 @@ def demo(x: np.ndarray, target: np.ndarray, cases: Mapping[str, DemoCase], slope
         left.plot(x, case.learned, color=colour, linewidth=2, label=name)
         theory = case.theory._replace(published=None)
         _draw_error(right, case.result, "error_k", theory, name, colour)
-    drawn = [(each.result.t, each.result.error_k) for each in cases.values()]
-    curves.draw_slopes_under(right, drawn, [slope])
+    curves.draw_slopes(right, [slope])
     style_axes(left, xlabel="x", ylabel="y", title=f"Learned from {len(case.inputs)} samples")
-    style_axes(right, "lower left", ylabel=_mean_label(case.result, curves.SQUARES["error_k"]))
+    style_axes(right, xlabel="t", ylabel=_mean_label(case.result, curves.SQUARES["error_k"]))
     return figure
 
 
@@ -95,7 +92,7 @@ def _draw_error(
 ) -> None:
     """Draw one error's mean square, with its expected value and the squares of its bounds."""
     style = {"color": colour, "label": label + rate_in_words(result, error)}
-    result.plot(axes, error=error, slopes=(), expected=theory.expected, style=style)
+    draw_result(axes, result, error, style, theory.expected)
     mean = np.square(getattr(result, error)).mean(axis=0)
     for bound, dashes in [(theory.certified, "--"), (theory.published, "-.")]:
         if bound is not None and (values := getattr(bound, error)) is not None:
@@ -116,7 +113,7 @@ def plan(spectrum: Spectrum, expected: ExpectedError | None, title: str) -> Figu
     left = figure.add_subplot(1, 2 if expected else 1, 1)
     numbers = np.arange(1, len(spectrum.eigenvalues) + 1)
     left.loglog(numbers, spectrum.eigenvalues, ".", color=COLOURS[0])
-    style_axes(left, None, xlabel="j", ylabel=r"eigenvalue $\mu_j$")
+    style_axes(left, legend=False, xlabel="j", ylabel=r"eigenvalue $\mu_j$")
     if expected:
         right = figure.add_subplot(1, 2, 2)
         for (error, label), colour in zip(curves.SQUARES.items(), COLOURS, strict=False):
@@ -193,5 +190,5 @@ def predictions(latest: np.ndarray, target: str, errors: Mapping[str, float]) ->
     axes.set_title(f"Last {len(latest)} samples. Mean squared error of all: {summary}", fontsize=10)
     axes.set_ylabel(as_text(target))
     axes.margins(y=0.2)
-    style_axes(axes, "upper right", xlabel="row")
+    style_axes(axes, xlabel="row")
     return figure

@@ -175,6 +175,8 @@ def _distinguishing_names(settings: list[dict[str, Any]]) -> list[str]:
     names = list(settings[0])
     chosen = ["label"] if "label" in names else list(filter(varies, names))
     for name in sorted(names, key=lambda name: name not in ("learner", *INPUT_OPTIONS)):
-        if n_distinct([*chosen, name]) > n_distinct(chosen):
+        is_blank = (all(each[k] is None for k in chosen) for each in settings)
+        fills_a_blank = name == "learner" and name not in chosen and varies(name) and any(is_blank)
+        if fills_a_blank or n_distinct([*chosen, name]) > n_distinct(chosen):
             chosen.append(name)
     return [name for name in names if name in chosen]

@@ -114,7 +114,7 @@ class SimulationResult(PickledByPublicName):
         for name, limit in (("t_min", t_min), ("t_max", t_max)):
             real(name, 0 if limit is None else limit, 0)
         level = real("level", level, 0, 1, open_low=True, open_high=True)
-        rate = fitted_rate(self.t, errors := self._errors(error), t_min, t_max, level)
+        rate = fitted_rate(self.t, errors := errors_of(self, error), t_min, t_max, level)
         return with_floor(rate, self.t, errors, self.error_rho if error == "error_total" else None)
 
     def to_frame(self) -> Any:
@@ -129,11 +129,7 @@ class SimulationResult(PickledByPublicName):
         require_extra("pandas", "cli", "to_frame")
         import pandas
 
-        runs, columns = np.indices(self.error_total.shape).reshape(2, -1)
-        errors = {name: getattr(self, name) for name in ERRORS}
-        errors |= {f"{name}_se": each for name, each in (self.standard_errors or {}).items()}
-        flat = {name: each.ravel() for name, each in errors.items() if each is not None}
-        frame = pandas.DataFrame({"run": runs, "t": self.t[columns], **flat})
+        frame = pandas.DataFrame(frame_columns([self]))
         frame.attrs.update(self.settings)
         return frame
 
@@ -159,7 +155,7 @@ class SimulationResult(PickledByPublicName):
         label : str, optional
             Plain text for the legend, which adds the fitted slope.
         slopes : sequence of float, default (-0.5, -1)
-            A reference line is drawn for each.
+            A reference line is drawn for each, under all the curves on the axes.
         expected : ExpectedError, optional
             From `expected_error`. It is drawn where it is reliable.
         bound : mixfast.bounds.Bound, optional
@@ -172,27 +168,11 @@ class SimulationResult(PickledByPublicName):
         -------
         matplotlib.axes.Axes
         """
-        order = np.argsort(self.t)
-        t, errors = self.t[order], self._errors(error)[:, order]
-        slopes = [real("a slope", each) for each in np.ravel(slopes)]
-        if bound is not None and getattr(bound, error) is None:
-            raise ValueError('this bound is only on the K-norm, so it needs error="error_k"')
-        values: Any = expected and getattr(expected, error.replace("error", "mse"))
-        if expected is not None and values is None:
-            raise ValueError(f"expected has no mean square for {error}; is it this learner's?")
         words = plots.as_text(error if label is None else str(label)) + rate_in_words(self, error)
-
-        ax = plots.axes_or_new(ax)
-        mean = plots.draw_mean_square(ax, t, errors, {"label": words} | (style or {}))
-        if expected is not None:
-            values = np.where(expected.reliable, values, np.nan)
-            plots.draw_theory(ax, expected.t, values, mean, label="expected", color="k", ls=":")
-        if bound is not None:
-            words, values = plots.bound_label(bound), plots.squared(getattr(bound, error))
-            plots.draw_theory(ax, bound.t, values, mean, label=words, color="k", ls="--")
-        plots.draw_slopes(ax, t, mean, slopes)
-        plots.finish(ax, f"mean of {plots.SQUARES[error]}")
-        return ax
+        slopes, style = plots.checked_slopes(slopes), {"label": words} | (style or {})
+        axes = draw_result(ax, self, error, style, expected, bound)
+        plots.finish(axes, error, slopes, may_resize=ax is None)
+        return axes
 
     def save(self, path: archive.PathLike) -> None:
         """Write a file that `mixfast.load` reads. It holds the learners too, if they were kept.
@@ -202,9 +182,7 @@ class SimulationResult(PickledByPublicName):
         path : str or path-like
             A file that is already there survives any failure.
         """
-        learners = self.learners and {str(k): document_of(f) for k, f in enumerate(self.learners)}
-        changed = {"settings": json.dumps(self.settings), "learners": learners}
-        archive.write(path, "simulation", vars(self) | changed)
+        archive.write(path, "simulation", document_of_result(self))
 
     def __repr__(self) -> str:
         n_runs, last = len(self.error_total), np.argmax(self.t)
@@ -218,15 +196,68 @@ class SimulationResult(PickledByPublicName):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(upgrade_attributes("SimulationResult", state))
 
-    def _errors(self, name: str) -> Floats:
-        if name not in ERRORS:
-            raise ValueError(f"error must be one of {', '.join(ERRORS)}, not {name!r}")
-        if (errors := getattr(self, name)) is None:
-            raise ValueError(
-                f"there is no {name}, since there is no f_lambda without a constant lam > 0; use "
-                "error_total"
-            )
-        return errors
+
+def errors_of(result: SimulationResult, name: str) -> Floats:
+    """The error that a user has named."""
+    if name not in ERRORS:
+        raise ValueError(f"error must be one of {', '.join(ERRORS)}, not {name!r}")
+    if (errors := getattr(result, name)) is None:
+        raise ValueError(
+            f"there is no {name}, since there is no f_lambda without a constant lam > 0; use "
+            "error_total"
+        )
+    return errors
+
+
+def frame_columns(results: Sequence[SimulationResult]) -> dict[str, Any]:
+    """Columns with a row for each result, run and t. They have NaN where a result has no value."""
+    tables = []
+    for result in results:
+        runs, places = np.indices(result.error_total.shape)
+        table = {"run": runs, "t": result.t[places]} | {
+            name: getattr(result, name) for name in ERRORS
+        }
+        tables.append(
+            table | {f"{k}_se": each for k, each in (result.standard_errors or {}).items()}
+        )
+    columns = {}
+    for name in ("run", "t", *ERRORS, *(f"{name}_se" for name in ERRORS)):
+        parts = [table.get(name) for table in tables]
+        if any(each is not None for each in parts):
+            filled = [
+                np.full(table["run"].size, np.nan) if each is None else each.ravel()
+                for each, table in zip(parts, tables, strict=True)
+            ]
+            columns[name] = np.concatenate(filled)
+    return columns
+
+
+def draw_result(
+    ax: Axes | None,
+    result: SimulationResult,
+    error: str,
+    style: dict[str, Any],
+    expected: ExpectedError | None = None,
+    bound: Bound | None = None,
+) -> Axes:
+    """Draw the curves of `SimulationResult.plot`. New axes are made only after the checks."""
+    order = np.argsort(result.t)
+    t, errors = result.t[order], errors_of(result, error)[:, order]
+    if bound is not None and getattr(bound, error) is None:
+        raise ValueError('this bound is only on the K-norm, so it needs error="error_k"')
+    values: Any = expected and getattr(expected, error.replace("error", "mse"))
+    if expected is not None and values is None:
+        raise ValueError(f"expected has no mean square for {error}; is it this learner's?")
+
+    ax = plots.axes_or_new(ax)
+    mean = plots.draw_mean_square(ax, t, errors, style)
+    if expected is not None:
+        values = np.where(expected.reliable, values, np.nan)
+        plots.draw_theory(ax, expected.t, values, mean, label="expected", color="k", ls=":")
+    if bound is not None:
+        words, values = plots.bound_label(bound), plots.squared(getattr(bound, error))
+        plots.draw_theory(ax, bound.t, values, mean, label=words, color="k", ls="--")
+    return ax
 
 
 def rate_in_words(result: SimulationResult, error: str) -> str:
@@ -237,8 +268,14 @@ def rate_in_words(result: SimulationResult, error: str) -> str:
     return ""
 
 
+def document_of_result(result: SimulationResult) -> dict[str, Any]:
+    """What `SimulationResult.save` writes."""
+    learners = result.learners and {str(k): document_of(f) for k, f in enumerate(result.learners)}
+    return vars(result) | {"settings": json.dumps(result.settings), "learners": learners}
+
+
 def result_from_document(document: dict[str, Any]) -> SimulationResult:
-    """The inverse of `SimulationResult.save`."""
+    """The inverse of `document_of_result`."""
     fields: dict[str, Any] = {"observed": None} | document
     fields["settings"] = dict(json.loads(document["settings"]))
     if fields["learners"] is not None:

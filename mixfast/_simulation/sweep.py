@@ -1,117 +1,44 @@
-"""`sweep`, which does several simulations from one queue and one seed, and its result."""
+"""`sweep`, which does several simulations from one queue and one seed."""
 
-from __future__ import annotations
-
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+import hashlib
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
 from mixfast._lib.checks import prefixed_errors
+from mixfast._lib.limits import require_memory
+from mixfast._lib.text import briefly
 from mixfast._lib.threads import check_threads
-from mixfast._pickle import PickledByPublicName
-from mixfast._simulation import plots
+from mixfast._simulation.grid import checked_grid
 from mixfast._simulation.plan import SimulationRequest
-from mixfast._simulation.result import SimulationResult
 from mixfast._simulation.simulate import simulate_all
+from mixfast._simulation.sweep_result import Sweep, label_of
 from mixfast._storage.archive import PathLike
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # What one case may set for itself.
 OWN_OPTIONS = ("t", "n_runs", "start", "replay")
+# About what a case's objects, plan and result take, however short its runs are.
+BYTES_PER_CASE = 10_000
 
 
-class Sweep(PickledByPublicName, Mapping[Any, SimulationResult]):
-    """What `sweep` returns: a read-only mapping from each label to its `SimulationResult`.
-
-    Parameters
-    ----------
-    results : mapping
-        From a label to a `SimulationResult`.
-
-    Examples
-    --------
-    >>> import mixfast as mf
-    >>> problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), mf.targets.sine)
-    >>> result = mf.simulate(problem, mf.KernelLearner(mf.kernels.RBF(0.3), lam=0), [9, 99])
-    >>> list(mf.Sweep({"mine": result}).to_frame().columns)
-    ['label', 'run', 't', 'error_total']
-    """
-
-    def __init__(self, results: Mapping[Any, SimulationResult]) -> None:
-        self._results = dict(results)
-
-    def __getitem__(self, label: Hashable) -> SimulationResult:
-        return self._results[label]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._results)
-
-    def __len__(self) -> int:
-        return len(self._results)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._results,)
-
-    def __repr__(self) -> str:
-        labels = [*map(repr, list(self)[:6]), *["..."] * (len(self) > 6)]
-        return f"Sweep({len(self):,} results: {', '.join(labels)})"
-
-    def to_frame(self) -> Any:
-        """Join the results' frames, one under the other.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Its first column is `label`.
-        """
-        frames = [result.to_frame() for result in self.values()]
-        import pandas
-
-        for label, frame in zip(self, frames, strict=True):
-            frame.insert(0, "label", [label] * len(frame))
-        return pandas.concat(frames, ignore_index=True)
-
-    def plot(
-        self,
-        ax: Axes | None = None,
-        *,
-        error: str = "error_total",
-        slopes: Sequence[float] = plots.SLOPES,
-    ) -> Axes:
-        """Draw each result's mean squared error against t, as `SimulationResult.plot` does.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            By default, those of a new figure.
-        error : {"error_total", "error_k", "error_rho"}, default "error_total"
-            The error to draw.
-        slopes : sequence of float, default (-0.5, -1)
-            A reference line is drawn for each, under the lowest curve.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-        """
-        for label, result in self.items():
-            try:
-                ax = result.plot(ax, error=error, label=str(label), slopes=())
-            except ValueError as fault:
-                raise ValueError(f"at {label}: {fault}") from None
-        ax = plots.axes_or_new(ax)
-        curves = [(result.t, getattr(result, error)) for result in self.values()]
-        plots.draw_slopes_under(ax, curves, slopes)
-        plots.finish(ax, "")
-        return ax
+class _Case(NamedTuple):
+    label: Hashable
+    # What the user gave or made, not yet checked.
+    given: Any
+    # What its messages start with, and its folder within a checkpoint.
+    prefix: str
+    subfolder: str
 
 
 def sweep(
-    cases: Mapping[Any, tuple[Any, ...]],
+    cases: Mapping[Any, tuple[Any, ...]] | Callable[..., tuple[Any, ...]],
     t: ArrayLike,
     *,
+    grid: Mapping[str, Any] | None = None,
     n_runs: int = 1,
     rng: Any = None,
     start: Any = None,
@@ -122,22 +49,27 @@ def sweep(
     checkpoint: PathLike | None = None,
     progress: bool = False,
 ) -> Sweep:
-    """Simulate several pairs of a problem and a learner.
+    """Simulate several pairs of a problem and a learner: those in a dict, or those on a grid.
 
     All cases are checked before any starts, and their runs share one queue. They share the seed
     too, which makes comparisons less noisy: each result is what `simulate` gives for that seed.
 
     Parameters
     ----------
-    cases : mapping
-        From a label to `(problem, learner)`. A third entry is a dict with the case's own `t`,
-        `n_runs`, `start` or `replay`.
+    cases : mapping or callable
+        A case is `(problem, learner)`. A third entry is a dict with the case's own `t`, `n_runs`,
+        `start` or `replay`. Give a mapping from labels to cases, or with `grid` a function that
+        takes a keyword for each axis and returns a case.
+    grid : mapping, optional
+        From the name of each axis to a list of its values. Every combination is a case, and the
+        last axis varies fastest. A dict in place of a list labels the values with its keys.
     t, n_runs, rng, start, replay, keep, executor, progress
         As for `simulate`.
     n_threads : int, optional
         Threads to share the runs; by default one for each core.
     checkpoint : str or path-like, optional
-        As for `simulate`. Cases are known by their order, so add new ones at the end.
+        As for `simulate`. The cases of a mapping are known by their order, so add new ones at the
+        end. Those of a grid are known by their values, so any axis may grow.
 
     Returns
     -------
@@ -147,23 +79,67 @@ def sweep(
     Examples
     --------
     >>> import mixfast as mf
-    >>> f = mf.KernelLearner(mf.kernels.RBF(0.2), gamma=0.5, lam=0)
-    >>> chain = mf.CopulaChain(mf.copulas.Gaussian(0.99))
-    >>> cases = {k: (mf.Problem(chain.thin(k), mf.targets.sine), f) for k in (1, 100)}
-    >>> results = mf.sweep(cases, t=100, n_runs=20, rng=0)
-    >>> bool(results[100].error_total[:, -1].mean() < results[1].error_total[:, -1].mean())
+    >>> def make(thin, gamma):
+    ...     chain = mf.CopulaChain(mf.copulas.Gaussian(0.99)).thin(thin)
+    ...     learner = mf.KernelLearner(mf.kernels.RBF(0.2), gamma=gamma, lam=0)
+    ...     return mf.Problem(chain, mf.targets.sine), learner
+    >>> grid = {"thin": [1, 100], "gamma": [0.1, 0.5]}
+    >>> results = mf.sweep(make, 100, grid=grid, n_runs=20, rng=0)
+    >>> results
+    Sweep(4 results: thin=[1, 100], gamma=[0.1, 0.5])
+    >>> thinned, whole = results[100, 0.5], results[1, 0.5]
+    >>> bool(thinned.error_total[:, -1].mean() < whole.error_total[:, -1].mean())
     True
+    >>> list(mf.sweep({"slow": make(1, 0.1), "fast": make(100, 0.5)}, 100))
+    ['slow', 'fast']
     """
+    shared = {"t": t, "n_runs": n_runs, "start": start, "replay": replay, "keep": keep}
+    requests = {}
+    for case in _listed(cases) if grid is None else _on_grid(cases, grid, checkpoint is not None):
+        with prefixed_errors(case.prefix):
+            place = {"prefix": case.prefix, "subfolder": case.subfolder}
+            requests[case.label] = _request_for(case.given, shared | place)
+    order = list(requests)
+    if checkpoint is not None:
+        # Stored cases go first, so that new ones take their seed.
+        order.sort(key=lambda label: not Path(checkpoint, requests[label].subfolder).exists())
+    ordered, n_threads = [requests[label] for label in order], check_threads(n_threads)
+    results = simulate_all(ordered, rng, n_threads, executor, checkpoint, progress)
+    by_label = dict(zip(order, results, strict=True))
+    return Sweep({label: by_label[label] for label in requests}, grid or ())
+
+
+def _listed(cases: Any) -> Iterator[_Case]:
+    if callable(cases):
+        raise TypeError('a function that makes cases needs a grid, such as grid={"lam": [0.1, 1]}')
     if not isinstance(cases, Mapping) or not cases:
         raise TypeError('cases must be a dict such as {"label": (problem, learner)}, and not empty')
-    shared = {"t": t, "n_runs": n_runs, "start": start, "replay": replay, "keep": keep}
-    requests = []
     for number, (label, case) in enumerate(cases.items()):
-        with prefixed_errors(prefix := f"at {label}: "):
-            place = {"prefix": prefix, "subfolder": f"point-{number:04}"}
-            requests.append(_request_for(case, shared | place))
-    results = simulate_all(requests, rng, check_threads(n_threads), executor, checkpoint, progress)
-    return Sweep(dict(zip(cases, results, strict=True)))
+        yield _Case(label, case, f"at {label}: ", f"point-{number:04}")
+
+
+def _on_grid(make: Any, grid: Any, needs_folders: bool) -> Iterator[_Case]:
+    if not callable(make):
+        raise TypeError(
+            "with a grid, the first argument must be a function that takes a keyword for each axis "
+            f"and returns (problem, learner), not {briefly(make)}"
+        )
+    axes, arguments = checked_grid(grid)
+    n = math.prod(map(len, arguments))
+    require_memory(n * BYTES_PER_CASE, f"A grid of {n:,} cases", "Use fewer values")
+    entries = [
+        [(axis.keys[k], value, axis.caption(k), axis.plain[k]) for k, value in enumerate(values)]
+        for axis, values in zip(axes, arguments, strict=True)
+    ]
+    for point in itertools.product(*entries):
+        keys, values, captions, plain = zip(*point, strict=True)
+        with prefixed_errors(prefix := f"at {', '.join(captions)}: "):
+            case = make(**dict(zip(grid, values, strict=True)))
+        subfolder = ""
+        if needs_folders:
+            text = ascii(sorted(zip(grid, plain, strict=True)))
+            subfolder = f"point-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+        yield _Case(label_of(keys), case, prefix, subfolder)
 
 
 def _request_for(case: Any, shared: dict[str, Any]) -> SimulationRequest:
@@ -174,5 +150,5 @@ def _request_for(case: Any, shared: dict[str, Any]) -> SimulationRequest:
             return SimulationRequest(problem, learner, **shared | dict(own))
     raise TypeError(
         "a case must be (problem, learner), or have a third entry that is a dict with some of "
-        f"{', '.join(OWN_OPTIONS)}"
+        f"{', '.join(OWN_OPTIONS)}; it is {briefly(case)}"
     )

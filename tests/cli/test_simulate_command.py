@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from drawn import assert_drawn, mean_square
+from drawn import assert_drawn, assert_nothing_is_covered, mean_square
 from scipy import stats
 
 import mixfast as mf
@@ -138,6 +138,7 @@ def test_the_plot_shows_the_expected_error_and_both_bounds(command, figures):
     assert_drawn(left, "proven bound, 90%", t, bound.total**2)
     assert_drawn(left, "published bound", t, published.total**2)
     assert_drawn(right, "proven bound, 90%", t, bound.error_rho**2)
+    assert assert_nothing_is_covered(figures[0]) == 4
 
 
 def test_a_plot_says_what_theory_does_not_cover(command):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from drawn import assert_drawn, mean_square
+from drawn import assert_drawn, assert_nothing_is_covered, mean_square
 from scipy import stats
 
 import mixfast as mf
@@ -67,7 +67,7 @@ def test_a_study_with_cases(command, figures):
     for label, settings in [
         (r"=dynamics; \$, gamma 0.2", {"gamma": "0.2"}),
         (r"=dynamics; \$, gamma power", {"gamma": "power(1.0, 0.5)"}),
-        ("mean", {"engine": "rls"}),
+        ("learner rls", {"engine": "rls"}),
     ]:
         assert_drawn(axes, label, *curve(rows, "error_total", **settings))
 
@@ -86,6 +86,19 @@ theta = [0.5, 0.6, 0.7, 0.8]
         for theta in ("0.5", "0.6", "0.7", "0.8"):
             t, errors = curve(read_results(), "error_k", lam=lam, theta=theta)
             assert_drawn(axes, f"theta {theta}", t, errors)
+    assert assert_nothing_is_covered(figures[0]) == 4
+
+
+@pytest.mark.parametrize(("lam", "n"), [("0.1", 1), ("[0.1, 0.1]", 2)])
+def test_points_that_no_setting_tells_apart_are_all_reported(command, lam, n):
+    Path("study.toml").write_text(
+        f't = 100\nseed = 0\nmatrix = "[[1]]"\ntarget = "x+1"\nlam = {lam}'
+    )
+    status, out, _ = command("sweep study.toml")
+    errors = np.array([row["error_k"] for row in read_results()], float).reshape(n, -1, 9)
+    t = np.array([row["t"] for row in read_results()[:9]], float)
+    slope = np.polyfit(np.log(t), np.log(mean_square(errors[0])), 1)[0]
+    assert (status, out.count(f"  {slope:.2f}\n")) == (0, n)
 
 
 def test_compared_learners_each_take_only_their_own_options():

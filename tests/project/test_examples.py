@@ -42,6 +42,19 @@ def test_the_script_on_the_claims_of_the_paper_runs(capsys, monkeypatch):
     assert [part[:2] for part in capsys.readouterr().out.split("\n\n")] == ["1.", "2.", "3.", "4."]
 
 
+def test_the_study_of_the_paper_prints_slopes_and_draws_every_case(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["", "30"])
+    # Rendering 16 panels would take longer than all the rest.
+    monkeypatch.setattr(pyplot.Figure, "savefig", lambda *_: None)
+    names = runpy.run_path(str(ROOT / "examples" / "paper_study.py"))
+    last = mf.load("paper_study.npz")[1, 1, mf.copulas.Frank(20)]
+    row = capsys.readouterr().out.splitlines()[17].split()
+    assert row[:3] + row[-1:] == ["1.00", "1.00", "-0.50", f"{last.rate('error_k').slope:.2f}"]
+    assert len(names["figure"].axes) == 16 and len(last.error_k) == 32
+    assert_drawn(names["figure"].axes[-1], "Frank(20", last.t, mean_square(last.error_k))
+
+
 @pytest.mark.slow
 def test_the_claims_of_the_paper(capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["", "30000", "48"])
