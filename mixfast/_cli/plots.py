@@ -60,7 +60,7 @@ def simulation(result: SimulationResult, theory: TheoryCurves, title: str) -> Fi
     panels = (
         [["error_total"]] if result.error_k is None else [["error_k"], ["error_rho", "error_total"]]
     )
-    figure = new_figure(7.5 if len(panels) == 1 else 11, 5.2)
+    figure = new_figure(7.5 if len(panels) == 1 else 11, 6)
     figure.suptitle(as_text(title), fontsize=10, wrap=True)
     colours = iter(COLOURS)
     for axes, errors in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
@@ -103,7 +103,7 @@ def _draw_error(
 
 def _mean_label(result: SimulationResult, what: str) -> str:
     n = len(result.error_total)
-    return f"{what}, one run" if n == 1 else f"mean {what} of {n} runs, with two standard errors"
+    return f"{what}, one run" if n == 1 else f"mean {what} of {n} runs,\nwith two standard errors"
 
 
 def plan(spectrum: Spectrum, expected: ExpectedError | None, title: str) -> Figure:

@@ -29,6 +29,8 @@ def checked_times(t: Any, largest: float = LARGEST_T) -> Floats:
 
 def step_times(name: str, t: Any) -> NDArray[np.int64]:
     """`t` as integers in its own shape, for a run that takes every step up to it."""
+    if type(t) is np.ndarray and t.dtype == np.int64 and t.size and 1 <= t.min() <= t.max() < 2**53:
+        return t.copy()
     if isinstance(t, np.ndarray | np.generic):
         floats(name, t)  # Refuses masked entries and dates.
     given = np.asarray(t, dtype=object)

@@ -108,8 +108,11 @@ def _plain(key: Any) -> Any:
         return tuple(map(_plain, key))
     if isinstance(key, int | float | str | None):
         return key
-    has_own_text = type(key).__str__ is not object.__str__ and not hasattr(key, "__name__")
-    return str(key) if has_own_text else described(key)
+    return str(key) if _defines(key, "__str__") and not hasattr(key, "__name__") else described(key)
+
+
+def _defines(value: Any, method: str) -> bool:
+    return getattr(type(value), method) is not getattr(object, method)
 
 
 def _numbered(forms: list[Any]) -> list[Any]:
@@ -127,5 +130,7 @@ def _matches(given: Any, key: Any, plain: Any) -> bool:
     if isinstance(given, float) and isinstance(key, int | float):
         return math.isclose(given, key, rel_tol=1e-12) or (math.isnan(given) and math.isnan(key))
     # Two objects that can compare themselves are different, however alike they print.
-    can_compare = type(given) is type(key) and type(key).__eq__ not in (object.__eq__, tuple.__eq__)
+    can_compare = (
+        type(given) is type(key) and _defines(key, "__eq__") and not isinstance(key, tuple)
+    )
     return not can_compare and _plain(given) == plain

@@ -57,7 +57,7 @@ def add_legend(ax: Axes, *, may_resize: bool = False) -> None:
             break
     else:
         n = max(2, n_columns * n_rows)
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": DROP / size}
+    place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": DROP / size}
     legend = ax.legend(handles=_at_most(handles, n), ncols=n_columns, **place, **_style(size))
     height = legend.get_window_extent().height
     if may_resize:
@@ -72,7 +72,7 @@ def add_figure_legend(figure: Figure, handles: list[Any]) -> None:
     """Put a legend on the right of a figure with constrained layout, which grows to hold it."""
     if not handles:
         return
-    options = {"handles": _at_most(handles, MOST_ENTRIES), "loc": "outside right center"}
+    options: Any = {"handles": _at_most(handles, MOST_ENTRIES), "loc": "outside right center"}
     legend = figure.legend(**options, **_style(9))
     if (excess := legend.get_window_extent().height / (0.9 * figure.bbox.height)) > 1:
         legend.remove()

@@ -70,7 +70,7 @@ def layout_for(cases: Cases, **named: str | Sequence[str] | None) -> Layout:
     names, chosen = [axis.name for axis in cases.axes], {}
     taken: list[str] = []
     for role, given in named.items():
-        listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
+        listed: Any = given if isinstance(given, list | tuple) else [given] * (given is not None)
         for name in listed:
             if name not in names:
                 raise ValueError(f"{role} must be one of the axes {', '.join(names)}, not {name!r}")

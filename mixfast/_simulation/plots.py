@@ -107,7 +107,7 @@ def draw_slopes(ax: Axes, slopes: Iterable[float]) -> None:
         length = min(last - first, (floor - start) / slope if slope < 0 else math.inf)
         ends = 10 ** np.array([[first, start], [first + length, start + slope * length]])
         style = {"color": "0.45", "dashes": dashes, "linewidth": 1, "gid": f"{_SLOPE}{slope}"}
-        _overlay(ax, *ends.T, label=f"$t^{{{slope:g}}}$", **style)
+        _overlay(ax, ends[:, 0], ends[:, 1], label=f"$t^{{{slope:g}}}$", **style)
         ax.update_datalim(ends)
     ax.autoscale_view()
 
@@ -115,9 +115,9 @@ def draw_slopes(ax: Axes, slopes: Iterable[float]) -> None:
 def _outlines(ax: Axes) -> tuple[list[Floats], list[Floats]]:
     """The logarithms of the vertices of the curves and bands: those of data, and of theory."""
     found: tuple[list[Floats], list[Floats]] = [], []
-    for each in [*ax.lines, *ax.collections]:
+    for each in list[Any]([*ax.lines, *ax.collections]):
         if each.get_transform() == ax.transData:
-            paths: Any = each.get_paths() if hasattr(each, "get_paths") else [each.get_path()]
+            paths = each.get_paths() if hasattr(each, "get_paths") else [each.get_path()]
             for points in (path.vertices for path in paths):
                 shown = (np.isfinite(points) & (points > 0)).all(axis=1)
                 found[_is(each, _THEORY)].append(np.log10(points[shown]))

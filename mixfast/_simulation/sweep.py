@@ -14,7 +14,7 @@ from mixfast._lib.limits import require_memory
 from mixfast._lib.text import briefly
 from mixfast._lib.threads import check_threads
 from mixfast._simulation.grid import checked_grid
-from mixfast._simulation.plan import SimulationRequest
+from mixfast._simulation.plan import SimulationRequest, measurement_times
 from mixfast._simulation.simulate import simulate_all
 from mixfast._simulation.sweep_result import Sweep, label_of
 from mixfast._storage.archive import PathLike
@@ -93,6 +93,8 @@ def sweep(
     >>> list(mf.sweep({"slow": make(1, 0.1), "fast": make(100, 0.5)}, 100))
     ['slow', 'fast']
     """
+    # Checked once, since that costs more than all the rest of a request.
+    t = t if t is None else measurement_times(t)
     shared = {"t": t, "n_runs": n_runs, "start": start, "replay": replay, "keep": keep}
     requests = {}
     for case in _listed(cases) if grid is None else _on_grid(cases, grid, checkpoint is not None):

@@ -92,7 +92,7 @@ theta = [0.5, 0.6, 0.7, 0.8]
 @pytest.mark.parametrize(("lam", "n"), [("0.1", 1), ("[0.1, 0.1]", 2)])
 def test_points_that_no_setting_tells_apart_are_all_reported(command, lam, n):
     Path("study.toml").write_text(
-        f't = 100\nseed = 0\nmatrix = "[[1]]"\ntarget = "x+1"\nlam = {lam}'
+        f't = 100\nseed = 0\nmatrix = "[[1]]"\nnoise = 1\ntarget = "x+1"\nlam = {lam}'
     )
     status, out, _ = command("sweep study.toml")
     errors = np.array([row["error_k"] for row in read_results()], float).reshape(n, -1, 9)
