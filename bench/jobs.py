@@ -273,8 +273,8 @@ def results(n_cases, with_axes=False):
     return sweep_grid(100, size) if with_axes else sweep(100, size=size)
 
 
-def new_axes():
-    return import_module("matplotlib.figure").Figure().subplots()
+def new_figure():
+    return import_module("matplotlib.figure").Figure()
 
 
 def experiment(inputs=None):

@@ -27,7 +27,7 @@ NO_WORKLOAD = {
         Power.__call__ Spectrum.effective_dimension mixing.Envelope.__call__ bounds.Bound.to_target
         bounds.RKHS.approximation bounds.RKHS.published bounds.Hilbert.published""",
     "It only hands over values that are known": """
-        BacktestScores.to_frame Solution.norm Spectrum.source_target""",
+        BacktestScores.to_frame Solution.norm Spectrum.source_target Sweep.select""",
     "It joins the compiled loops, which have workloads, to a user's compiled code": """
         KernelLearner.handle CopulaChain.handle FiniteChain.handle copulas.Copula.sampler
         embed.Kernel.__call__""",
