@@ -1,11 +1,13 @@
 """Target functions for experiments. In several dimensions, each is a function of the mean of x."""
 
 import dataclasses as _dataclasses
+import functools as _functools
+from collections.abc import Callable as _Callable
 
 import numpy as _np
 from numpy.typing import ArrayLike as _ArrayLike
 
-from mixfast._core.arrays import sine_of_turns as _sine_of_turns
+from mixfast._core.sampling import targets as _compiled
 from mixfast._lib.checks import Floats as _Floats
 from mixfast._lib.checks import count as _count
 from mixfast._numerics.bernoulli import centred_bernoulli as _centred_bernoulli
@@ -16,7 +18,16 @@ __all__ = ["Bernoulli", "bump", "sine", "step", "tent"]
 
 def _mean_coordinate(x: _ArrayLike) -> _Floats:
     rows = _np.asarray(x, dtype=_np.float64)
-    return rows if rows.ndim < 2 else _np.einsum("ij->i", rows) / rows.shape[1]
+    return rows if rows.ndim < 2 else _compiled.row_means(rows)
+
+
+def _values(fill: _Callable[[_Floats, _Floats], None], x: _ArrayLike) -> _Floats:
+    """The values of a compiled function of the mean of x."""
+    means = _mean_coordinate(x)
+    values = _np.empty(means.size)
+    if means.size:
+        fill(means.ravel(), values)
+    return values.reshape(means.shape)[()]
 
 
 def sine(x: _ArrayLike) -> _Floats:
@@ -38,8 +49,7 @@ def sine(x: _ArrayLike) -> _Floats:
     >>> mf.targets.sine([0.25, 0.75])
     array([ 1., -1.])
     """
-    turns = _mean_coordinate(x)
-    return _sine_of_turns(turns.ravel()).reshape(turns.shape)[()]
+    return _values(_compiled.sine, x)
 
 
 def bump(x: _ArrayLike) -> _Floats:
@@ -61,7 +71,7 @@ def bump(x: _ArrayLike) -> _Floats:
     >>> mf.targets.bump([0.5, 0.6]).round(2)
     array([1.  , 0.61])
     """
-    return _np.exp(-50 * (_mean_coordinate(x) - 0.5) ** 2)
+    return _values(_compiled.bump, x)
 
 
 def tent(x: _ArrayLike) -> _Floats:
@@ -105,7 +115,7 @@ def step(x: _ArrayLike) -> _Floats:
     >>> mf.targets.step([0.25, 0.5])
     array([-1.,  1.])
     """
-    return _np.where(_mean_coordinate(x) < 0.5, -1.0, 1.0)
+    return (_mean_coordinate(x) < 0.5) * -2.0 + 1.0
 
 
 @_dataclasses.dataclass(frozen=True, repr=False)
@@ -145,10 +155,8 @@ class Bernoulli(_PickledByPublicName, home="mixfast.targets"):
         ndarray of shape (n,)
             The values.
         """
-        u = _mean_coordinate(x)
-        offsets = u - _np.floor(u) * (u != 1) - 0.5
-        falling = _np.array(_centred_bernoulli(self.degree)[::-1], _np.float64)
-        return _np.polyval(falling, offsets)
+        coefficients = _np.array(_centred_bernoulli(self.degree), _np.float64)
+        return _values(_functools.partial(_compiled.periodic_polynomial, coefficients), x)
 
     def __repr__(self) -> str:
         return f"Bernoulli({self.degree})"

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from mixfast._core.arrays import all_within
+from mixfast._core.arrays import first_row_outside
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._lib.checks import Floats
 from mixfast._numerics.quadrature import Grid
@@ -37,7 +37,7 @@ class Coverage:
             ends = np.searchsorted(np.cumsum(rule.weights[order])[:-1], [RARE, 1 - RARE])
             usual = values[order[ends]]
         low, high = float(usual.min()), float(usual.max())
-        # Values within `reach` of `centre` need no closer look. A centre of 0 is the quickest.
+        # Values within `reach` of `centre` need no closer look.
         self.centre = (low + high) / 2 if low > 0 or high < 0 else 0.0
         self.reach = max(high - self.centre, self.centre - low) + (high - low) / 2
         mean = (rule.weights * values).sum()
@@ -117,7 +117,14 @@ class CoveredTarget(InputFunction):
     coverage: Coverage
 
     def __call__(self, points: Floats) -> Floats:
-        values, coverage = self.function(points), self.coverage
-        if not all_within(values - coverage.centre if coverage.centre else values, coverage.reach):
-            coverage.require_covered(self.function, points, values)
+        values = self.function.pointwise_values(points)
+        if first_row_outside(values[:, None], *self._usual_range) >= 0:
+            self.function.require_within_limit(points, values)
+            self.coverage.require_covered(self.function, points, values)
         return values
+
+    @functools.cached_property
+    def _usual_range(self) -> tuple[Floats, Floats]:
+        """The ends of the values that pass both checks, so that one look at them is enough."""
+        centre, reach, limit = self.coverage.centre, self.coverage.reach, self.function.limit
+        return np.array([max(centre - reach, -limit)]), np.array([min(centre + reach, limit)])

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from mixfast._core.arrays import column_sums
 from mixfast._dependence.chains.base import NOT_STORED, StateStream, piece_length
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._dependence.processes.process import ProcessSource
@@ -279,14 +280,8 @@ def sums_by_run(x: Floats, y: Floats) -> Floats:
 
     A block's checksum is its position, its length, and these four.
     """
-    # NumPy is slow to add short rows, so 64 steps make one.
-    whole, n_runs = len(y) // 64 * 64, y.shape[1]
-
-    def total(values: Floats) -> Floats:
-        long_rows = values[:whole].reshape(-1, 64, *values.shape[1:]).sum(axis=0)
-        return (long_rows.sum(axis=0) + values[whole:].sum(axis=0)).reshape(n_runs, -1).sum(axis=1)
-
-    return np.column_stack([total(x), total(y), total(np.abs(x)), total(np.abs(y))])
+    of_x = column_sums(x.reshape(len(x), -1)).reshape(2, *x.shape[1:]).sum(axis=2)
+    return np.stack([of_x, column_sums(y)], axis=1).reshape(4, -1).T
 
 
 def _cause(error: Exception) -> str:

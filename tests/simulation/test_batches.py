@@ -32,6 +32,20 @@ def test_the_sine_is_numpys_to_rounding_for_any_number_of_turns(isa):
     assert_allclose(mf.targets.sine(x), np.sin(2 * np.pi * x), rtol=1e-15)
 
 
+def test_the_bump_is_numpys_out_to_underflow(isa):
+    x = np.append(np.linspace(-4, 5, 1501), [np.nan, np.inf, 1e200])
+    with np.errstate(over="ignore"):
+        assert_allclose(mf.targets.bump(x), np.exp(-50 * (x - 0.5) ** 2), rtol=1e-15, atol=1e-320)
+
+
+@pytest.mark.parametrize("name", ["sine", "bump", "tent", "step", "Bernoulli"])
+def test_a_target_takes_numbers_rows_and_nothing(name):
+    target = mf.targets.Bernoulli(3) if name == "Bernoulli" else getattr(mf.targets, name)
+    rows = np.random.default_rng(0).normal(size=(3, 700)).T
+    assert_allclose(target(rows), [target(row.mean()) for row in rows], atol=1e-14)
+    assert target([]).shape == target(rows[:0]).shape == (0,)
+
+
 LEARNERS = [
     mf.KernelLearner(RBF(0.1)),
     mf.KernelLearner(RBF(0.3), lam=0, average=40),

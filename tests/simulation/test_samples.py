@@ -88,6 +88,12 @@ def test_a_process_and_a_scipy_law_are_asked_for_the_same_blocks_in_any_group():
         assert_allclose(y[:, column], mean_sine(own) * (1 + noise[:N]), atol=1e-14)
 
 
+@pytest.mark.parametrize("law", [stats.norm(0, 2), stats.t(3, scale=2), stats.laplace()])
+def test_common_noise_has_scipys_draws(law):
+    _, y = samples(mf.Problem(CHAIN, np.zeros_like, noise=law), n=1000)
+    assert_array_equal(y.T, [law.rvs(size=1000, random_state=numpys(run, 0)) for run in RUNS])
+
+
 @pytest.mark.parametrize("is_compiled", [True, False])
 def test_autoregressions_side_by_side_follow_their_own_noise(is_compiled):
     def g(x):

@@ -72,6 +72,12 @@ def moments_of(name: str, law: Any) -> tuple[float, float]:
     return float(mean), float(variance)
 
 
+_NUMPY_SAMPLERS = {
+    f"scipy.stats._continuous_distns.{family}_gen": name
+    for family, name in [("norm", "standard_normal"), ("t", "standard_t"), ("laplace", "laplace")]
+}
+
+
 def draws_of(law: Any, n: int, rng: np.random.Generator) -> Floats:
     """Independent draws from any SciPy law of one variable."""
     if not hasattr(law, "rvs"):
@@ -82,6 +88,9 @@ def draws_of(law: Any, n: int, rng: np.random.Generator) -> Floats:
         shapes = dict(zip(names, law.args, strict=False)) | law.kwds
     # SciPy would round a discrete law, and wrap a circular one, after shifting and scaling it.
     loc, scale = shapes.pop("loc", 0.0), shapes.pop("scale", 1.0)
+    # For these, SciPy only calls NumPy, after checks that take longer than a thousand draws.
+    if name := _NUMPY_SAMPLERS.get(f"{type(family).__module__}.{type(family).__name__}"):
+        return getattr(rng, name)(**shapes, size=n) * scale + loc
     return np.asarray(family.rvs(**shapes, size=n, random_state=rng), np.float64) * scale + loc
 
 

@@ -52,14 +52,20 @@ class InputFunction:
     def __call__(self, points: Floats) -> Floats:
         """The values, refused if they depend on the batch, are not finite, or exceed `bound`."""
         values = self.pointwise_values(points)
-        limit = LARGEST if self.bound is None else self.bound * (1 + 1e-12)
-        if not all_within(values, limit):
-            row = np.argmin(np.abs(values) <= limit)
+        self.require_within_limit(points, values)
+        return values
+
+    @property
+    def limit(self) -> float:
+        return LARGEST if self.bound is None else self.bound * (1 + 1e-12)
+
+    def require_within_limit(self, points: Floats, values: Floats) -> None:
+        if not all_within(values, self.limit):
+            row = np.argmin(np.abs(values) <= self.limit)
             rule = "finite and within 1e100" if self.bound is None else f"within bound={self.bound}"
             raise ValueError(
                 f"{self.name} is {values[row]} at x = {points[row]}, but must be {rule}"
             )
-        return values
 
     def calls_per_point(self, points: Floats) -> float:
         """The number of Python calls that one more point takes: 0 for a vectorised function.
@@ -88,8 +94,10 @@ class InputFunction:
         return with_float_results(self.function)
 
     def _result(self, points: Floats) -> ArrayLike:
-        # The function gets a copy, since it may work in place.
-        return self._callable(points.copy() if self.takes_rows else points[:, 0].copy())
+        x = points if self.takes_rows else points[:, 0]
+        # A user's function gets a copy, since it may work in place.
+        is_built_in = getattr(self.function, "__globals__", {}).get("__name__") == "mixfast.targets"
+        return self._callable(x if is_built_in else x.copy())
 
     def _values_in(self, result: ArrayLike, points: Floats) -> Floats:
         values, n = floats(f"the {self.name}'s result", result), len(points)

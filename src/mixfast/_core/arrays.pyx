@@ -1,9 +1,8 @@
 """Array helpers for the other modules: aligned storage that can grow, and fast range checks."""
 
 cimport numpy as cnp
-from libc.math cimport M_PI
+from libc.math cimport fabs
 
-from mixfast._core.elementary cimport mf_elementary
 from mixfast._core.isa cimport active_isa
 from mixfast._core.per_step cimport mf_per_step
 
@@ -61,14 +60,22 @@ def fill_triangle(double[::1] triangle, const double[::1] entries, Py_ssize_t n)
             triangle[mf_row_start(row) + j] = entries[row * (row + 1) // 2 + j]
 
 
-def sine_of_turns(const double[::1] turns):
-    """sin(2 pi turns), for each entry."""
-    out = np.empty(turns.shape[0])
-    cdef double* values = <double*> cnp.PyArray_DATA(out)
-    if turns.shape[0]:
-        with nogil:
-            mf_elementary(active_isa()).sine(&turns[0], turns.shape[0], 2 * M_PI, values)
-    return out
+def column_sums(const double[:, ::1] table):
+    """Two rows: the sum of each column, and the sum of its absolute values."""
+    # Short rows are joined, so that the additions need not wait for each other.
+    cdef Py_ssize_t joined = 1 + 63 // table.shape[1], width = joined * table.shape[1]
+    cdef Py_ssize_t j, first = 0, size = table.size
+    partial = np.zeros((2, width))
+    cdef double* sums = <double*> cnp.PyArray_DATA(partial)
+    cdef double* absolute_sums = sums + width
+    cdef const double* values = &table[0, 0]
+    with nogil:
+        while first < size:
+            for j in range(min(width, size - first)):
+                sums[j] += values[first + j]
+                absolute_sums[j] += fabs(values[first + j])
+            first += width
+    return partial.reshape(2, joined, -1).sum(axis=1)
 
 
 def all_within(const double[::1] values, double limit):

@@ -7,4 +7,5 @@ modules += [
   'sampling/step_elliptical',
   'sampling/step_explicit',
   'sampling/step_finite',
+  'sampling/targets',
 ]
