@@ -86,8 +86,8 @@ def slope_lines(ax: Axes) -> list[Line2D]:
 def draw_slopes(ax: Axes, slopes: Iterable[float]) -> None:
     """Draw reference lines under all that the axes hold, and move any earlier ones there too.
 
-    They start from one point, two decades before the end. A steep one stops where it would take
-    too much of the axes from the data.
+    They start from one point, halfway along or else two decades before the end. A steep one stops
+    where it would take too much of the axes from the data.
     """
     earlier = [float(str(line.get_gid()).removeprefix(_SLOPE)) for line in slope_lines(ax)]
     for line in slope_lines(ax):
