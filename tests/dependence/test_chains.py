@@ -105,7 +105,8 @@ def test_start_is_the_state_before_the_first():
 @pytest.mark.parametrize("law", [stats.gamma(2), stats.norm, stats.cauchy(3, 2)])
 def test_a_marginal_transforms_the_uniform_chain(law):
     uniform = mf.CopulaChain(Clayton(2)).sample(100, rng=3)
-    assert_array_equal(mf.CopulaChain(Clayton(2), law).sample(100, rng=3), law.ppf(uniform))
+    x = mf.CopulaChain(Clayton(2), law).sample(100, rng=3)
+    assert_allclose(x, law.ppf(uniform), rtol=1e-13)
 
 
 @pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="needs SciPy's newer distributions")

@@ -2,6 +2,7 @@
 
 The classic kind, such as `scipy.stats.norm(0, 1)`, has `ppf` and `rvs`. The newer kind, such as
 `scipy.stats.Normal()`, has `icdf` and `sample`, and does not survive plain pickling.
+The quantile function of either is slow, so a marginal's goes through a `QuantileTable`.
 """
 
 import io
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mixfast._core.sampling.quantile_table import QuantileTable
 from mixfast._lib.checks import Floats
 from mixfast._lib.text import briefly
 from mixfast._storage.upgrades.unversioned import restore_pickled_normals
@@ -55,8 +57,8 @@ def marginal_of(law: Any) -> Marginal:
         raise ValueError("marginal must be one law, but its parameters are arrays")
     if not np.isfinite(median):
         raise ValueError(f"marginal has invalid parameters: its median is {median}")
-    low, high = law.support()
-    return Marginal(quantile, cdf, survival, (float(low), float(high)))
+    low, high = map(float, law.support())
+    return Marginal(QuantileTable(quantile, low < 0 < high), cdf, survival, (low, high))
 
 
 def moments_of(name: str, law: Any) -> tuple[float, float]:

@@ -2,6 +2,7 @@ modules += [
   'sampling/draws',
   'sampling/generators',
   'sampling/program',
+  'sampling/quantile_table',
   'sampling/step',
   'sampling/step_archimedean',
   'sampling/step_elliptical',
