@@ -19,9 +19,11 @@ from mixfast import CopulaChain, copulas, mixing
 from mixfast._dependence.copulas.copula import BuiltinCopula, law_of
 from mixfast._dependence.copulas.law import FamilyLaw, Law
 from mixfast._dependence.copulas.prob import Prob
+from mixfast._dependence.copulas.scores import scores_for
 from mixfast.copulas import Clayton, Frank, Frechet, Gaussian, Gumbel, Mixture, StudentT
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference/copula_reference.json").read_text())
+GAUSS = np.polynomial.legendre.leggauss(12)
 NEAR_EDGES = np.array([0, 1e-300, 1e-100, 1e-14, 1e-3, 0.3, 0.5, 0.8, 1 - 1e-9, 1 - 2**-53, 1])
 
 
@@ -121,6 +123,37 @@ def test_t_tails_match_the_incomplete_beta_function(df):
             assert StudentT(0.6, df).h(u, v) == pytest.approx(exact, rel=1e-9, abs=0)
             if 1e-300 < exact < 0.5:
                 assert StudentT(0.6, df).hinv(u, exact) == pytest.approx(v, rel=1e-9, abs=0)
+
+
+def elliptical_cdf(rho, df, u, v):
+    """The integral of dC/drho from -1, in s = atanh(rho), on a fine grid in extended range."""
+    scores = scores_for(df).score(Prob.of(np.array([u, v])))
+    x, y = (mp.mpf(z) if df == np.inf else mp.sinh(z / mp.sqrt(df)) for z in scores)
+    along, across = (float(mp.log(z * z / 4)) for z in (x + y, x - y))
+    # Panels halve towards the upper limit, where a far tail has all its mass.
+    edges = np.arctanh(rho) - np.concatenate([[0], 2.0 ** np.arange(-40, -4), np.r_[1:800] / 16])
+    nodes, weights = GAUSS
+    half = -np.diff(edges)[:, None] / 2
+    s = edges[1:, None] + half * (1 + nodes)
+    log_radius = np.logaddexp(along + np.logaddexp(0, -2 * s), across + np.logaddexp(0, 2 * s))
+    hazard = np.exp(log_radius) if df == np.inf else df * np.logaddexp(0, log_radius)
+    rise = (np.exp(-hazard / 2) / np.cosh(s) * half * weights).sum() / (2 * np.pi)
+    return max(min(u, v) - (1 - max(u, v)), 0) + rise
+
+
+@pytest.mark.parametrize("df", [1e-3, 0.05, 1, 4.5, 300, 1e12, np.inf])
+def test_the_elliptical_cdf_keeps_its_relative_accuracy_everywhere(df):
+    rng = np.random.default_rng(0)
+    for rho in (-0.999999, -0.998, -0.9, 1e-9, 0.5, 0.9999):
+        copula = Gaussian(rho) if df == np.inf else StudentT(rho, df)
+        small, tiny, near = 10 ** -rng.uniform(1, [12, 200, 15])
+        a, b = rng.random(2)
+        points = [(a, b), (small, b), (tiny, a), (tiny, 3 * tiny), (small, 1 - near), (a, a)]
+        points += [(0.5, 0.5), (0.5, b), (0.5 + near, 0.5), (1 - a, a), (1 - b, b * (1 + near))]
+        # Around this point, v is the median given u, and the integrand is nearly singular.
+        points += [(a, copula.hinv(a, 0.5 + 0.4 * 10.0**-k)) for k in (0, 1, 2, 3, 6, 12)]
+        exact = [elliptical_cdf(rho, df, u, v) for u, v in points]
+        assert_allclose(copula.cdf(*np.transpose(points)), exact, rtol=2e-12, atol=1e-300)
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,13 @@ Joe (2014). Dependence Modeling with Copulas. Chapman & Hall/CRC.
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mixfast._core.sampling import step as steps
 from mixfast._core.sampling import step_elliptical
+from mixfast._core.sampling.quadrant import Quadrants
 from mixfast._dependence.copulas.copula import BuiltinCopula, evaluate_cdf
 from mixfast._dependence.copulas.families.singular import FrechetLaw, IndependenceLaw
 from mixfast._dependence.copulas.law import TO_ONE, TO_ZERO, FamilyLaw, Law, Regularity
@@ -26,10 +25,8 @@ from mixfast._dependence.copulas.mesh import mean_h
 from mixfast._dependence.copulas.prob import Prob, flattened, log_cosh
 from mixfast._dependence.copulas.scores import scores_for
 from mixfast._lib.checks import LARGEST, Floats
-from mixfast._numerics.integrate import integrate
 
-# radial_tail(rows, q) is the probability that the squared Mahalanobis radius exceeds q.
-_RadialTail: TypeAlias = Callable[[NDArray[np.intp], Floats], Floats]
+_quadrants_for = functools.lru_cache(maxsize=128)(Quadrants)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,23 +58,13 @@ class EllipticalLaw(FamilyLaw):
         means[i, j] = (high - low) / np.diff(edges.p)[i]
         return means
 
-    def _cdf(self, u: Prob, v: Prob, x: Floats, y: Floats, radial_tail: _RadialTail) -> Floats:
-        """C at flat arrays whose scores are x and y, as the integral of dC/drho from rho = -1.
-
-        The variable is s = atanh(rho). All terms are positive, so the far tails stay accurate.
-        """
-        along, across = (x + y) ** 2 / 4, (x - y) ** 2 / 4
-
-        def integrand(rows: NDArray[np.intp], s: Floats) -> Floats:
-            odds = np.exp(2 * s)
-            radius = along[rows] * (1 + 1 / odds) + across[rows] * (1 + odds)
-            return radial_tail(rows, radius) * np.sqrt(odds) / (1 + odds)
-
-        top = math.atanh(self.rho)
-        peak = np.clip(np.log((along + 1e-300) / (across + 1e-300)) / 4, min(top, 0) - 20, top)
-        breakpoints = np.add.outer(peak, [-2, 0, 2]), np.tile([-60, -10, 0, top], (len(x), 1))
-        rise = integrate(integrand, np.minimum(np.hstack(breakpoints), top)) / math.pi
-        return np.maximum(u.minus(v.flipped()), 0) + rise
+    def _cdf(self, u: Prob, v: Prob, df: float) -> Floats:
+        """C is max(u + v - 1, 0), plus the smaller of the lower left and upper right quadrants."""
+        u, v, shape = flattened(u, v)
+        x, y = map(scores_for(df).score, (u, v))
+        excess, tail = u.minus(v.flipped()), np.minimum(np.minimum(*u), np.minimum(*v))
+        smaller = _quadrants_for(df)(self.rho, x, y, tail, np.abs(excess))
+        return (np.maximum(excess, 0) + smaller).reshape(shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,9 +80,7 @@ class GaussianLaw(EllipticalLaw):
         return (normal.score(v) - self.rho * normal.score(u)) / self._spread
 
     def cdf(self, u: Prob, v: Prob) -> Floats:
-        u, v, shape = flattened(u, v)
-        x, y = map(scores_for(math.inf).score, (u, v))
-        return self._cdf(u, v, x, y, lambda _, radius: np.exp(-radius / 2)).reshape(shape)
+        return self._cdf(u, v, math.inf)
 
     def h(self, u: Prob, v: Prob) -> Prob:
         return scores_for(math.inf).probability(self._shock(u, v))
@@ -152,15 +137,7 @@ class StudentTLaw(EllipticalLaw):
         return np.arcsinh(sine) + np.sign(b) * log_factor
 
     def cdf(self, u: Prob, v: Prob) -> Floats:
-        u, v, shape = flattened(u, v)
-        a, b = self._angle(u), self._angle(v)
-        log_factor = np.maximum(np.maximum(np.abs(a), np.abs(b)) - 50, 0)
-        x, y = (np.tanh(each) * np.exp(log_cosh(each) - log_factor) for each in (a, b))
-
-        def radial_tail(rows: NDArray[np.intp], radius: Floats) -> Floats:
-            return np.exp(-self.df * (np.log1p(radius) / 2 + log_factor[rows]))
-
-        return self._cdf(u, v, x, y, radial_tail).reshape(shape)
+        return self._cdf(u, v, self.df)
 
     def h(self, u: Prob, v: Prob) -> Prob:
         shock = self._shock_angle(self._angle(u), self._angle(v))

@@ -2,6 +2,7 @@ modules += [
   'sampling/draws',
   'sampling/generators',
   'sampling/program',
+  'sampling/quadrant',
   'sampling/quantile_table',
   'sampling/step',
   'sampling/step_archimedean',
