@@ -1,8 +1,9 @@
-"""Copula chains against pyvinecopulib's inverse h-functions, all at Kendall's tau 0.5."""
+"""Chains and copulas against pyvinecopulib, at Kendall's tau 0.5, and against SciPy."""
 
 import numpy as np
 import pytest
 import pyvinecopulib as pv
+from scipy import linalg, stats
 
 import mixfast as mf
 from mixfast import copulas
@@ -53,3 +54,31 @@ def test_chains(name, n_chains, race, report, publish):
     work = f"{name} copula, {'one chain' if n_chains == 1 else f'{n_chains} chains at once'}"
     is_headline = (name, n_chains) == ("Clayton", 1)
     publish("sampling", work, ours / 1e9, "draw", {"pyvinecopulib": theirs / ours}, is_headline)
+
+
+@pytest.mark.parametrize("name", ["Gaussian", "Student t"])
+def test_elliptical_cdf(name, race, report):
+    copula, family, parameters, _ = CASES[name]
+    peer = pv.Bicop(family=getattr(pv.BicopFamily, family), parameters=np.c_[parameters])
+    u = np.random.default_rng(0).random((2, 10**5))
+    best = race(mixfast=lambda: copula.cdf(*u), peer=lambda: peer.cdf(u.T))
+    report(f"{name} cdf, against pyvinecopulib", best["peer"] / best["mixfast"], at_least=0.5)
+
+
+@pytest.mark.parametrize("law", [stats.beta(2, 5), stats.gamma(2), stats.t(5)])
+def test_marginal(law, race, report):
+    u = np.random.default_rng(0).random(10**6)
+    best = race(
+        mixfast=lambda: mf.CopulaChain(copulas.Frank(5), law).sample(len(u), rng=0),
+        peer=lambda: law.ppf(u),
+    )
+    report(f"A {law.dist.name} marginal, against ppf", best["peer"] / best["mixfast"], at_least=12)
+
+
+@pytest.mark.parametrize(("band", "target"), [(5, 1.2), (3000, 0.5)])
+def test_stationary_law(band, target, race, report):
+    P = np.tril(np.triu(np.random.default_rng(0).random((3000, 3000)), -band), band)
+    P /= P.sum(axis=1, keepdims=True)
+    best = race(mixfast=lambda: mf.FiniteChain(P).stationary, peer=lambda: linalg.lu_factor(P))
+    ratio = best["peer"] / best["mixfast"]
+    report(f"A stationary law with a band of {band}, against dense LU", ratio, at_least=target)

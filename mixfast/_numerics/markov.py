@@ -6,6 +6,8 @@ W. K. Grassmann, M. I. Taksar and D. P. Heyman (1985), Regenerative analysis and
 distributions for Markov chains. Operations Research, 1107-1116.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +17,10 @@ from mixfast._lib.checks import Floats
 _LEAST_EXIT = 1e-280
 # The logarithm that stands for a probability of 0, should a state have no way out.
 _NO_EXIT = -1e9
+# At most this many states are eliminated one at a time, between products of matrices.
+_PANEL = 32
+# The most multiplications in one product of matrices. Ctrl-C is seen between products.
+_WORK_AT_ONCE = 3e9
 
 
 class NotMixing(ValueError):
@@ -27,9 +33,19 @@ def closed_classes(matrix: Floats) -> list[NDArray[np.intp]]:
         return [np.arange(len(matrix))]
     from scipy.sparse.csgraph import connected_components
 
-    n_classes, labels = connected_components(matrix > 0, connection="strong")
-    leaky = labels[((matrix > 0) & (labels[:, None] != labels)).any(axis=1)]
+    moves = matrix > 0
+    n_classes, labels = connected_components(_graph(moves), connection="strong")
+    leaky = labels[(moves & (labels[:, None] != labels)).any(axis=1)]
     return [np.flatnonzero(labels == k) for k in np.setdiff1d(np.arange(n_classes), leaky)]
+
+
+def _graph(moves: NDArray[np.bool_]) -> Any:
+    """A square matrix in sparse form. SciPy's own conversion takes ten times as long."""
+    from scipy.sparse import csr_array
+
+    ends = np.broadcast_to(np.arange(len(moves), dtype=np.int32), moves.shape)[moves]
+    starts = np.append(0, moves.sum(axis=1).cumsum()).astype(np.int32)
+    return csr_array((np.ones(len(ends)), ends, starts), shape=moves.shape)
 
 
 def period(irreducible: Floats) -> int:
@@ -38,7 +54,7 @@ def period(irreducible: Floats) -> int:
         return 1
     from scipy.sparse.csgraph import shortest_path
 
-    steps = shortest_path(irreducible > 0, unweighted=True, indices=0).astype(np.int64)
+    steps = shortest_path(_graph(irreducible > 0), unweighted=True, indices=0).astype(np.int64)
     start, end = np.nonzero(irreducible)
     return int(np.gcd.reduce(steps[start] + 1 - steps[end]))
 
@@ -57,7 +73,7 @@ def stationary_law(irreducible: Floats) -> Floats:
 
     It never subtracts, so every entry has a small relative error, even in a nearly reducible chain.
     """
-    law, is_exact = _eliminated(irreducible)
+    law, is_exact = _eliminated(irreducible.copy())
     if not is_exact:
         # With the rarest states first, underflow matters only where it separates likely ones.
         order = np.argsort(law, kind="stable")
@@ -65,23 +81,65 @@ def stationary_law(irreducible: Floats) -> Floats:
     return law if is_exact else _stationary_law_by_logs(irreducible)
 
 
-def _eliminated(irreducible: Floats) -> tuple[Floats, bool]:
-    """The law, and whether underflow has moved no entry by more than rounding or 1e-300."""
-    work, n = irreducible.copy(), len(irreducible)
+def _eliminated(work: Floats) -> tuple[Floats, bool]:
+    """The law, and whether underflow has moved no entry by more than rounding or 1e-300.
+
+    The matrix is overwritten.
+    """
+    n = len(work)
     law, exits, errors = np.zeros(n), np.ones(n), np.zeros(n)
-    for k in range(n - 1):
-        work[k, k + 1 :] += work[k, :k] @ work[:k, k + 1 :]
-        work[k + 1 :, k] += work[k + 1 :, :k] @ work[:k, k]
-        exits[k] = max(work[k, k + 1 :].sum(), 1e-300)
-        work[k + 1 :, k] /= exits[k]
+    _eliminate(work, exits[:-1])
     law[-1] = 1
     # Each state may have lost an inflow of 1e-310, which is the unit of `errors`.
     with np.errstate(over="ignore", invalid="ignore"):
         for k in range(n - 2, -1, -1):
-            law[k] = law[k + 1 :] @ work[k + 1 :, k]
-            errors[k] = errors[k + 1 :] @ work[k + 1 :, k] + 1 / exits[k]
+            inflows = work[k + 1 :, k].copy()
+            law[k] = law[k + 1 :] @ inflows
+            errors[k] = errors[k + 1 :] @ inflows + 1 / exits[k]
             law /= law.sum()
     return law, bool(exits.min() >= _LEAST_EXIT and (errors <= 1e295 * law + 1e10).all())
+
+
+def _eliminate(work: Floats, exits: Floats) -> None:
+    """Eliminate the first len(exits) states, in Crout's order: only their rows and columns change.
+
+    Each gets its probability of moving to a later state, which divides its column. Halving the
+    states leaves nearly all the arithmetic to products of matrices.
+    """
+    n = len(exits)
+    if n > _PANEL:
+        half = n // 2
+        _eliminate(work, exits[:half])
+        _add_product(work[half:n, half:], work[half:n, :half], work[:half, half:])
+        _add_product(work[n:, half:n], work[n:, :half], work[:half, half:n])
+        _eliminate(work[half:, half:], exits[half:])
+        return
+    # Compact copies, without the later states that have no move to or from these.
+    is_linked = work[:n].any(axis=0) | work[:, :n].any(axis=1)
+    is_linked[:n] = True
+    linked = np.flatnonzero(is_linked)
+    rows, columns = work[:n, linked].copy(), work[linked, :n].T.copy()
+    for k in range(n):
+        rows[k, k + 1 :] += columns[:k, k] @ rows[:k, k + 1 :]
+        columns[k, k + 1 :] += rows[:k, k] @ columns[:k, k + 1 :]
+        exits[k] = max(rows[k, k + 1 :].sum(), 1e-300)
+        columns[k, k + 1 :] /= exits[k]
+    # Where the two overlap, only the columns are read again.
+    work[:n, linked] = rows
+    work[linked, :n] = columns.T
+
+
+def _add_product(total: Floats, left: Floats, right: Floats) -> None:
+    """total += left @ right, without the rows and columns of zeros if those are many."""
+    rows, columns = np.flatnonzero(left.any(axis=1)), np.flatnonzero(right.any(axis=0))
+    if len(rows) * len(columns) * len(right) > _WORK_AT_ONCE:
+        half = len(total) // 2
+        _add_product(total[:half], left[:half], right)
+        _add_product(total[half:], left[half:], right)
+    elif 2 * len(rows) * len(columns) > total.size:
+        total += left @ right
+    else:
+        total[np.ix_(rows, columns)] += left[rows] @ right[:, columns]
 
 
 def _stationary_law_by_logs(irreducible: Floats) -> Floats:

@@ -147,6 +147,25 @@ def test_a_law_whose_tail_underflows_needs_no_logarithms(direction, monkeypatch)
     assert_allclose(found, binom(300, 0.02).pmf(counts), rtol=1e-9, atol=1e-290)
 
 
+@pytest.mark.parametrize("shape", ["dense", "banded", "ring", "scattered"])
+@pytest.mark.parametrize("n", [33, 34, 150])
+def test_every_entry_of_the_stationary_law_is_accurate_whatever_the_zeros(shape, n, monkeypatch):
+    monkeypatch.setattr(markov, "_WORK_AT_ONCE", 1e5)
+    rng = np.random.default_rng(n)
+    ahead = np.subtract.outer(np.arange(n), np.arange(n))
+    moves = {
+        "dense": True,
+        "banded": (ahead >= -1) & (ahead <= 4),
+        "ring": ahead % n <= 2,
+        "scattered": (ahead % n == 1) | (rng.random((n, n)) < 1 / n),
+    }[shape]
+    P = moves * 10 ** -rng.uniform(0, 3, (n, n)) * 10 ** -rng.uniform(0, 3, n)
+    P *= 10 ** -rng.uniform(0, 60, (n, 1)) / P.sum(axis=1, keepdims=True)
+    np.fill_diagonal(P, 0)
+    P += np.diag(1 - P.sum(axis=1))
+    assert_allclose(mf.FiniteChain(P).stationary, markov._stationary_law_by_logs(P), rtol=1e-11)
+
+
 GRID = np.linspace(-1.3, 1.3, 41)
 
 

@@ -86,7 +86,8 @@ class FiniteChain(MarkovChain):
     def stationary(self) -> Floats:
         """The stationary law. A chain that has more than one raises a ValueError."""
         states, law = self._recurrent, np.zeros(len(self.P))
-        law[states] = markov.stationary_law(self.P[np.ix_(states, states)])
+        closed = self.P if len(states) == len(law) else self.P[np.ix_(states, states)]
+        law[states] = markov.stationary_law(closed)
         law.flags.writeable = False
         return law
 
