@@ -23,14 +23,12 @@ typedef struct {
 } mf_table;
 
 typedef struct {
-    /* Logarithms need a normal, finite, positive number. Exponents are clipped to +-700. */
+    /* Logarithms need a number from 1e-307 to 1e307. Exponents are clipped to +-700. */
     mf_map log, log1p, exp, expm1;
     /* out[i] = sin(inner * x[i]), for any x and inner > 0. Neither array needs spare room. */
     void (*sine)(const double *x, ptrdiff_t n, double inner, double *out);
     /* out[i] is the table's value at |x[i]|. */
     void (*look_up)(const mf_table *, const double *x, ptrdiff_t n, double *out);
-    /* Copy probabilities, kept strictly inside (0, 1). `out` needs no spare room. */
-    void (*copy_inside)(const double *u, ptrdiff_t n, double *out);
 } mf_elementary_ops;
 
 MF_DISPATCH(mf_elementary_ops, mf_elementary)

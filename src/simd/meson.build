@@ -24,16 +24,21 @@ if host_machine.cpu_family() == 'x86_64'
   }
 endif
 
+# Sources that say where to fuse a multiplication with an addition, so that their loops round alike.
+explicitly_fused = files('copula_steps.c')
+
 simd_libraries = []
 foreach name, flags : instruction_sets
-  simd_libraries += static_library(
-    'simd_' + name,
-    simd_sources,
-    c_args: flags + ['-DMF_ISA=' + name, '-ffp-contract=fast'],
-    gnu_symbol_visibility: 'hidden',
-    override_options: ['warning_level=2'],
-    pic: true,
-  )
+  foreach contraction, sources : {'fast': simd_sources, 'off': explicitly_fused}
+    simd_libraries += static_library(
+      'simd_' + name + (contraction == 'off' ? '_explicit' : ''),
+      sources,
+      c_args: flags + ['-DMF_ISA=' + name, '-ffp-contract=' + contraction],
+      gnu_symbol_visibility: 'hidden',
+      override_options: ['warning_level=2'],
+      pic: true,
+    )
+  endforeach
 endforeach
 
 simd = declare_dependency(link_with: simd_libraries, include_directories: '.')

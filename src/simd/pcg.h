@@ -41,12 +41,24 @@ static inline void mf_pcg_fill(mf_pcg *pcg, int n_bits, double shift, double uni
     pcg->state[0] = (uint64_t)state, pcg->state[1] = state >> 64;
 }
 
+/* Pass over n draws, by repeated squaring of the step. */
+static inline void mf_pcg_skip(mf_pcg *pcg, uint64_t n) {
+    mf_uint128 state = MF_UINT128(pcg->state[0], pcg->state[1]), factor = MF_PCG_MULTIPLIER;
+    mf_uint128 increment = MF_UINT128(pcg->increment[0], pcg->increment[1]);
+    for (; n; n /= 2, increment *= factor + 1, factor *= factor)
+        if (n % 2) state = state * factor + increment;
+    pcg->state[0] = (uint64_t)state, pcg->state[1] = state >> 64;
+}
+
+/* The halves are multiplied apart, since GCC spills a whole 128-bit product. */
 static inline uint64_t mf_pcg_next(void *generator) {
     mf_pcg *pcg = generator;
-    const mf_uint128 state = MF_UINT128(pcg->state[0], pcg->state[1]) * MF_PCG_MULTIPLIER +
-                             MF_UINT128(pcg->increment[0], pcg->increment[1]);
-    pcg->state[0] = (uint64_t)state, pcg->state[1] = state >> 64;
-    return mf_pcg_output(state);
+    const uint64_t low = pcg->state[0], high = pcg->state[1], factor = (uint64_t)MF_PCG_MULTIPLIER;
+    const mf_uint128 sum =
+        (mf_uint128)low * factor + MF_UINT128(pcg->increment[0], pcg->increment[1]);
+    const uint64_t rest = low * (uint64_t)(MF_PCG_MULTIPLIER >> 64) + (uint64_t)(sum >> 64);
+    pcg->state[0] = (uint64_t)sum, pcg->state[1] = high * factor + rest;
+    return mf_pcg_output(MF_UINT128(pcg->state[0], pcg->state[1]));
 }
 
 #endif

@@ -1,16 +1,37 @@
 """Sampling copula chains: the compiled steps against hinv, margins, starts and seeds."""
 
 import copy
+import functools
+import operator
 import pickle
 
 import numpy as np
 import pytest
-from families import EXTREME, ORDINARY
+from families import EXTREME, ORDINARY, SMOOTH_MIXTURE
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import mixfast as mf
-from mixfast.copulas import Clayton, Frank, Frechet, Gaussian, Gumbel, Joe, StudentT
+from mixfast._dependence.copulas.copula import law_of
+from mixfast.copulas import (
+    Clayton,
+    Frank,
+    Frechet,
+    Gaussian,
+    Gumbel,
+    Joe,
+    MarshallOlkin,
+    Mixture,
+    StudentT,
+)
+
+COMPOSITE = [
+    Frank(5).power(10),
+    Gumbel(2).rotate(180).power(3),
+    Joe(2).rotate(90).power(2),
+    SMOOTH_MIXTURE.rotate(180).power(2),
+    Mixture([Gumbel(2).power(3), Frank(3) @ Clayton(2), Frank(400)], [0.3, 0.3, 0.4]),
+]
 
 
 def uniforms(seed, n):
@@ -23,8 +44,9 @@ def uniforms(seed, n):
     [
         *(Gaussian(rho) for rho in (0.7, -0.9999)),
         *(StudentT(0.7, df) for df in (4, 0.01)),
-        *(Clayton(theta) for theta in (2, 1e-9, 200, 1e4, -0.5)),
-        *(Frank(theta) for theta in (5, -20, 1e-9, 299, -299, 400)),
+        *(Clayton(theta) for theta in (2, 1e-9, 200, 1e4, -0.5, -1e-9, -0.99)),
+        *(Frank(theta) for theta in (5, -20, 1e-9, 299, -299, 400, -1e6)),
+        *(MarshallOlkin(a, b) for a, b in [(0.3, 0.6), (0.5, 0.5), (1, 0.5), (0.5, 1)]),
     ],
     ids=repr,
 )
@@ -45,6 +67,70 @@ def test_gumbel_takes_the_earlier_of_two_arrivals(theta, isa):
     x = -np.log(np.append(0.4, states[:-1]))
     z = np.minimum(np.log1p(first / x), second / (theta - 1))
     assert_allclose(states, np.exp(-x * np.expm1(theta * z) ** (1 / theta)), rtol=1e-9)
+
+
+@pytest.mark.parametrize("theta", [1 + 1e-9, 2, 7])
+def test_joe_takes_the_earlier_of_two_arrivals(theta, isa):
+    states = mf.CopulaChain(Joe(theta)).sample(1300, start=0.4, rng=5)
+    first, second = -np.log(uniforms(5, 2600).reshape(-1, 2).T)
+    before = (1 - np.append(0.4, states[:-1])) ** theta
+    with np.errstate(over="ignore"):
+        odds = np.minimum(np.expm1(theta * first), before * np.expm1(second / (1 - 1 / theta)))
+    assert_allclose(states, -np.expm1(-np.log1p(1 / odds) / theta), rtol=1e-9)
+
+
+def test_a_mixture_of_products_takes_each_uniform_in_turn(isa):
+    parts = [[Frank(5)] * 3, [Clayton(2), Frank(-400)], [Gaussian(0.6)], [Frank(9), Clayton(-0.5)]]
+    products = [functools.reduce(operator.matmul, factors) for factors in parts]
+    chain = mf.CopulaChain(Mixture(products, [0.25] * 4))
+    levels, expected = iter(uniforms(3, 2000)), np.empty((9, 30))
+    for path in expected:
+        u = next(levels)
+        for t in range(30):
+            for factor in parts[int(4 * next(levels))]:
+                path[t] = u = factor.hinv(u, next(levels))
+    assert_allclose(chain.sample(30, n_chains=9, rng=3), expected, rtol=1e-9)
+
+
+def test_frank_keeps_the_digits_of_a_state_near_one(isa):
+    states, p = np.full((20_000, 2), 0.5), uniforms(0, 20_000)
+    law_of(Frank(5)).step.fill(states, np.empty((20_000, 1)), np.random.default_rng(0))
+    assert states[:, 1].min() < 1e-3
+    assert_allclose(states[:, 1], Frank(5).hinv(0.5, 1 - p), rtol=2e-13)
+
+
+@pytest.mark.parametrize("copula", ORDINARY + EXTREME + COMPOSITE, ids=repr)
+def test_a_path_has_the_same_bits_whatever_paths_are_beside_it(copula, isa):
+    step, n = law_of(copula).step, 523
+    starts = np.resize([[np.nan] * 2, [1e-200, 1], [0.3, 0.7], [1, 0], [0, 1]], (45, 2))
+    ends, alone, generator = starts.copy(), np.empty((45, n)), np.random.default_rng(0)
+    step.fill(ends, alone, generator)
+    for width in (2, 3, 8, 45):
+        shared, states, out = np.random.default_rng(0), starts[:width].copy(), np.empty((n, width))
+        pcgs = step.split(states, n, shared)
+        following = pcgs[1:].copy()
+        step.fill_paths(states, out[:512], pcgs)
+        step.fill_paths(states, out[512:], pcgs)
+        assert_array_equal(out.T, alone[:width])
+        assert_array_equal(states, ends[:width])
+        assert_array_equal(pcgs[:-1], following)
+    assert shared.bit_generator.state == generator.bit_generator.state
+
+
+@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.Philox])
+@pytest.mark.parametrize("copula", [Gumbel(2), Frank(5).power(3), SMOOTH_MIXTURE], ids=repr)
+def test_short_chains_draw_from_one_generator_in_turn(copula, bits):
+    chain, one, other = mf.CopulaChain(copula), *(np.random.Generator(bits(1)) for _ in range(2))
+    expected = [chain.sample(20, rng=one) for _ in range(300)]
+    assert_array_equal(chain.sample(20, n_chains=300, rng=other), expected)
+    assert one.random() == other.random()
+
+
+@pytest.mark.parametrize("copula", [Frank(5).power(10), Frank(5) @ Gumbel(2)], ids=repr)
+def test_groups_of_chains_have_the_same_bits_on_any_threads(copula):
+    chain = mf.CopulaChain(copula)
+    one, three = (chain.sample(6000, n_chains=23, rng=0, n_threads=k) for k in (1, 3))
+    assert_array_equal(one, three)
 
 
 @pytest.mark.parametrize("copula", ORDINARY + EXTREME, ids=repr)

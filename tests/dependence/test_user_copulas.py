@@ -191,6 +191,34 @@ def test_a_subclass_needs_only_cdf_and_h(model):
     assert stats.kendalltau(states[:-1], states[1:])[0] == pytest.approx(model.tau, abs=0.12)
 
 
+def test_a_python_hinv_is_called_once_for_a_step_of_all_chains():
+    sizes = []
+
+    class Counted(Subclass):
+        def hinv(self, u, p):
+            sizes.append(len(u))
+            return self.model.hinv(u, p)
+
+    own = Counted(Frank(5))
+    mf.CopulaChain(own).sample(1)
+    sizes.clear()
+    ours, theirs = (mf.CopulaChain(c).sample(700, n_chains=200, rng=0) for c in (own, Frank(5)))
+    assert_close(ours, theirs, 1e-12)
+    assert sizes == [200] * 700
+
+
+def test_a_numerical_hinv_does_not_depend_on_the_points_beside_it():
+    class Noisy(Subclass):
+        def h(self, u, v):
+            return self.model.h(u, v) * (1 - 1e-12 * np.sin(1e17 * v) ** 2)
+
+    own, (u, p) = Noisy(FGM(0.5)), np.random.default_rng(0).random((2, 600))
+    together = own.hinv(u, p)
+    assert_close(together, FGM(0.5).hinv(u, p), 1e-11)
+    for n in (1, 7, 100):
+        assert_array_equal(own.hinv(u[:n], p[:n]), together[:n])
+
+
 def test_a_subclass_with_the_wrong_derivative_is_refused():
     class Swapped(Subclass):
         def h(self, u, v):

@@ -20,7 +20,7 @@ from mixfast.copulas import Clayton, Frank, Gaussian, Gumbel, Mixture
 from mixfast.kernels import RBF, Matern
 
 CHAIN = mf.CopulaChain(Frank(5))
-DEEP = mf.CopulaChain(Frank(5).power(10**6))
+DEEP = mf.CopulaChain(Gumbel(2).power(10**6))
 FORGETFUL = {"lam": 1, "theta": 0}
 
 
@@ -114,9 +114,9 @@ def test_simulate_warns_of_the_direct_engine_before_it_runs(no_runs):
 @pytest.mark.parametrize(
     "copula",
     [
-        Frank(5).power(300),
+        Frank(5).power(3000),
         (Gumbel(2) @ Gaussian(0.5).rotate(90)).power(40).rotate(180),
-        Mixture([Clayton(30).power(90), Gaussian(0.9)], [0.5, 0.5]),
+        Mixture([Clayton(30).power(2000), Gaussian(0.9)], [0.5, 0.5]),
     ],
     ids=str,
 )

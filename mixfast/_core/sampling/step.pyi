@@ -7,14 +7,26 @@ from typing_extensions import disjoint_base
 from mixfast import embed
 from mixfast._lib.checks import Floats
 
+MOST_PATHS: int
+
 @disjoint_base
 class Step:
+    @property
+    def cost(self) -> float: ...
+    @property
+    def period(self) -> int: ...
     def inverse(self, u: Floats, not_u: Floats, p: Floats, not_p: Floats) -> Floats: ...
     def fill(self, states: Floats, out: Floats, generator: np.random.Generator) -> None: ...
+    def split(
+        self, states: Floats, n: int, generator: np.random.Generator
+    ) -> NDArray[np.uint64]: ...
     def fill_paths(self, states: Floats, out: Floats, generators: NDArray[np.uint64]) -> None: ...
 
-class BlockStep(Step): ...
-class IndependenceStep(Step): ...
+@disjoint_base
+class VectorStep(Step): ...
+
+class IndependenceStep(VectorStep):
+    def __init__(self) -> None: ...
 
 @disjoint_base
 class RotatedStep(Step):
@@ -35,7 +47,9 @@ class ProductStep(CompositeStep):
 @disjoint_base
 class PythonStep(Step):
     def __init__(
-        self, function: Callable[[float, float, float, float], tuple[float, float]]
+        self,
+        function: Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Floats]],
+        cost: float,
     ) -> None: ...
 
 @disjoint_base

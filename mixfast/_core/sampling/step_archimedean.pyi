@@ -1,19 +1,16 @@
 from typing_extensions import disjoint_base
 
-from mixfast._core.sampling.step import BlockStep, Step
+from mixfast._core.sampling.step import VectorStep
 
-@disjoint_base
-class ClaytonStep(Step):
+class ClaytonStep(VectorStep):
     def __init__(self, theta: float) -> None: ...
 
 @disjoint_base
-class FrankStep(Step):
+class FrankStep(VectorStep):
     def __init__(self, theta: float) -> None: ...
 
-@disjoint_base
-class GumbelStep(BlockStep):
+class GumbelStep(VectorStep):
     def __init__(self, theta: float) -> None: ...
 
-@disjoint_base
-class JoeStep(Step):
+class JoeStep(VectorStep):
     def __init__(self, theta: float) -> None: ...

@@ -2,7 +2,7 @@ from typing import Protocol
 
 from typing_extensions import disjoint_base
 
-from mixfast._core.sampling.step import Step
+from mixfast._core.sampling.step import VectorStep
 from mixfast._lib.checks import Floats
 
 PANELS_PER_OCTAVE: int
@@ -19,8 +19,7 @@ class _ScoreTables(Protocol):
     score_at_hazard: PiecewisePolynomial
 
 @disjoint_base
-class GaussianStep(Step):
+class GaussianStep(VectorStep):
     def __init__(self, rho: float, scores: _ScoreTables, shocks: _ScoreTables) -> None: ...
 
-@disjoint_base
 class StudentTStep(GaussianStep): ...

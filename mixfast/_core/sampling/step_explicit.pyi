@@ -1,26 +1,21 @@
 from typing_extensions import disjoint_base
 
-from mixfast._core.sampling.step import Step
+from mixfast._core.sampling.step import Step, VectorStep
 from mixfast._lib.checks import Floats
 
-@disjoint_base
-class FGMStep(Step):
+class FGMStep(VectorStep):
     def __init__(self, theta: float) -> None: ...
 
-@disjoint_base
-class AliMikhailHaqStep(Step):
+class AliMikhailHaqStep(VectorStep):
     def __init__(self, theta: float) -> None: ...
 
-@disjoint_base
-class PlackettStep(Step):
+class PlackettStep(VectorStep):
     def __init__(self, theta: float) -> None: ...
 
-@disjoint_base
-class FrechetStep(Step):
+class FrechetStep(VectorStep):
     def __init__(self, a: float, b: float, rest: float) -> None: ...
 
-@disjoint_base
-class MarshallOlkinStep(Step):
+class MarshallOlkinStep(VectorStep):
     def __init__(self, a: float, b: float) -> None: ...
 
 @disjoint_base

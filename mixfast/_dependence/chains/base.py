@@ -198,30 +198,39 @@ def checked_shape(n: int, n_chains: int | None) -> tuple[int, int]:
     return rows, n
 
 
-def fill_in_parallel(
-    fill: Callable[[slice, slice, np.random.Generator], None],
-    shape: tuple[int, int],
-    rng: Any,
-    n_threads: int | None,
-    draws_per_state: int = 1,
-) -> None:
-    """Call fill(chains, times, generator) on slices that tile `shape`, each chain's in order.
+def generator_groups(
+    shape: tuple[int, int], rng: Any, draws_per_state: int = 1
+) -> tuple[int, Callable[[int], np.random.Generator]]:
+    """The number of chains that share a generator in turn, and the generator of a group's first.
 
     Each group of chains has its own generator, so the draws do not depend on the threads.
     """
     rows, n = shape
     generator = np.random.default_rng(rng)
-    length = max(1, DRAWS_PER_TASK // draws_per_state)
-    group = max(1, length // max(n, 1))
-    entropy = generator.integers(2**63, size=4).tolist() if rows > group else None
+    group = max(1, DRAWS_PER_TASK // draws_per_state // max(n, 1))
+    if rows <= group:
+        return group, lambda first: generator
+    entropy = generator.integers(2**63, size=4).tolist()
+    return group, lambda first: np.random.default_rng(
+        np.random.SeedSequence(entropy, spawn_key=(first,))
+    )
+
+
+def fill_in_parallel(
+    fill: Callable[[slice, slice, np.random.Generator], None],
+    shape: tuple[int, int],
+    rng: Any,
+    n_threads: int | None,
+) -> None:
+    """Call fill(chains, times, generator) on slices that tile `shape`, each chain's in order."""
+    rows, n = shape
+    group, generator_of = generator_groups(shape, rng)
 
     def fill_group(first: int) -> None:
-        group_rng = generator
-        if entropy is not None:
-            group_rng = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(first,)))
-        for done in range(0, n, length):
+        generator = generator_of(first)
+        for done in range(0, n, DRAWS_PER_TASK):
             pool.check_running()
-            fill(slice(first, first + group), slice(done, done + length), group_rng)
+            fill(slice(first, first + group), slice(done, done + DRAWS_PER_TASK), generator)
 
     with Pool(check_threads(n_threads)) as pool:
         pool.each(fill_group, range(0, rows, group))

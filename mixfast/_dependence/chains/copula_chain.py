@@ -15,14 +15,15 @@ from numpy.typing import ArrayLike
 
 from mixfast import embed
 from mixfast._core.handles import CopulaHandle
-from mixfast._core.sampling.step import PythonStep
+from mixfast._core.sampling.step import MOST_PATHS, PythonStep, Step
 from mixfast._dependence.chains.base import (
+    DRAWS_PER_TASK,
     FASTEST_DRAW,
     ChainSource,
     DiscretisedChain,
     MarkovChain,
     checked_shape,
-    fill_in_parallel,
+    generator_groups,
     lengths,
     matrix_name,
     own_generator,
@@ -42,11 +43,13 @@ from mixfast._dependence.copulas.user_law import UserLaw
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.text import briefly
+from mixfast._lib.threads import Pool, check_threads
 from mixfast._numerics.markov import closed_classes
 
-# Nominal times in nanoseconds: of one step within a product, of one by a Python function, and of
-# one piece of a stream, after which Ctrl-C is seen.
-PRODUCT_STEP_COST, PYTHON_STEP_COST, PIECE_COST = 80.0, 1e5, 1e7
+# The nominal time in nanoseconds to draw one piece of some paths, after which Ctrl-C is seen.
+PIECE_COST = 1e7
+# The paths that a thread draws together with a compiled step, unless more share one generator.
+PATHS_PER_TASK = 64
 # If cells that follow a checkerboard's edges would be more than this, they ignore the edges.
 MAX_CELLS = 1300
 # The state that tells a step to draw its start from the stationary law.
@@ -120,18 +123,40 @@ class CopulaChain(PicklesDistributions, MarkovChain):
         -------
         ndarray of shape (n,), or (n_chains, n) if `n_chains` is given
         """
-        shape = checked_shape(n, n_chains)
-        states, out = self._start_states(start, shape[0]), np.empty(shape)
+        rows, n = shape = checked_shape(n, n_chains)
+        states, out = self._start_states(start, rows), np.empty(shape)
         law = law_of(self.copula)
         step = law.step
+        group, generator_of = generator_groups(shape, rng, law.n_steps)
 
-        def fill(chains: slice, times: slice, generator: np.random.Generator) -> None:
-            part = out[chains, times]
-            step.fill(states[chains], part, generator)
-            if self.marginal is not None:
-                part[:] = self._quantile(part)
+        def fill_groups(first: int) -> None:
+            own, paths = states[first : first + width], out[first : first + width]
+            generators = {at: generator_of(first + at) for at in range(0, len(own), group)}
+            longest, pcgs = _longest_piece(step, len(own), DRAWS_PER_TASK // len(own)), None
+            if len(own) > 1 and type(generators[0].bit_generator) is np.random.PCG64:
+                pcgs = np.vstack(
+                    [step.split(own[at : at + group], n, each) for at, each in generators.items()]
+                )
+            elif len(own) > 1:
+                longest = n
+            for done in range(0, n, longest):
+                pool.check_running()
+                part = paths[:, done : done + longest]
+                if pcgs is None:
+                    step.fill(own, part, generators[0])
+                else:
+                    step.fill_paths(own, part.T, pcgs)
+                if self.marginal is not None:
+                    part[:] = self._quantile(part)
 
-        fill_in_parallel(fill, shape, rng, n_threads, law.n_steps)
+        n_threads, width = check_threads(n_threads), PATHS_PER_TASK
+        if any(isinstance(leaf.step, PythonStep) for leaf in law.simplified.leaves()):
+            n_threads, width = 1, MOST_PATHS
+        with Pool(n_threads) as pool:
+            if rows > group:
+                width = min(width, math.ceil(rows / pool.n_threads))
+            width = math.ceil(width / group) * group
+            pool.each(fill_groups, range(0, rows if n else 0, width))
         return out[0] if n_chains is None else out
 
     def thin(self, k: int) -> "CopulaChain":
@@ -215,10 +240,7 @@ class CopulaChainSource(ChainSource):
 
     @functools.cached_property
     def draw_cost(self) -> float:
-        law = law_of(self.chain.copula).simplified
-        if any(isinstance(leaf.step, PythonStep) for leaf in law.leaves()):
-            return PYTHON_STEP_COST * law.n_steps
-        return PRODUCT_STEP_COST * law.n_steps if law.n_steps > 1 else FASTEST_DRAW
+        return max(law_of(self.chain.copula).step.cost, FASTEST_DRAW)
 
     def quantile(self, u: Floats) -> Floats:
         return self.chain._quantile(u)
@@ -232,8 +254,7 @@ class CopulaChainSource(ChainSource):
 
     def stream(self, generators: Generators, start: Floats | None = None) -> "CopulaChainStream":
         n_paths = len(generators)
-        # The costly samplers go a step at a time, so shorter pieces give the same draws.
-        longest = min(piece_length(n_paths), max(1, int(PIECE_COST / self.draw_cost / n_paths)))
+        longest = _longest_piece(law_of(self.chain.copula).step, n_paths, piece_length(n_paths))
         states = np.repeat(_STATIONARY if start is None else start, n_paths, axis=0)
         return CopulaChainStream(self.chain, generators, states, longest)
 
@@ -305,6 +326,12 @@ class CopulaChainStream:
             self.generators.fill(step, self.states, u)
             x = u if self.chain.marginal is None else self.chain._quantile(u.ravel())
             yield x.reshape(length, -1, 1)
+
+
+def _longest_piece(step: Step, n_paths: int, most: int) -> int:
+    """The draws of each path in a piece. Cuts at multiples of the step's period change no bit."""
+    longest = min(most, int(PIECE_COST / step.cost / n_paths))
+    return max(1, longest // step.period) * step.period
 
 
 def _name_of(value: Any) -> str:

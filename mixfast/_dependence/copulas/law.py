@@ -25,6 +25,8 @@ from mixfast._dependence.copulas import numeric
 from mixfast._dependence.copulas.prob import Prob, flattened
 from mixfast._lib.checks import Floats
 
+# The nominal time of a step by a Python function, in nanoseconds.
+PYTHON_STEP_COST = 1e5
 # Rows of `Regularity.end_matrix`: the probabilities of going to 0, to 1 and to the interior.
 TO_ZERO, TO_ONE, RELEASED = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 
@@ -234,15 +236,13 @@ class Law(ABC):
         return self.simplified.make_step()
 
     def make_step(self) -> Step:
-        """A new sampler. The default calls `hinv` in Python for each draw."""
+        """A new sampler. The default calls `hinv` in Python, once for a step of all the paths."""
 
-        def hinv(*numbers: float) -> tuple[float, float]:
-            pairs = np.array(numbers).reshape(2, 2, 1)
+        def hinv(u: Floats, not_u: Floats, p: Floats, not_p: Floats) -> Prob:
             with np.errstate(all="ignore"):
-                v = self.hinv(Prob(*pairs[0]), Prob(*pairs[1]))
-            return v.p[0], v.q[0]
+                return self.hinv(Prob(u, not_u), Prob(p, not_p))
 
-        return PythonStep(hinv)
+        return PythonStep(hinv, PYTHON_STEP_COST)
 
 
 class FamilyLaw(Law):

@@ -18,20 +18,25 @@ Conditional: TypeAlias = Callable[[Prob, Prob], Prob]
 
 
 def invert_exactly(h: Conditional, u: Prob, p: Prob) -> Prob:
-    """The least double v with h(u, v) >= p, by a search of bit patterns, which finds atoms."""
+    """The least double v with h(u, v) >= p, by bisection of bit patterns, which finds atoms."""
     u, p, shape = flattened(u, p)
-    u, p = u.at(np.s_[:, None]), p.at(np.s_[:, None])
-    # A call costs the same for one point as for hundreds, so few roots get many trials each.
-    parts = max(2, 256 // max(len(u.p), 1))
-    below = np.zeros(len(u.p), np.int64)
-    gap = int(np.float64(1).view(np.int64))
-    top = gap
-    while gap > 1:
-        gap = -(-gap // parts)
-        candidates = np.minimum(below[:, None] + gap * np.arange(1, parts), top)
+    rows, top = np.arange(len(u.p)), np.float64(1).view(np.int64)
+    # A call costs the same for one point as for hundreds, so it tries every outcome of several
+    # bisections. The result does not depend on how many, even where rounding makes h fall.
+    most_levels = min(max((1024 // max(len(rows), 1)).bit_length() - 1, 1), 8)
+    below, n_bits, in_lower_half = np.zeros(len(rows), np.int64), 62, p.p <= 0.5
+    while n_bits:
+        levels = min(most_levels, n_bits)
+        n_bits -= levels
+        candidates = np.minimum(below + (np.arange(1, 2**levels)[:, None] << n_bits), top)
         value = h(u, Prob.of(candidates.view(np.float64)).inside())
-        short = np.where(p.p <= 0.5, value.p < p.p, value.q > p.q) & (candidates < top)
-        below += gap * np.logical_and.accumulate(short, axis=1).sum(axis=1)
+        short = np.where(in_lower_half, value.p < p.p, value.q > p.q) & (candidates < top)
+        n_short = short.sum(axis=0)
+        if np.count_nonzero(short[1:] > short[:-1]):
+            n_short[:] = 0
+            for level in reversed(range(levels)):
+                n_short += short[n_short + (2**level - 1), rows] * 2**level
+        below += n_short << n_bits
     return Prob.of((below + 1).view(np.float64).reshape(shape))
 
 

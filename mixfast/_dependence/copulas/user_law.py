@@ -15,7 +15,7 @@ import numpy as np
 from mixfast._core.sampling.step import Step, UserSamplerStep
 from mixfast._dependence.copulas import numeric
 from mixfast._dependence.copulas.law import Law
-from mixfast._dependence.copulas.prob import Prob, flattened
+from mixfast._dependence.copulas.prob import Prob
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import Floats
 from mixfast._lib.warnings import AccuracyWarning
@@ -26,6 +26,7 @@ _MethodCall: TypeAlias = Callable[[str, Prob, Prob], Floats]
 
 # Limits on the mismatch between two of the user's methods.
 _WARN_ABOVE, _REFUSE_ABOVE = 1e-4, 0.01
+_BELOW_ONE = 1 - 2.0**-53
 _LEVELS = np.array([0.23, 0.52, 0.81])
 # Irregular values of u and v, so that no point lies on a diagonal or on a checkerboard's edge.
 _STARTS = Prob.of(np.array([[0.0713], [0.2931], [0.4517], [0.6389], [0.9137]]))
@@ -89,7 +90,7 @@ class UserLaw(Law):
 
     def _call(self, method: str, u: Prob, v: Prob) -> Floats:
         """The values of a method. Its first call checks it against h, and h against the cdf."""
-        for check in dict.fromkeys(["h", "h" if method == "cdf" else method]):
+        for check in ("h", "h" if method == "cdf" else method):
             if (id(self.user_copula), check) not in _PASSED:
                 # Marked first, since the user's method may call an inherited one.
                 _PASSED[id(self.user_copula), check] = self.user_copula
@@ -101,19 +102,24 @@ class UserLaw(Law):
         return self._evaluate(method, u, v)
 
     def _evaluate(self, method: str, u: Prob, v: Prob) -> Floats:
-        u, v, shape = flattened(u, v)
-        first, second = (np.minimum(each.p, 1 - 2.0**-53) for each in (u, v))
+        # A chain calls this at every step, so it makes few calls to NumPy.
+        first, second = np.minimum(u.p, _BELOW_ONE), np.minimum(v.p, _BELOW_ONE)
+        if first.shape != second.shape:
+            first, second = first + np.zeros_like(second), second + np.zeros_like(first)
+        shape, first, second = first.shape, first.ravel(), second.ravel()
         name = f"{self.name}.{method}"
         values = floats(f"the result of {name}", getattr(self.user_copula, method)(first, second))
         if values.shape != first.shape:
             raise ValueError(f"{name} returned shape {values.shape} for arrays of {first.shape}")
         top = np.inf if method == "pdf" else 1.0
-        if not (valid := (values >= -1e-9) & (values <= top + 1e-9)).all():
-            at = np.argmin(valid)
-            raise ValueError(
-                f"{name}({first[at]}, {second[at]}) is {values[at]}, outside [0, {top:g}]"
-            )
-        return np.clip(values, 0, top).reshape(shape)
+        clipped = np.minimum(np.maximum(values, 0.0), top)
+        if np.count_nonzero(clipped != values):
+            valid = (values >= -1e-9) & (values <= top + 1e-9)
+            if not valid[at := np.argmin(valid)]:
+                raise ValueError(
+                    f"{name}({first[at]}, {second[at]}) is {values[at]}, outside [0, {top:g}]"
+                )
+        return clipped.reshape(shape)
 
 
 class TransposedLaw(Law):

@@ -16,6 +16,5 @@ cdef extern from "elementary.h" nogil:
         void expm1(double* x, Py_ssize_t n, double inner, double outer) noexcept nogil
         void sine(const double* x, Py_ssize_t n, double inner, double* out) noexcept nogil
         void look_up(const mf_table*, const double* x, Py_ssize_t n, double* out) noexcept nogil
-        void copy_inside(const double* u, Py_ssize_t n, double* out) noexcept nogil
 
     const mf_elementary_ops* mf_elementary(int isa)

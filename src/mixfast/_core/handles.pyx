@@ -9,13 +9,11 @@ from libc.string cimport memcpy
 from numpy.random cimport bitgen_t
 
 from mixfast cimport embed
-from mixfast._core.elementary cimport mf_elementary
-from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.descent cimport Descent
 from mixfast._core.learning.store cimport BLOCK
 from mixfast._core.lock cimport Lock
 from mixfast._core.sampling.draws cimport uniform
-from mixfast._core.sampling.step cimport STRIDE, Prob, Step, of
+from mixfast._core.sampling.step cimport Prob, Step, of
 from mixfast._core.sampling.step_finite cimport FiniteStep
 
 import numpy as np
@@ -73,6 +71,10 @@ cdef class LearnerHandle(embed.Learner):
         return 0
 
 
+cdef enum:
+    STRIDE = 512
+
+
 cdef class ChainHandle(embed.Chain):
     """A chain whose states are drawn STRIDE at a time, however many each call takes."""
 
@@ -119,8 +121,7 @@ cdef class CopulaHandle(ChainHandle):
         self.step, self.quantile, self.state = step, quantile, of(uniform(self.rng))
 
     cdef int refill(self) except -1 nogil:
-        self.step.walk(&self.state, self.rng, self.ready, STRIDE)
-        mf_elementary(active_isa()).copy_inside(self.ready, STRIDE, self.ready)
+        self.step.draw_one(&self.state, self.rng, STRIDE, self.ready)
         if self.quantile is not None:
             with gil:
                 states = np.asarray(<double[:STRIDE]> &self.ready[0])

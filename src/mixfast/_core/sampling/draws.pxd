@@ -10,6 +10,7 @@ cdef extern from "pcg.h" nogil:
 
     void mf_pcg_fill(mf_pcg*, int n_bits, double shift, double unit, double low, double* out,
                      Py_ssize_t n)
+    void mf_pcg_skip(mf_pcg*, uint64_t n)
     uint64_t mf_pcg_next(void* pcg)
 
 
@@ -35,12 +36,3 @@ cdef inline double uniform_from(uint64_t draw) noexcept nogil:
 
 cdef inline double uniform(bitgen_t* rng) noexcept nogil:
     return uniform_from(rng.next_uint64(rng.state))
-
-
-cdef inline void fill_uniform(bitgen_t* rng, double* out, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    if is_inline(rng):
-        mf_pcg_fill(<mf_pcg*> rng.state, 52, 0.5, 2.0 ** -52, -0.0, out, n)
-        return
-    for i in range(n):
-        out[i] = uniform(rng)

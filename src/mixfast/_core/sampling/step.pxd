@@ -1,10 +1,44 @@
 from libc.math cimport exp, expm1, log, log1p
+from libc.stdint cimport uint64_t
 from numpy.random cimport bitgen_t
 
+from mixfast._core.elementary cimport mf_table
+from mixfast._core.sampling.draws cimport mf_pcg
 
-cdef enum:
-    # The most steps in one call of `Step.walk`. A multiple of the widest vector.
-    STRIDE = 512
+
+cdef extern from "copula_steps.h" nogil:
+    enum:
+        MF_gaussian, MF_student_t, MF_clayton, MF_negative_clayton, MF_frank, MF_negative_frank
+        MF_strong_frank, MF_gumbel, MF_joe, MF_marshall_olkin, MF_independence, MF_fgm
+        MF_ali_mikhail_haq, MF_plackett, MF_frechet
+
+    ctypedef struct mf_copula:
+        double theta, a, b, c
+        mf_table score_at_hazard, hazard_at_score, shock_at_hazard
+
+    ctypedef struct mf_paths:
+        Py_ssize_t width
+        double* p
+        double* q
+        void** generators
+        uint64_t (*next)(void*) noexcept nogil
+
+    ctypedef struct mf_output:
+        double* first
+        Py_ssize_t per_draw, per_path
+        bint flipped
+
+    ctypedef struct mf_family:
+        int n_uniforms
+        void walk(const mf_copula*, const mf_paths*, Py_ssize_t n, Py_ssize_t times,
+                  const mf_output* out) noexcept nogil
+        void invert(const mf_copula*, double* p, double* q, double level,
+                    double not_level) noexcept nogil
+
+    ctypedef struct mf_copula_steps_ops:
+        const mf_family* families
+
+    const mf_copula_steps_ops* mf_copula_steps(int isa)
 
 
 # A probability p and its complement q, both to full relative accuracy, as in copulas/prob.py.
@@ -13,13 +47,27 @@ ctypedef struct Prob:
 
 
 cdef class Step:
+    # The nominal time of a draw on one path, in nanoseconds.
+    cdef readonly double cost
+    # A path that is drawn in pieces has the same bits, if their lengths are multiples of this.
+    cdef readonly Py_ssize_t period
+    # The uniforms that a step takes, or 0 if that varies.
+    cdef Py_ssize_t n_uniforms
+
     cdef Prob hinv(self, Prob u, Prob p) noexcept nogil
-    cdef int step(self, Prob* state, bitgen_t* rng) except -1 nogil
-    cdef int walk(self, Prob* state, bitgen_t* rng, double* out, Py_ssize_t n) except -1 nogil
+    cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil
+    cdef int walk(self, const mf_paths* paths, Py_ssize_t n, Py_ssize_t times,
+                  mf_output out) except -1 nogil
+    cdef void skip(self, mf_pcg* pcg, Py_ssize_t n) noexcept nogil
+    cdef int draw(self, Prob* states, mf_paths paths, Py_ssize_t n, mf_output out) except -1 nogil
+    cdef int draw_one(self, Prob* state, bitgen_t* rng, Py_ssize_t n, double* out) except -1 nogil
 
 
-cdef class BlockStep(Step):
-    pass
+cdef class VectorStep(Step):
+    cdef int family
+    cdef mf_copula constants
+
+    cdef void use(self, int family, double cost) noexcept
 
 
 cdef inline Prob of(double p) noexcept nogil:

@@ -1,12 +1,11 @@
 """Samplers for copula chains: the base class `Step`, and its rotations, mixtures and products.
 
 The method is conditional inversion: from the state u, the next state is hinv(u, p) for a uniform p.
-A subclass overrides one or more of three methods:
+A step advances many paths together, each from its own generator. A subclass overrides one of these:
 
 - `hinv` alone is enough, and also serves the public `Copula.hinv`;
-- `step` draws one state in another way, such as from two uniforms;
-- `walk` draws a block. A chain is sequential, so the common families run a short recursion in a
-  latent variable, between vectorised passes over the block.
+- `advance` takes steps in another way, such as by other steps;
+- `walk` also records the states. A `VectorStep` does both in src/simd/copula_steps.c.
 
 The families are in the other step_*.pyx. A step holds no state, so threads may share it.
 
@@ -16,33 +15,94 @@ Nelsen (2006). An Introduction to Copulas. Springer.
 """
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport uint64_t
+from libc.math cimport isnan
+from libc.string cimport memcpy
 
 from mixfast cimport embed
-from mixfast._core.sampling.draws cimport LockedGenerator, fill_uniform, mf_pcg_next, uniform
-from mixfast._core.elementary cimport mf_elementary
 from mixfast._core.isa cimport active_isa
+from mixfast._core.sampling.draws cimport (
+    LockedGenerator, is_inline, mf_pcg_next, mf_pcg_skip, uniform_from,
+)
 
 import numpy as np
 
 
+cdef enum:
+    # The most paths that advance together. A multiple of the widest vector.
+    MAX_WIDTH = 256
+    # The most steps that a recorded path takes in a latent variable. A power of 2.
+    LATENT_STEPS = 512
+
+# Nominal nanoseconds: of a scalar hinv, and to go to a latent variable and back.
+cdef double HINV_COST = 40, CONVERSION_COST = 60
+cdef double BELOW_ONE = 1 - 2.0 ** -53
+MOST_PATHS = MAX_WIDTH
+
+
+cdef inline double next_uniform(const mf_paths* paths, Py_ssize_t path) noexcept nogil:
+    cdef void* generator = paths.generators[path]
+    return uniform_from(paths.next(generator) if paths.next else mf_pcg_next(generator))
+
+
+cdef inline void set_state(const mf_paths* paths, Py_ssize_t path, Prob state) noexcept nogil:
+    state = inside(state)
+    paths.p[path], paths.q[path] = state.p, state.q
+
+
 cdef class Step:
-    """One transition of a chain on (0, 1). The base class ignores the state: independence."""
+    """One transition of a chain on (0, 1)."""
+
+    def __cinit__(self):
+        self.cost, self.period, self.n_uniforms = HINV_COST, 1, 1
 
     cdef Prob hinv(self, Prob u, Prob p) noexcept nogil:
         return p
 
-    cdef int step(self, Prob* state, bitgen_t* rng) except -1 nogil:
-        state[0] = inside(self.hinv(state[0], of(uniform(rng))))
+    cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil:
+        """Take n >= 1 steps on each path."""
+        cdef Py_ssize_t _, j
+        for _ in range(n):
+            for j in range(paths.width):
+                set_state(paths, j,
+                          self.hinv(Prob(paths.p[j], paths.q[j]), of(next_uniform(paths, j))))
         return 0
 
-    cdef int walk(self, Prob* state, bitgen_t* rng, double* out, Py_ssize_t n) except -1 nogil:
-        """Take n steps, 1 <= n <= STRIDE. All of out[:STRIDE] may serve as scratch."""
-        cdef Py_ssize_t i
+    cdef int walk(self, const mf_paths* paths, Py_ssize_t n, Py_ssize_t times,
+                  mf_output out) except -1 nogil:
+        """Record n >= 1 states of each path, each `times` steps after the last."""
+        cdef const double* u = paths.q if out.flipped else paths.p
+        cdef Py_ssize_t i, j
         for i in range(n):
-            self.step(state, rng)
-            out[i] = state.p
+            self.advance(paths, times)
+            for j in range(paths.width):
+                out.first[i * out.per_draw + j * out.per_path] = min(u[j], BELOW_ONE)
         return 0
+
+    cdef void skip(self, mf_pcg* pcg, Py_ssize_t n) noexcept nogil:
+        """Pass over the uniforms of n steps. Their number never depends on the state."""
+        mf_pcg_skip(pcg, n * self.n_uniforms)
+
+    cdef int draw(self, Prob* states, mf_paths paths, Py_ssize_t n, mf_output out) except -1 nogil:
+        """Make n >= 1 draws from up to MAX_WIDTH `states`, of the paths with these generators."""
+        cdef double p[MAX_WIDTH]
+        cdef double q[MAX_WIDTH]
+        cdef Py_ssize_t j, longest = self.period if self.period > 1 else n
+        paths.p, paths.q = p, q
+        for j in range(paths.width):
+            set_state(&paths, j, of(next_uniform(&paths, j)) if isnan(states[j].p) else states[j])
+        while n > 0:
+            self.walk(&paths, min(n, longest), 1, out)
+            out.first += min(n, longest) * out.per_draw
+            n -= longest
+        for j in range(paths.width):
+            states[j] = Prob(p[j], q[j])
+        return 0
+
+    cdef int draw_one(self, Prob* state, bitgen_t* rng, Py_ssize_t n, double* out) except -1 nogil:
+        cdef mf_paths path = mf_paths(1, NULL, NULL, &rng.state, NULL)
+        if not is_inline(rng):
+            path.next = rng.next_uint64
+        return self.draw(state, path, n, mf_output(out, 1, 0, False))
 
     def inverse(self, const double[:] u, const double[:] not_u, const double[:] p,
                 const double[:] not_p):
@@ -59,72 +119,95 @@ cdef class Step:
     def fill(self, double[:, ::1] states, double[:, :] out, generator):
         """Fill each row of `out` with a path, from the same row of `states`, which is updated.
 
-        A state is (u, 1 - u), or NaN for a start from the stationary law.
+        A state is (u, 1 - u), or NaN for a start from the stationary law. The paths draw from
+        NumPy's `generator` one after another.
         """
         cdef LockedGenerator draws = LockedGenerator(generator, out.shape[0] * out.shape[1])
-        cdef bitgen_t* rng = draws.rng
-        cdef double block[STRIDE]
-        cdef Py_ssize_t chain, done, n
-        cdef Prob state
+        cdef Py_ssize_t path
         if out.shape[1] == 0:
             return
         if out.shape[1] > 1 and out.strides[1] != sizeof(double):
             raise ValueError("the rows of out must be contiguous")
         with draws, nogil:
-            for chain in range(out.shape[0]):
-                state = Prob(states[chain, 0], states[chain, 1])
-                state = inside(state) if state.p == state.p else of(uniform(rng))
-                done = 0
-                while done < out.shape[1]:
-                    n = min(STRIDE, out.shape[1] - done)
-                    self.walk(&state, rng, block, n)
-                    mf_elementary(active_isa()).copy_inside(block, n, &out[chain, done])
-                    done += n
-                states[chain, 0], states[chain, 1] = state.p, state.q
+            for path in range(out.shape[0]):
+                self.draw_one(<Prob*> &states[path, 0], draws.rng, out.shape[1], &out[path, 0])
 
-    def fill_paths(self, double[:, ::1] states, double[:, ::1] out, uint64_t[:, ::1] generators):
+    def split(self, const double[:, ::1] states, Py_ssize_t n, generator):
+        """For `fill_paths`, the generators that give the n >= 1 draws of each path in `fill`.
+
+        `generator` is NumPy's PCG64, and passes over those draws.
+        """
+        cdef LockedGenerator draws = LockedGenerator(generator, 2 ** 30)
+        cdef uint64_t[:, ::1] rows = np.empty((states.shape[0], 4), np.uint64)
+        cdef Py_ssize_t path
+        if not is_inline(draws.rng):
+            raise TypeError("only a PCG64 can be split")
+        with draws, nogil:
+            for path in range(states.shape[0]):
+                memcpy(&rows[path, 0], &draws.pcg, sizeof(mf_pcg))
+                mf_pcg_skip(&draws.pcg, isnan(states[path, 0]) != 0)
+                self.skip(&draws.pcg, n)
+        return rows.base
+
+    def fill_paths(self, double[:, ::1] states, double[:, :] out, uint64_t[:, ::1] generators):
         """Like `fill`, but a path is a column of `out`, and has its own generator.
 
         A row of `generators` is an `mf_pcg` of src/simd/pcg.h, and is updated.
         """
-        cdef bitgen_t rng
-        cdef double block[STRIDE]
-        cdef Py_ssize_t path, done, n, i
-        cdef Prob state
+        cdef void* addresses[MAX_WIDTH]
+        cdef mf_paths paths = mf_paths(0, NULL, NULL, &addresses[0], NULL)
+        cdef Py_ssize_t j, first = 0, size = sizeof(double)
         if not states.shape[0] == out.shape[1] == generators.shape[0]:
             raise ValueError("each path needs a state and a generator")
-        if out.shape[0] == 0:
-            return
-        rng.next_uint64, rng.next_raw = mf_pcg_next, NULL
         with nogil:
-            for path in range(out.shape[1]):
-                rng.state = &generators[path, 0]
-                state = Prob(states[path, 0], states[path, 1])
-                state = inside(state) if state.p == state.p else of(uniform(&rng))
-                done = 0
-                while done < out.shape[0]:
-                    n = min(STRIDE, out.shape[0] - done)
-                    self.walk(&state, &rng, block, n)
-                    mf_elementary(active_isa()).copy_inside(block, n, block)
-                    for i in range(n):
-                        out[done + i, path] = block[i]
-                    done += n
-                states[path, 0], states[path, 1] = state.p, state.q
+            while first < out.shape[1] and out.shape[0] > 0:
+                paths.width = min(MAX_WIDTH, out.shape[1] - first)
+                for j in range(paths.width):
+                    addresses[j] = &generators[first + j, 0]
+                self.draw(<Prob*> &states[first, 0], paths, out.shape[0], mf_output(
+                    &out[0, first], out.strides[0] // size, out.strides[1] // size, False
+                ))
+                first += paths.width
 
 
-cdef class BlockStep(Step):
-    """A step that draws even a single state through its `walk`."""
-
-    cdef int step(self, Prob* state, bitgen_t* rng) except -1 nogil:
-        cdef double scratch[STRIDE]
-        return self.walk(state, rng, scratch, 1)
+cdef inline const mf_family* functions_of(int family) noexcept nogil:
+    return &mf_copula_steps(active_isa()).families[family]
 
 
-cdef class IndependenceStep(Step):
-    cdef int walk(self, Prob* state, bitgen_t* rng, double* out, Py_ssize_t n) except -1 nogil:
-        fill_uniform(rng, out, n)
-        state[0] = of(out[n - 1])
+cdef class VectorStep(Step):
+    """A family of src/simd/copula_families.h. One with a latent variable overrides `hinv`."""
+
+    cdef void use(self, int family, double cost) noexcept:
+        self.family, self.cost, self.period = family, cost, LATENT_STEPS
+        self.n_uniforms = functions_of(family).n_uniforms
+
+    cdef Prob hinv(self, Prob u, Prob p) noexcept nogil:
+        functions_of(self.family).invert(&self.constants, &u.p, &u.q, p.p, p.q)
+        return u
+
+    cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil:
+        functions_of(self.family).walk(&self.constants, paths, 1, n, NULL)
         return 0
+
+    cdef int walk(self, const mf_paths* paths, Py_ssize_t n, Py_ssize_t times,
+                  mf_output out) except -1 nogil:
+        functions_of(self.family).walk(&self.constants, paths, n, times, &out)
+        return 0
+
+
+cdef class IndependenceStep(VectorStep):
+    def __init__(self):
+        self.use(MF_independence, 3)
+
+
+cdef inline mf_paths complements(const mf_paths* paths) noexcept nogil:
+    return mf_paths(paths.width, paths.q, paths.p, paths.generators, paths.next)
+
+
+cdef inline void flip(const mf_paths* paths) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(paths.width):
+        paths.p[j], paths.q[j] = paths.q[j], paths.p[j]
 
 
 cdef class RotatedStep(Step):
@@ -135,25 +218,35 @@ cdef class RotatedStep(Step):
 
     def __init__(self, Step base not None, bint before, bint after):
         self.base, self.before, self.after = base, before, after
+        self.n_uniforms = base.n_uniforms
+        if before and after:
+            self.cost, self.period = base.cost, base.period
+        else:
+            self.cost = base.cost + CONVERSION_COST
 
-    cdef int step(self, Prob* state, bitgen_t* rng) except -1 nogil:
-        if self.before:
-            state[0] = flipped(state[0])
-        self.base.step(state, rng)
-        if self.after:
-            state[0] = flipped(state[0])
+    cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil:
+        cdef mf_paths other_side = complements(paths)
+        cdef Py_ssize_t _
+        if self.before and self.after:
+            return self.base.advance(&other_side, n)
+        for _ in range(n):
+            if self.before:
+                flip(paths)
+            self.base.advance(paths, 1)
+            if self.after:
+                flip(paths)
         return 0
 
-    cdef int walk(self, Prob* state, bitgen_t* rng, double* out, Py_ssize_t n) except -1 nogil:
-        cdef Py_ssize_t i
+    cdef int walk(self, const mf_paths* paths, Py_ssize_t n, Py_ssize_t times,
+                  mf_output out) except -1 nogil:
+        cdef mf_paths other_side = complements(paths)
         if not (self.before and self.after):
-            return Step.walk(self, state, rng, out, n)
-        state[0] = flipped(state[0])
-        self.base.walk(state, rng, out, n)
-        state[0] = flipped(state[0])
-        for i in range(n):
-            out[i] = 1 - out[i]
-        return 0
+            return Step.walk(self, paths, n, times, out)
+        out.flipped = not out.flipped
+        return self.base.walk(&other_side, n, times, out)
+
+    cdef void skip(self, mf_pcg* pcg, Py_ssize_t n) noexcept nogil:
+        self.base.skip(pcg, n)
 
 
 cdef class CompositeStep(Step):
@@ -167,8 +260,8 @@ cdef class CompositeStep(Step):
         self.steps = tuple(steps)
         self.addresses = np.array([<size_t> <PyObject*> each for each in self.steps], np.uintp)
 
-    cdef inline int step_by(self, Py_ssize_t k, Prob* state, bitgen_t* rng) except -1 nogil:
-        return (<Step> <PyObject*> self.addresses[k]).step(state, rng)
+    cdef inline PyObject* part(self, Py_ssize_t k) noexcept nogil:
+        return <PyObject*> self.addresses[k]
 
 
 cdef class MixtureStep(CompositeStep):
@@ -179,10 +272,57 @@ cdef class MixtureStep(CompositeStep):
     def __init__(self, steps, weights):
         super().__init__(steps)
         self.totals = np.cumsum(weights, dtype=np.float64)
+        self.cost = CONVERSION_COST + np.dot(weights, [each.cost for each in self.steps])
+        counts = {(<Step> each).n_uniforms for each in self.steps}
+        self.n_uniforms = 1 + min(counts) if len(counts) == 1 and min(counts) else 0
 
-    cdef int step(self, Prob* state, bitgen_t* rng) except -1 nogil:
-        cdef Py_ssize_t k = first_at_least(&self.totals[0], self.totals.shape[0], uniform(rng))
-        return self.step_by(k, state, rng)
+    cdef inline Py_ssize_t choice(self, double level) noexcept nogil:
+        return first_at_least(&self.totals[0], self.totals.shape[0], level)
+
+    cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil:
+        cdef Py_ssize_t _
+        for _ in range(n):
+            if paths.width == 1:
+                (<Step> self.part(self.choice(next_uniform(paths, 0)))).advance(paths, 1)
+            else:
+                self.step_in_groups(paths)
+        return 0
+
+    cdef int step_in_groups(self, const mf_paths* paths) except -1 nogil:
+        """Gather the paths that choose the same step, and advance them together."""
+        cdef double p[MAX_WIDTH]
+        cdef double q[MAX_WIDTH]
+        cdef void* generators[MAX_WIDTH]
+        cdef int choices[MAX_WIDTH]
+        cdef int waiting[MAX_WIDTH]
+        cdef int members[MAX_WIDTH]
+        cdef mf_paths group = mf_paths(0, &p[0], &q[0], &generators[0], paths.next)
+        cdef Py_ssize_t j, k, path, n_members, n_waiting = paths.width
+        for j in range(paths.width):
+            choices[j], waiting[j] = self.choice(next_uniform(paths, j)), j
+        while n_waiting:
+            k, n_members = choices[waiting[0]], 0
+            # A branch here would be mispredicted, so each path is written to both lists.
+            for j in range(n_waiting):
+                path = members[n_members] = waiting[j]
+                waiting[j - n_members] = path
+                n_members += choices[path] == k
+            group.width, n_waiting = n_members, n_waiting - n_members
+            for j in range(n_members):
+                path = members[j]
+                p[j], q[j], generators[j] = paths.p[path], paths.q[path], paths.generators[path]
+            (<Step> self.part(k)).advance(&group, 1)
+            for j in range(n_members):
+                paths.p[members[j]], paths.q[members[j]] = p[j], q[j]
+        return 0
+
+    cdef void skip(self, mf_pcg* pcg, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t _
+        if self.n_uniforms:
+            Step.skip(self, pcg, n)
+            return
+        for _ in range(n):
+            (<Step> self.part(self.choice(uniform_from(mf_pcg_next(pcg))))).skip(pcg, 1)
 
 
 cdef class ProductStep(CompositeStep):
@@ -193,28 +333,68 @@ cdef class ProductStep(CompositeStep):
     def __init__(self, steps, times):
         super().__init__(steps)
         self.times = np.array(times, np.intp)
+        counts = [(<Step> each).n_uniforms for each in self.steps]
+        self.n_uniforms = np.dot(times, counts) if all(counts) else 0
+        self.cost = np.dot(times, [each.cost for each in self.steps])
+        if len(times) == 1:
+            self.period = max(1, self.steps[0].period >> int(times[0] - 1).bit_length())
+        if self.period == 1:
+            self.cost += CONVERSION_COST * len(times)
 
-    cdef int step(self, Prob* state, bitgen_t* rng) except -1 nogil:
+    cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil:
         cdef Py_ssize_t k, _
-        for k in range(self.times.shape[0]):
-            for _ in range(self.times[k]):
-                self.step_by(k, state, rng)
+        for _ in range(n):
+            for k in range(self.times.shape[0]):
+                (<Step> self.part(k)).advance(paths, self.times[k])
         return 0
+
+    cdef int walk(self, const mf_paths* paths, Py_ssize_t n, Py_ssize_t times,
+                  mf_output out) except -1 nogil:
+        """A thinned chain stays in its latent variable between draws."""
+        if self.period == 1:
+            return Step.walk(self, paths, n, times, out)
+        return (<Step> self.part(0)).walk(paths, n, times * self.times[0], out)
+
+    cdef void skip(self, mf_pcg* pcg, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t k, _
+        if self.n_uniforms:
+            Step.skip(self, pcg, n)
+            return
+        for _ in range(n):
+            for k in range(self.times.shape[0]):
+                (<Step> self.part(k)).skip(pcg, self.times[k])
 
 
 cdef class PythonStep(Step):
-    """A step by a Python function, which maps (u, 1 - u, p, 1 - p) to (v, 1 - v)."""
+    """A step by a Python function, which maps arrays (u, 1 - u, p, 1 - p) to (v, 1 - v)."""
 
     cdef object function
 
-    def __init__(self, function):
-        self.function = function
+    def __init__(self, function, double cost):
+        self.function, self.cost = function, cost
 
-    cdef int step(self, Prob* state, bitgen_t* rng) except -1 nogil:
-        cdef double p = uniform(rng)
+    cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil:
         with gil:
-            state.p, state.q = self.function(state.p, state.q, p, 1 - p)
-        state[0] = inside(state[0])
+            return self.call(paths, n)
+
+    cdef int walk(self, const mf_paths* paths, Py_ssize_t n, Py_ssize_t times,
+                  mf_output out) except -1 nogil:
+        # Waiting for the GIL at each step would let another thread hold it for milliseconds.
+        with gil:
+            return Step.walk(self, paths, n, times, out)
+
+    cdef int call(self, const mf_paths* paths, Py_ssize_t n) except -1:
+        cdef double[:, ::1] rows = np.empty((4, paths.width))
+        cdef const double[:] v, not_v
+        cdef Py_ssize_t _, j
+        arguments = rows.base[0], rows.base[1], rows.base[2], rows.base[3]
+        for _ in range(n):
+            for j in range(paths.width):
+                rows[0, j], rows[1, j], rows[2, j] = paths.p[j], paths.q[j], next_uniform(paths, j)
+                rows[3, j] = 1 - rows[2, j]
+            v, not_v = self.function(*arguments)
+            for j in range(paths.width):
+                set_state(paths, j, Prob(v[j], not_v[j]))
         return 0
 
 
@@ -226,11 +406,15 @@ cdef class UserSamplerStep(Step):
     def __init__(self, embed.Sampler sampler not None):
         self.sampler = sampler
 
-    cdef int step(self, Prob* state, bitgen_t* rng) except -1 nogil:
-        cdef double u = min(state.p, 1 - 2.0 ** -53), p = uniform(rng)
-        cdef double v = self.sampler.hinv(u, p)
-        if not 0 <= v <= 1:
-            with gil:
-                raise ValueError(f"the sampler's hinv({u}, {p}) is {v}, outside [0, 1]")
-        state[0] = inside(of(v))
+    cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil:
+        cdef double u, p, v
+        cdef Py_ssize_t _, j
+        for _ in range(n):
+            for j in range(paths.width):
+                u, p = min(paths.p[j], BELOW_ONE), next_uniform(paths, j)
+                v = self.sampler.hinv(u, p)
+                if not 0 <= v <= 1:
+                    with gil:
+                        raise ValueError(f"the sampler's hinv({u}, {p}) is {v}, outside [0, 1]")
+                set_state(paths, j, of(v))
         return 0
