@@ -11,37 +11,70 @@ from typing import Any
 
 import numpy as np
 
+from mixfast._core.dense import add_product, cholesky, solve_lower
 from mixfast._lib.checks import Floats
 
 # Columns that are tried at once, and the share of the trace that may remain.
 BLOCK, NEGLIGIBLE = 48, 1e-14
 
 
-def partial_cholesky(rows_at: Callable[[Any], Floats], diagonal: Floats, most: int) -> Floats:
-    """A factor F of at most `most` rows, such that F'F is near a positive semi-definite matrix.
+class PartialCholesky:
+    """A factor F, such that F'F is near a positive semi-definite matrix. It grows on demand.
 
-    `rows_at(indices)` gives rows of the matrix. Pivots are taken a block at a time.
+    `entries(rows, columns)` gives a block of the matrix. Pivots are taken a block at a time, until
+    the factor has `most` rows, or only a `negligible` share of the trace remains.
     """
-    from scipy.linalg import lapack, solve_triangular
 
-    factor, rank, remaining = np.empty((most, len(diagonal))), 0, diagonal.copy()
-    floor = NEGLIGIBLE * diagonal.sum()
-    while rank < most and (shares := np.cumsum(remaining))[-1] > floor:
+    def __init__(
+        self,
+        entries: Callable[[Any, Any], Floats],
+        diagonal: Floats,
+        most: int,
+        negligible: float = NEGLIGIBLE,
+    ) -> None:
+        self._entries, self._floor = entries, negligible * diagonal.sum()
+        self.diagonal, self.remaining = diagonal, diagonal.copy()
+        # Rows that lie a power of two apart would contend for the same places in the cache.
+        self._room = np.empty((min(most, len(diagonal)), len(diagonal) + 24))[:, : len(diagonal)]
+        self.pivots = np.empty(0, np.intp)
+
+    @property
+    def rows(self) -> Floats:
+        """The factor so far. Its columns at the `pivots` form an upper triangle."""
+        return self._room[: len(self.pivots)]
+
+    def grow_to(self, rank: int) -> Floats:
+        """Up to `rank` rows of the factor. They do not depend on how it grew before."""
+        while len(self.pivots) < min(rank, len(self._room)) and self._add_block():
+            pass
+        return self.rows[:rank]
+
+    def _add_block(self) -> bool:
+        earlier, remaining = self.rows, self.remaining
+        rank, shares = len(earlier), np.cumsum(remaining)
+        # A pivot far below the largest would magnify the rounding in the other rows.
+        least = max(1e-4 * remaining.max(), 4e-16 * self.diagonal.max())
+        if shares[-1] <= self._floor or remaining.max() <= least:
+            return False
         # Evenly through the remaining diagonal, as the largest entries would all be neighbours.
         levels = (np.arange(BLOCK) + (0.5 + rank * 0.618034) % 1) / BLOCK
         tried = np.unique(
             np.append(np.searchsorted(shares, levels * shares[-1]), remaining.argmax())
         )
-        rows = rows_at(tried) - factor[:rank, tried].T @ factor[:rank]
-        # A pivot far below the largest would magnify the rounding in the other rows.
-        least = max(1e-4 * remaining.max(), 4e-16 * diagonal.max())
-        triangle, order, found, _ = lapack.dpstrf(rows[:, tried], tol=least, lower=1)
-        if (found := min(found, most - rank)) == 0 or remaining.max() <= least:
-            break
-        new = solve_triangular(triangle[:found, :found], rows[order[:found] - 1], lower=True)
-        factor[rank : rank + found], rank = new, rank + found
-        remaining = np.maximum(remaining - np.einsum("ij,ij->j", new, new), 0)
-    return factor[:rank]
+        block, known = np.array(self._entries(tried, tried), order="C"), earlier[:, tried]
+        add_product(block, known.T, known, -1)
+        triangle, order = cholesky(block, 0, least)
+        found = len(order := order[: len(self._room) - rank])
+        if found == 0:
+            return False
+        new = self._room[rank : rank + found]
+        new[:] = self._entries(tried[order], slice(None))
+        add_product(new, known[:, order].T, earlier, -1)
+        solve_lower(triangle[:found, :found], new)
+        self.remaining = np.maximum(remaining - np.einsum("ij,ij->j", new, new), 0)
+        self.remaining[tried[order]] = 0
+        self.pivots = np.append(self.pivots, tried[order])
+        return True
 
 
 def row_space(matrix: Floats, most: int, relative: float) -> Floats | None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixfast._core.dense import product
 from mixfast._lib.checks import Floats
 
 
@@ -26,13 +27,17 @@ class Grid:
 
     def __init__(self, axes: Sequence[Axis]) -> None:
         self.axes = tuple(axes)
-        mesh = np.meshgrid(*(axis.nodes for axis in axes), indexing="ij")
-        self.points: Floats = np.column_stack([coordinate.ravel() for coordinate in mesh])
+        points = np.empty([*(len(axis.nodes) for axis in axes), len(axes)])
+        for k, axis in enumerate(axes):
+            points[..., k] = axis.nodes.reshape(-1, *[1] * (len(axes) - 1 - k))
+        self.points: Floats = points.reshape(-1, len(axes))
         weights = functools.reduce(np.multiply.outer, [axis.weights for axis in axes])
         self.weights: Floats = weights.ravel()
 
     def clipped(self, low: Floats, high: Floats) -> "Grid":
-        sides = zip(self.axes, low, high, strict=True)
+        sides = list(zip(self.axes, low.tolist(), high.tolist(), strict=True))
+        if all(a <= axis.nodes.min() and axis.nodes.max() <= b for axis, a, b in sides):
+            return self
         return Grid([Axis(np.clip(axis.nodes, a, b), axis.weights) for axis, a, b in sides])
 
     def norm(self, values: Floats) -> float:
@@ -51,12 +56,15 @@ class Cloud(Grid):
         return Cloud(np.clip(self.points, low, high))
 
 
-def along_axes(matrices: list[Floats], tensor: Floats) -> Floats:
-    """The Kronecker product of the matrices times a flattened tensor."""
-    for matrix in matrices:
-        # einsum, because the rounding of BLAS depends on its number of threads.
-        tensor = np.einsum("ij,jk->ik", matrix, tensor.reshape(matrix.shape[1], -1)).T.ravel()
-    return tensor
+def along_axes(matrices: Sequence[Floats], rows: Floats) -> Floats:
+    """Rows, each a flattened tensor, times the Kronecker product of the matrices."""
+    if len(matrices) == 1:
+        return product(rows, matrices[0])
+    n = len(rows)
+    for matrix in reversed(matrices):
+        rows = product(rows.reshape(-1, len(matrix)), matrix)
+        rows = rows.reshape(n, -1, matrix.shape[1]).swapaxes(1, 2)
+    return np.ascontiguousarray(rows).reshape(n, -1)
 
 
 def unit_of(*arrays: Floats | float) -> float:

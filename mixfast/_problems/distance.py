@@ -6,14 +6,17 @@ checks it, and if the two disagree, quasi-Monte Carlo decides.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from mixfast._core.dense import distances
 from mixfast._learning.engines.base import Evaluable
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
+from mixfast._problems.nystrom import Minimiser
 from mixfast._problems.quadrature.rule import Quadrature
 from mixfast._problems.quadrature.sampled import Measurement, QmcBatch, QuasiMonteCarlo
 
@@ -23,60 +26,96 @@ AGREEMENT = 3e-3
 NOTABLE_UNCERTAINTY = 0.02
 # A result on the fine grid is at least this many times closer to the truth than to the coarse one.
 REFINEMENT_GAIN = 3
+# The rows of `L2Meter.references`. The last two are there only if the coarse grid is used.
+TARGET, F_LAMBDA, ZERO, COARSE_F_LAMBDA = range(4)
+
+# For each grid, a function's distance from each reference.
+Norms: TypeAlias = Sequence[Sequence[float]]
+# The function is asked for only if it has to be evaluated elsewhere.
+LazyFunction: TypeAlias = Callable[[], Evaluable]
+
+
+class Reference(Protocol):
+    """A function from which distances are taken, at the batches of the sampled rule."""
+
+    @property
+    def cost(self) -> float:
+        """Nominal nanoseconds for one point."""
+
+    def values(self, number: int, batch: QmcBatch, pool: Pool) -> Floats: ...
 
 
 class L2Meter:
     """Measures L2 distances of functions that are defined on the box of `space`."""
 
     def __init__(self, quadrature: Quadrature, space: Space) -> None:
-        self.quadrature, self._space = quadrature, space
+        self.quadrature, self._space, self._is_bounded = quadrature, space, space.terms.bounded
+        grids = [quadrature.fine, quadrature.coarse][: 2 - quadrature.is_converged]
         # Only nodes of negligible weight can lie outside the box.
-        self.fine = quadrature.fine.clipped(space.low, space.high)
-        self.coarse = None
-        if not quadrature.is_converged:
-            self.coarse = quadrature.coarse.clipped(space.low, space.high)
+        self.grids = [grid.clipped(space.low, space.high) for grid in grids]
         self.qmc = QuasiMonteCarlo(quadrature)
 
-    def from_target(
-        self, engine: Evaluable, on_fine: Floats, on_coarse: Floats | None, pool: Pool
-    ) -> Measurement:
-        """The distance from the target of the engine's function, given its values on the grids."""
-        if on_coarse is None:
-            return self.from_target_on_fine_grid(on_fine)
-        quadrature = self.quadrature
-        fine = self.fine.norm(residuals := on_fine - quadrature.fine_target)
-        coarse = quadrature.coarse.norm(on_coarse - quadrature.coarse_target)
-        if quadrature.is_unreliable and self.resolves(on_fine, on_coarse, fine):
+    def references(self, found: Minimiser | None) -> list[Floats]:
+        """For each grid, the values of the functions from which distances are taken."""
+        fine, coarse = self.quadrature.fine_target, self.quadrature.coarse_target
+        if len(self.grids) == 1:
+            return [np.array([fine, found.values if found else 0 * fine])]
+        if not (found and found.check):
+            return [np.array([each, 0 * each, 0 * each]) for each in (fine, coarse)]
+        return [
+            np.array([fine, found.values, 0 * fine, found.check.coarse_on_fine]),
+            np.array([coarse, found.check.fine_on_coarse, 0 * coarse]),
+        ]
+
+    def norms(self, references: list[Floats], values: list[Floats]) -> Norms:
+        """A function's distances from the references, given its values on the grids."""
+        return [
+            distances(own[None], others, grid.weights).ravel().tolist()
+            for own, others, grid in zip(values, references, self.grids, strict=True)
+        ]
+
+    def from_target(self, norms: Norms, function: LazyFunction, pool: Pool) -> Measurement:
+        """A function's distance from the target."""
+        fine, is_unreliable = norms[0][TARGET], self.quadrature.is_unreliable
+        if len(norms) == 1:
+            return self._with_tail(Measurement(fine), function, pool)
+        coarse = norms[1][TARGET]
+        if is_unreliable and self.resolves(norms, fine):
             # Only the target is rough, and its effect on the grid is measured once for all.
             lacking = math.hypot(fine, self._target_error) - fine
             uncertainty = max(lacking, abs(fine - coarse) / REFINEMENT_GAIN)
             if uncertainty <= NOTABLE_UNCERTAINTY / 2 * fine:
-                return self._with_tail(Measurement(fine, uncertainty), residuals)
-        reliable = not quadrature.is_unreliable
-        found = self.checked(fine, coarse, reliable, engine, _target_at, 0, pool)
-        return self._with_tail(found, residuals)
+                return self._with_tail(Measurement(fine, uncertainty), function, pool)
+        found = self.checked(fine, coarse, not is_unreliable, function, _Target(), pool)
+        return self._with_tail(found, function, pool)
 
-    def from_target_on_fine_grid(self, on_fine: Floats) -> Measurement:
-        """`from_target` for a quadrature that has converged."""
-        residuals = on_fine - self.quadrature.fine_target
-        return self._with_tail(Measurement(self.fine.norm(residuals)), residuals)
-
-    def resolves(self, on_fine: Floats, on_coarse: Floats, distance: float) -> bool:
+    def resolves(self, norms: Norms, distance: float) -> bool:
         """Whether the grids agree on a function's own norm, far more closely than is needed."""
-        discrepancy = abs(self.fine.norm(on_fine) - self.quadrature.coarse.norm(on_coarse))
-        return discrepancy <= AGREEMENT / 10 * distance
+        return abs(norms[0][ZERO] - norms[1][ZERO]) <= AGREEMENT / 10 * distance
+
+    def lacking_tail(self, found: Floats) -> Floats:
+        """What the tails could add to these distances from the target, or NaN if that depends."""
+        # This is hypot(found, tail) - found, which is slow and loses digits.
+        if not (tail := self.quadrature.tail_norm):
+            return 0 * found
+        ratio = np.minimum(found, 1e150 * min(tail, 1e150)) / tail
+        lacking = tail / (np.sqrt(ratio * ratio + 1) + ratio)
+        return lacking if self._is_bounded else np.where(self._may_follow(found), np.nan, lacking)
+
+    def _may_follow(self, distance: Any) -> Any:
+        """Whether a function this near to the target may follow it into the tails."""
+        return (self.quadrature.tail_norm > 0.1 * distance) & (not self._is_bounded)
 
     def checked(
         self,
         on_fine: float,
         on_coarse: float,
         reliable: bool,
-        engine: Evaluable,
-        other: Callable[[int, QmcBatch], Floats],
-        cost_of_other: float,
+        function: LazyFunction,
+        other: Reference,
         pool: Pool,
     ) -> Measurement:
-        """The distance of the engine's function from `other`, given that distance on each grid.
+        """The distance of the function from `other`, given that distance on each grid.
 
         Quasi-Monte Carlo is used if the two differ, or if the grids are not `reliable`, since they
         could then agree by chance.
@@ -84,12 +123,13 @@ class L2Meter:
         discrepancy = abs(on_fine - on_coarse)
         if discrepancy <= AGREEMENT * on_fine and reliable:
             return Measurement(on_fine, discrepancy)
+        engine = function()
 
         def difference(number: int, batch: QmcBatch) -> Floats:
             inside = np.clip(batch.points, self._space.low, self._space.high)
-            return engine.predict(inside, pool) - other(number, batch)
+            return engine.predict(inside, pool) - other.values(number, batch, pool)
 
-        sampled = self.qmc.norm(difference, engine.value_cost() + cost_of_other)
+        sampled = self.qmc.norm(difference, engine.value_cost() + other.cost)
         # If sampling confirms the grid's value, that value is the more precise one.
         confirmed = max(discrepancy, abs(on_fine - sampled.value)) <= sampled.uncertainty
         return Measurement(on_fine, sampled.uncertainty) if confirmed else sampled
@@ -97,22 +137,26 @@ class L2Meter:
     @functools.cached_property
     def _target_error(self) -> float:
         """The root of the fine grid's error in the target's mean square."""
-        on_grid = self.fine.norm(self.quadrature.fine_target)
-        sampled = self.qmc.norm(_target_at, 0)
+        on_grid = self.quadrature.target_norm
+        sampled = self.qmc.norm(lambda _, batch: batch.target, 0)
         error = abs(on_grid - sampled.value) + sampled.uncertainty
         return math.sqrt(error) * math.sqrt(on_grid + sampled.value)
 
-    def _with_tail(self, found: Measurement, residuals: Floats) -> Measurement:
+    def _with_tail(self, found: Measurement, function: LazyFunction, pool: Pool) -> Measurement:
         """Add the uncertainty from the target's norm in the tails, beyond the grid's ends."""
-        tail = self.quadrature.tail_norm
-        if tail > 0.1 * found.value and not self._space.terms.bounded:
+        tail, fine = self.quadrature.tail_norm, self.grids[0]
+        if self._may_follow(found.value):
             # Such a learner can follow the target out there, as the farthest nodes show.
-            far = np.argsort(self.fine.weights)[: 1 + len(residuals) // 100]
-            targets = np.abs(self.quadrature.fine_target[far]).max()
-            tail *= min(1.0, np.abs(residuals[far]).max() / (targets or 1))
-        lacking = float(np.hypot(found.value, tail)) - found.value
+            far = np.argsort(fine.weights)[: 1 + len(fine.weights) // 100]
+            targets = self.quadrature.fine_target[far]
+            residuals = function().predict(fine.points[far], pool) - targets
+            tail *= min(1.0, np.abs(residuals).max() / (np.abs(targets).max() or 1))
+        lacking = math.hypot(found.value, tail) - found.value
         return Measurement(found.value, found.uncertainty + lacking)
 
 
-def _target_at(number: int, batch: QmcBatch) -> Floats:
-    return batch.target
+class _Target:
+    cost = 0.0
+
+    def values(self, number: int, batch: QmcBatch, pool: Pool) -> Floats:
+        return batch.target

@@ -6,35 +6,49 @@ measures that model's copies at any step, from any thread. `ErrorMeters` picks t
 - `QuadratureMeter` integrates against the known stationary law of up to three chains.
 - `HeldOutMeter` averages over held-out points, for a process or more chains.
 
-For a model on a small fixed basis, the quadrature reduces to a triangular matrix. A
-`CoordinateMeter` holds that matrix, and needs no values of the function at all.
+For a model on a fixed basis, a `CoordinateMeter` measures many functions at once, from their
+coordinates. Where it can, it uses a `Projection` or an `Interpolation` in place of their values.
 """
 
-import dataclasses
+import copy
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from mixfast._core.learning.error_meter import CoordinateErrors, orthonormal_coordinates
-from mixfast._learning.engines.base import Expansion
+from mixfast._core.dense import distances, product
+from mixfast._learning.engines.base import Evaluable, Expansion
 from mixfast._learning.engines.spectral import Spectral
-from mixfast._learning.features.basis import Basis
 from mixfast._learning.kernels.base import Kernel, terms_of
 from mixfast._learning.kernels.custom import Custom
 from mixfast._learning.model import LearnerModel
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
-from mixfast._numerics.quadrature import Cloud
 from mixfast._problems.coverage import Coverage
-from mixfast._problems.distance import NOTABLE_UNCERTAINTY, REFINEMENT_GAIN, L2Meter
+from mixfast._problems.distance import (
+    COARSE_F_LAMBDA,
+    F_LAMBDA,
+    NOTABLE_UNCERTAINTY,
+    REFINEMENT_GAIN,
+    TARGET,
+    L2Meter,
+    LazyFunction,
+    Norms,
+)
 from mixfast._problems.first_model import space_of
-from mixfast._problems.held_out import COSTLY, sampled_minimiser
-from mixfast._problems.nystrom import Minimiser, minimiser
+from mixfast._problems.held_out import (
+    COSTLY,
+    SampledMinimisers,
+    by_batch_means,
+    sampled_distances,
+)
+from mixfast._problems.interpolation import TOLERANCE, InterpolatedFunctions
+from mixfast._problems.nystrom import Minimiser, Minimisers
 from mixfast._problems.problem import approximation_error
+from mixfast._problems.projection import ProjectedFunctions, Projection
 from mixfast._problems.quadrature.rule import SCAN_POINTS
 from mixfast._problems.quadrature.sampled import Measurement, QmcBatch
 from mixfast._problems.resolved import ResolvedProblem
@@ -42,8 +56,67 @@ from mixfast._problems.resolved import ResolvedProblem
 # The relative difference that two quadrature rules may find in the norm of one target, if they
 # have converged and if they have not.
 CONVERGED_NORM_TOL, ROUGH_NORM_TOL = 1e-5, 0.02
-# The most nodes times features squared for a `CoordinateMeter`: some milliseconds of set-up.
-MOST_SETUP_WORK = 2e7
+# The most features, and nominal nanoseconds a step, for which batches of runs gain anything.
+MOST_COORDINATES, MOST_STEP_COST = 2**16, 1000
+# Nominal nanoseconds of work in a `CoordinateMeter` between two checks for Ctrl-C.
+CHUNK_COST = 5e6
+# The solvers for f_lambda that are kept for further values of lam. One may hold 100 MB.
+MOST_SOLVERS = 2
+
+Made = TypeVar("Made")
+# A function's distance in the K-norm from an expansion, given its values on the expansion's grid.
+KernelDistance: TypeAlias = Callable[[Expansion, Floats, Pool], float]
+
+
+class ErrorMeters:
+    """The meters of one problem, for the length of one call, and the set-up that they share.
+
+    What is shared does not depend on what was asked for before, and so nor do a meter's bits.
+    """
+
+    def __init__(self, resolved: ResolvedProblem, n_scanned: int = SCAN_POINTS) -> None:
+        self.resolved, self.n_scanned = resolved, n_scanned
+        self._made: dict[Hashable, Any] = {}
+        self._solvers: dict[Hashable, Any] = {}
+
+    @classmethod
+    def for_each(cls, problems: Iterable[ResolvedProblem]) -> dict[ResolvedProblem, Self]:
+        """The meters of several problems, under one bound on the solvers that are kept."""
+        found, solvers = {each: cls(each) for each in problems}, dict[Hashable, Any]()
+        for meters in found.values():
+            meters._solvers = solvers
+        return found
+
+    def for_model(self, model: LearnerModel, pool: Pool) -> "ErrorMeter":
+        """The meter for a first model. Models with one kernel, box, lam and basis share theirs."""
+        kind = HeldOutMeter if self.resolved.is_sampled else QuadratureMeter
+        key = _key_of(model.options.kernel), _box_of(model), model.basis, model.fixed_lam
+        return self.shared((kind, key), lambda: kind(self, model, pool))
+
+    def shared(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        if (found := self._made.get(key, self)) is self:
+            found = self._made[key] = make()
+        return found
+
+    def solver(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """Like `shared`, but only the last few are kept."""
+        solvers = self._solvers
+        if not (found := solvers.pop(key, None)) and len(solvers) >= MOST_SOLVERS:
+            del solvers[next(iter(solvers))]
+        solvers[key] = found = found or make()
+        return found
+
+
+def _key_of(kernel: Kernel) -> Hashable:
+    """A user's function is known by its identity, since it need have no hash and no equality."""
+    return tuple(
+        (amplitude, (id(each.function), each.c_k) if isinstance(each, Custom) else each)
+        for amplitude, each in terms_of(kernel)
+    )
+
+
+def _box_of(model: LearnerModel) -> Hashable:
+    return model.space and (model.space.low.tobytes(), model.space.high.tobytes())
 
 
 class ErrorMeter(ABC):
@@ -62,13 +135,20 @@ class ErrorMeter(ABC):
     name: str
     most_uncertainty: float
     remedy: str
+    _coverage: Coverage | None
 
-    @abstractmethod
     def errors(self, model: LearnerModel, pool: Pool) -> Floats:
         """A row of error_k, error_rho and error_total, and a row of their uncertainties.
 
         Without f_lambda the first two columns are 0.
         """
+        if self.coordinate_meter and self.coordinate_meter.serves(model):
+            return self.coordinate_meter.errors(model.coordinates(), pool)
+        return self.from_values(model.function, model.distance_from, pool)
+
+    @abstractmethod
+    def from_values(self, function: Evaluable, in_k: KernelDistance, pool: Pool) -> Floats:
+        """`errors`, by evaluating the function."""
 
     def coverage(self) -> Coverage | None:
         """The check that a run meets no feature of the target that the meter's points have missed.
@@ -77,34 +157,58 @@ class ErrorMeter(ABC):
         """
         return self._coverage
 
-    @property
-    @abstractmethod
-    def _coverage(self) -> Coverage | None: ...
+    def _add_coordinate_meter(
+        self, model: LearnerModel, shortcut: Callable[[Self, Spectral], "_Shortcut | None"]
+    ) -> None:
+        engine = model.function
+        if not isinstance(engine, Spectral):
+            return
+        if engine.basis.size <= MOST_COORDINATES and engine.basis.cost <= MOST_STEP_COST:
+            # A copy, since a cycle of references would delay the release of the arrays.
+            plain = copy.copy(self)
+            self.coordinate_meter = CoordinateMeter(plain, engine, shortcut(plain, engine))
 
 
-class ErrorMeters:
-    """The meters of one problem, for the length of one call."""
+class _Shortcut(Protocol):
+    """A way from coordinates to errors that does not evaluate a function at every point."""
 
-    def __init__(self, resolved: ResolvedProblem) -> None:
-        self._resolved = resolved
-        self._meters: dict[Hashable, ErrorMeter] = {}
+    # Nominal nanoseconds for one row.
+    cost: float
 
-    def for_model(self, model: LearnerModel, pool: Pool) -> ErrorMeter:
-        """The meter for a first model. Models with one kernel, box, lam and basis share theirs."""
-        box = model.space and (model.space.low.tobytes(), model.space.high.tobytes())
-        key = _key_of(model.options.kernel), box, model.basis, model.fixed_lam
-        if (meter := self._meters.get(key)) is None:
-            kind = HeldOutMeter if self._resolved.is_sampled else QuadratureMeter
-            meter = self._meters[key] = kind(self._resolved, model, pool)
-        return meter
+    def errors(self, rows: Floats, pool: Pool) -> Floats:
+        """The errors in the shape (2, 3, rows). A row that it cannot serve has NaN."""
 
 
-def _key_of(kernel: Kernel) -> Hashable:
-    """A user's function is known by its identity, since it need have no hash and no equality."""
-    return tuple(
-        (amplitude, (id(each.function), each.c_k) if isinstance(each, Custom) else each)
-        for amplitude, each in terms_of(kernel)
-    )
+class CoordinateMeter:
+    """Gives a meter's errors from the coordinates of functions on one basis."""
+
+    def __init__(self, meter: ErrorMeter, engine: Spectral, shortcut: _Shortcut | None) -> None:
+        self._meter, self._engine, self._shortcut = meter, engine.empty_copy(), shortcut
+        self.basis, self.size = engine.basis, engine.basis.size
+        self._at_once = 1 + int(CHUNK_COST / (shortcut.cost + self.size)) if shortcut else 1
+
+    def serves(self, model: LearnerModel) -> bool:
+        """Whether the model is on this basis. One that an earlier release saved may not be."""
+        return model.basis == self.basis
+
+    def errors(self, coordinates: Floats, pool: Pool | None = None) -> Floats:
+        """What `ErrorMeter.errors` gives, in the shape (2, 3, ...), for (..., size) coordinates.
+
+        A row's bits do not depend on the other rows. A thread that is given its pool stops soon
+        after that does.
+        """
+        rows, pool = np.ascontiguousarray(coordinates).reshape(-1, self.size), pool or Pool(1)
+        errors = np.full((2, 3, len(rows)), np.nan)
+        for start in range(0, len(rows), self._at_once) if self._shortcut else ():
+            pool.check_running()
+            part = slice(start, start + self._at_once)
+            errors[..., part] = self._shortcut.errors(rows[part], pool)  # type: ignore[union-attr]
+        if np.isnan(errors).any():
+            for k in np.flatnonzero(np.isnan(errors).any(axis=(0, 1))):
+                pool.check_running()
+                function = self._engine.for_coordinates(rows[k])
+                errors[..., k] = self._meter.from_values(function, function.distance_from, pool)
+        return errors.reshape(2, 3, *coordinates.shape[:-1])
 
 
 class HeldOutMeter(ErrorMeter):
@@ -112,38 +216,100 @@ class HeldOutMeter(ErrorMeter):
 
     is_sampled, most_uncertainty = True, 0.5
 
-    def __init__(self, resolved: ResolvedProblem, model: LearnerModel, pool: Pool) -> None:
+    def __init__(self, meters: ErrorMeters, model: LearnerModel, pool: Pool) -> None:
+        resolved, kernel = meters.resolved, model.options.kernel
         self._held_out = held_out = resolved.held_out
         self.name = held_out.name
         self.remedy = f"{held_out.remedy}. error_total does not rest on f_lambda"
-        self._targets = resolved.target_at(held_out.cloud.points)
-        space = resolved.space(model.options.kernel)
-        held_out.check_tails(space, self._targets)
-        self.target_norm = held_out.cloud.norm(self._targets)
+        targets = meters.shared("targets", lambda: resolved.target_at(held_out.cloud.points))
+        minimisers = meters.solver(
+            (resolved, _key_of(kernel)),
+            lambda: SampledMinimisers(held_out, targets, resolved.space(kernel)),
+        )
+        self.target_norm = held_out.cloud.norm(targets)
+        # The values of f_lambda, if there is one, and of the target; and the same by their stride.
+        references, self._stride = [targets], held_out.sparse_stride
         if lam := model.fixed_lam:
-            self._f_lambda = sampled_minimiser(held_out, self._targets, space, lam, pool)
-            self.minimiser = found = self._f_lambda.found
-            self._expansion = Expansion(found.grid, found.coefficients, found.values)
+            self.minimiser, on_points, self._accuracy_rho, self._stride = minimisers.at(lam, pool)
+            found, references = self.minimiser, [on_points, targets]
+            self.expansion = Expansion(found.grid, found.coefficients, found.values)
+        self._references = {
+            stride: np.array([each[::stride] for each in references])
+            for stride in (1, held_out.sparse_stride)
+        }
+        self.interpolated = None
+        if interpolation := minimisers.interpolation:
+            self.interpolated = InterpolatedFunctions(interpolation, self._references[1])
+            if self.minimiser:
+                self._at_pivots = interpolation.at_pivots(self.expansion, on_points)
+        self._coverage = meters.shared(Coverage, lambda: Coverage(held_out.cloud, targets))
+        self._add_coordinate_meter(model, _ByInterpolation.of)
 
-    @functools.cached_property
-    def _coverage(self) -> Coverage:
-        return Coverage(self._held_out.cloud, self._targets)
-
-    def errors(self, model: LearnerModel, pool: Pool) -> Floats:
-        function, held_out = model.function, self._held_out
+    def from_values(self, function: Evaluable, in_k: KernelDistance, pool: Pool) -> Floats:
+        if self.interpolated:
+            values = function.predict(self.interpolated.points, pool)
+            errors, missed = self.from_interpolants(values[None])
+            if self.minimiser:
+                expansion, gain, lacking = self._at_pivots
+                errors[0, 0] = distance = in_k(expansion, values[: len(expansion.values)], pool)
+                is_close = math.sqrt(gain) * math.sqrt(missed[0] + lacking) <= (
+                    math.sqrt(TOLERANCE) * distance
+                )
+                errors[0, 0] = distance if is_close else np.nan
+            if not np.isnan(errors).any():
+                return errors[..., 0]
         # A costly function is evaluated at fewer points, but at all those that f_lambda rests on.
-        stride = held_out.sparse_stride if function.value_cost() > COSTLY else 1
-        stride = min(stride, self._f_lambda.stride) if self.minimiser else stride
-        values = function.values_on(Cloud(held_out.cloud.points[::stride]), pool)
-        in_k = in_rho = Measurement(0.0)
+        stride = self._stride if function.value_cost() > COSTLY else 1
+        values = function.values_on(self._held_out.every(stride), pool)
+        errors = self._laid_out(sampled_distances(values, self._references[stride])[..., None])
         if self.minimiser:
-            f_lambda = self._f_lambda
-            at_centres = values[:: f_lambda.stride // stride]
-            distance = model.distance_from(self._expansion, at_centres, pool)
-            in_k = Measurement(distance, self.minimiser.accuracy_k)
-            value, spread = held_out.norm(values - f_lambda.on_points[::stride])
-            in_rho = Measurement(value, math.hypot(spread, f_lambda.accuracy_rho))
-        return np.array([in_k, in_rho, held_out.norm(values - self._targets[::stride])]).T
+            at_centres = np.ascontiguousarray(values[:: self._stride // stride])
+            errors[0, 0] = in_k(self.expansion, at_centres, pool)
+        return errors[..., 0]
+
+    def from_interpolants(self, values: Floats) -> tuple[Floats, Floats]:
+        """The errors but error_k, and the interpolants' own, from rows of values at few points.
+
+        The errors are NaN where interpolating is not accurate enough.
+        """
+        assert self.interpolated
+        coordinates, missed = self.interpolated.tables.interpolants(values)
+        squares = self.interpolated.squared_distances(coordinates)
+        in_l2 = by_batch_means(squares).swapaxes(1, 2) * self.interpolated.unit
+        in_l2[:, ~(missed <= TOLERANCE * in_l2[0])] = np.nan
+        return self._laid_out(in_l2), missed
+
+    def _laid_out(self, in_l2: Floats) -> Floats:
+        """Errors that lack error_k, from the distances in L2 and their standard errors."""
+        errors = np.zeros((2, 3, in_l2.shape[2]))
+        errors[:, -in_l2.shape[1] :] = in_l2
+        if self.minimiser:
+            errors[1, 0] = self.minimiser.accuracy_k
+            errors[1, 1] = np.hypot(errors[1, 1], self._accuracy_rho)
+        return errors
+
+
+class _ByInterpolation:
+    """The shortcut on held-out points: the coordinates give the values at a few of them."""
+
+    def __init__(self, meter: HeldOutMeter, engine: Spectral, on: InterpolatedFunctions) -> None:
+        self._meter, features = meter, engine.features(on.points)
+        # On a wide box, most features are 0 at all the points.
+        self._used = np.flatnonzero(features.any(axis=0))
+        self._features = features[:, self._used].T.copy()
+        self._f_lambda = meter.minimiser and engine.coordinates_of(meter.expansion)[None]
+        self.cost = on.cost + 0.1 * self._features.size
+
+    @classmethod
+    def of(cls, meter: HeldOutMeter, engine: Spectral) -> Self | None:
+        return cls(meter, engine, meter.interpolated) if meter.interpolated else None
+
+    def errors(self, rows: Floats, pool: Pool) -> Floats:
+        values = product(rows.take(self._used, axis=1), self._features)
+        errors = self._meter.from_interpolants(values)[0]
+        if self._f_lambda is not None:
+            errors[0, 0] = distances(rows, self._f_lambda)[0, :, 0]
+        return errors
 
 
 class QuadratureMeter(ErrorMeter):
@@ -155,29 +321,43 @@ class QuadratureMeter(ErrorMeter):
         "would help"
     )
 
-    def __init__(
-        self,
-        resolved: ResolvedProblem,
-        model: LearnerModel,
-        pool: Pool,
-        n_scanned: int = SCAN_POINTS,
-    ) -> None:
-        quadrature = resolved.quadrature(model.options.kernel, model.fixed_lam, n_scanned)
-        self.quadrature, self._l2 = quadrature, L2Meter(quadrature, space_of(resolved, model))
-        self.target_norm = quadrature.fine.norm(quadrature.fine_target)
+    def __init__(self, meters: ErrorMeters, model: LearnerModel, pool: Pool) -> None:
+        resolved, kernel, lam = meters.resolved, model.options.kernel, model.fixed_lam
+        self.quadrature = quadrature = meters.shared(
+            _key_of(kernel), lambda: resolved.quadratures(kernel, meters.n_scanned)
+        ).for_lam(lam)
+        self.l2 = l2 = meters.shared(
+            (quadrature, _box_of(model)), lambda: L2Meter(quadrature, space_of(resolved, model))
+        )
+        self.target_norm = quadrature.target_norm
         self.norm_accuracy = CONVERGED_NORM_TOL if quadrature.is_converged else ROUGH_NORM_TOL
-        self._f_lambda: _GriddedMinimiser | None = None
-        if model.fixed_lam:
-            self.minimiser = minimiser(quadrature, model.fixed_lam, pool)
-            self._f_lambda = _GriddedMinimiser(self.minimiser, self._l2)
-        self.coordinate_meter = self._coordinate_meter_for(model)
+        # f_lambda as it was solved on each grid that is used.
+        self.expansions: list[Expansion] = []
+        if lam:
+            found = meters.solver(quadrature, lambda: Minimisers(quadrature)).at(lam, pool)
+            assert found.check is not None
+            self.minimiser, self._sampled = found, _SampledMinimiser(found)
+            self.expansions = [
+                Expansion(grid, each.coefficients, each.values)
+                for grid, each in zip(l2.grids, (found, found.check.coarse), strict=False)
+            ]
+        self.references = l2.references(self.minimiser)
+        self._coverage = meters.shared((Coverage, quadrature), self._new_coverage)
 
-    @functools.cached_property
-    def _coverage(self) -> Coverage | None:
+        def shortcut(meter: QuadratureMeter, engine: Spectral) -> _Shortcut | None:
+            projections = meters.shared(
+                (l2, engine.basis),
+                lambda: [Projection.of(engine.features_on(grid), grid) for grid in l2.grids],
+            )
+            return _ByProjection(meter, engine, projections) if all(projections) else None
+
+        self._add_coordinate_meter(model, shortcut)
+
+    def _new_coverage(self) -> Coverage | None:
         quadrature = self.quadrature
         if not quadrature.panels:
             return None
-        further = self._l2.qmc.target_values() if quadrature.peaks else None
+        further = self.l2.qmc.target_values() if quadrature.peaks else None
         return Coverage(quadrature.fine, quadrature.fine_target, further)
 
     def approximation_error(self, pool: Pool) -> Measurement:
@@ -185,103 +365,77 @@ class QuadratureMeter(ErrorMeter):
         assert self.minimiser is not None
         return approximation_error(self.minimiser, self.quadrature, pool)
 
-    def errors(self, model: LearnerModel, pool: Pool) -> Floats:
-        if self.coordinate_meter and self.coordinate_meter.serves(model):
-            return self.coordinate_meter.errors(model.coordinates())
-        l2, function = self._l2, model.function
-        on_fine = function.values_on(l2.fine, pool)
-        on_coarse = function.values_on(l2.coarse, pool) if l2.coarse else None
-        in_k = in_rho = Measurement(0.0)
-        if self._f_lambda:
-            in_k, in_rho = self._f_lambda.distances(model, on_fine, on_coarse, pool)
-        return np.array([in_k, in_rho, l2.from_target(function, on_fine, on_coarse, pool)]).T
-
-    def _coordinate_meter_for(self, model: LearnerModel) -> "CoordinateMeter | None":
-        """A meter for the model's basis, if that is small and the fine grid alone is enough."""
-        engine, quadrature, grid = model.function, self.quadrature, self._l2.fine
-        if self._l2.coarse or not isinstance(engine, Spectral):
-            return None
-        if len(grid.points) * engine.basis.size**2 > MOST_SETUP_WORK:
-            return None
-        if quadrature.tail_norm and not engine.space.terms.bounded:
-            return None
-        target, f_lambda = quadrature.fine_target, self._f_lambda and self._f_lambda.on_fine
-        features = engine.features(grid.points).T
-        rows = np.vstack([features, f_lambda.values if f_lambda else 0 * target, target])
-        factor = orthonormal_coordinates(np.ascontiguousarray(rows * np.sqrt(grid.weights)))
-        coordinates = engine.coordinates_of(f_lambda) if f_lambda else None
-        return CoordinateMeter(engine.basis, factor, coordinates, quadrature.tail_norm)
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class CoordinateMeter:
-    """Gives a `QuadratureMeter`'s errors from the coordinates of functions on one basis."""
-
-    basis: Basis
-    # The triangular factor, in L2, of the features, f_lambda and the target.
-    factor: Floats
-    # The coordinates of f_lambda, if there is one.
-    f_lambda: Floats | None
-    # The norm of the target beyond the last nodes.
-    tail_norm: float
-
-    @functools.cached_property
-    def size(self) -> int:
-        return self.basis.size
-
-    def serves(self, model: LearnerModel) -> bool:
-        """Whether the model is on this basis. One that an earlier release saved may not be."""
-        return model.basis == self.basis
-
-    def errors(self, coordinates: Floats) -> Floats:
-        """What `ErrorMeter.errors` gives, in the shape (2, 3, ...), for (..., n) coordinates."""
-        *shape, n = coordinates.shape
-        return self._compiled.errors(coordinates.reshape(-1, n)).reshape(2, 3, *shape)
-
-    @functools.cached_property
-    def _compiled(self) -> CoordinateErrors:
-        return CoordinateErrors(self.factor, self.f_lambda, self.tail_norm)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
-
-
-class _GriddedMinimiser:
-    """f_lambda on the fine and the coarse grid, for measuring distances from it."""
-
-    def __init__(self, found: Minimiser, l2: L2Meter) -> None:
-        assert found.check is not None
-        self._found, self._check, self._l2 = found, found.check, l2
-        self.on_fine = Expansion(l2.fine, found.coefficients, found.values)
-        if l2.coarse:
-            coarse = found.check.coarse
-            self._on_coarse = Expansion(l2.coarse, coarse.coefficients, coarse.values)
-        # Its values at each batch of the sampled rule, which is used where the grids disagree.
-        self._sampled: dict[int, Floats] = {}
-
-    def distances(
-        self, model: LearnerModel, on_fine: Floats, on_coarse: Floats | None, pool: Pool
-    ) -> tuple[Measurement, Measurement]:
-        """The model's distances in the K-norm and the rho-norm, given its values on the grids."""
-        l2, check = self._l2, self._check
-        in_k = model.distance_from(self.on_fine, on_fine, pool)
-        in_rho = l2.fine.norm(on_fine - self._found.values)
-        if on_coarse is None:
-            return Measurement(in_k), Measurement(in_rho)
-
-        def f_lambda_at(number: int, batch: QmcBatch) -> Floats:
-            if number not in self._sampled:
-                self._sampled[number] = self._found.engine_on_box().predict(batch.points, pool)
-            return self._sampled[number]
-
-        by_coarse_rule = l2.quadrature.coarse.norm(on_coarse - check.fine_on_coarse)
-        reliable = not l2.quadrature.is_unreliable or l2.resolves(on_fine, on_coarse, in_rho)
-        function, cost = model.function, check.point_cost
-        integral = l2.checked(in_rho, by_coarse_rule, reliable, function, f_lambda_at, cost, pool)
-        # How far each distance moves if f_lambda is that of the coarse grid.
-        shift_k = abs(in_k - model.distance_from(self._on_coarse, on_coarse, pool))
-        shift_rho = abs(in_rho - l2.fine.norm(on_fine - check.coarse_on_fine))
-        return (
-            Measurement(in_k, shift_k / REFINEMENT_GAIN),
-            Measurement(integral.value, integral.uncertainty + shift_rho / REFINEMENT_GAIN),
+    def from_values(self, function: Evaluable, in_k: KernelDistance, pool: Pool) -> Floats:
+        values = [function.values_on(grid, pool) for grid in self.l2.grids]
+        found = [in_k(*each, pool) for each in zip(self.expansions, values, strict=False)]
+        return self.from_norms(
+            self.l2.norms(self.references, values), found, lambda: function, pool
         )
+
+    def from_norms(
+        self, norms: Norms, in_k: Sequence[float], function: LazyFunction, pool: Pool
+    ) -> Floats:
+        """`errors`, given a function's distances from the `references` and the `expansions`."""
+        l2, total = self.l2, self.l2.from_target(norms, function, pool)
+        if not self.minimiser:
+            return np.array([[0, 0, total.value], [0, 0, total.uncertainty]])
+        in_rho = norms[0][F_LAMBDA]
+        if len(norms) == 1:
+            return np.array([[in_k[0], in_rho, total.value], [0, 0, total.uncertainty]])
+        reliable = not self.quadrature.is_unreliable or l2.resolves(norms, in_rho)
+        integral = l2.checked(in_rho, norms[1][F_LAMBDA], reliable, function, self._sampled, pool)
+        # How far each distance moves if f_lambda is that of the coarse grid.
+        shift_k = abs(in_k[0] - in_k[1]) / REFINEMENT_GAIN
+        shift_rho = abs(in_rho - norms[0][COARSE_F_LAMBDA]) / REFINEMENT_GAIN
+        return np.array(
+            [
+                [in_k[0], integral.value, total.value],
+                [shift_k, integral.uncertainty + shift_rho, total.uncertainty],
+            ]
+        )
+
+
+class _SampledMinimiser:
+    """f_lambda at the batches of the sampled rule, which is used where the grids disagree."""
+
+    def __init__(self, found: Minimiser) -> None:
+        self._found, self._values = found, dict[int, Floats]()
+
+    @functools.cached_property
+    def cost(self) -> float:
+        return self._found.engine_on_box().value_cost()
+
+    def values(self, number: int, batch: QmcBatch, pool: Pool) -> Floats:
+        if number not in self._values:
+            self._values[number] = self._found.engine_on_box().predict(batch.points, pool)
+        return self._values[number]
+
+
+class _ByProjection:
+    """The shortcut on a quadrature: each distance is a short Euclidean norm."""
+
+    def __init__(
+        self, meter: QuadratureMeter, engine: Spectral, projections: Sequence[Projection]
+    ) -> None:
+        self._meter, self._engine = meter, engine.empty_copy()
+        self._on_grids = list(map(ProjectedFunctions, projections, meter.references))
+        pairs = zip(projections, meter.expansions, strict=False)
+        coordinates = [each.features.coordinates(other.coefficients) for each, other in pairs]
+        self._f_lambda = np.array(coordinates).reshape(-1, engine.basis.size)
+        self.cost = sum(each.cost for each in self._on_grids)
+
+    def errors(self, rows: Floats, pool: Pool) -> Floats:
+        meter, errors = self._meter, np.zeros((2, 3, len(rows)))
+        norms = [each.distances(rows) for each in self._on_grids]
+        in_k = distances(rows, self._f_lambda)[..., 0]
+        if len(norms) > 1:
+            by_row = zip(*(each.T.tolist() for each in (in_k, *norms)), rows, strict=True)
+            for k, (own_k, fine, coarse, row) in enumerate(by_row):
+                function = functools.partial(self._engine.for_coordinates, row)
+                errors[..., k] = meter.from_norms([fine, coarse], own_k, function, pool)
+            return errors
+        if meter.minimiser:
+            errors[0, 0], errors[0, 1] = in_k[0], norms[0][F_LAMBDA]
+        errors[0, 2] = total = norms[0][TARGET]
+        errors[1, 2] = meter.l2.lacking_tail(total)
+        return errors

@@ -5,7 +5,7 @@ from mixfast._learning.learner import KernelLearner
 from mixfast._learning.rls import KernelRLS
 from mixfast._lib.text import briefly
 from mixfast._lib.threads import Pool
-from mixfast._problems.error_meters import QuadratureMeter
+from mixfast._problems.error_meters import ErrorMeters, QuadratureMeter
 from mixfast._problems.first_model import first_descent_model
 from mixfast._problems.problem import Problem, resolve_plain_problem
 
@@ -46,7 +46,8 @@ class Experiment:
     def meter(self, pool: Pool) -> QuadratureMeter:
         """The error meter, which holds f_lambda. Only the first call solves for it."""
         if self._meter is None:
-            self._meter = QuadratureMeter(self.resolved, self.start, pool, THEORY_SCAN_POINTS)
+            meters = ErrorMeters(self.resolved, THEORY_SCAN_POINTS)
+            self._meter = QuadratureMeter(meters, self.start, pool)
         return self._meter
 
     @property

@@ -10,22 +10,26 @@ B. M. Hill (1975), A simple general approach to inference about the tail of a di
 of Statistics 3, 1163-1174.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixfast._core.dense import cholesky, distances, dot, product, solve_factored
 from mixfast._dependence.chains.base import ChainSource
 from mixfast._dependence.chains.generators import Generators
 from mixfast._dependence.processes.process import ProcessSource
 from mixfast._learning.engines.choice import choose_engine, engine_to_hold
+from mixfast._learning.engines.structured_sums import KernelProduct, LineSum
 from mixfast._learning.space import Space
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._lib.limits import require_memory, require_time_to_simulate
 from mixfast._lib.threads import Pool
 from mixfast._numerics.quadrature import Cloud, unit_of
-from mixfast._problems.nystrom import Minimiser, solve_on
+from mixfast._problems.interpolation import Interpolation
+from mixfast._problems.nystrom import GridSolution, LowRank, Minimiser, NystromSystem
 from mixfast._problems.quadrature.sampled import Measurement
 
 # The most points that are kept.
@@ -36,6 +40,8 @@ COSTLY, STRIDE = 2000.0, 8
 BATCHES = 32
 # f_lambda is found again on each of so many parts, for its standard error.
 PARTS = 4
+# The relative residual to which it is found. Its standard error is far larger.
+SAMPLED_RESIDUAL = 1e-10
 # A path is this many times as long as its burn-in, in which the process forgets its start.
 BURN_IN = 16
 # If one point carries the first share of a mean, the tail is examined. The second is refused.
@@ -64,6 +70,14 @@ class HeldOut:
         """The stride at which to evaluate a costly function."""
         return STRIDE if len(self.cloud.points) > MOST_POINTS // 4 else 1
 
+    def every(self, stride: int) -> Cloud:
+        """Every point, or with the `sparse_stride` a fair sample of them."""
+        return self._sparse_cloud if stride > 1 else self.cloud
+
+    @functools.cached_property
+    def _sparse_cloud(self) -> Cloud:
+        return Cloud(self.cloud.points[:: self.sparse_stride])
+
     def check_tails(self, space: Space, target_values: Floats) -> None:
         """Refuse a target or a kernel whose mean square the points cannot estimate."""
         squares = {
@@ -82,13 +96,26 @@ class HeldOut:
 
     def norm(self, values: Floats) -> Measurement:
         """The L2 norm of a function with these values, and its standard error by batch means."""
-        unit = unit_of(values)
-        means = np.square(values / unit).reshape(BATCHES, -1).mean(axis=1)
-        # Longer batches are noisier, but see more of a long memory.
-        longer = means.reshape(-1, 4).mean(axis=1)
-        spread = max(each.std(ddof=1) / math.sqrt(len(each)) for each in (means, longer))
-        norm = math.sqrt(means.mean())
-        return Measurement(unit * norm, unit * spread / (2 * norm) if norm else 0.0)
+        return Measurement(*sampled_distances(values, np.zeros((1, len(values))))[:, 0].tolist())
+
+
+def sampled_distances(values: Floats, others: Floats) -> Floats:
+    """A row of distances from these values to each of `others`, and one of standard errors."""
+    norms = distances(values[None], others, None, BATCHES)[:, 0]
+    units = np.maximum(norms.max(axis=1), 1e-300)
+    return by_batch_means((norms / units[:, None]) ** 2 / len(values)) * units
+
+
+def by_batch_means(squares: Floats) -> Floats:
+    """Norms and their standard errors, from each batch's part of their squares on the last axis."""
+    total = squares.sum(axis=-1)
+    deviations = squares - total[..., None] / BATCHES
+    # Longer batches are noisier, but see more of a long memory.
+    longer = deviations.reshape(*total.shape, -1, 4).sum(axis=-1)
+    variance = np.maximum(
+        *((each**2).sum(axis=-1) / (1 - 1 / each.shape[-1]) for each in (deviations, longer))
+    )
+    return np.sqrt([total, variance / np.maximum(4 * total, 1e-300)])
 
 
 def _is_tail_too_heavy(values: Floats) -> bool:
@@ -200,24 +227,84 @@ class SampledMinimiser(NamedTuple):
     stride: int
 
 
-def sampled_minimiser(
-    held_out: HeldOut, target_values: Floats, space: Space, lam: float, pool: Pool
-) -> SampledMinimiser:
-    """Solve on the points, and again on each of PARTS parts for the standard errors."""
-    engine, points = choose_engine(space), held_out.cloud.points
-    stride = held_out.sparse_stride if engine.quadratic or engine.value_cost() > COSTLY else 1
-    cloud, targets = Cloud(points[::stride]), target_values[::stride]
-    engine = engine_to_hold(space, len(targets))
-    whole, unit = solve_on(engine, lam, cloud, targets, pool), unit_of(targets)
-    deviations, squared_k = [], 0.0
-    for part in np.array_split(np.arange(len(targets)), PARTS):
-        other = solve_on(engine, lam, Cloud(cloud.points[part]), targets[part], pool)
-        values = engine.for_expansion(other.grid, other.coefficients).values_on(cloud, pool)
-        deviations.append(deviation := (values - whole.values) / unit)
-        squared_k += (other.coefficients / unit * deviation[part]).sum()
-        squared_k -= (whole.coefficients / unit * deviation).sum()
-    variances = np.square(deviations).sum(axis=0) / (PARTS * (PARTS - 1))
-    largest, in_rho = (unit * math.sqrt(each) for each in (variances.max(), variances.mean()))
-    in_k = unit * math.sqrt(abs(squared_k) / (PARTS * (PARTS - 1)))
-    on_points = engine.for_expansion(cloud, whole.coefficients).values_on(held_out.cloud, pool)
-    return SampledMinimiser(Minimiser(space, *whole, largest, in_k), on_points, in_rho, stride)
+class SampledMinimisers:
+    """f_lambda on held-out points, for any lam. Solving on PARTS parts gives standard errors."""
+
+    def __init__(self, held_out: HeldOut, target_values: Floats, space: Space) -> None:
+        held_out.check_tails(space, target_values)
+        engine, self._whole = choose_engine(space), held_out.cloud
+        is_costly = engine.quadratic or engine.value_cost() > COSTLY
+        self._space, self._stride = space, held_out.sparse_stride if is_costly else 1
+        self._cloud, self._targets = held_out.every(self._stride), target_values[:: self._stride]
+        self._engine = engine_to_hold(space, len(self._targets))
+        # On a line, the sums of a rough kernel are quick at all the points.
+        self.interpolation = None
+        if not LineSum.of(space.terms, space.dim):
+            self.interpolation = Interpolation.of(space.terms, held_out.cloud, BATCHES)
+
+    def at(self, lam: float, pool: Pool) -> SampledMinimiser:
+        whole, unit = self._system.solve(lam, pool, SAMPLED_RESIDUAL), self._system.unit
+        low_rank = self._system_interpolation
+        if low_rank and max(low_rank.remaining, 1e-11 * self._space.c_k_squared) <= 1e-3 * lam:
+            deviations, squared_k = self._parts_by_features(low_rank, lam, unit)
+        else:
+            deviations, squared_k = self._parts_by_solving(whole, lam, unit, pool)
+        variances = np.square(deviations).sum(axis=0) / (PARTS * (PARTS - 1))
+        largest, in_rho = (unit * math.sqrt(each) for each in (variances.max(), variances.mean()))
+        in_k = unit * math.sqrt(abs(squared_k) / (PARTS * (PARTS - 1)))
+        on_points = whole.values
+        if self._stride > 1:
+            on_points = self._engine.product(self._cloud, self._whole).times(
+                whole.coefficients, pool
+            )
+        found = Minimiser(self._space, *whole, largest, in_k)
+        return SampledMinimiser(found, on_points, in_rho, self._stride)
+
+    @property
+    def _system_interpolation(self) -> Interpolation | None:
+        """The interpolation, if it is on the points where f_lambda is solved."""
+        return self.interpolation if self._stride == 1 else None
+
+    @functools.cached_property
+    def _system(self) -> NystromSystem:
+        low_rank = self._system_interpolation
+        return self._system_on(self._cloud, self._targets, low_rank and low_rank.kernel_matrix)
+
+    def _system_on(self, cloud: Cloud, targets: Floats, factor: LowRank | None) -> NystromSystem:
+        on_cloud = self._engine.product(cloud, cloud)
+        return NystromSystem(self._space.terms, cloud, targets, on_cloud, factor)
+
+    @functools.cached_property
+    def _parts(self) -> list[tuple[NystromSystem, KernelProduct]]:
+        """Each part's system, and its product onto the points of all the parts."""
+        clouds = map(Cloud, np.split(self._cloud.points, PARTS))
+        return [
+            (self._system_on(cloud, targets, None), self._engine.product(cloud, self._cloud))
+            for cloud, targets in zip(clouds, np.split(self._targets, PARTS), strict=True)
+        ]
+
+    def _parts_by_solving(
+        self, whole: GridSolution, lam: float, unit: float, pool: Pool
+    ) -> tuple[Floats, float]:
+        """Each part's solution less the whole one: its values, and the sum of squared K-norms."""
+        deviations, squared_k = np.empty((PARTS, len(self._targets))), 0.0
+        for k, (system, onto_all) in enumerate(self._parts):
+            coefficients = system.solve(lam, pool, SAMPLED_RESIDUAL).coefficients
+            deviations[k] = deviation = (onto_all.times(coefficients, pool) - whole.values) / unit
+            squared_k += dot(coefficients / unit, np.split(deviation, PARTS)[k])
+            squared_k -= dot(whole.coefficients / unit, deviation)
+        return deviations, squared_k
+
+    def _parts_by_features(
+        self, low_rank: Interpolation, lam: float, unit: float
+    ) -> tuple[Floats, float]:
+        """The same by ridge regression on the factor, if what that leaves out is far below lam."""
+        grams, rights = (
+            PARTS * each.reshape(PARTS, -1, *each.shape[1:]).sum(axis=1)
+            for each in (low_rank.batch_grams, low_rank.inner_products(self._targets / unit))
+        )
+        systems = zip([grams.mean(axis=0), *grams], [rights.mean(axis=0), *rights], strict=True)
+        whole, *parts = (solve_factored(*cholesky(gram, lam), right) for gram, right in systems)
+        gaps = np.array(parts) - whole
+        deviations = product(gaps * math.sqrt(len(self._targets)), low_rank.kernel_matrix.rows)
+        return deviations, float(np.square(gaps).sum())

@@ -1,8 +1,9 @@
 """f_lambda = (T + lam)^-1 T f_rho by Nyström's method: a sum of kernels at quadrature nodes.
 
-T is the kernel's integral operator, and f_rho is the target. A small system is solved densely, and
-a large one by conjugate gradients, with an engine for the products. At lam = 0 the solution is the
-least-squares fit of least K-norm, which is found from a pivoted Cholesky factor.
+T is the kernel's integral operator, and f_rho is the target. The system is solved by conjugate
+gradients, with an engine for the products. A low-rank factor of the kernel's matrix preconditions
+it, and where that factor is exact the first step is the solution. At lam = 0 the solution is the
+least-squares fit of least K-norm, which is found from such a factor.
 
 References
 ----------
@@ -11,28 +12,39 @@ Randwertaufgaben. Acta Mathematica 54, 185-204.
 """
 
 import dataclasses
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixfast._core.dense import cholesky, dot, dots, gram, product, solve_factored
+from mixfast._core.learning.kernel_values import kernel_matrix
 from mixfast._learning.engines.base import Engine
 from mixfast._learning.engines.choice import engine_to_hold
+from mixfast._learning.engines.spectral import Spectral
+from mixfast._learning.engines.structured_sums import KernelProduct
 from mixfast._learning.features.monomials import non_polynomial_terms
+from mixfast._learning.features.on_grid import GridFeatures
 from mixfast._learning.kernels.terms import Terms
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
-from mixfast._numerics.low_rank import partial_cholesky
-from mixfast._numerics.quadrature import Cloud, Grid, unit_of
+from mixfast._numerics.low_rank import NEGLIGIBLE, PartialCholesky
+from mixfast._numerics.quadrature import Grid, unit_of
 from mixfast._problems.quadrature.rule import Quadrature
-from mixfast._problems.quadrature.scan import Function
 
-# Up to this many nodes a dense solve beats conjugate gradients.
-MOST_DENSE_NODES = 1200
-MOST_ITERATIONS = 2000
-# On up to this many scattered points, a dense solve takes over after this many iterations.
-MOST_SCATTERED_NODES, FEW_ITERATIONS = 4096, 40
+# The relative residual at which conjugate gradients stop, and their most steps on one factor.
+RESIDUAL, MOST_ITERATIONS = 1e-14, 2000
+# On up to this many nodes, a dense solve takes over after so many steps on the largest factor.
+MOST_DENSE_NODES, FEW_ITERATIONS = 4096, 100
+# Below this share of the trace, a preconditioner's lam would lose all its digits to rounding.
+LEAST_SHIFT = 1e-12
+# The ranks of the preconditioners, and the most entries in one.
+RANKS, MOST_ENTRIES = (0, 32, 64, 128, 256, 512, 1024), 2**23
+# The most nodes times features squared for which a basis's own features are the factor.
+MOST_FEATURE_WORK = 3e7
 # At lam = 0, an eigenvalue below this share of their sum would leave the fit with few digits.
 LEAST_EIGENVALUE = 1e-11
 MOST_RANK = 1024
@@ -53,8 +65,6 @@ class CoarseCheck(NamedTuple):
     coarse: GridSolution
     coarse_on_fine: Floats
     fine_on_coarse: Floats
-    # Nominal nanoseconds to evaluate the fine solution at one point.
-    point_cost: float
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,76 +99,164 @@ class Minimiser:
         return dataclasses.replace(self, space=anywhere).engine_on_box()
 
 
-def minimiser(quadrature: Quadrature, lam: float, pool: Pool) -> Minimiser:
-    """Solve on both grids, and take their difference for the accuracy."""
-    space = quadrature.space
-    engine = engine_to_hold(space, len(quadrature.fine.points))
-    fine = solve_on(engine, lam, quadrature.fine, quadrature.fine_target, pool)
-    coarse = solve_on(engine, lam, quadrature.coarse, quadrature.coarse_target, pool)
-    held = engine.for_expansion(fine.grid, fine.coefficients)
-    check = CoarseCheck(
-        coarse,
-        engine.for_expansion(coarse.grid, coarse.coefficients).values_on(fine.grid, pool),
-        held.values_on(coarse.grid, pool),
-        held.value_cost(),
-    )
+class LowRank(NamedTuple):
+    """A factor F, such that F'F is near the symmetric form of T on a rule, and the matrix F F'."""
 
-    unit = unit_of(fine.target_values, coarse.target_values)
-    here, there = fine.values - check.coarse_on_fine, check.fine_on_coarse - coarse.values
-    squared = (fine.coefficients / unit * (here / unit)).sum()
-    squared -= (coarse.coefficients / unit * (there / unit)).sum()
-    # A peak that both grids miss would add a kernel section of this K-norm.
-    c_k = math.sqrt(space.c_k_squared)
-    missed = quadrature.missed_integral * c_k / (lam or LEAST_EIGENVALUE * c_k**2)
-    largest = float(max(np.abs(here).max(), np.abs(there).max(), missed * c_k))
-    return Minimiser(space, *fine, largest, max(unit * math.sqrt(abs(squared)), missed), check)
+    rows: Floats
+    gram: Floats
 
 
-def solve_on(
-    engine: Engine, lam: float, grid: Grid, target_values: Floats, pool: Pool
-) -> GridSolution:
-    """With W the weights, solve the symmetric form of (K + lam / W) coefficients = target."""
-    root, unit = np.sqrt(grid.weights), unit_of(target_values)
-    right = root * (target_values / unit)
+class NystromSystem:
+    """The system (K + lam / W) coefficients = target on one grid with the weights W, for any lam.
 
-    def values_of(coefficients: Floats) -> Floats:
-        return engine.for_expansion(grid, coefficients).values_on(grid, pool)
+    It is solved in its symmetric form. `factor` is the best preconditioner that is to be had.
+    """
 
-    scaled, may_be_dense = None, isinstance(grid, Cloud) and len(root) <= MOST_SCATTERED_NODES
-    if lam == 0:
-        scaled = least_squares(engine.space.terms, grid, right)
-    elif len(root) > MOST_DENSE_NODES:
-        most = FEW_ITERATIONS if may_be_dense else MOST_ITERATIONS
-        scaled = _conjugate_gradients(lambda z: root * values_of(root * z) + lam * z, right, most)
-        if scaled is None and not may_be_dense:
+    def __init__(
+        self,
+        terms: Terms,
+        grid: Grid,
+        target_values: Floats,
+        on_grid: KernelProduct,
+        factor: LowRank | None = None,
+    ) -> None:
+        self._terms, self._grid, self._target_values = terms, grid, target_values
+        self._product, self._factor = on_grid, factor
+        self._root, self.unit = np.sqrt(grid.weights), unit_of(target_values)
+        self._right = self._root * (target_values / self.unit)
+        self._grams: dict[int, Floats] = {}
+
+    def solve(self, lam: float, pool: Pool, residual: float = RESIDUAL) -> GridSolution:
+        found = self._by_conjugate_gradients(lam, pool, residual) if lam else None
+        if found is None:
+            scaled = (
+                self._densely(lam) if lam else least_squares(self._terms, self._grid, self._right)
+            )
+            found = scaled, self._product.times(self._root * scaled, pool)
+        coefficients, values = self.unit * self._root * found[0], self.unit * found[1]
+        return GridSolution(self._grid, self._target_values, coefficients, values)
+
+    def _by_conjugate_gradients(
+        self, lam: float, pool: Pool, tolerance: float
+    ) -> tuple[Floats, Floats] | None:
+        """The solution and its values, or None if they are not reached."""
+        root, residual = self._root, self._right
+        solution, values, enough = 0 * root, 0 * root, tolerance**2 * dot(residual, residual)
+        if enough == 0:
+            return solution, values
+        for (rows, matrix), most in self._preconditioners():
+            shift = max(lam, LEAST_SHIFT * matrix.trace())
+            if shift > lam and len(root) <= MOST_DENSE_NODES:
+                return None
+            lower, order = cholesky(matrix, shift)
+            direction, squared = None, 1.0
+            for _ in range(most):
+                # By Woodbury's identity, this is `shift` times the solution for F'F + shift.
+                along = solve_factored(lower, order, dots(rows, residual))
+                wanted = residual - product(along[None], rows)[0]
+                squared, previous = dot(residual, wanted), squared
+                direction = wanted if direction is None else wanted + squared / previous * direction
+                on_grid = self._product.times(root * direction, pool)
+                image = root * on_grid + lam * direction
+                if not (curvature := dot(direction, image)) > 0 < squared:
+                    break
+                solution += (step := squared / curvature) * direction
+                values += step * on_grid
+                residual = residual - step * image
+                if dot(residual, residual) <= enough:
+                    return solution, values
+        return None
+
+    def _preconditioners(self) -> Iterator[tuple[LowRank, int]]:
+        """Factors of rising rank, each with the number of steps that cost as much as the next."""
+        n = len(self._root)
+        last_most = FEW_ITERATIONS if n <= MOST_DENSE_NODES else MOST_ITERATIONS
+        if self._factor:
+            yield self._factor, last_most
+            return
+        for rank, higher in zip(RANKS, [*RANKS[1:], math.inf], strict=True):
+            step_cost = 3e4 + self._product.cost + n * (8 + 0.5 * rank)
+            n_steps = higher * (1e4 + n * (4 + 0.06 * higher)) / step_cost
+            is_last = rank >= n or higher * n > MOST_ENTRIES
+            if n_steps < 6 and not is_last:
+                continue
+            rows = self._partial.grow_to(rank) if rank else np.empty((0, n))
+            if rank not in self._grams:
+                self._grams[rank] = gram(rows)
+            is_last |= len(rows) < rank
+            yield LowRank(rows, self._grams[rank]), last_most if is_last else int(n_steps)
+            if is_last:
+                return
+
+    @functools.cached_property
+    def _partial(self) -> PartialCholesky:
+        most = min(RANKS[-1], MOST_ENTRIES // len(self._root))
+        return operator_factor(self._terms, self._grid.points, self._grid.weights, most)
+
+    def _densely(self, lam: float) -> Floats:
+        """The solution by a whole Cholesky factor, without the pivots that are lost in rounding."""
+        if (n := len(self._root)) > MOST_DENSE_NODES:
             raise ValueError(
                 f"f_lambda did not converge in {MOST_ITERATIONS} iterations: lam is too small for "
                 "this kernel. Raise lam"
             )
-    if scaled is None:
-        matrix = root[:, None] * engine.space.terms.gram(grid.points, grid.points)
-        matrix *= root
-        matrix[np.diag_indices(len(root))] += lam
-        scaled = np.linalg.solve(matrix, right).astype(np.float64)
-    return GridSolution(grid, target_values, unit * root * scaled, unit * values_of(root * scaled))
+        factor = operator_factor(self._terms, self._grid.points, self._grid.weights, n, lam)
+        upper = factor.grow_to(n)[:, factor.pivots]
+        return solve_factored(upper.T.copy(), factor.pivots, self._right)
 
 
-def _conjugate_gradients(times: Function, right: Floats, most: int) -> Floats | None:
-    """Solve times(z) = right, or return None if `most` iterations do not.
+class Minimisers:
+    """f_lambda on a quadrature, for any lam."""
 
-    SciPy's version sums with BLAS, whose idle threads spin against the engines' own.
-    """
-    solution, residual, direction = np.zeros_like(right), right, right
-    squared = start = (right * right).sum()
-    for _ in range(most):
-        if squared <= 1e-28 * start:
-            return solution
-        image = times(direction)
-        step = squared / (direction * image).sum()
-        solution, residual = solution + step * direction, residual - step * image
-        squared, previous = (residual * residual).sum(), squared
-        direction = residual + squared / previous * direction
-    return None
+    def __init__(self, quadrature: Quadrature) -> None:
+        self._quadrature, grids = quadrature, (quadrature.fine, quadrature.coarse)
+        engine = engine_to_hold(quadrature.space, len(quadrature.fine.points))
+        features = [engine.features_on(g) if isinstance(engine, Spectral) else None for g in grids]
+
+        def between(source: int, target: int) -> KernelProduct:
+            if (first := features[source]) and (second := features[target]):
+                return KernelProduct(
+                    lambda c, _: second.values(first.coordinates(c)[None])[0],
+                    first.cost + second.cost,
+                )
+            return engine.product(grids[source], grids[target])
+
+        self._systems = [
+            NystromSystem(
+                engine.space.terms, grids[k], target, between(k, k), _factor(features[k], grids[k])
+            )
+            for k, target in enumerate([quadrature.fine_target, quadrature.coarse_target])
+        ]
+        self._to_coarse, self._to_fine = between(0, 1), between(1, 0)
+
+    def at(self, lam: float, pool: Pool) -> Minimiser:
+        """Solve on both grids, and take their difference for the accuracy."""
+        quadrature, space = self._quadrature, self._quadrature.space
+        fine, coarse = (system.solve(lam, pool) for system in self._systems)
+        check = CoarseCheck(
+            coarse,
+            self._to_fine.times(coarse.coefficients, pool),
+            self._to_coarse.times(fine.coefficients, pool),
+        )
+        unit = max(system.unit for system in self._systems)
+        here, there = fine.values - check.coarse_on_fine, check.fine_on_coarse - coarse.values
+        squared = dot(fine.coefficients / unit, here) - dot(coarse.coefficients / unit, there)
+        in_k = math.sqrt(unit) * math.sqrt(abs(squared))
+        # A peak that both grids miss would add a kernel section of this K-norm.
+        c_k = math.sqrt(space.c_k_squared)
+        missed = quadrature.missed_integral * c_k / (lam or LEAST_EIGENVALUE * c_k**2)
+        largest = float(max(np.abs(here).max(), np.abs(there).max(), missed * c_k))
+        return Minimiser(space, *fine, largest, max(in_k, missed), check)
+
+
+def _factor(features: GridFeatures | None, grid: Grid) -> LowRank | None:
+    """The features as an exact factor, if they form one small matrix."""
+    if not features or features.products:
+        return None
+    [[matrix]] = features.matrices
+    if matrix.size * len(matrix) > MOST_FEATURE_WORK:
+        return None
+    return LowRank(rows := matrix * np.sqrt(grid.weights), gram(rows))
 
 
 def require_finite_rank(terms: Terms) -> None:
@@ -172,14 +270,14 @@ def require_finite_rank(terms: Terms) -> None:
 
 def least_squares(terms: Terms, grid: Grid, right: Floats) -> Floats:
     """The pseudo-inverse of the weighted kernel matrix, times `right`."""
-    factor = operator_factor(terms, grid.points, grid.weights)
+    factor = operator_factor(terms, grid.points, grid.weights).grow_to(MOST_RANK)
     _, roots, vectors = np.linalg.svd(factor, full_matrices=False)
     values, parts = roots**2, vectors @ right
     is_complete = len(values) < MOST_RANK and (values > LEAST_EIGENVALUE * values.sum()).all()
     if not non_polynomial_terms(terms):
         # Scaled inputs span the same functions, and show those that rounding hides.
-        rank = len(operator_factor(terms, _standardised(terms, grid), grid.weights))
-        is_complete &= rank <= len(values)
+        scaled = operator_factor(terms, _standardised(terms, grid), grid.weights)
+        is_complete &= len(scaled.grow_to(MOST_RANK)) <= len(values)
     elif terms.vectorised:
         # The other built-in kernels can take any values at finitely many inputs.
         is_complete &= np.linalg.norm(right - parts @ vectors) <= 1e-6 * np.linalg.norm(right)
@@ -191,14 +289,22 @@ def least_squares(terms: Terms, grid: Grid, right: Floats) -> Floats:
     return (parts / values) @ vectors
 
 
-def operator_factor(terms: Terms, points: Floats, weights: Floats, most: int = MOST_RANK) -> Floats:
-    """F, of at most `most` rows, such that F'F is near the symmetric form of T on this rule."""
-    root = np.sqrt(weights)
-    return partial_cholesky(
-        lambda rows: root[rows, None] * terms.gram(points[rows], points) * root,
-        weights * terms.diagonal(points),
-        min(most, len(points)),
-    )
+def operator_factor(
+    terms: Terms, points: Floats, weights: Floats, most: int = MOST_RANK, lam: float = 0.0
+) -> PartialCholesky:
+    """A factor of at most `most` rows for the symmetric form of T + lam on this rule."""
+    root, numbers = np.sqrt(weights), np.arange(len(points))
+    compiled = terms.compiled(points.shape[1]) if terms.vectorised else None
+
+    def entries(rows: Any, columns: Any) -> Floats:
+        left, right = points[rows], points[columns]
+        block = kernel_matrix(compiled, left, right) if compiled else terms.gram(left, right)
+        block *= root[rows, None]
+        block *= root[columns]
+        return block + lam * (rows[:, None] == numbers[columns]) if lam else block
+
+    diagonal = weights * terms.diagonal(points) + lam
+    return PartialCholesky(entries, diagonal, most, 0 if lam else NEGLIGIBLE)
 
 
 def _standardised(terms: Terms, grid: Grid) -> Floats:

@@ -5,6 +5,7 @@
 """
 
 import dataclasses
+import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -36,8 +37,8 @@ from mixfast._lib.threads import Pool
 from mixfast._lib.warnings import AccuracyWarning
 from mixfast._pickle import PickledByPublicName
 from mixfast._problems.distance import NOTABLE_UNCERTAINTY, L2Meter
-from mixfast._problems.held_out import sampled_minimiser
-from mixfast._problems.nystrom import Minimiser, minimiser, require_finite_rank
+from mixfast._problems.held_out import SampledMinimisers
+from mixfast._problems.nystrom import Minimiser, Minimisers, require_finite_rank
 from mixfast._problems.quadrature.rule import Quadrature
 from mixfast._problems.quadrature.sampled import Measurement
 from mixfast._problems.resolved import ResolvedProblem
@@ -176,7 +177,7 @@ class Problem(PicklesDistributions, PickledByPublicName):
             return _sampled_solution(resolved, kernel, lam)
         quadrature = resolved.quadrature(kernel, lam)
         with Pool(None) as pool:
-            found = minimiser(quadrature, lam, pool)
+            found = Minimisers(quadrature).at(lam, pool)
             residual = approximation_error(found, quadrature, pool)
         promised = ROUGH_ACCURACY if terms_of(kernel).rough_nodes else SMOOTH_ACCURACY
         size = found.grid.norm(found.target_values)
@@ -231,9 +232,8 @@ def _check_chains(chains: tuple[Any, ...]) -> None:
 def _sampled_solution(resolved: ResolvedProblem, kernel: Kernel, lam: float) -> Solution:
     held_out = resolved.held_out
     targets = resolved.target_at(held_out.cloud.points)
-    held_out.check_tails(resolved.space(kernel), targets)
     with Pool(None) as pool:
-        sampled = sampled_minimiser(held_out, targets, resolved.space(kernel), lam, pool)
+        sampled = SampledMinimisers(held_out, targets, resolved.space(kernel)).at(lam, pool)
     return solution_from(kernel, sampled.found, held_out.norm(sampled.on_points - targets).value)
 
 
@@ -241,9 +241,9 @@ def approximation_error(found: Minimiser, quadrature: Quadrature, pool: Pool) ->
     """The L2 distance of f_lambda from the target."""
     assert found.check is not None
     meter = L2Meter(quadrature, found.space)
-    if quadrature.is_converged:
-        return meter.from_target_on_fine_grid(found.values)
-    return meter.from_target(found.engine_on_box(), found.values, found.check.fine_on_coarse, pool)
+    on_grids = [found.values, found.check.fine_on_coarse][: len(meter.grids)]
+    norms = meter.norms(meter.references(None), on_grids)
+    return meter.from_target(norms, functools.cache(found.engine_on_box), pool)
 
 
 def resolve_problem(problem: Problem, start: Any = None) -> ResolvedProblem:

@@ -18,14 +18,12 @@ from mixfast._learning.space import Space
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._problems.held_out import HeldOut, HeldOutPath, SobolPoints
 from mixfast._problems.quadrature.panels import Scans
-from mixfast._problems.quadrature.rule import SCAN_POINTS, Quadrature, quadrature_for
+from mixfast._problems.quadrature.rule import SCAN_POINTS, Quadrature, Quadratures
 from mixfast._problems.solution import SourceTarget
 from mixfast.targets import Bernoulli, bump, sine
 
 # Up to this dimension, integrals against the chains' law are taken on a grid.
 MOST_ON_GRID = 3
-# The largest share of the target's mean square that may lie in the last 1e-12 of the tails.
-MOST_IN_TAIL = 0.1
 # A target that makes more Python calls than this for each point is scanned at fewer points.
 MOST_CALLS, SHARE_IF_SLOW = 16, 1 / 20
 
@@ -112,21 +110,17 @@ class ResolvedProblem:
 
     def quadrature(self, kernel: Kernel, lam: float, n_scanned: int = SCAN_POINTS) -> Quadrature:
         """A quadrature for the target and this kernel's functions, fine enough to find f_lambda."""
+        return self.quadratures(kernel, n_scanned).for_lam(lam)
+
+    def quadratures(self, kernel: Kernel, n_scanned: int = SCAN_POINTS) -> Quadratures:
+        """The same for any lam."""
         space = self.space(kernel)
         most_nodes, n_scanned = 0, self.points_to_scan(n_scanned)
         is_sum_of_kernels = isinstance(self.target_at.function, SourceTarget)
         if is_sum_of_kernels and self.dim == 1 and space.terms.vectorised:
             # A sum of rough kernels has a kink at each centre. Resolving them all gains nothing.
             most_nodes = space.terms.rough_nodes
-        found = quadrature_for(
-            self.chains, self.target_at, space, lam, most_nodes, n_scanned, self._scans
-        )
-        if found.tail_norm > math.sqrt(MOST_IN_TAIL) * found.fine.norm(found.fine_target):
-            raise ValueError(
-                f"the mean square of the {self.target_at.name} is infinite, or rests on inputs "
-                "rarer than 1e-12, so errors cannot be measured. Clip it, or use lighter tails"
-            )
-        return found
+        return Quadratures(self.chains, self.target_at, space, most_nodes, n_scanned, self._scans)
 
     def points_to_scan(self, n_points: int) -> int:
         """How many of these points a scan for narrow features takes.

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixfast._dependence.processes.functions import InputFunction
 from mixfast._learning.engines.choice import choose_engine
 from mixfast._learning.kernels.base import Kernel, terms_of
 from mixfast._learning.space import Space
@@ -21,7 +22,7 @@ from mixfast._lib.warnings import AccuracyWarning
 from mixfast._numerics.quadrature import Cloud, Grid
 from mixfast._pickle import PickledByPublicName
 from mixfast._problems.nystrom import operator_factor
-from mixfast._problems.quadrature.rule import Quadrature, quadrature_for
+from mixfast._problems.quadrature.rule import Quadrature, Quadratures
 from mixfast._problems.resolved import ResolvedProblem
 from mixfast._problems.solution import SourceTarget, source_target_from
 
@@ -248,8 +249,8 @@ def _rules(resolved: ResolvedProblem, space: Space) -> tuple[Grid, Grid, Grid | 
         return cloud, Cloud(cloud.points[: len(cloud.points) // 2]), None
 
     def with_nodes(most: int) -> Quadrature:
-        chains = resolved.chains
-        return quadrature_for(chains, lambda x: np.zeros(len(x)), space, 0.0, most, 0, {})
+        zero = InputFunction(function=lambda x: np.zeros(len(x)), name="target", takes_rows=True)
+        return Quadratures(resolved.chains, zero, space, most, 0, {}).for_lam(0.0)
 
     if resolved.dim == 1 and space.terms.rough_nodes:
         rules = with_nodes(MOST_ROUGH_NODES)
@@ -264,7 +265,7 @@ def _eigenpairs(space: Space, rule: Grid, most: int, finest: Grid) -> _Eigenpair
     diagonal = rule.weights * terms.diagonal(points)
     if not diagonal.any():
         raise ValueError("the kernel is 0 at every input, so it has no eigenvalue above 0")
-    factor = operator_factor(terms, points, rule.weights, most)
+    factor = operator_factor(terms, points, rule.weights, most).grow_to(most)
     values, rotation = np.linalg.eigh(factor @ factor.T)
     kept = np.flatnonzero(values > 1e-15 * values[-1])[::-1]
     values = values[kept]
@@ -274,8 +275,10 @@ def _eigenpairs(space: Space, rule: Grid, most: int, finest: Grid) -> _Eigenpair
         return _Eigenpairs(values, vectors, 0.0)
     # What the rule and the factor miss of a rough kernel is narrow, so it acts like a
     # multiplication, which shows in its effect on a constant.
+    mean = choose_engine(space).for_expansion(finest, finest.weights)
     with Pool(None) as pool:
-        means = choose_engine(space).for_expansion(finest, finest.weights).values_on(rule, pool)
+        # On a line `predict` rounds less, which shows in the smallest eigenvalues.
+        means = mean.predict(points, pool) if space.dim == 1 else mean.values_on(rule, pool)
     added = np.maximum(vectors**2 @ (means - (factor @ root) @ factor / root), -0.75 * values)
     order = np.argsort(-values - added)
     return _Eigenpairs((values + added)[order], vectors[order], max(rest - added.sum(), 0))

@@ -130,7 +130,7 @@ def simulate_all(
                 checked.append((request, resolved, checked_workload(request, resolved, n_local)))
 
         seed, simulations = RootSeed.of(rng), []
-        meters = {resolved: ErrorMeters(resolved) for resolved in problems.values()}
+        meters = ErrorMeters.for_each(problems.values())
         for request, resolved, work in checked:
             with _naming_errors(request):
                 plan = make_plan(request, resolved, meters[resolved], work, seed, pool, n_local)

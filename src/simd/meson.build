@@ -1,6 +1,7 @@
 # Each source is compiled once per instruction set; isa.h picks among the copies at run time.
 # learning/ has the inner loops of the stores in src/mixfast/_core/learning.
 simd_sources = files(
+  'dense.c',
   'elementary.c',
   'isa.c',
   'negative_variation.c',
@@ -9,6 +10,7 @@ simd_sources = files(
   'learning/cell_sums.c',
   'learning/feature_sums.c',
   'learning/kernel_sums.c',
+  'learning/line_sums.c',
   'learning/projection.c',
   'learning/spline_sums.c',
   'learning/tile_sums.c',

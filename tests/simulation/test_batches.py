@@ -103,7 +103,7 @@ def test_tracing_has_the_bits_of_stopping_at_each_t(learner, monkeypatch):
 @pytest.mark.parametrize("learner", LEARNERS, ids=repr)
 def test_errors_from_coordinates_are_those_from_values(learner, monkeypatch):
     quick = simulated(learner)
-    monkeypatch.setattr(error_meters, "MOST_SETUP_WORK", 0)
+    monkeypatch.setattr(error_meters, "MOST_COORDINATES", 0)
     plain = simulated(learner)
     for name in ("error_k", "error_rho", "error_total") if learner.lam else ("error_total",):
         assert_allclose(getattr(quick, name), getattr(plain, name), rtol=1e-10)

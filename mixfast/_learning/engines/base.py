@@ -13,10 +13,12 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from mixfast._core.dense import dot
 from mixfast._core.learning.direct import DirectStore
 from mixfast._core.learning.scaling import Scaling
 from mixfast._core.learning.store import FunctionStore
 from mixfast._learning.engines.norms import norm_of_expansion, unit_of
+from mixfast._learning.engines.structured_sums import KernelProduct, LineSum, product_by_axes
 from mixfast._learning.schedules import Schedule
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats, real
@@ -76,6 +78,11 @@ class Expansion:
     values: Floats
     # Its weights on each basis that has asked: a resumed run may have an older one.
     coordinates: list[tuple[Any, Floats]] = dataclasses.field(default_factory=list)
+
+    @functools.cached_property
+    def in_units(self) -> tuple[float, Floats]:
+        """A unit for the values, and the coefficients in that unit."""
+        return (unit := unit_of(self.values)), self.coefficients / unit
 
 
 @dataclasses.dataclass(eq=False)
@@ -219,10 +226,28 @@ class Engine(ABC):
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
         """The distance in the K-norm, given this function's values on the other's grid."""
         # By the reproducing property, <f, other> is the sum of coefficient * f(point).
-        own_norm = self.norm(pool)
-        unit = unit_of(other.values, own_values)
-        cross = (other.coefficients / unit * ((other.values - 2 * own_values) / unit)).sum()
-        return unit * math.sqrt(max((own_norm / unit) ** 2 + cross, 0))
+        own_norm, (unit, coefficients) = self.norm(pool), other.in_units
+        rest = dot(coefficients, other.values - 2 * own_values)
+        size = max(own_norm, math.sqrt(abs(rest)) * math.sqrt(unit)) or 1
+        return size * math.sqrt(max((own_norm / size) ** 2 + rest / size * (unit / size), 0))
+
+    def product(self, source: Grid, target: Grid) -> KernelProduct:
+        """The map from coefficients on one grid to their sum's values on another."""
+        n, m = len(source.points), len(target.points)
+        if line := self._line_sum:
+            return KernelProduct(
+                lambda c, _: line.values(source.points, c, target), line.cost(n, m)
+            )
+        cost = (
+            n * m * pair_cost(self.space) if self.quadratic else (n + m) * self.steady_step_cost()
+        )
+        return product_by_axes(self.space.terms, source, target, cost) or KernelProduct(
+            lambda c, pool: self.for_expansion(source, c).values_on(target, pool), 1e5 + cost
+        )
+
+    @functools.cached_property
+    def _line_sum(self) -> LineSum | None:
+        return LineSum.of(self.space.terms, self.space.dim)
 
     def _for_fixed_function(self) -> Self:
         engine = self.empty_copy()
@@ -246,6 +271,16 @@ class TermEngine(Engine):
     def norm(self, pool: Pool) -> float:
         running = self.store.running_norm()
         return self._norm_of_terms(pool) if running is None else running
+
+    def values_on(self, grid: Grid, pool: Pool) -> Floats:
+        line, n = self._line_sum, len(grid.points)
+        if line and line.cost(self._rough_n_terms(), n) < min(n * self.value_cost(), _LONGEST_TASK):
+            return line.values(*self.store.terms(), grid)
+        return self.predict(grid.points, pool)
+
+    def _rough_n_terms(self) -> float:
+        """About how many terms the store lists, or infinity if it may hold others."""
+        return math.inf
 
     def start_from_terms(self, centres: Floats, coefficients: Floats, pool: Pool) -> None:
         self.add_terms(centres, coefficients)
@@ -272,9 +307,18 @@ class NodeEngine(TermEngine):
         n_bytes = work.at_once * min(self.store.bytes_held() + growth, self._most_bytes())
         require_memory(n_bytes, str(work), "Use fewer samples, or set a budget")
 
+    def _rough_n_terms(self) -> float:
+        return 1.5 * self.store.bytes_held() / self.store.bytes_per_sample()
+
     def _most_bytes(self) -> float:
         """A bound on the memory of one run, however long."""
         return math.inf
+
+
+def pair_cost(space: Space) -> float:
+    """Nominal nanoseconds for one kernel value."""
+    terms = space.terms
+    return len(terms) * (0.55 + 0.08 * space.dim) * (1 if terms.vectorised else 20)
 
 
 def kernel_error_warning(error: float, tol: float, steps: Schedule, name: str) -> PendingWarning:

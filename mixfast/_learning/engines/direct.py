@@ -10,7 +10,7 @@ from mixfast._core.learning.budget import BudgetStore
 from mixfast._core.learning.custom import CustomStore
 from mixfast._core.learning.direct import DirectStore
 from mixfast._core.learning.scaling import Scaling
-from mixfast._learning.engines.base import TermEngine, Workload, require_terms
+from mixfast._learning.engines.base import TermEngine, Workload, pair_cost, require_terms
 from mixfast._learning.schedules import Schedule
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats, real
@@ -21,12 +21,6 @@ from mixfast._storage.archive import require, require_array
 # Another engine takes over when a direct step costs this many of its own. Rewriting the terms then
 # adds a quarter to the time so far.
 HANDOVER_RATIO = 4
-
-
-def pair_cost(space: Space) -> float:
-    """Nominal nanoseconds for one kernel value."""
-    terms = space.terms
-    return len(terms) * (0.55 + 0.08 * space.dim) * (1 if terms.vectorised else 20)
 
 
 def break_even_terms(space: Space, step_cost: float) -> int:
@@ -60,6 +54,9 @@ class Direct(TermEngine):
         pairs = len(centres) * min(len(centres), self.budget or len(centres))
         require_time(1e-9 * pairs * pair_cost(self.space), "The norm of initial", "Set a budget")
         super().start_from_terms(centres, coefficients, pool)
+
+    def _rough_n_terms(self) -> float:
+        return self.store.n_terms
 
     def require_time_to_predict(self, n: int) -> None:
         seconds = 1e-9 * n * self.value_cost()

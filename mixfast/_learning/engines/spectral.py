@@ -4,10 +4,7 @@ It serves RBF kernels on a box, polynomial kernels, and their sums. features/ bu
 """
 
 import functools
-import math
 from typing import Any, Self
-
-import numpy as np
 
 from mixfast._core.learning.scaling import Scaling
 from mixfast._core.learning.spectral import SpectralStore
@@ -26,7 +23,7 @@ from mixfast._learning.engines.rewriting import (
     first_accurate,
     from_truncated_basis,
 )
-from mixfast._learning.features.basis import Basis, Features
+from mixfast._learning.features.basis import Basis
 from mixfast._learning.features.eigenfunctions import MOST_REACH
 from mixfast._learning.features.feature_maps import (
     MOST_DIMENSIONS,
@@ -36,16 +33,17 @@ from mixfast._learning.features.feature_maps import (
     basis_for,
     kernel_error,
 )
+from mixfast._learning.features.on_grid import GridFeatures
 from mixfast._learning.schedules import Schedule
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
-from mixfast._numerics.quadrature import Grid, along_axes
+from mixfast._numerics.quadrature import Grid
 from mixfast._storage.archive import require, require_array
 
 # Features that one step touches, those of them in tensor products, and those that are stored.
 MOST_ACTIVE, MOST_IN_PRODUCTS, MOST_STORED = 2**19, 2**16, 2**22
-_MOST_MATRIX_ENTRIES = 2**22
+_MOST_MATRIX_ENTRIES = 2**19
 
 
 class Spectral(Engine):
@@ -181,44 +179,25 @@ class Spectral(Engine):
         ]
         return first_accurate(self, ways)
 
+    def features_on(self, grid: Grid) -> GridFeatures | None:
+        """The features at a grid's points, if they take little memory."""
+        found = GridFeatures.by_axes(self.basis, grid)
+        if found or len(grid.points) * self.basis.size > _MOST_MATRIX_ENTRIES:
+            return found
+        return GridFeatures([[self.features(grid.points).T.copy()]])
+
     def values_on(self, grid: Grid, pool: Pool) -> Floats:
-        if not self._separates(grid):
-            return super().values_on(grid, pool)
-        products = self.basis.products
-        parts = np.split(self.store.coordinates(), np.cumsum([p.size for p in products])[:-1])
-        values = np.zeros(len(grid.points))
-        for product, part in zip(products, parts, strict=True):
-            values += along_axes(_matrices(product, grid), product.to_tensor(part))
-        return values
+        if features := GridFeatures.by_axes(self.basis, grid):
+            return features.values(self.store.coordinates()[None])[0]
+        return super().values_on(grid, pool)
 
     def for_expansion(self, grid: Grid, coefficients: Floats) -> Self:
-        if not self._separates(grid):
-            return super().for_expansion(grid, coefficients)
-        parts = [
-            product.from_tensor(along_axes([m.T for m in _matrices(product, grid)], coefficients))
-            for product in self.basis.products
-        ]
+        if features := GridFeatures.by_axes(self.basis, grid):
+            return self.for_coordinates(features.coordinates(coefficients))
+        return super().for_expansion(grid, coefficients)
+
+    def for_coordinates(self, coordinates: Floats) -> Self:
+        """A new engine like this one for the function with these weights."""
         engine = self._for_fixed_function()
-        engine.store.set_initial_coordinates(np.concatenate(parts))
+        engine.store.set_initial_coordinates(coordinates)
         return engine
-
-    def _separates(self, grid: Grid) -> bool:
-        """Whether features and points are both tensor products, to be treated an axis at a time."""
-        products = self.basis.products
-        if len(grid.axes) < 2 or not all(product.axes for product in products):
-            return False
-        return all(
-            max(math.prod(f.n_stored for f in product.axes), factor.n_stored * len(axis.nodes))
-            <= _MOST_MATRIX_ENTRIES
-            for product in products
-            for factor, axis in _with_axes(product, grid)
-        )
-
-
-def _with_axes(product: Features, grid: Grid) -> list[tuple[Any, Any]]:
-    return list(zip(product.axes, grid.axes, strict=True))
-
-
-def _matrices(product: Features, grid: Grid) -> list[Floats]:
-    """For each axis, its features at the grid's nodes."""
-    return [factor.matrix(axis.nodes) for factor, axis in _with_axes(product, grid)]

@@ -180,6 +180,9 @@ class Tree(NodeEngine):
         shared = self.space.terms.compiled(1), scaling, self._function_names
         return MergingStore(*shared, self._plan) if self._plan else TreeStore(*shared)
 
+    def _rough_n_terms(self) -> float:
+        return math.inf if self._plan and self.store.blocks else super()._rough_n_terms()
+
     def _most_bytes(self) -> float:
         if not (plan := self._plan):
             return math.inf

@@ -132,16 +132,22 @@ class TruncatedTensor:
         used = np.flatnonzero(j < len(right.rows))
         return used, np.hstack([left.factors[i[used]], right.factors[j[used]]])
 
+    @functools.cached_property
+    def _places_in_tensor(self) -> Integers:
+        shape = [axis.n_stored for axis in self.axes]
+        return np.asarray(np.ravel_multi_index(tuple(self.places[1].T), shape))
+
     def to_tensor(self, weights: Floats) -> Floats:
-        """The coefficient of every product of the axes' features, flattened."""
-        (used, factors), tensor = self.places, np.zeros([axis.n_stored for axis in self.axes])
-        tensor[tuple(factors.T)] = math.sqrt(self.amplitude) * weights[used]
-        return tensor.ravel()
+        """The coefficient of every product of the axes' features, flattened along the last axis."""
+        tensor = np.zeros((*weights.shape[:-1], math.prod(axis.n_stored for axis in self.axes)))
+        used = weights.take(self.places[0], axis=-1)
+        tensor[..., self._places_in_tensor] = math.sqrt(self.amplitude) * used
+        return tensor
 
     def from_tensor(self, tensor: Floats) -> Floats:
         """The transpose of `to_tensor`."""
-        (used, factors), weights = self.places, np.zeros(self.size)
-        weights[used] = tensor.reshape([axis.n_stored for axis in self.axes])[tuple(factors.T)]
+        weights = np.zeros(self.size)
+        weights[self.places[0]] = tensor.ravel()[self._places_in_tensor]
         return math.sqrt(self.amplitude) * weights
 
 

@@ -8,6 +8,7 @@ it. `Panels` are intervals of probability, so the weights are those of the stati
 import dataclasses
 import functools
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -129,6 +130,8 @@ class Transect:
     n_scanned: int
     # The scans of these sections so far, by their nodes and number of points.
     scans: Scans
+    # What `_panel_errors` has found, which refinements to other tolerances ask for again.
+    _measured: dict[Hashable, Floats] = dataclasses.field(default_factory=dict, init=False)
 
     def adapted(self, stop: StoppingRule) -> AdaptedPanels:
         """Panels that are refined until a scan finds no feature beyond their estimated errors."""
@@ -191,6 +194,7 @@ class Transect:
             candidates, key=lambda each: (max(each.errors.max(), stop.tolerance), len(each.errors))
         )
 
+    @functools.cached_property
     def tail_norm(self) -> float:
         """The target's norm over the last 1e-12 of each tail: a measure of what lies beyond."""
         scores = np.array([-FARTHEST_SCORE, -TAIL_SCORE, TAIL_SCORE, FARTHEST_SCORE])
@@ -203,7 +207,7 @@ class Transect:
 
     def _refined(self, panels: Panels, stop: StoppingRule) -> AdaptedPanels:
         """Bisect the worst panels, until the stopping rule is met."""
-        measured = self._panel_errors(panels, np.s_[:])
+        measured = self._panel_errors(panels, np.ones(len(panels), bool))
         while True:
             of_kernel, of_product, of_square, *norms = measured
             size = max(weighted_norm(1.0, each) for each in norms) or 1
@@ -225,7 +229,13 @@ class Transect:
             measured = np.repeat(measured, parts, axis=1)
             measured[:, is_new] = self._panel_errors(panels, is_new)
 
-    def _panel_errors(self, panels: Panels, which: slice | NDArray[np.bool_]) -> Floats:
+    def _panel_errors(self, panels: Panels, which: NDArray[np.bool_]) -> Floats:
+        key = panels.by_score, panels.edges[:-1][which].tobytes(), panels.edges[1:][which].tobytes()
+        if key not in self._measured:
+            self._measured[key] = self._new_panel_errors(panels, which)
+        return self._measured[key]
+
+    def _new_panel_errors(self, panels: Panels, which: NDArray[np.bool_]) -> Floats:
         """A column for each panel, of its worst errors on products like those that are integrated.
 
         The rows are for the kernel, its product with the target, and the target's square (as a

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from mixfast._dependence.chains.base import ChainSource
+from mixfast._dependence.processes.functions import InputFunction
 from mixfast._learning.engines.choice import choose_engine
 from mixfast._learning.engines.tiled import Tiled
 from mixfast._learning.space import Space
@@ -26,6 +27,8 @@ MOST_NODES, MOST_DIRECT_NODES = 2**19, 2**13
 CONVERGED, UNRELIABLE = 1e-6, 1e-3
 # The points of a scan for narrow features: with one input, and on each line through several.
 SCAN_POINTS, SECTION_SCAN_POINTS = 400_000, 30_000
+# The largest share of the target's mean square that may lie in the last 1e-12 of the tails.
+MOST_IN_TAIL = 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,6 +58,10 @@ class Quadrature:
     @functools.cached_property
     def fine_target(self) -> Floats:
         return self.target(self.fine.points)
+
+    @functools.cached_property
+    def target_norm(self) -> float:
+        return self.fine.norm(self.fine_target)
 
     @functools.cached_property
     def coarse_target(self) -> Floats:
@@ -101,61 +108,91 @@ class Quadrature:
         return float((np.abs(np.subtract(moments[0], moments[1])) / [size**2, size, size]).max())
 
 
-def quadrature_for(
-    chains: Sequence[ChainSource],
-    target: Function,
-    space: Space,
-    lam: float,
-    most_nodes: int,
-    n_scanned: int,
-    scans: Scans,
-) -> Quadrature:
-    """Adapt the grids. With `most_nodes` = 0, they have as many as the space's engine can afford.
+class Quadratures:
+    """The quadratures of one target and space. They share all that does not depend on lam.
 
-    With `n_scanned` = 0, the target must be known to have no narrow features. `scans` keeps the
-    scans of a target of one input, so that a rule with the same nodes need not repeat them.
+    With `most_nodes` = 0, the grids have as many as the space's engine can afford. With
+    `n_scanned` = 0, the target must be known to have no narrow features. `scans` keeps the scans of
+    a target of one input, so that a rule with the same nodes need not repeat them.
     """
-    engine = choose_engine(space)
-    # The tiled engine serves heavy tails, where refinement would use up any number of nodes.
-    affordable = MOST_DIRECT_NODES if engine.quadratic or isinstance(engine, Tiled) else MOST_NODES
-    most = round((most_nodes or affordable) ** (1 / len(chains)))
-    # An error in the integrals reaches f_lambda multiplied by up to C_K^2 / lam.
-    damping = float(np.clip(lam / space.c_k_squared, 1e-3, 1))
-    rough = space.terms.rough_nodes > 0
-    if rough:
-        # A tail need be no more accurate than a rough kernel lets the rest be.
-        stop = StoppingRule(1e-10 * damping, 2e-5 * damping, max(1, most // (8 * ROUGH_ORDER)))
-    else:
-        stop = StoppingRule(1e-10 * damping, 1e-10 * damping, max(1, most // ORDER))
-    scan = None
-    if len(chains) > 1 and n_scanned and any(chain.atoms is None for chain in chains):
-        scan, n_scanned = PeakScan(chains, target), SECTION_SCAN_POINTS
-    peaks = scan.peaks[: stop.most_panels // 4] if scan else []
 
-    adapted, fine, coarse, axis_error, tail_norm = [], [], [], 0.0, 0.0
-    for axis, chain in enumerate(chains):
-        if chain.atoms is not None:
-            fine.append(Axis(*chain.atoms))
-            coarse.append(fine[-1])
-            continue
-        known = scans if len(chains) == 1 else {}
-        transect = _transect(chains, target, space, axis, peaks, n_scanned, known)
-        panels, errors = transect.adapted(stop)
-        adapted.append(panels)
-        axis_error, tail_norm = max(axis_error, errors.sum()), max(tail_norm, transect.tail_norm())
-        if rough:
-            panels = _for_rough_kernel(panels, space, stop, most)
-            coarse.append(panels.axis(ROUGH_ORDER))
-            fine.append(panels.divided(2).axis(ROUGH_ORDER))
-        else:
-            coarse.append(panels.axis(COARSE_ORDER))
-            fine.append(panels.axis(ORDER))
-    n_nodes = math.prod(len(axis.nodes) for axis in fine)
-    require_memory(200 * n_nodes, f"A quadrature of {n_nodes:,} nodes", "Use fewer states")
-    grids = Grid(fine), Grid(coarse)
-    return Quadrature(
-        chains, target, space, scan, n_scanned, adapted, *grids, axis_error, tail_norm
-    )
+    def __init__(
+        self,
+        chains: Sequence[ChainSource],
+        target: InputFunction,
+        space: Space,
+        most_nodes: int,
+        n_scanned: int,
+        scans: Scans,
+    ) -> None:
+        self._chains, self._target, self._space = chains, target, space
+        engine = choose_engine(space)
+        # The tiled engine serves heavy tails, where refinement would use up any number of nodes.
+        is_slow = engine.quadratic or isinstance(engine, Tiled)
+        most_nodes = most_nodes or (MOST_DIRECT_NODES if is_slow else MOST_NODES)
+        self._most = round(most_nodes ** (1 / len(chains)))
+        self._is_rough = space.terms.rough_nodes > 0
+        self._most_panels = max(1, self._most // (8 * ROUGH_ORDER if self._is_rough else ORDER))
+        self._scan, self._n_scanned = None, n_scanned
+        if len(chains) > 1 and n_scanned and any(chain.atoms is None for chain in chains):
+            self._scan, self._n_scanned = PeakScan(chains, target), SECTION_SCAN_POINTS
+        peaks = self._scan.peaks[: self._most_panels // 4] if self._scan else []
+        self._transects = [
+            _transect(
+                chains, target, space, k, peaks, self._n_scanned, scans if len(chains) == 1 else {}
+            )
+            for k, chain in enumerate(chains)
+            if chain.atoms is None
+        ]
+        self._by_damping: dict[float, Quadrature] = {}
+        self._by_panels: dict[Hashable, Quadrature] = {}
+
+    def for_lam(self, lam: float) -> Quadrature:
+        """Grids that are fine enough for f_lambda. Where two lam get the same, so is the object."""
+        # An error in the integrals reaches f_lambda multiplied by up to C_K^2 / lam.
+        damping = min(max(lam / self._space.c_k_squared, 1e-3), 1)
+        if damping not in self._by_damping:
+            # A tail need be no more accurate than a rough kernel lets the rest be.
+            in_tail = 2e-5 if self._is_rough else 1e-10
+            stop = StoppingRule(1e-10 * damping, in_tail * damping, self._most_panels)
+            self._by_damping[damping] = self._adapted(stop)
+        return self._by_damping[damping]
+
+    def _adapted(self, stop: StoppingRule) -> Quadrature:
+        found = [transect.adapted(stop) for transect in self._transects]
+        axis_error = max((each.errors.sum() for each in found), default=0.0)
+        adapted = used = [each.panels for each in found]
+        if self._is_rough:
+            used = [_for_rough_kernel(each, self._space, stop, self._most) for each in adapted]
+        key = axis_error, *((each.by_score, each.edges.tobytes()) for each in (*adapted, *used))
+        if key not in self._by_panels:
+            tail_norm = max((each.tail_norm for each in self._transects), default=0.0)
+            given = self._chains, self._target, self._space, self._scan, self._n_scanned
+            made = Quadrature(*given, adapted, *self._grids(used), axis_error, tail_norm)
+            if tail_norm > math.sqrt(MOST_IN_TAIL) * made.target_norm:
+                raise ValueError(
+                    f"the mean square of the {self._target.name} is infinite, or rests on inputs "
+                    "rarer than 1e-12, so errors cannot be measured. Clip it, or use lighter tails"
+                )
+            self._by_panels[key] = made
+        return self._by_panels[key]
+
+    def _grids(self, used: list[Panels]) -> tuple[Grid, Grid]:
+        """The fine and the coarse grid, given the panels of each continuous axis."""
+        pairs, remaining = [], iter(used)
+        for chain in self._chains:
+            if chain.atoms is not None:
+                pairs.append((Axis(*chain.atoms),) * 2)
+            elif self._is_rough:
+                panels = next(remaining)
+                pairs.append((panels.divided(2).axis(ROUGH_ORDER), panels.axis(ROUGH_ORDER)))
+            else:
+                panels = next(remaining)
+                pairs.append((panels.axis(ORDER), panels.axis(COARSE_ORDER)))
+        fine, coarse = zip(*pairs, strict=True)
+        n_nodes = math.prod(len(axis.nodes) for axis in fine)
+        require_memory(200 * n_nodes, f"A quadrature of {n_nodes:,} nodes", "Use fewer states")
+        return Grid(fine), Grid(coarse)
 
 
 def _transect(

@@ -1,4 +1,4 @@
-modules = ['arrays', 'handles', 'isa', 'lock']
+modules = ['arrays', 'dense', 'handles', 'isa', 'lock']
 foreach subject : ['forecasting', 'learning', 'rls', 'sampling', 'theory']
   subdir(subject)
 endforeach
