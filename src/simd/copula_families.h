@@ -222,28 +222,20 @@ NEXT(frank) {
     int small = 0;
     EACH {
         sum[g] = x->a[g] + x->b[g], small |= ANY_BELOW(sum[g], 1e-100);
-        x->a[g] = vfma(x->b[g], e->a[g] * (1 / (1 + k->a)), e->a[g] * x->a[g]);
+        x->a[g] = e->a[g] * vfma(x->b[g], splat(1 / (1 + k->a)), x->a[g]);
         x->b[g] = e->b[g] * sum[g];
     }
     normalise(n, x, sum, small);
 }
 LEAVE(frank) {
-    vectors latent;
-    int near_one = 0;
-    EACH latent.a[g] = x->a[g], latent.b[g] = x->b[g];
-    EACH x->a[g] = k->a * (x->a[g] / (x->a[g] + x->b[g]));
-    vlog1p(n, x->a);
-    EACH x->a[g] *= 1 / k->theta, x->b[g] = 1 - x->a[g], near_one |= ANY_BELOW(x->b[g], 0x1p-8);
-    if (!RARELY(near_one)) return;
-    /* The subtraction has lost digits. */
+    vec below[MOST_VECTORS];
     EACH {
-        const mask lost = (mask)(x->b[g] < 0x1p-8);
-        if (!ANY_BELOW(x->b[g], 0x1p-8)) continue;
-        vec q = k->a * (latent.b[g] / vfma(latent.a[g], splat(1 + k->a), latent.b[g]));
-        vlog1p(1, &q);
-        q *= 1 / k->theta;
-        x->a[g] = choose(lost, 1 - q, x->a[g]), x->b[g] = choose(lost, q, x->b[g]);
+        const vec a = x->a[g], b = x->b[g];
+        x->a[g] = k->a * a, x->c[g] = a + b;
+        x->b[g] = k->a * b, below[g] = vfma(a, splat(1 + k->a), b);
     }
+    vlog1p_ratio(n, x->a, x->c), vlog1p_ratio(n, x->b, below);
+    EACH x->a[g] *= 1 / k->theta, x->b[g] *= 1 / k->theta;
 }
 
 #define negative_frank_innovate frank_innovate

@@ -6,8 +6,10 @@
  *
  * Which loop takes an entry depends on the number of paths. So this file is compiled without
  * contraction, and every loop rounds alike. */
+#include <string.h>
+
 #include "copula_families.h"
-#include "vec_pcg.h"
+#include "uniforms.h"
 
 /* The entries of a chunk, and the vectors that a flat pass takes together. */
 #define CHUNK 512
@@ -27,72 +29,23 @@ INLINE uint64_t next_word(const mf_paths *paths, ptrdiff_t path) {
 
 /* As `uniform_from` in draws.pxd. */
 INLINE vec uniforms_from(bits words) { return (vec)(words >> 12 | ONE_BITS) - (1 - 0x1p-53); }
-INLINE double uniform_from(uint64_t word) { return ((int64_t)(word >> 12) + 0.5) * 0x1p-52; }
-
-#if LANES >= 4
-/* The first draws of one path, by giving each lane every LANES-th. Returns their number. */
-static ptrdiff_t draw_in_turn(mf_pcg *pcg, ptrdiff_t n, double *out) {
-    mf_uint128 multiplier = 1, increment = 0;
-    UNROLL for (int l = 0; l < LANES; l++)
-        increment += multiplier, multiplier *= MF_PCG_MULTIPLIER;
-    increment *= MF_UINT128(pcg->increment[0], pcg->increment[1]);
-    mf_pcg each[LANES];
-    UNROLL for (int l = 0; l < LANES; l++) {
-        mf_pcg_next(pcg);
-        each[l] = (mf_pcg){{pcg->state[0], pcg->state[1]}, {increment, increment >> 64}};
-    }
-    pcg_lanes lanes = lanes_of(each);
-    store(out, uniforms_from(output_of_lanes(&lanes)));
-    for (ptrdiff_t i = LANES; i + LANES <= n; i += LANES) {
-        advance_lanes(&lanes, multiplier);
-        store(out + i, uniforms_from(output_of_lanes(&lanes)));
-    }
-    get_state(&lanes, LANES - 1, pcg);
-    return n - n % LANES;
-}
-
-/* A path in each lane. A partial vector comes first, since it overwrites the next row's start. */
-static void draw_side_by_side(void *const *generators, ptrdiff_t width, int n_uniforms,
-                              ptrdiff_t rows, chunk *e) {
-    for (ptrdiff_t first = (width - 1) / LANES * LANES; first >= 0; first -= LANES) {
-        mf_pcg each[LANES];
-        UNROLL for (int l = 0; l < LANES; l++)
-            each[l] = *(mf_pcg *)generators[first + l < width ? first + l : first];
-        pcg_lanes lanes = lanes_of(each);
-        for (ptrdiff_t at = first; at < rows * width; at += width) {
-            advance_lanes(&lanes, MF_PCG_MULTIPLIER);
-            store(e->a + at, uniforms_from(output_of_lanes(&lanes)));
-            if (n_uniforms == 1) continue;
-            advance_lanes(&lanes, MF_PCG_MULTIPLIER);
-            store(e->b + at, uniforms_from(output_of_lanes(&lanes)));
-        }
-        UNROLL for (int l = 0; l < LANES; l++)
-            if (first + l < width) get_state(&lanes, l, generators[first + l]);
-    }
-}
-#endif
 
 /* The uniforms for `rows` steps of some paths, in e->a, and in e->b if a step takes two. */
 static void draw(const mf_paths *paths, ptrdiff_t first, ptrdiff_t width, int n_uniforms,
                  ptrdiff_t rows, chunk *e) {
-    ptrdiff_t done = 0;
+    if (paths->next || rows == 1)
+        for (ptrdiff_t at = 0; at < rows * width; at += width)
+            for (ptrdiff_t j = 0; j < width; j++) {
+                e->a[at + j] = mf_level_from(next_word(paths, first + j));
+                if (n_uniforms == 2) e->b[at + j] = mf_level_from(next_word(paths, first + j));
+            }
+    else
+        MF_VARIANT(mf_uniforms).levels(paths->generators + first, width, rows, e->a,
+                                       n_uniforms == 2 ? e->b : NULL);
     UNROLL for (int g = 0; g < 2; g++) {
         store(e->a + rows * width + g * LANES, splat(0.5));
         store(e->b + rows * width + g * LANES, splat(0.5));
     }
-#if LANES >= 4
-    if (!paths->next && rows >= 8 && width > 1) {
-        draw_side_by_side(paths->generators + first, width, n_uniforms, rows, e);
-        return;
-    }
-    if (!paths->next && rows >= 4 * LANES && n_uniforms == 1)
-        done = draw_in_turn(paths->generators[first], rows, e->a);
-#endif
-    for (ptrdiff_t at = done; at < rows * width; at += width)
-        for (ptrdiff_t j = 0; j < width; j++) {
-            e->a[at + j] = uniform_from(next_word(paths, first + j));
-            if (n_uniforms == 2) e->b[at + j] = uniform_from(next_word(paths, first + j));
-        }
 }
 
 /* A single path fills every lane, so that no other lane takes a branch for it. */
@@ -139,34 +92,30 @@ INLINE ptrdiff_t recur(transform innovate, recursion next, const mf_copula *k, i
     return size;
 }
 
-/* The latent variables in `kept` become states, at least TINY from each end. */
-INLINE void leave_some(transform leave, const mf_copula *k, int n, chunk *kept, ptrdiff_t at) {
+/* The latent variables in `kept` become draws in kept->a, inside (0, 1). Since `flipped` is a
+ * constant, the compiler drops the work for the other side. */
+INLINE void leave_some(transform leave, int flipped, const mf_copula *k, int n, chunk *kept,
+                       ptrdiff_t at) {
     vectors x;
     EACH x.a[g] = load(kept->a + at + g * LANES), x.b[g] = load(kept->b + at + g * LANES);
     leave(k, n, &x);
     EACH {
-        store(kept->a + at + g * LANES, vmax(x.a[g], splat(TINY)));
-        store(kept->b + at + g * LANES, vmax(x.b[g], splat(TINY)));
+        const vec u = vmax(flipped ? x.b[g] : x.a[g], splat(TINY));
+        store(kept->a + at + g * LANES, vmin(u, splat(1 - 0x1p-53)));
     }
 }
 
 static void write_out(const mf_output *out, ptrdiff_t first_row, ptrdiff_t first, ptrdiff_t width,
-                      ptrdiff_t size, const chunk *kept) {
-    const double *u = out->flipped ? kept->b : kept->a, top = 1 - 0x1p-53;
+                      ptrdiff_t size, const double *u) {
     const ptrdiff_t per_draw = out->per_draw, per_path = out->per_path;
     double *to = out->first + first_row * per_draw + first * per_path;
-    if (per_draw == width && (per_path == 1 || width == 1)) width = size;
-    else if (per_path != 1 || width < LANES) {
+    if (per_draw == width && (per_path == 1 || width == 1)) memcpy(to, u, size * sizeof *u);
+    else if (per_path == 1 && width % LANES == 0)
+        for (ptrdiff_t at = 0; at < size; at += width, to += per_draw)
+            for (ptrdiff_t j = 0; j < width; j += LANES) store(to + j, load(u + at + j));
+    else
         for (ptrdiff_t j = 0; j < width; j++, to += per_path)
-            for (ptrdiff_t at = j, i = 0; at < size; at += width, i += per_draw)
-                to[i] = u[at] < top ? u[at] : top;
-        return;
-    }
-    for (ptrdiff_t at = 0; at < size; at += width, to += per_draw) {
-        ptrdiff_t j = 0;
-        for (; j + LANES <= width; j += LANES) store(to + j, vmin(load(u + at + j), splat(top)));
-        for (; j < width; j++) to[j] = u[at + j] < top ? u[at + j] : top;
-    }
+            for (ptrdiff_t at = j, i = 0; at < size; at += width, i += per_draw) to[i] = u[at];
 }
 
 #define FLAT_PASS(size, some)                                                                      \
@@ -186,6 +135,13 @@ INLINE void load_states(const mf_paths *paths, ptrdiff_t first, vectors *x) {
     x->b[0] = choose(used, load_row(paths->q + first, width), splat(0.5));
 }
 
+INLINE void store_states(transform leave, const mf_copula *k, vectors *x, const mf_paths *paths,
+                         ptrdiff_t first) {
+    leave(k, 1, x);
+    store(paths->p + first, vmax(x->a[0], splat(TINY)));
+    store(paths->q + first, vmax(x->b[0], splat(TINY)));
+}
+
 /* One step of up to LANES paths. It stays in registers, since mixtures wait for each such step. */
 INLINE void step_once(transform innovate, transform enter, recursion next, transform leave,
                       int n_uniforms, const mf_copula *k, const mf_paths *paths) {
@@ -197,8 +153,8 @@ INLINE void step_once(transform innovate, transform enter, recursion next, trans
             if (l < paths->width) words[l] = next_word(paths, l);
         (j ? e.b : e.a)[0] = uniforms_from(words);
     }
-    innovate(k, 1, &e), enter(k, 1, &x), next(k, 1, &x, &e), leave(k, 1, &x);
-    store(paths->p, vmax(x.a[0], splat(TINY))), store(paths->q, vmax(x.b[0], splat(TINY)));
+    innovate(k, 1, &e), enter(k, 1, &x), next(k, 1, &x, &e);
+    store_states(leave, k, &x, paths, 0);
 }
 
 INLINE void walk(transform innovate, transform enter, recursion next, transform leave,
@@ -221,10 +177,10 @@ INLINE void walk(transform innovate, transform enter, recursion next, transform 
         }
 
         const ptrdiff_t n_steps = n_draws * times, most_rows = n_steps == 1 ? 1 : CHUNK / width;
-        ptrdiff_t size = 0;
         for (ptrdiff_t done = 0; done < n_steps; done += most_rows) {
             const ptrdiff_t rows = n_steps - done < most_rows ? n_steps - done : most_rows;
             const ptrdiff_t row = times == 1 ? done : done / times, due = (row + 1) * times - done;
+            ptrdiff_t size;
 #define INNOVATE_SOME(count, at) innovate_some(innovate, n_uniforms, k, count, &e, at)
 #define RECUR(count, pcg, width)                                                                   \
     recur(is_cheap ? innovate : NULL, next, k, count, pcg, &state, &e, width, rows, times, due, &kept)
@@ -239,15 +195,18 @@ INLINE void walk(transform innovate, transform enter, recursion next, transform 
                 else if (most >= 2 && n == 2) size = RECUR(2, NULL, width);
                 else size = RECUR(1, NULL, width);
             }
-            if (size == 0) continue;
-            if (size > width) store(kept.a + size, splat(1)), store(kept.b + size, splat(1));
-#define LEAVE_SOME(count, at) leave_some(leave, k, count, &kept, at)
-            FLAT_PASS(size, LEAVE_SOME)
-            if (out) write_out(out, row, first, width, size, &kept);
+            if (size == 0 || !out) continue;
+            store(kept.a + size, splat(1)), store(kept.b + size, splat(1));
+#define LEAVE_SOME(count, at) leave_some(leave, 0, k, count, &kept, at)
+#define LEAVE_FLIPPED(count, at) leave_some(leave, 1, k, count, &kept, at)
+            if (out->flipped) FLAT_PASS(size, LEAVE_FLIPPED)
+            else FLAT_PASS(size, LEAVE_SOME)
+            write_out(out, row, first, width, size, kept.a);
         }
         for (int g = 0; g < n; g++) {
-            store(paths->p + first + g * LANES, load(kept.a + size - width + g * LANES));
-            store(paths->q + first + g * LANES, load(kept.b + size - width + g * LANES));
+            vectors x;
+            x.a[0] = state.a[g], x.b[0] = state.b[g];
+            store_states(leave, k, &x, paths, first + g * LANES);
         }
     }
 }

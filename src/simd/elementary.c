@@ -7,7 +7,7 @@
 #include "vec_elementary.h"
 
 /* The vectors that advance together. */
-#define GROUP 3
+#define GROUP 4
 
 /* pi in three parts; the first two times a whole number up to MAX_REDUCED / pi are exact. */
 #define PI_HIGH 0x1.921fb544p+1
@@ -16,10 +16,11 @@
 #define MAX_REDUCED 1e6
 
 INLINE void vsin(int n, vec *x) {
-    static const double inverse_factorials[] = {
-        1 / 51090942171709440000.0, -1 / 121645100408832000.0, 1 / 355687428096000.0,
-        -1 / 1307674368000.0, 1 / 6227020800.0, -1 / 39916800.0, 1 / 362880.0, -1 / 5040.0,
-        1 / 120.0, -1 / 6.0,
+    /* A minimax fit of (sin r - r) / r^3 in r^2, highest power first, to 5e-18 of sin r. */
+    static const double series[] = {
+        2.7211711382391684e-15, -7.642991112701174e-13, 1.605893969075598e-10,
+        -2.505210687248326e-08, 2.7557319211133523e-06, -0.00019841269841209194,
+        0.008333333333333194, -0.16666666666666666,
     };
     vec r[GROUP], z[GROUP], sum[GROUP];
     EACH {
@@ -27,8 +28,8 @@ INLINE void vsin(int n, vec *x) {
         const vec rest = ((x[g] - k * PI_HIGH) - k * PI_MIDDLE) - k * PI_LOW;
         r[g] = (vec)((bits)rest ^ (bits)rounded << 63);
     }
-    EACH z[g] = r[g] * r[g], sum[g] = splat(inverse_factorials[0]);
-    UNROLL for (int j = 1; j < 10; j++) EACH sum[g] = sum[g] * z[g] + inverse_factorials[j];
+    EACH z[g] = r[g] * r[g], sum[g] = splat(series[0]);
+    UNROLL for (int j = 1; j < 8; j++) EACH sum[g] = sum[g] * z[g] + series[j];
     EACH x[g] = vmax(vmin(r[g] + r[g] * z[g] * sum[g], splat(1)), splat(-1));
 }
 

@@ -1,5 +1,5 @@
 /* Vectorised log, exp, sine and piecewise polynomials of whole arrays, for the samplers and the
- * step sizes. The elementary functions reduce the argument and sum a Taylor series, and are
+ * step sizes. The elementary functions reduce the argument and sum a polynomial, and are
  * accurate to a few units in the last place.
  * An array must have room to be rounded up to 8 entries; the spare ones are overwritten. */
 #ifndef MF_ELEMENTARY_H

@@ -27,7 +27,7 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 # Sources that say where to fuse a multiplication with an addition, so that their loops round alike.
-explicitly_fused = files('copula_steps.c')
+explicitly_fused = files('copula_steps.c', 'uniforms.c')
 
 simd_libraries = []
 foreach name, flags : instruction_sets

@@ -24,23 +24,6 @@ static inline uint64_t mf_pcg_output(mf_uint128 state) {
     return mixed >> rotation | mixed << (-rotation & 63);
 }
 
-/* out[i] = low + (the top `n_bits` of draw i + `shift`) * unit. */
-static inline void mf_pcg_fill(mf_pcg *pcg, int n_bits, double shift, double unit, double low,
-                               double *out, ptrdiff_t n) {
-    const mf_uint128 increment = MF_UINT128(pcg->increment[0], pcg->increment[1]);
-    const mf_uint128 square = MF_PCG_MULTIPLIER * MF_PCG_MULTIPLIER;
-    const mf_uint128 two_step_increment = increment * MF_PCG_MULTIPLIER + increment;
-    mf_uint128 state = MF_UINT128(pcg->state[0], pcg->state[1]);
-#define MF_DRAW(state) (low + ((int64_t)(mf_pcg_output(state) >> (64 - n_bits)) + shift) * unit)
-    /* Two steps at a time halve the chain of dependent multiplications. */
-    for (ptrdiff_t i = 0; i + 1 < n; i += 2) {
-        out[i] = MF_DRAW(state * MF_PCG_MULTIPLIER + increment);
-        out[i + 1] = MF_DRAW(state = state * square + two_step_increment);
-    }
-    if (n % 2) out[n - 1] = MF_DRAW(state = state * MF_PCG_MULTIPLIER + increment);
-    pcg->state[0] = (uint64_t)state, pcg->state[1] = state >> 64;
-}
-
 /* Pass over n draws, by repeated squaring of the step. */
 static inline void mf_pcg_skip(mf_pcg *pcg, uint64_t n) {
     mf_uint128 state = MF_UINT128(pcg->state[0], pcg->state[1]), factor = MF_PCG_MULTIPLIER;

@@ -28,41 +28,46 @@ INLINE vec vfma(vec a, vec b, vec c) {
 #endif
 }
 
-/* The polynomial with these coefficients, lowest power first, as four interleaved Horner sums. */
+/* The polynomial with these coefficients, lowest power first, by Horner's rule on pairs of them. */
 INLINE void polynomial(int n, const double *coefficients, int count, const vec *x, vec *out) {
-    vec square[MOST_VECTORS], fourth[MOST_VECTORS], sums[2][MOST_VECTORS];
-    EACH square[g] = x[g] * x[g], fourth[g] = square[g] * square[g];
     UNROLL for (int j = (count - 1) / 2; j >= 0; j--) EACH {
         vec pair = splat(coefficients[2 * j]);
         if (2 * j + 1 < count) pair = vfma(x[g], splat(coefficients[2 * j + 1]), pair);
-        sums[j % 2][g] = 2 * j + 4 < count ? vfma(sums[j % 2][g], fourth[g], pair) : pair;
+        out[g] = 2 * j + 2 < count ? vfma(out[g], x[g] * x[g], pair) : pair;
     }
-    EACH out[g] = vfma(sums[1][g], square[g], sums[0][g]);
 }
 
 /* The biased exponent of the power of 2 that is within a factor sqrt(2) of x, and x over it. */
 INLINE bits nearest_exponent(vec x) { return ((bits)x + (ONE_BITS - SQRT_HALF_BITS)) >> 52; }
 INLINE vec reduced(vec x, bits exponent) { return (vec)((bits)x - (exponent << 52) + ONE_BITS); }
 
-/* f becomes log(2^k (1 + f)), by log(1 + f) = 2 atanh(f / (2 + f)). `exponent` is k, biased. */
-INLINE void log_of_parts(int n, const bits *exponent, vec *f) {
+/* s becomes log(2^k (1 + s) / (1 - s)), for |s| up to 0.2. `exponent` is k, biased. */
+INLINE void log_of_parts(int n, const bits *exponent, vec *s) {
+    /* A minimax fit of (2 atanh(s) - 2 s) / s^3 in s^2. The logarithm's relative error is 2e-17. */
     static const double series[] = {
-        2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19,
+        0.666666666666728, 0.39999999996112934, 0.2857142940398093, 0.22222137794498234,
+        0.18186384951395537, 0.15249611763142873, 0.1537267122647297,
     };
-    vec s[MOST_VECTORS], z[MOST_VECTORS], sum[MOST_VECTORS];
-    EACH s[g] = f[g] / (2 + f[g]), z[g] = s[g] * s[g];
-    polynomial(n, series, 9, z, sum);
+    vec z[MOST_VECTORS], sum[MOST_VECTORS];
+    EACH z[g] = s[g] * s[g];
+    polynomial(n, series, 7, z, sum);
     EACH {
         const vec k = (vec)(exponent[g] + (bits)splat(ROUNDER)) - (ROUNDER + 1023);
-        f[g] = vfma(s[g] * z[g], sum[g], vfma(k, splat(LN2_HIGH + LN2_LOW), s[g] + s[g]));
+        s[g] = vfma(s[g] * z[g], sum[g], vfma(k, splat(LN2_HIGH + LN2_LOW), s[g] + s[g]));
     }
+}
+
+/* f becomes log(2^k (1 + f)). */
+INLINE void log_of_reduced(int n, const bits *exponent, vec *f) {
+    EACH f[g] /= 2 + f[g];
+    log_of_parts(n, exponent, f);
 }
 
 /* The number whose logarithm is taken must be between 1e-307 and 1e307. */
 INLINE void vlog(int n, vec *x) {
     bits exponent[MOST_VECTORS];
     EACH exponent[g] = nearest_exponent(x[g]), x[g] = reduced(x[g], exponent[g]) - 1;
-    log_of_parts(n, exponent, x);
+    log_of_reduced(n, exponent, x);
 }
 
 INLINE void vlog1p(int n, vec *x) {
@@ -71,6 +76,19 @@ INLINE void vlog1p(int n, vec *x) {
         exponent[g] = nearest_exponent(1 + x[g]);
         const vec scale = (vec)((2046 - exponent[g]) << 52);
         x[g] = vfma(x[g], scale, scale - 1);
+    }
+    log_of_reduced(n, exponent, x);
+}
+
+/* x becomes log(1 + x / y) in one division, for x >= 0 and y > 0. Read as integers, the bits of two
+ * doubles differ by their logarithms to within 0.09, which is enough to choose a power of 2. */
+INLINE void vlog1p_ratio(int n, vec *x, const vec *y) {
+    bits exponent[MOST_VECTORS];
+    EACH {
+        const vec sum = x[g] + y[g];
+        exponent[g] = ((bits)sum - (bits)y[g] + (ONE_BITS + (1ull << 51))) >> 52;
+        const vec scaled = y[g] * (vec)(exponent[g] << 52);
+        x[g] = (x[g] + (y[g] - scaled)) / (sum + scaled);
     }
     log_of_parts(n, exponent, x);
 }
@@ -82,14 +100,16 @@ INLINE void vlog_probability(int n, vec *p, const vec *q) {
         exponent[g] = nearest_exponent(p[g]);
         p[g] = choose((mask)(p[g] > 0.75), -q[g], reduced(p[g], exponent[g]) - 1);
     }
-    log_of_parts(n, exponent, p);
+    log_of_reduced(n, exponent, p);
 }
 
 /* x becomes exp(x), and `less_one` gets exp(x) - 1. Exponents are clipped to +-700. */
 INLINE void vexp_both(int n, vec *x, vec *less_one) {
-    static const double inverse_factorials[] = {
-        1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320, 1.0 / 362880,
-        1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800,
+    /* A minimax fit of (expm1(r) - r) / r^2. The relative error of expm1 is 3e-17. */
+    static const double series[] = {
+        0.5000000000000006, 0.16666666666666594, 0.0416666666665761, 0.008333333333385783,
+        0.0013888888931723317, 0.00019841269727415727, 2.480150512211605e-05,
+        2.7557399876553914e-06, 2.762608826558843e-07, 2.5056236971472922e-08,
     };
     vec power[MOST_VECTORS], r[MOST_VECTORS], sum[MOST_VECTORS];
     EACH {
@@ -98,7 +118,7 @@ INLINE void vexp_both(int n, vec *x, vec *less_one) {
         r[g] = vfma(k, splat(-LN2_LOW), vfma(k, splat(-LN2_HIGH), clipped));
         power[g] = (vec)(((bits)rounded << 52) + ONE_BITS);
     }
-    polynomial(n, inverse_factorials, 12, r, sum);
+    polynomial(n, series, 10, r, sum);
     EACH {
         const vec rise = vfma(r[g] * r[g], sum[g], r[g]);
         x[g] = vfma(power[g], rise, power[g]), less_one[g] = vfma(power[g], rise, power[g] - 1);

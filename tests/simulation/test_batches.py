@@ -8,22 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_same_result
 
 import mixfast as mf
-from mixfast._core.sampling.draws import centred_uniform
 from mixfast._problems import error_meters
 from mixfast._simulation import execution, run
 from mixfast.kernels import RBF
 
 CHAIN = mf.CopulaChain(mf.copulas.Frank(5))
-
-
-@pytest.mark.parametrize("kind", [np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937])
-@pytest.mark.parametrize("n", [1, 7, 5000])
-def test_draws_leave_a_generator_where_numpy_would(kind, n):
-    ours, plain = (np.random.Generator(kind(3)) for _ in range(2))
-    for each in (ours, plain):
-        each.integers(9, dtype=np.int32)  # This leaves half a word waiting.
-    assert_allclose(centred_uniform(ours, 0.3, n), plain.uniform(-0.3, 0.3, n), rtol=0, atol=1e-16)
-    assert_array_equal(*(each.integers(2**30, size=3, dtype=np.int32) for each in (ours, plain)))
 
 
 def test_the_sine_is_numpys_to_rounding_for_any_number_of_turns(isa):

@@ -63,6 +63,15 @@ def test_seeds_in_bulk_are_numpys(entropy, k):
     assert generators.as_numpy()[3].spawn(1)[0].random() == plain[3].spawn(1)[0].random()
 
 
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 8, 13])
+def test_uniform_noise_is_numpys_and_leaves_each_generator_where_numpy_would(width, isa):
+    generators, plain = SEED.generators(range(width), 0), [numpys(run, 0) for run in range(width)]
+    for n in (0, 1, 7, 8, 9, 64, 501):
+        expected = np.column_stack([each.uniform(-0.3, 0.3, n) for each in plain])
+        assert_allclose(generators.centred_uniform(0.3, n), expected, rtol=0, atol=6e-17)
+        assert generators.snapshot() == [each.bit_generator.state for each in plain]
+
+
 @pytest.mark.parametrize("runs", [[2], RUNS, list(range(64))], ids=len)
 @pytest.mark.parametrize("chain", [CHAIN, mf.CopulaChain(Clayton(2), stats.expon()), FINITE])
 def test_each_run_has_the_draws_of_its_own_generators(chain, runs):

@@ -3,8 +3,6 @@ from typing import Self
 import numpy as np
 from typing_extensions import disjoint_base
 
-from mixfast._lib.checks import Floats
-
 PCG64: type[np.random.PCG64]
 
 @disjoint_base
@@ -12,5 +10,3 @@ class LockedGenerator:
     def __init__(self, generator: np.random.Generator, n_expected: int) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...
-
-def centred_uniform(generator: np.random.Generator, half_width: float, n: int) -> Floats: ...

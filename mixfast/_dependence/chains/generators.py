@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._core.sampling.draws import centred_uniform
 from mixfast._core.sampling.generators import centred_uniforms
 from mixfast._lib.checks import Floats
 
@@ -53,7 +52,7 @@ class Generators:
         """For each path, a column of n uniform draws from (-half_width, half_width)."""
         if self._numpy:
             (generator,) = self._numpy
-            return centred_uniform(generator, half_width, n)[:, None]
+            return generator.uniform(-half_width, half_width, (n, 1))
         return centred_uniforms(self._rows, half_width, n)
 
     def snapshot(self) -> list[Any]:

@@ -8,8 +8,6 @@ cdef extern from "pcg.h" nogil:
         uint64_t state[2]
         uint64_t increment[2]
 
-    void mf_pcg_fill(mf_pcg*, int n_bits, double shift, double unit, double low, double* out,
-                     Py_ssize_t n)
     void mf_pcg_skip(mf_pcg*, uint64_t n)
     uint64_t mf_pcg_next(void* pcg)
 

@@ -40,17 +40,3 @@ cdef class LockedGenerator:
             numbers["state"] = <object> self.pcg.state[1] << 64 | self.pcg.state[0]
             self.bit_generator.state = self.numpy_state
         self.bit_generator.lock.release()
-
-
-def centred_uniform(generator, double half_width, Py_ssize_t n):
-    """The draws of `generator.uniform(-half_width, half_width, n)`, made faster."""
-    cdef double[::1] out = np.empty(n)
-    cdef LockedGenerator draws = LockedGenerator(generator, n)
-    cdef Py_ssize_t i
-    with draws, nogil:
-        if is_inline(draws.rng):
-            mf_pcg_fill(&draws.pcg, 53, -0.0, 2.0 ** -52 * half_width, -half_width, &out[0], n)
-        else:
-            for i in range(n):
-                out[i] = 2 * half_width * draws.rng.next_double(draws.rng.state) - half_width
-    return out.base

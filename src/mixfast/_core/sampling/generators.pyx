@@ -4,11 +4,23 @@ NumPy takes longer to seed one generator than a learner takes for a thousand ste
 its `SeedSequence` is computed here. The tests compare it with NumPy's.
 """
 
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
-from mixfast._core.sampling.draws cimport mf_pcg, mf_pcg_fill, mf_pcg_next
+from mixfast._core.isa cimport active_isa
+from mixfast._core.sampling.draws cimport mf_pcg, mf_pcg_next
 
 import numpy as np
+
+
+cdef extern from "uniforms.h" nogil:
+    enum:
+        MF_SPARE_DRAWS
+
+    ctypedef struct mf_uniforms_ops:
+        void centred(void** generators, Py_ssize_t width, Py_ssize_t rows, double half_width,
+                     double* out) noexcept nogil
+
+    const mf_uniforms_ops* mf_uniforms(int isa)
 
 
 cdef enum:
@@ -72,18 +84,11 @@ def seeded(entropy, runs, uint32_t k):
 
 def centred_uniforms(uint64_t[:, ::1] generators, double half_width, Py_ssize_t n):
     """A column for each generator, with its draws of `uniform(-half_width, half_width, n)`."""
-    cdef Py_ssize_t _, path, n_paths = generators.shape[0]
-    draws = np.empty((n, n_paths))
-    cdef double[:, ::1] table = draws
-    cdef double* out = &table[0, 0]
-    cdef mf_pcg* pcgs = <mf_pcg*> &generators[0, 0]
-    cdef double unit = 2.0 ** -52 * half_width
+    cdef Py_ssize_t path, width = generators.shape[0]
+    cdef size_t[::1] addresses = np.empty(width, np.uintp)
+    cdef double[::1] out = np.empty(n * width + MF_SPARE_DRAWS)
     with nogil:
-        if n_paths == 1:
-            mf_pcg_fill(pcgs, 53, -0.0, unit, -half_width, out, n)
-        else:
-            for _ in range(n):
-                for path in range(n_paths):
-                    out[path] = <int64_t> (mf_pcg_next(pcgs + path) >> 11) * unit - half_width
-                out += n_paths
-    return draws
+        for path in range(width):
+            addresses[path] = <size_t> &generators[path, 0]
+        mf_uniforms(active_isa()).centred(<void**> &addresses[0], width, n, half_width, &out[0])
+    return out.base[:n * width].reshape(n, width)
