@@ -144,7 +144,7 @@ class RLSModel(LearnerModel):
         first, last = self._size_after(Workload(0)), self._size_after(work)
         typical = last if first + work.n > 2 * last else (first + 2 * last) / 3
         # Forgetting restores the penalty once in each period, at a cubic cost.
-        passes = 1 + typical / 3 / forgetting_period(self.options.forget)
+        passes = 1 + typical / 20 / forgetting_period(self.options.forget)
         return _STEP_COST * typical**2 * passes
 
     def _size_after(self, work: Workload) -> int:

@@ -14,7 +14,8 @@ from sklearn import gaussian_process
 from sklearn.kernel_ridge import KernelRidge
 
 import mixfast as mf
-from mixfast.kernels import RBF, Matern, Polynomial, Sobolev
+from mixfast._learning.rls_model import RLSModel, RLSOptions
+from mixfast.kernels import RBF, Linear, Matern, Polynomial, Sobolev
 
 KERNELS = [
     RBF([0.2, 0.5]),
@@ -60,8 +61,8 @@ def test_mean_and_deviation_are_those_of_a_gaussian_process(alpha, as_function):
     assert_close(g.predict(at, return_std=True), process.fit(x, y).predict(at, True), 1e-8)
 
 
-@pytest.mark.parametrize(("forget", "n"), [(0.5, 40), (0.9, 200), (0.99, 300), (0.99, 303)])
-def test_forgetting_discounts_old_samples(forget, n):
+@pytest.mark.parametrize(("forget", "n"), [(0.5, 40), (0.9, 200), (0.99, 300), (0.99, 453)])
+def test_forgetting_discounts_old_samples(forget, n, isa):
     x, y = sample(n, 1)
     g = mf.KernelRLS(RBF(0.2), budget=None, forget=forget)
     g.update(x, y)
@@ -69,6 +70,38 @@ def test_forgetting_discounts_old_samples(forget, n):
     alpha = 0.01 * (forget ** (n % 5) if forget == 0.99 else 1)
     weights = forget ** np.arange(n)[::-1]
     assert_close(g.predict(x), batch(RBF(0.2), x, y, x, weights, alpha), 1e-8)
+
+
+@pytest.mark.parametrize("dim", [1, 7, 13, 120])
+def test_forgetting_keeps_features_of_very_different_sizes(dim, isa):
+    rng = np.random.default_rng(0)
+    unit, y = rng.normal(size=(300, dim)), rng.normal(size=(300, 2))
+    sizes = rng.permutation(np.geomspace(1e-2, 1e10, dim))
+    g = mf.KernelRLS(Linear(), forget=0.99)
+    g.update(unit * sizes, y)
+    roots = np.sqrt(0.99) ** np.arange(300)[::-1, None]
+    rows = np.vstack([roots * unit, np.diag(0.1 / sizes)])
+    weights = np.linalg.lstsq(rows, np.vstack([roots * y, np.zeros((dim, 2))]))[0]
+    assert_close(g.predict(np.diag(sizes)), weights, 1e-12)
+
+
+@pytest.mark.parametrize("kernel", [Matern(0.3), Matern(0.3) + Polynomial(1)], ids=str)
+def test_an_exchange_keeps_the_posterior_at_the_other_centres(kernel, isa):
+    (x, y), n_checked = sample(120, 2), 0
+    model = RLSModel(RLSOptions(kernel, 0.01, 35, 1), 2)
+    for i in range(len(x)):
+        before = model.get_state()
+        unbounded = RLSModel.from_state(RLSOptions(kernel, 0.01, None, 1), before)
+        for each in (model, unbounded):
+            each.learn(x[i : i + 1], y[i : i + 1], np.ones(1))
+        if (state := model.get_state())["n_removed"] > before["n_removed"]:
+            found, expected = (
+                np.column_stack(each.posterior(state["centres"], True))
+                for each in (model, unbounded)
+            )
+            assert_close(found, expected, 1e-10)
+            n_checked += 1
+    assert n_checked > 5
 
 
 @pytest.mark.parametrize(
@@ -135,6 +168,18 @@ def test_chunks_pickles_and_files_change_no_bit(options, tmp_path):
     split = mf.load(tmp_path / "model")
     assert_array_equal([*found, *split.update(x[207:], y[207:])], expected)
     assert (repr(split), split.n_seen, split.metadata) == (repr(whole), 400, {"unit": "°C"})
+
+
+@pytest.mark.parametrize("kernel", [RBF(0.2), Matern(0.3) + Polynomial(2)], ids=str)
+@pytest.mark.parametrize(("budget", "forget"), [(None, 1), (None, 0.998), (290, 1)])
+def test_blocks_of_samples_have_the_bits_of_single_ones(kernel, budget, forget, isa):
+    x, y = sample(420, 3)
+    x[200::9] = x[100::9][:25]
+    outputs, weights = np.column_stack([y, x[:, 0]]), np.arange(420) % 11 / 4
+    whole, single = (mf.KernelRLS(kernel, budget=budget, forget=forget) for _ in range(2))
+    found = [single.update(x[[i]], outputs[[i]], weights[[i]])[0] for i in range(len(x))]
+    assert_array_equal(found, whole.update(x, outputs, weights))
+    assert_array_equal(single.predict(x, return_std=True)[1], whole.predict(x, return_std=True)[1])
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e90])

@@ -16,10 +16,11 @@ cdef class Dictionary:
     cdef double[::1] cosines, sines
 
     cdef int grow(self, Py_ssize_t capacity) except -1
-    cdef void compiled_row(self, const double* x, double* row) noexcept nogil
-    cdef double kernel_row(self, const double* x, double* row) except? -1 nogil
+    cdef void compiled_row(self, const double* x, double* row, Py_ssize_t first,
+                           Py_ssize_t stop) noexcept nogil
+    cdef double kernel_row(self, const double* x, double* row, Py_ssize_t first) except? -1 nogil
     cdef Py_ssize_t index_of(self, const double* x) noexcept nogil
-    cdef double whiten(self, double* row, double diagonal) except? -1 nogil
+    cdef double whiten(self, double* row, Py_ssize_t known, double diagonal) except? -1 nogil
     cdef void coefficients(self, double* weights, double* out) noexcept nogil
     cdef void append(self, const double* x, const double* features, double diagonal,
                      bint removable) noexcept nogil

@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 
 from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.kernel cimport MF_TILE, mf_sums
-from mixfast._core.rls.triangles cimport dot, mf_row_start, mf_triangles, padded
+from mixfast._core.rls.triangles cimport MF_PAD, dot, mf_row_start, mf_triangles, padded
 
 import numpy as np
 
@@ -45,14 +45,17 @@ cdef class Dictionary:
         self.capacity = capacity
         return 0
 
-    cdef void compiled_row(self, const double* x, double* row) noexcept nogil:
-        mf_sums(active_isa()).fill_row(&self.layout, &self.tiles[0, 0, 0], self.size, x, row)
+    cdef void compiled_row(self, const double* x, double* row, Py_ssize_t first,
+                           Py_ssize_t stop) noexcept nogil:
+        """Fill row[first:stop], and the rest of its last tile. `first` starts a tile."""
+        mf_sums(active_isa()).fill_row(&self.layout, &self.tiles[first // MF_TILE, 0, 0],
+                                       stop - first, x, row + first)
 
-    cdef double kernel_row(self, const double* x, double* row) except? -1 nogil:
-        """Put K(centre, x) for each centre in `row`, and return K(x, x)."""
+    cdef double kernel_row(self, const double* x, double* row, Py_ssize_t first) except? -1 nogil:
+        """Put K(centre, x) in `row`, and return K(x, x). A compiled kernel starts at `first`."""
         cdef double diagonal
         if self.kernel is not None:
-            self.compiled_row(x, row)
+            self.compiled_row(x, row, first, self.size)
             diagonal = self.kernel.diagonal(x)
         else:
             with gil:
@@ -76,9 +79,12 @@ cdef class Dictionary:
                 return index
         return -1
 
-    cdef double whiten(self, double* row, double diagonal) except? -1 nogil:
-        """Turn a kernel row into features. Returns the novelty: what they leave of `diagonal`."""
-        mf_triangles(active_isa()).solve(&self.factor[0], self.size, row)
+    cdef double whiten(self, double* row, Py_ssize_t known, double diagonal) except? -1 nogil:
+        """Turn a kernel row into features, of which it starts with some that are `known`.
+
+        Returns the novelty: what they leave of `diagonal`.
+        """
+        mf_triangles(active_isa()).solve(&self.factor[0], known, self.size, row)
         cdef double novelty = diagonal - dot(row, row, self.size)
         if not novelty >= -ROUNDING_SLACK * diagonal:
             with gil:
@@ -114,7 +120,7 @@ cdef class Dictionary:
         cdef double* unit = &self.scratch[0, 0]
         memset(unit, 0, padded(self.size) * sizeof(double))
         unit[index] = 1
-        mf_triangles(active_isa()).solve(&self.factor[0], self.size, unit)
+        mf_triangles(active_isa()).solve(&self.factor[0], index - index % MF_PAD, self.size, unit)
         self.coefficients(unit, &self.scratch[1, 0])
         return &self.scratch[1, 0]
 
@@ -150,14 +156,13 @@ cdef class Dictionary:
         cdef const double* old
         cdef double* new
         cdef double carried
-        cdef Py_ssize_t row, j
+        cdef Py_ssize_t row
         for row in range(index, self.size - 1):
             old, new = &self.factor[mf_row_start(row + 1)], &self.factor[mf_row_start(row)]
-            memcpy(new, old, index * sizeof(double))
-            carried = old[index]
-            for j in range(index, row):
-                new[j] = cosines[j] * carried + sines[j] * old[j + 1]
-                carried = cosines[j] * old[j + 1] - sines[j] * carried
+            mf_triangles(active_isa()).rotate_columns(&self.factor[0], row + 1, index, row,
+                                                      cosines + index, sines + index)
+            memcpy(new, old, row * sizeof(double))
+            carried = old[row]
             new[row] = sqrt(carried * carried + old[row + 1] * old[row + 1])
             cosines[row], sines[row] = carried / new[row], old[row + 1] / new[row]
         memset(&self.factor[mf_row_start(self.size - 1)], 0, self.size * sizeof(double))

@@ -21,6 +21,8 @@ cdef class SparseKernelRLS(LinearRLS):
     cdef double diagonal, novelty, variance
     cdef bint is_centre
     cdef double[::1] features, row, importances
+    # The features of a block of samples, in a row for each.
+    cdef double[:, ::1] block
     # For each output, the multiple of each centre's kernel in its mean, if `is_solved`.
     cdef double[:, ::1] coefficients
     # For each linear feature, if they are monomials of x: its factor, and its axes, padded with -1.
@@ -30,10 +32,17 @@ cdef class SparseKernelRLS(LinearRLS):
 
     cdef const double* monomials_at(self, const double* x) except NULL nogil
     cdef int require_resolved(self, double noise) except -1 nogil
-    cdef int make_room(self) except -1 nogil
+    cdef int make_room(self, Py_ssize_t n_more) except -1 nogil
+    cdef int find_features(self, const double* linear, const double* x, double* features,
+                           Py_ssize_t known) except -1 nogil
+    cdef double place(self, const double* x, double* features, const double* y,
+                      double noise) noexcept nogil
+    cdef bint has_room(self) noexcept nogil
     cdef bint admits(self, const double* y, double noise) noexcept nogil
-    cdef void add_centre(self, const double* x, const double* y, double novelty,
-                         double noise) noexcept nogil
+    cdef Py_ssize_t start_block(self, const double* x, Py_ssize_t count) except -1 nogil
+    cdef Py_ssize_t learn_block(self, const double[:, ::1] x, const double[:, ::1] y,
+                                const double[:] weights, double[:, ::1] out,
+                                Py_ssize_t first) except -1 nogil
     cdef void remove_weakest(self) noexcept nogil
     cdef void update_importances(self) noexcept nogil
     cdef Py_ssize_t weakest(self) noexcept nogil

@@ -11,6 +11,10 @@ centre does. Otherwise it is projected on the features as they are.
 Each exchange loses a little of what was learnt, and noise alone would cause one every few steps.
 So exchanges are rationed, like the picks of a reservoir sample that is weighted by novelty.
 
+While there is room, the choice of centres does not depend on the fit. So `learn` finds the features
+of a block of samples, and then the posterior takes them all in one pass. Each number goes through
+the same operations for any size of block.
+
 A polynomial kernel needs no centres: its monomials can be the linear features. They keep a small
 coordinate of x apart from a large one, which the kernel's values lose to rounding.
 
@@ -21,10 +25,17 @@ Csató and Opper (2002), "Sparse on-line Gaussian processes", for the removal of
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
+from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.kernel cimport MF_TILE
-from mixfast._core.rls.triangles cimport dot
+from mixfast._core.rls.triangles cimport (
+    MF_MOST_SAMPLES,
+    dot,
+    mf_sample_stride,
+    mf_samples,
+    mf_triangles,
+)
 
 from mixfast._core.arrays import aligned_zeros
 
@@ -41,6 +52,10 @@ cdef double LARGEST_SQUARE = 1e205
 cdef int64_t IMPORTANCE_PERIOD = 32
 # Nanoseconds of work between two chances to see Ctrl-C.
 cdef double SLICE = 3e7
+# The most `cost` of one block. Blocks are five times as fast as it says, and short ones are slow.
+cdef double LONGEST_BLOCK = 5e8
+# Fewer centres than this stay in the cache, so a block's samples need not share a pass over them.
+cdef Py_ssize_t LEAST_SHARED = 128
 
 
 cdef class SparseKernelRLS(LinearRLS):
@@ -86,7 +101,7 @@ cdef class SparseKernelRLS(LinearRLS):
         Where K(x, x) is constant, rounding is the same for all inputs, and acts as a larger alpha.
         """
         cdef double jitter = JITTER * self.diagonal
-        cdef double share = MOST_JITTER if 0 < self.budget <= self.dictionary.size else 0.5
+        cdef double share = 0.5 if self.has_room() else MOST_JITTER
         if (jitter > share * noise and self.novelty < 10 * jitter and not self.is_centre
                 and fabs(self.diagonal - self.dictionary.diagonals[0]) > 1e-9 * self.diagonal):
             with gil:
@@ -105,47 +120,68 @@ cdef class SparseKernelRLS(LinearRLS):
         self.features = aligned_zeros(self.n_linear + capacity)
         self.row, self.importances = aligned_zeros((2, capacity))
         self.coefficients = aligned_zeros((self.posterior.n_outputs, capacity))
+        self.block = None
         LinearRLS.grow(self, capacity)
         return self.dictionary.grow(capacity)
 
-    cdef int make_room(self) except -1 nogil:
-        if self.dictionary.size + 1 > self.dictionary.capacity:
+    cdef int make_room(self, Py_ssize_t n_more) except -1 nogil:
+        if self.dictionary.size + n_more > self.dictionary.capacity:
             with gil:
-                self.grow(self.dictionary.size + 1)
+                self.grow(self.dictionary.size + n_more)
+        return 0
+
+    cdef int find_features(self, const double* linear, const double* x, double* features,
+                           Py_ssize_t known) except -1 nogil:
+        """Fill `features`, but for those of the first `known` centres, and rate x's novelty."""
+        cdef double* row = features + self.n_linear
+        if self.n_linear:
+            memcpy(features, linear, self.n_linear * sizeof(double))
+        self.diagonal = self.dictionary.kernel_row(x, row, known)
+        cdef Py_ssize_t index = self.dictionary.index_of(x)
+        self.is_centre = index >= 0
+        if index >= known:
+            row[index] += JITTER * self.diagonal
+        self.novelty = self.dictionary.whiten(row, known, self.diagonal + JITTER * self.diagonal)
         return 0
 
     cdef double evaluate(self, const double* linear, const double* x) except? -1 nogil:
         """Set the posterior's `means` at a sample, and return the Gaussian process's variance."""
-        self.make_room()
-        cdef double* row = &self.features[self.n_linear]
-        if self.n_linear:
-            memcpy(&self.features[0], linear, self.n_linear * sizeof(double))
-        self.diagonal = self.dictionary.kernel_row(x, row)
-        cdef Py_ssize_t index = self.dictionary.index_of(x)
-        self.is_centre = index >= 0
-        if self.is_centre:
-            row[index] += JITTER * self.diagonal
-        self.novelty = self.dictionary.whiten(row, self.diagonal + JITTER * self.diagonal)
-        self.variance = self.posterior.evaluate(&self.features[0], self.posterior.size)
+        self.make_room(1)
+        self.find_features(linear, x, &self.features[0], 0)
+        self.variance = self.posterior.evaluate(&self.features[0])
         return self.variance + self.novelty
 
     cdef void observe(self, const double* x, const double* y, double noise) noexcept nogil:
         """Learn the outputs of the sample last evaluated, which may become a centre."""
-        cdef double jitter = JITTER * self.diagonal
-        noise *= self.deferred_discount()
+        noise = self.place(x, &self.features[0], y, noise)
         if noise < INFINITY:
-            self.n_unresolved += noise < 2 * jitter
-            if not self.is_centre and jitter > 0 and self.admits(y, noise):
-                self.add_centre(x, y, max(self.novelty, jitter / 2), max(noise - jitter, noise / 2))
-            else:
-                self.posterior.observe(y, noise, self.posterior.size)
+            self.posterior.observe(y, noise)
+        if 0 < self.budget < self.dictionary.size:
+            self.remove_weakest()
         self.finish_step()
+
+    cdef double place(self, const double* x, double* features, const double* y,
+                      double noise) noexcept nogil:
+        """Make the latest sample a centre if it is admitted. Returns the noise to learn it with."""
+        cdef double jitter = JITTER * self.diagonal
+        cdef Py_ssize_t n = self.posterior.size
+        noise *= self.deferred_discount()
+        self.n_unresolved += noise < 2 * jitter
+        if noise == INFINITY or self.is_centre or jitter == 0 or not self.admits(y, noise):
+            return noise
+        features[n] = sqrt(max(self.novelty, jitter / 2))
+        self.dictionary.append(x, features + self.n_linear, self.diagonal, self.budget > 0)
+        self.posterior.append(features[n])
+        return max(noise - jitter, noise / 2)
+
+    cdef bint has_room(self) noexcept nogil:
+        return self.budget == 0 or self.dictionary.size < self.budget
 
     cdef bint admits(self, const double* y, double noise) noexcept nogil:
         """Whether the sample last evaluated is to be a centre. An exchange uses up credit."""
         cdef double error = 0, novelty = self.novelty
         cdef Py_ssize_t k
-        if self.budget == 0 or self.dictionary.size < self.budget:
+        if self.has_room():
             return novelty >= self.novelty_threshold * self.diagonal
         if novelty <= LEAST_NOVELTY * self.diagonal:
             return False
@@ -159,18 +195,6 @@ cdef class SparseKernelRLS(LinearRLS):
             return False
         self.credit -= 1
         return True
-
-    cdef void add_centre(self, const double* x, const double* y, double novelty,
-                         double noise) noexcept nogil:
-        """Learn the sample as a new centre. If that exceeds the budget, remove the weakest."""
-        cdef Py_ssize_t n = self.dictionary.size
-        cdef double* row = &self.features[self.n_linear]
-        row[n] = sqrt(novelty)
-        self.dictionary.append(x, row, self.diagonal, self.budget > 0)
-        self.posterior.append(row[n])
-        self.posterior.observe(y, noise, self.posterior.size)
-        if 0 < self.budget <= n:
-            self.remove_weakest()
 
     cdef void remove_weakest(self) noexcept nogil:
         cdef double* inverse_diagonal = &self.dictionary.inverse_diagonal[0]
@@ -221,7 +245,7 @@ cdef class SparseKernelRLS(LinearRLS):
     cdef double mean_at(self, const double* linear, const double* x) noexcept nogil:
         """The first output's mean. The kernel must be a compiled one."""
         cdef double mean = LinearRLS.mean_at(self, linear, x)
-        self.dictionary.compiled_row(x, &self.row[0])
+        self.dictionary.compiled_row(x, &self.row[0], 0, self.dictionary.size)
         return mean + dot(&self.row[0], &self.coefficients[0, 0], self.dictionary.size)
 
     cdef void finish_step(self) noexcept nogil:
@@ -239,22 +263,87 @@ cdef class SparseKernelRLS(LinearRLS):
         """Rough nanoseconds for the next step. It paces the work and never changes a result."""
         cdef double n = self.posterior.size + MF_TILE
         cdef double calling = 0 if self.dictionary.kernel is not None else 3e4
-        return calling + n * (self.dictionary.dim + n * (1 + n / self.period / 3))
+        return calling + n * (self.dictionary.dim + n * (1 + n / self.period / 20))
+
+    cdef Py_ssize_t start_block(self, const double* x, Py_ssize_t count) except -1 nogil:
+        """Find the samples' features on the first centres, all at once. Returns on how many."""
+        cdef Py_ssize_t s, index, known = self.dictionary.size // MF_TILE * MF_TILE
+        cdef double* row
+        if self.block is None:
+            with gil:
+                self.block = aligned_zeros((MF_MOST_SAMPLES, mf_sample_stride(len(self.features))))
+        if count == 1 or known < LEAST_SHARED or self.dictionary.kernel is None:
+            return 0
+        for s in range(count):
+            row = &self.block[s, self.n_linear]
+            self.dictionary.compiled_row(x, row, 0, known)
+            index = self.dictionary.index_of(x)
+            if 0 <= index < known:
+                row[index] += JITTER * self.dictionary.kernel.diagonal(x)
+            x += self.dictionary.dim
+        mf_triangles(active_isa()).solve_many(&self.dictionary.factor[0], known,
+                                              &self.block[0, self.n_linear], self.block.shape[1],
+                                              count)
+        return known
+
+    cdef Py_ssize_t learn_block(self, const double[:, ::1] x, const double[:, ::1] y,
+                                const double[:] weights, double[:, ::1] out,
+                                Py_ssize_t first) except -1 nogil:
+        """Learn samples from `first` on, while there is room, and return how many.
+
+        Only the last may fill the budget, or end a period of forgetting.
+        """
+        cdef double noises[MF_MOST_SAMPLES]
+        cdef Py_ssize_t count = min(x.shape[0] - first, self.period - self.n_seen % self.period,
+                                    <Py_ssize_t> MF_MOST_SAMPLES)
+        count = min(count, 1 + <Py_ssize_t> (LONGEST_BLOCK / self.cost()))
+        cdef Py_ssize_t room = self.budget - self.dictionary.size if self.budget else x.shape[0]
+        count = min(count, room)
+        if self.dictionary.size + count > self.dictionary.capacity:
+            # Growing copies both triangles, so it allows for the samples that are still to come.
+            self.make_room(min(x.shape[0] - first, self.dictionary.size + count, room))
+        cdef Py_ssize_t i, known = self.start_block(&x[first, 0], count)
+        cdef Py_ssize_t width = self.posterior.size + count
+        cdef mf_samples samples = mf_samples(&self.block[0, 0], &noises[0], &y[first, 0], 0,
+                                             self.block.shape[1])
+        cdef double* features
+        try:
+            for i in range(first, first + count):
+                if i > first:
+                    self.finish_step()
+                features = &self.block[i - first, 0]
+                self.find_features(self.monomials_at(&x[i, 0]), &x[i, 0], features, known)
+                self.require_resolved(self.alpha / weights[i])
+                # The centres that come later in the block have no part in this sample.
+                memset(features + self.posterior.size, 0,
+                       (width - self.posterior.size) * sizeof(double))
+                noises[i - first] = self.place(&x[i, 0], features, &y[i, 0],
+                                               self.alpha / weights[i])
+                samples.count += 1
+        finally:
+            # After a refusal or Ctrl-C, the earlier samples are already among the centres.
+            self.posterior.learn(&samples, &out[first, 0])
+        self.finish_step()
+        return count
 
     def learn(self, const double[:, ::1] x, const double[:, ::1] y, const double[:] weights,
               double[:, ::1] out):
         """Learn from the first samples for some hundredths of a second. Returns how many."""
-        cdef Py_ssize_t k, done = 0
+        cdef Py_ssize_t k, count, done = 0
         cdef double spent = 0
         with nogil:
             while done < x.shape[0] and spent < SLICE:
-                self.evaluate(self.monomials_at(&x[done, 0]), &x[done, 0])
-                self.require_resolved(self.alpha / weights[done])
-                for k in range(self.posterior.n_outputs):
-                    out[done, k] = self.posterior.means[k]
-                self.observe(&x[done, 0], &y[done, 0], self.alpha / weights[done])
-                done += 1
-                spent += self.cost()
+                if self.has_room():
+                    count = self.learn_block(x, y, weights, out, done)
+                else:
+                    count = 1
+                    self.evaluate(self.monomials_at(&x[done, 0]), &x[done, 0])
+                    self.require_resolved(self.alpha / weights[done])
+                    for k in range(self.posterior.n_outputs):
+                        out[done, k] = self.posterior.means[k]
+                    self.observe(&x[done, 0], &y[done, 0], self.alpha / weights[done])
+                done += count
+                spent += count * self.cost()
         return done
 
     def predict(self, const double[:, ::1] x, double[:, ::1] means, double[::1] variances):
@@ -266,7 +355,7 @@ cdef class SparseKernelRLS(LinearRLS):
         cdef double cost = self.cost() if variances is not None else self.cost() / (n + 1) * 10
         cdef Py_ssize_t count = min(x.shape[0], 1 + <Py_ssize_t> (SLICE / cost))
         cdef double diagonal, novelty
-        self.make_room()
+        self.make_room(1)
         cdef double* features = &self.features[0]
         cdef double* row = features + self.n_linear
         with nogil:
@@ -274,13 +363,13 @@ cdef class SparseKernelRLS(LinearRLS):
                 self.solve()
             for i in range(count):
                 memcpy(features, self.monomials_at(&x[i, 0]), self.n_linear * sizeof(double))
-                diagonal = self.dictionary.kernel_row(&x[i, 0], row)
+                diagonal = self.dictionary.kernel_row(&x[i, 0], row, 0)
                 for k in range(self.posterior.n_outputs):
                     means[i, k] = (dot(features, &self.weights[k, 0], self.n_linear)
                                    + dot(row, &self.coefficients[k, 0], self.dictionary.size))
                 if variances is not None:
-                    novelty = self.dictionary.whiten(row, diagonal)
-                    variances[i] = novelty + self.posterior.evaluate(features, n)
+                    novelty = self.dictionary.whiten(row, 0, diagonal)
+                    variances[i] = novelty + self.posterior.evaluate(features)
         return count
 
     def get_state(self):

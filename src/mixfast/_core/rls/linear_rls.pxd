@@ -1,5 +1,7 @@
 from libc.stdint cimport int64_t
 
+from mixfast._core.rls.triangles cimport mf_samples, mf_system
+
 
 cdef class Posterior:
     cdef Py_ssize_t size, n_outputs
@@ -9,10 +11,13 @@ cdef class Posterior:
     # inv(R') times the features that were last evaluated, and the outputs' means there.
     cdef double[::1] projection, means
     cdef double[:, ::1] scratch
+    cdef double[::1] shrink_scratch
 
     cdef int grow(self, Py_ssize_t capacity) except -1
-    cdef double evaluate(self, const double* features, Py_ssize_t n) noexcept nogil
-    cdef void observe(self, const double* y, double noise, Py_ssize_t n) noexcept nogil
+    cdef double evaluate(self, const double* features) noexcept nogil
+    cdef void observe(self, const double* y, double noise) noexcept nogil
+    cdef mf_system system(self) noexcept nogil
+    cdef void learn(self, const mf_samples* samples, double* means) noexcept nogil
     cdef void append(self, double feature) noexcept nogil
     cdef void weights(self, Py_ssize_t output, double* out) noexcept nogil
     cdef void rotate_and_drop(self, Py_ssize_t first, const double* cosines,

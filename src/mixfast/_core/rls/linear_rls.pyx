@@ -16,7 +16,7 @@ from libc.math cimport log, pow, sqrt
 from libc.string cimport memcpy, memset
 
 from mixfast._core.isa cimport active_isa
-from mixfast._core.rls.triangles cimport dot, mf_row_start, mf_triangles, padded
+from mixfast._core.rls.triangles cimport dot, mf_row_start, mf_shrink_scratch, mf_triangles, padded
 
 import numpy as np
 
@@ -29,7 +29,7 @@ cdef double LEAST_DEFERRED = 0.95
 cdef class Posterior:
     """The weights of `n_outputs` regressions that share their features and their noise.
 
-    `evaluate` a sample, and then `observe` its outputs.
+    `evaluate` a sample, and then `observe` its outputs. Or `learn` several, which is faster.
     """
 
     def __init__(self, Py_ssize_t n_outputs):
@@ -41,13 +41,14 @@ cdef class Posterior:
         scaled_means[:, :self.size] = np.asarray(self.scaled_means)[:, :self.size]
         self.factor = extended(self.factor, mf_row_start(capacity))
         self.scaled_means = scaled_means
-        self.projection, self.scratch = aligned_zeros(capacity), aligned_zeros((4, capacity))
+        self.projection, self.scratch = aligned_zeros(capacity), aligned_zeros((3, capacity))
+        self.shrink_scratch = aligned_zeros(mf_shrink_scratch(capacity, self.n_outputs))
         return 0
 
-    cdef double evaluate(self, const double* features, Py_ssize_t n) noexcept nogil:
-        """Set `means`, and return the variance, where all features but the first n are 0."""
+    cdef double evaluate(self, const double* features) noexcept nogil:
+        """Set `means`, and return the variance."""
         cdef double* projection = &self.projection[0]
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, n = self.size
         memcpy(&self.scratch[0, 0], features, n * sizeof(double))
         mf_triangles(active_isa()).solve_transposed(&self.factor[0], n, &self.scratch[0, 0],
                                                     projection)
@@ -55,22 +56,31 @@ cdef class Posterior:
             self.means[k] = dot(projection, &self.scaled_means[k, 0], n)
         return dot(projection, projection, n)
 
-    cdef void observe(self, const double* y, double noise, Py_ssize_t n) noexcept nogil:
-        """Learn the outputs y, or zeros if it is NULL, at the features last evaluated."""
+    cdef void observe(self, const double* y, double noise) noexcept nogil:
+        """Learn the outputs y at the features last evaluated."""
         cdef const double* projection = &self.projection[0]
         cdef double* own = &self.scratch[0, 0]
         cdef double* shared = &self.scratch[1, 0]
         cdef double* z
         cdef double residual, old
-        cdef Py_ssize_t j, k
+        cdef Py_ssize_t j, k, n = self.size
         mf_triangles(active_isa()).add_outer(&self.factor[0], n, projection, noise, own, shared,
                                              &self.scratch[2, 0])
         for k in range(self.n_outputs):
-            z, residual = &self.scaled_means[k, 0], (y[k] if y else 0) - self.means[k]
+            z, residual = &self.scaled_means[k, 0], y[k] - self.means[k]
             for j in range(n):
                 old = z[j]
                 z[j] = own[j] * old + shared[j] * residual
                 residual += projection[j] * old
+
+    cdef mf_system system(self) noexcept nogil:
+        return mf_system(&self.factor[0], &self.scaled_means[0, 0], self.size, self.n_outputs,
+                         self.scaled_means.shape[1])
+
+    cdef void learn(self, const mf_samples* samples, double* means) noexcept nogil:
+        """Learn samples in turn, and write the means that were predicted for each."""
+        cdef mf_system system = self.system()
+        mf_triangles(active_isa()).add_samples(&system, samples, means)
 
     cdef void append(self, double feature) noexcept nogil:
         """Add a weight, whose feature has this value at the point last evaluated."""
@@ -83,7 +93,7 @@ cdef class Posterior:
     cdef void weights(self, Py_ssize_t output, double* out) noexcept nogil:
         """Put the posterior mean of one output's weights in `out`."""
         memcpy(out, &self.scaled_means[output, 0], self.size * sizeof(double))
-        mf_triangles(active_isa()).solve(&self.factor[0], self.size, out)
+        mf_triangles(active_isa()).solve(&self.factor[0], 0, self.size, out)
 
     cdef void rotate_and_drop(self, Py_ssize_t first, const double* cosines,
                               const double* sines) noexcept nogil:
@@ -92,13 +102,12 @@ cdef class Posterior:
         cdef double* lower
         cdef double* z
         cdef double carried, fill_in, length, cosine, sine
-        cdef Py_ssize_t row, j, k
+        cdef Py_ssize_t row, k
         for row in range(first, self.size - 1):
             upper, lower = &self.factor[mf_row_start(row)], &self.factor[mf_row_start(row + 1)]
-            carried = lower[first]
-            for j in range(first, row + 1):
-                lower[j] = cosines[j - first] * carried + sines[j - first] * lower[j + 1]
-                carried = cosines[j - first] * lower[j + 1] - sines[j - first] * carried
+            mf_triangles(active_isa()).rotate_columns(&self.factor[0], row + 1, first, row + 1,
+                                                      cosines, sines)
+            carried = lower[row + 1]
             # That leaves an entry above the diagonal, which a rotation of two rows clears.
             fill_in = -sines[row - first] * upper[row]
             upper[row] *= cosines[row - first]
@@ -114,20 +123,8 @@ cdef class Posterior:
 
     cdef void forget(self, double kept) noexcept nogil:
         """Multiply the weight of all that was observed by `kept`. The prior keeps its own."""
-        cdef double root = sqrt(kept)
-        cdef double* unit = &self.scratch[3, 0]
-        cdef Py_ssize_t j, k
-        for j in range(mf_row_start(self.size)):
-            self.factor[j] *= root
-        for k in range(self.n_outputs):
-            for j in range(self.size):
-                self.scaled_means[k, j] *= root
-        # That scaled the prior too. It is restored by observing that each weight is 0.
-        for j in range(self.size):
-            unit[j] = 1
-            self.evaluate(unit, j + 1)
-            self.observe(NULL, 1 / (1 - kept), j + 1)
-            unit[j] = 0
+        cdef mf_system system = self.system()
+        mf_triangles(active_isa()).shrink(&system, kept, &self.shrink_scratch[0])
 
     def get_state(self):
         return {
@@ -172,11 +169,11 @@ cdef class LinearRLS:
 
     cdef double evaluate(self, const double* linear, const double* x) except? -1 nogil:
         """Set the posterior's `means` at a sample, and return their variance."""
-        return self.posterior.evaluate(linear, self.n_linear)
+        return self.posterior.evaluate(linear)
 
     cdef void observe(self, const double* x, const double* y, double noise) noexcept nogil:
         """Learn the outputs of the sample last evaluated."""
-        self.posterior.observe(y, noise * self.deferred_discount(), self.n_linear)
+        self.posterior.observe(y, noise * self.deferred_discount())
         self.finish_step()
 
     cdef void finish_step(self) noexcept nogil:
