@@ -26,6 +26,26 @@ def numpy_loop(x, y, length):
     return predictions
 
 
+def make_numba_linear():
+    """The loop for a linear kernel, on its weights. It returns them too, and checks no input."""
+    import numba
+
+    @numba.njit(fastmath=True)
+    def loop(x, y, eta):
+        w, predictions = np.zeros(x.shape[1]), np.empty(len(y))
+        for t in range(len(y)):
+            value = 0.0
+            for j in range(len(w)):
+                value += w[j] * x[t, j]
+            gamma = 1 / (eta * (t + 1) ** THETA)
+            for j in range(len(w)):
+                w[j] = (1 - gamma * LAM) * w[j] + gamma * (y[t] - value) * x[t, j]
+            predictions[t] = value
+        return predictions, w
+
+    return loop
+
+
 def make_numba_loop(dim):
     """A tuned loop: the dimension is a compile-time constant, and shrinking changes one scalar."""
     import numba

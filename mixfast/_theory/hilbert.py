@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from mixfast._core.theory import hilbert_steps
 from mixfast._dependence.chains.finite_chain import FiniteChain, state_labels
 from mixfast._lib.arrays import floats, points, probabilities, require_moderate, rounding_of
-from mixfast._lib.checks import Floats, count, real
+from mixfast._lib.checks import LARGEST, Floats, count, real
 from mixfast._lib.columns import (
     Names,
     column_names,
@@ -32,8 +32,9 @@ from mixfast._theory.bounds.bound import Hilbert
 Vector = TypeVar("Vector")
 Sample = TypeVar("Sample")
 
-# The most multiplications in one compiled call. Ctrl-C is seen between calls.
-_WORK_AT_ONCE = 3e7
+# The most multiplications in one compiled call, whose rows then fit in the cache. Ctrl-C is seen
+# between calls.
+_WORK_AT_ONCE = 1e6
 
 
 def descend(
@@ -151,25 +152,35 @@ def least_squares(
     rows, targets = points("X", X, None), floats("y", in_row_order("y", y, "X", X))
     if targets.shape != (len(rows),):
         raise ValueError(f"X has {len(rows)} rows, so y must too, not shape {targets.shape}")
-    require_moderate("X", rows)
     require_moderate("y", targets)
     if real("lam", lam, 0, 1e50) < 1e-50:
         raise ValueError("lam must be above 0, or else x x' + lam I is not positive definite")
     theta, first_t = real("theta", theta, 0, 1), count("first_t", first_t, 1)
-    curvatures = lam + np.einsum("ij,ij->i", rows, rows)
     if eta is None and first_t > 1:
         raise ValueError("to continue a stream, pass the same eta with every part")
-    top = float(curvatures.max(initial=lam)) if eta is None else real("eta", eta, lam)
-    if (steep := curvatures > top * (1 + 1e-12)).any():
-        row = np.argmax(steep)
-        raise ValueError(f"row {row} of X has lam + |x|^2 = {curvatures[row]:g}, above eta={top:g}")
+    top = lam + hilbert_steps.largest_square(rows) if eta is None else real("eta", eta, lam)
+    # Finding eta has read every row. Otherwise each part is checked while it is in the cache.
+    n_checked = len(rows) if eta is None and top <= LARGEST**2 / 2 else 0
+
+    def check_up_to(stop: int) -> None:
+        nonlocal n_checked
+        if n_checked >= stop:
+            return
+        first, n_checked = n_checked, max(stop, n_checked + 100)
+        steepest = lam + hilbert_steps.largest_square(rows[first:n_checked])
+        if not steepest <= min(LARGEST**2 / 2, top * (1 + 1e-12)):
+            _require_gentle_rows(rows, lam, top)
+            n_checked = len(rows)
 
     def advance(w: Floats, first: int, stop: int) -> None:
+        check_up_to(stop)
         part = slice(first, stop)
         hilbert_steps.along_rows(rows[part], targets[part], lam, w, first + first_t, theta, top)
 
     w = _checked_start(w1, rows.shape[1], column_names(X))
-    return _iterates(advance, w, t, first_t, len(rows), 2 * rows.shape[1])
+    iterates = _iterates(advance, w, t, first_t, len(rows), 2 * rows.shape[1])
+    check_up_to(len(rows))
+    return iterates
 
 
 def descend_with(
@@ -368,6 +379,15 @@ def _checked_potentials(A: ArrayLike, B: ArrayLike) -> tuple[Floats, Floats, flo
             f"{spectra[np.argmax(flat), 0]:.3g}. Add a multiple of the identity"
         )
     return operators, shifts, float(spectra.min()), float(spectra.max())
+
+
+def _require_gentle_rows(rows: Floats, lam: float, eta: float) -> None:
+    """Name the first row that is not finite and moderate, or else whose curvature passes eta."""
+    require_moderate("X", rows)
+    curvatures = lam + np.einsum("ij,ij->i", rows, rows)
+    if (steep := curvatures > eta * (1 + 1e-12)).any():
+        row = np.argmax(steep)
+        raise ValueError(f"row {row} of X has lam + |x|^2 = {curvatures[row]:g}, above eta={eta:g}")
 
 
 def _require_finite(w: Any, t: int) -> None:

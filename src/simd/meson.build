@@ -4,6 +4,7 @@ simd_sources = files(
   'dense.c',
   'elementary.c',
   'isa.c',
+  'least_squares.c',
   'negative_variation.c',
   'per_step.c',
   'triangles.c',

@@ -1,7 +1,7 @@
 /* The vector work for each sample that per_step.h declares. */
 #include "per_step.h"
 
-#include "vec.h"
+#include "rows.h"
 
 static int within(const double *x, ptrdiff_t n, double low, double high) {
     mask inside = ~(mask){0};
@@ -11,6 +11,31 @@ static int within(const double *x, ptrdiff_t n, double low, double high) {
     int all = 1;
     for (int l = 0; l < LANES; l++) all &= inside[l] != 0;
     for (; i < n; i++) all &= x[i] >= low && x[i] <= high;
+    return all;
+}
+
+static int rows_within(const double *x, ptrdiff_t n, ptrdiff_t dim, const double *low,
+                       const double *high) {
+    mask inside = ~(mask){0};
+    int all = 1;
+    const ptrdiff_t part = (n + MF_STREAMS - 1) / MF_STREAMS;
+    for (ptrdiff_t i = 0; i < part; i++) {
+        const double *rows[MF_STREAMS];
+        EACH_STREAM rows[s] = x + (s * part + i < n ? s * part + i : i) * dim;
+        if (dim < LANES) {
+            for (ptrdiff_t j = 0; j < dim; j++)
+                EACH_STREAM all &= (rows[s][j] >= low[j]) & (rows[s][j] <= high[j]);
+            continue;
+        }
+        for (ptrdiff_t next = 0; next < dim; next += LANES) {
+            const ptrdiff_t j = next < dim - LANES ? next : dim - LANES;
+            mask each[MF_STREAMS];
+            EACH_STREAM each[s] = (mask)(load(rows[s] + j) >= load(low + j)) &
+                                  (mask)(load(rows[s] + j) <= load(high + j));
+            EACH_STREAM inside &= each[s];
+        }
+    }
+    for (int l = 0; l < LANES; l++) all &= inside[l] != 0;
     return all;
 }
 
@@ -41,4 +66,4 @@ static void shrink(const double *restrict gammas, const double *restrict lams, p
     for (i = i > LAG ? i - LAG : 0; i < n; i++) gains[i] = gammas[i] / scales[i + 1];
 }
 
-const mf_per_step_ops MF_VARIANT(mf_per_step) = {within, series, shrink};
+const mf_per_step_ops MF_VARIANT(mf_per_step) = {within, rows_within, series, shrink};

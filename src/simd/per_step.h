@@ -13,6 +13,9 @@
 typedef struct {
     /* Whether every x lies in [low, high]. NaN does not. */
     int (*within)(const double *x, ptrdiff_t n, double low, double high);
+    /* The same for n rows, with bounds for each of their `dim` columns. */
+    int (*rows_within)(const double *x, ptrdiff_t n, ptrdiff_t dim, const double *low,
+                       const double *high);
     /* out[i] is the power series at i spacing. */
     void (*series)(const double *coefficients, double spacing, ptrdiff_t n, double *out);
     /* scales[i + 1] = scales[i] (1 - gammas[i] lams[i]); gains[i] = gammas[i] / scales[i + 1]. */

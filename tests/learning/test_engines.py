@@ -37,6 +37,7 @@ CASES = [
     ("spline", PeriodicSpline(1) + 50 * PeriodicSpline(2), 1),
     *(("direct", PeriodicSpline(order), d) for order, d in [(1, 1), (4, 1), (2, 2)]),
     *((method, Linear(), d) for method in ("direct", "spectral") for d in (1, 5)),
+    *(("spectral", 2 * Polynomial(1, 0.5), d) for d in (3, 47)),
 ]
 ONE_OF_EACH = [("direct", RBF(0.1)), ("spectral", RBF(0.1)), ("tree", Matern(0.1, 2.5))]
 ONE_OF_EACH += [("spline", 12 * PeriodicSpline(1)), ("tiled", RBF(0.02))]
@@ -147,6 +148,26 @@ def test_a_tree_too_large_for_the_cache_matches_the_direct_engine():
     tree, direct = (mf.KernelLearner(Matern(0.01), method=m, **options) for m in ("tree", "direct"))
     assert_close(tree.update(x, y), direct.update(x, y), 1e-11)
     assert_close(tree.predict(x[:999]), direct.predict(x[:999]), 1e-11)
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_a_linear_kernel_has_the_same_bits_in_any_parts(isa, average):
+    x, y = sample(300, 47)
+    whole, split = (mf.KernelLearner(Linear(), domain=(0, 1), average=average) for _ in range(2))
+    found = [split.update(x[part], y[part]) for part in np.split(np.arange(300), [1, 2, 9, 170])]
+    assert_close(np.concatenate(found), whole.update(x, y), 0)
+
+
+@pytest.mark.parametrize("dim", [3, 11])
+@pytest.mark.parametrize("bad", [np.nan, -0.5, 1.5])
+def test_an_input_outside_the_domain_is_found_in_any_row_and_column(isa, dim, bad):
+    x, y = sample(7, dim)
+    learner = mf.KernelLearner(Linear(), domain=(0, 1))
+    for row, column in np.ndindex(x.shape):
+        spoilt = x.copy()
+        spoilt[row, column] = bad
+        with pytest.raises(ValueError, match=f"row {row} "):
+            learner.update(spoilt, y)
 
 
 @pytest.mark.parametrize("theta", [0.51, 1.0])

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 import mixfast as mf
 from mixfast import hilbert, mixing
+from mixfast._theory import hilbert as hilbert_module
 
 RNG = np.random.default_rng(0)
 ROOTS = RNG.normal(size=(3, 6, 6))
@@ -36,15 +37,29 @@ def test_descend_matches_a_plain_loop(theta):
     assert (w1 == 1).all()
 
 
-def test_least_squares_whole_and_in_parts():
-    X, y = RNG.normal(size=(200, 5)), RNG.normal(size=200)
+@pytest.mark.parametrize("dim", [1, 5, 47])
+def test_least_squares_whole_and_in_parts(dim, isa):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, dim)), rng.normal(size=600)
     eta = 0.1 + (X**2).sum(axis=1).max()
-    operators = X[:, :, None] * X[:, None, :] + 0.1 * np.eye(5)
-    path = plain(operators, -y[:, None] * X, 0.75, eta, np.zeros(5))
+    operators = X[:, :, None] * X[:, None, :] + 0.1 * np.eye(dim)
+    path = plain(operators, -y[:, None] * X, 0.75, eta, np.zeros(dim))
     assert_close(hilbert.least_squares(X, y, lam=0.1, t=[50, 201]), path[[49, 200]], 1e-14)
     w = hilbert.least_squares(X[:80], y[:80], lam=0.1, eta=eta)
     w = hilbert.least_squares(X[80:], y[80:], lam=0.1, eta=eta, w1=w, first_t=81)
     assert_close(w, path[-1], 1e-14)
+    assert_close(w, hilbert.least_squares(X, y, lam=0.1, eta=eta), 0)
+
+
+@pytest.mark.parametrize("t", [None, 2, [1, 5, 9, 150]])
+@pytest.mark.parametrize(("bad", "eta"), [(np.nan, None), (np.nan, 2), (1e200, None), (1.5, 2)])
+def test_least_squares_names_a_bad_row_wherever_it_is(bad, eta, t, isa, monkeypatch):
+    monkeypatch.setattr(hilbert_module, "_WORK_AT_ONCE", 5000)
+    for row in [0, 1, 99, 100, 101, 150, 301, 302]:
+        X = np.full((303, 11), 0.1)
+        X[row, row % 11] = bad
+        with pytest.raises(ValueError, match=f"row {row} of X"):
+            hilbert.least_squares(X, np.ones(303), lam=0.1, eta=eta, t=t)
 
 
 def test_any_vector_type_and_an_endless_stream():

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.math cimport fabs
 
 from mixfast._core.isa cimport active_isa
-from mixfast._core.per_step cimport mf_per_step
+from mixfast._core.per_step cimport mf_per_step, mf_per_step_ops
 
 import numpy as np
 
@@ -86,14 +86,15 @@ def all_within(const double[::1] values, double limit):
 
 def first_row_outside(const double[:, ::1] rows, const double[::1] low, const double[::1] high):
     """The first row with a NaN or an entry outside [low, high], or -1."""
-    cdef Py_ssize_t i, j, found = -1
-    if rows.shape[0] == 0:
+    cdef Py_ssize_t i, j, found = -1, n = rows.shape[0], dim = rows.shape[1]
+    cdef const mf_per_step_ops* ops = mf_per_step(active_isa())
+    if n == 0:
         return found
     with nogil:
-        if rows.shape[1] > 1 or not mf_per_step(active_isa()).within(&rows[0, 0], rows.shape[0],
-                                                                     low[0], high[0]):
-            for i in range(rows.shape[0]):
-                for j in range(rows.shape[1]):
+        if not (ops.within(&rows[0, 0], n, low[0], high[0]) if dim == 1 else
+                ops.rows_within(&rows[0, 0], n, dim, &low[0], &high[0])):
+            for i in range(n):
+                for j in range(dim):
                     if not low[j] <= rows[i, j] <= high[j]:
                         found = i
                 if found >= 0:

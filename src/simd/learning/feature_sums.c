@@ -1,8 +1,10 @@
 /* feature_sums.h. `sweep` takes a batch of samples to the loops for general tensor products, or
- * to those for one RBF in one dimension, which keep a sample's features in registers. */
+ * to those for one RBF in one dimension, which keep a sample's features in registers.
+ * A linear kernel needs no features, and has loops of its own. */
 #include <float.h>
 
 #include "feature_recurrences.h"
+#include "../rows.h"
 
 INLINE recurrences *recurrences_of(const mf_factor *factor, double *scratch) {
     return (recurrences *)(scratch + factor->scratch);
@@ -210,8 +212,47 @@ INLINE void sweep_line(int job, int n_vectors, const batch *b, const double *to_
     else learn_line(n_vectors, 2, b, to_previous);
 }
 
+/* Whether the features are a constant and then one multiple of x. A square would have a parent. */
+INLINE int is_linear(const mf_basis *basis) {
+    const mf_factor *factor = basis->products->factors;
+    return basis->n_products == 1 && factor->kind == MF_MONOMIALS && factor->size > basis->dim &&
+           (factor->size == basis->dim + 1 || factor->parents[2 * (basis->dim + 1)] == 0);
+}
+
+INLINE void sweep_linear(int job, const mf_basis *basis, double *weights, const double *x,
+                         const double *y, const mf_steps *steps, ptrdiff_t n, double *values) {
+    const mf_factor *factor = basis->products->factors;
+    const double constant = factor->constants[0], slope = factor->constants[1] / factor->length;
+    const ptrdiff_t dim = basis->dim, size = basis->size, n_functions = basis->n_functions;
+    weights += basis->products->start;
+    for (ptrdiff_t i = 0; i < (job == LEARN ? n > 0 : n); i++)
+        for (ptrdiff_t c = 0; c < n_functions; c++) {
+            double *w = weights + c * size;
+            const double sum = add_and_dot(0, w + 1, 1, 0, x, x + i * dim, dim);
+            values[i * n_functions + c] = slope * sum + constant * w[0];
+        }
+    if (job != LEARN || n == 0) return;
+    double value = values[0];
+    for (ptrdiff_t i = 0; i < n; i++, x += dim) {
+        const double for_iterate = mf_amount(steps, i, y[i], value);
+        for (ptrdiff_t c = 0; c < n_functions; c++) {
+            const double amount = c ? MF_SUM_AMOUNT(steps->weight[i], for_iterate) : for_iterate;
+            double *w = weights + c * size;
+            double sum = add_and_dot(1, w + 1, 1, slope * amount, x, i + 1 < n ? x + dim : x, dim);
+            w[0] += constant * amount;
+            sum = slope * sum + constant * w[0];
+            if (c == 0) value = sum;
+            if (i + 1 < n) values[(i + 1) * n_functions + c] = sum;
+        }
+    }
+}
+
 INLINE void sweep(int job, const mf_basis *basis, double *weights, const double *x, const double *y,
                   const mf_steps *steps, ptrdiff_t n, double *values, double *scratch) {
+    if (job != ADD && is_linear(basis)) {
+        sweep_linear(job, basis, weights, x, y, steps, n, values);
+        return;
+    }
     const mf_product *first = basis->products;
     const int line = job != ADD && basis->n_products == 1 && basis->dim == 1 &&
                      first->factors->kind != MF_MONOMIALS &&

@@ -3,7 +3,22 @@
 from libc.math cimport pow
 from libc.stdint cimport int64_t
 
+from mixfast._core.isa cimport active_isa
+from mixfast._core.learning.schedule cimport CompiledSchedule
+from mixfast._core.learning.store cimport BLOCK
+
 import numpy as np
+
+from mixfast._core.learning.schedule import DecayingSchedule
+
+
+cdef extern from "least_squares.h" nogil:
+    ctypedef struct mf_least_squares_ops:
+        double largest_square(const double* X, Py_ssize_t n, Py_ssize_t dim) noexcept nogil
+        void descend(const double* X, const double* y, const double* gammas, Py_ssize_t n,
+                     Py_ssize_t dim, double lam, double* w) noexcept nogil
+
+    const mf_least_squares_ops* mf_least_squares(int isa)
 
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
@@ -38,11 +53,22 @@ def along_states(const double[:, :, ::1] A, const double[:, ::1] B, const int64_
 def along_rows(const double[:, ::1] X, const double[::1] y, double lam, double[::1] w, int64_t t,
                double theta, double eta):
     """The same for A = x x' + lam I and B = -y x."""
-    cdef Py_ssize_t i, j, n = w.shape[0]
-    cdef double gamma, amount, kept
+    cdef CompiledSchedule schedule = DecayingSchedule((1 / eta, theta, 1), (lam, 0, 1))
+    cdef Py_ssize_t n, done = 0
     with nogil:
-        for i in range(y.shape[0]):
-            gamma = pow(<double> (t + i), -theta) / eta
-            amount, kept = gamma * (y[i] - dot(&X[i, 0], &w[0], n)), 1 - gamma * lam
-            for j in range(n):
-                w[j] = kept * w[j] + amount * X[i, j]
+        while done < y.shape[0]:
+            n = min(y.shape[0] - done, BLOCK - (t - 1 + done) % BLOCK)
+            schedule.fill(t - 1 + done, n)
+            mf_least_squares(active_isa()).descend(&X[done, 0], &y[done], schedule.gammas, n,
+                                                   w.shape[0], lam, &w[0])
+            done += n
+
+
+def largest_square(const double[:, ::1] X):
+    """The largest |x|^2 of a row: 0 if there is none, and NaN if any is NaN."""
+    cdef double largest = 0
+    if X.shape[0]:
+        with nogil:
+            largest = mf_least_squares(active_isa()).largest_square(&X[0, 0], X.shape[0],
+                                                                    X.shape[1])
+    return largest
