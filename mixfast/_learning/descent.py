@@ -13,11 +13,11 @@ P. Roy and S. Saminger-Platz (2025). Online learning algorithms in Hilbert space
 phi-mixing sequences.
 """
 
+import functools
 import warnings
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mixfast._core.arrays import first_row_outside
 from mixfast._core.learning.descent import Descent
@@ -79,9 +79,6 @@ class DescentModel(LearnerModel):
         )
         if next_engine:
             self.descent.set_next_store(next_engine.take_over, next_engine.terms_at_hand_over())
-        self.pending_warning = self._first_warning()
-        # Kept by `with_state`, since describing the basis again costs as much as many steps.
-        self._basis_record: Any = None
 
     @classmethod
     def new(cls, options: DescentOptions, dim: int, n_terms: float = 0) -> Self:
@@ -152,17 +149,9 @@ class DescentModel(LearnerModel):
         return {
             "dim": self.dim,
             "method": self.engine.name,
-            "basis": self._basis_record or self.engine.basis_record(),
+            "basis": self.engine.basis_record(),
             "engine": self.descent.get_state(),
         } | ({"provisional": True} if self._next_engine else {})
-
-    def with_state(self, state: dict[str, Any]) -> Self:
-        if state["method"] != Spectral.name:
-            return super().with_state(state)
-        # On a fixed basis, the saved weights overwrite all that was learnt.
-        self.descent.set_state(state["engine"])
-        self._basis_record = state["basis"]
-        return self
 
     def copy(self) -> Self:
         # Reading `engine` clears a next engine that has taken over, so it comes first.
@@ -224,6 +213,10 @@ class DescentModel(LearnerModel):
         category = AccuracyWarning if message else SpeedWarning
         warnings.warn(message or self._why_slow(work), category, stacklevel=stacklevel + 1)
 
+    def prepare_for(self, work: Workload, pool: Pool) -> None:
+        if self._changes_engine_in(work):
+            self.descent.hand_over(pool)
+
     def expect(self, n: int) -> None:
         self.engine.store.expect(n)
 
@@ -247,8 +240,7 @@ class DescentModel(LearnerModel):
     def learn(self, x: Floats, y: Floats, pool: Pool) -> Floats:
         """Learn all the samples, and return the prediction made before each."""
         predictions, done = np.empty(len(y)), 0
-        if self._changes_engine_in(Workload(len(y), self.n_seen)):
-            self.descent.hand_over(pool)
+        self.prepare_for(Workload(len(y), self.n_seen), pool)
         while done < len(y):
             pool.check_running()
             done += self.descent.learn(x[done:], y[done:], predictions[done:], pool)
@@ -271,8 +263,8 @@ class DescentModel(LearnerModel):
     def coordinates(self) -> Floats:
         return self.engine.store.coordinates()
 
-    def trace(self, x: Floats, y: Floats, t: NDArray[np.int64], out: Floats) -> None:
-        self.descent.trace(x, y, t, out)
+    def features(self, x: Floats) -> Floats:
+        return self.engine.store.features(x)
 
     def _changes_engine_in(self, work: Workload) -> bool:
         """Whether the work leaves so many terms that the next engine takes over."""
@@ -289,7 +281,8 @@ class DescentModel(LearnerModel):
             with Pool(self.options.n_threads) as pool:
                 self._guard.first_norm = self.engine.norm(pool)
 
-    def _first_warning(self) -> PendingWarning:
+    @functools.cached_property
+    def pending_warning(self) -> PendingWarning:
         engine = self.final_engine
         if self.options.method == "auto" and engine.quadratic and not engine.budget:
             # The message is left empty, because it depends on the work that makes it due.

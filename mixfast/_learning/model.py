@@ -8,9 +8,6 @@ interface is all that simulations and error meters use.
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
 from mixfast._core.lock import Lock
 from mixfast._learning.engines.base import Evaluable, Expansion, Workload
 from mixfast._learning.features.basis import Basis
@@ -52,10 +49,6 @@ class LearnerModel(ABC):
     def get_state(self) -> dict[str, Any]:
         """JSON values and arrays from which learning continues bit for bit."""
 
-    def with_state(self, state: dict[str, Any]) -> Self:
-        """A model in a state that a copy of this one gave. It may be this one, overwritten."""
-        return self.from_state(self.options, state)
-
     @property
     @abstractmethod
     def n_seen(self) -> int:
@@ -87,6 +80,9 @@ class LearnerModel(ABC):
 
     def warn_if_due(self, work: Workload, stacklevel: int) -> None:  # noqa: B027
         """Warn if the work will be slow or inaccurate."""
+
+    def prepare_for(self, work: Workload, pool: Pool) -> None:  # noqa: B027
+        """Change at once to the form that the work would end in."""
 
     def expect(self, n: int) -> None:  # noqa: B027
         """Take the hint that n more distinct inputs are coming."""
@@ -128,11 +124,8 @@ class LearnerModel(ABC):
         """The learnt function's weights on `basis`."""
         raise NotImplementedError
 
-    def trace(self, x: Floats, y: Floats, t: NDArray[np.int64], out: Floats) -> None:
-        """Learn all the samples, or up to the last of the rising times t, in one compiled call.
-
-        For each t[k] that is reached, out[k] gets the coordinates of f_t.
-        """
+    def features(self, x: Floats) -> Floats:
+        """The values of the functions of `basis`, in a row for each point."""
         raise NotImplementedError
 
 

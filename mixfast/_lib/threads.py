@@ -71,9 +71,9 @@ class Pool:
     def stop(self) -> None:
         self._stop.set()
 
-    def single(self) -> "Pool":
-        """A one-thread pool for use inside a task. It stops when this pool does."""
-        pool = Pool(1)
+    def part(self, n_threads: int = 1) -> "Pool":
+        """A pool for use inside a task. It stops when this pool does."""
+        pool = Pool(n_threads)
         pool._stop = self._stop
         return pool
 

@@ -111,20 +111,22 @@ def _feature_edge(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CoveredTarget(InputFunction):
-    """The target as a run calls it: `function`, with each batch checked by `coverage`."""
+    """The target as a run calls it: `function`, with each batch checked by all the `coverages`."""
 
     function: InputFunction
-    coverage: Coverage
+    coverages: tuple[Coverage, ...]
 
     def __call__(self, points: Floats) -> Floats:
         values = self.function.pointwise_values(points)
         if first_row_outside(values[:, None], *self._usual_range) >= 0:
             self.function.require_within_limit(points, values)
-            self.coverage.require_covered(self.function, points, values)
+            for each in self.coverages:
+                each.require_covered(self.function, points, values)
         return values
 
     @functools.cached_property
     def _usual_range(self) -> tuple[Floats, Floats]:
-        """The ends of the values that pass both checks, so that one look at them is enough."""
-        centre, reach, limit = self.coverage.centre, self.coverage.reach, self.function.limit
-        return np.array([max(centre - reach, -limit)]), np.array([min(centre + reach, limit)])
+        """The ends of the values that pass all checks, so that one look at them is enough."""
+        ranges = [(each.centre - each.reach, each.centre + each.reach) for each in self.coverages]
+        lows, highs = zip((-self.function.limit, self.function.limit), *ranges, strict=True)
+        return np.array([max(lows)]), np.array([min(highs)])

@@ -27,10 +27,12 @@ MASS_OUTSIDE = 1e-9
 SPARE_LENGTHS = {1: 1000, 2: 30}
 
 
-def first_model(resolved: ResolvedProblem, learner: Any, work: Workload) -> LearnerModel:
+def first_model(
+    resolved: ResolvedProblem, learner: Any, work: Workload, observe: Floats | None = None
+) -> LearnerModel:
     """The model at f_1 for any kind of learner, which is left untouched."""
     if isinstance(learner, KernelLearner):
-        return first_descent_model(resolved, learner, work)
+        return first_descent_model(resolved, learner, work, observe)
     if not isinstance(learner, StoredLearner):
         raise TypeError(f"learner must be a KernelLearner or a KernelRLS, not {briefly(learner)}")
     _require_new_and_plain(learner)
@@ -40,9 +42,15 @@ def first_model(resolved: ResolvedProblem, learner: Any, work: Workload) -> Lear
 
 
 def first_descent_model(
-    resolved: ResolvedProblem, learner: KernelLearner, work: Workload | None = None
+    resolved: ResolvedProblem,
+    learner: KernelLearner,
+    work: Workload | None = None,
+    observe: Floats | None = None,
 ) -> DescentModel:
-    """The model at f_1 for a `KernelLearner`, on a domain that holds the problem's inputs."""
+    """The model at f_1 for a `KernelLearner`, on a domain that holds the problem's inputs.
+
+    A domain that is chosen here holds the points to `observe` too, unless it sets the step sizes.
+    """
     advice = ". To start from its function, make a new learner with initial=learner"
     _require_new_and_plain(learner, advice)
     options, own = options_of(learner), copy_of_model(learner)
@@ -59,6 +67,9 @@ def first_descent_model(
 
     if (box := _domain_for(resolved, options)) is None:
         return own or DescentModel.new(options, dim)
+    if observe is not None and (options.gamma or terms_of(options.kernel).bounded):
+        corners = np.vstack([*box, observe])
+        box = corners.min(0), corners.max(0)
     if own is None:
         return DescentModel.new(_on_box(options, *box), dim)
     centres, coefficients = own.engine.terms()

@@ -180,11 +180,11 @@ class HeldOutPath(HeldOut):
         if (np.ptp(self.cloud.points, axis=0) > 1e-9 * (self.high - self.low)).any():
             super().check_tails(space, target_values)
 
-    def count_outside(self, x: Floats) -> tuple[int, int]:
-        """On a subsample of x, the largest count beyond the range on one axis, and its size."""
+    def count_outside(self, x: Floats) -> tuple[Any, int]:
+        """On some steps of x, each run's largest count beyond the range on one axis; how many."""
         some, margin = x[:: 1 + len(x) // 256], MARGIN * (self.high - self.low)
         is_outside = (some < self.low - margin) | (some > self.high + margin)
-        return int(is_outside.sum(axis=0).max()), len(some)
+        return is_outside.sum(axis=0).max(axis=-1), len(some)
 
     def likely_range(self) -> tuple[Floats, Floats]:
         """A box that even a long run should stay in, by extrapolating each tail."""

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from mixfast._lib.checks import Floats, count
 from mixfast._simulation.fingerprint import first_difference, record_of_fingerprint
 from mixfast._simulation.plan import SimulationPlan
-from mixfast._simulation.run import NOT_STARTED, RunState, blaming_run_file
+from mixfast._simulation.run_state import NOT_STARTED, RunState, blaming_run_file
 from mixfast._simulation.samples import SampleStream, sums_by_run
 from mixfast._simulation.seeds import RootSeed
 from mixfast._storage import archive
@@ -66,6 +66,7 @@ class Checkpoint:
 
     def __init__(self, folder: Path, plan: SimulationPlan, fingerprint: dict[str, Any]) -> None:
         self._folder, path, seed = folder, folder / SETTINGS, plan.seed
+        self._n_points = plan.n_points
         # The runs that an earlier call took beyond this one's end. Their files are left alone.
         self._longer_runs: set[int] = set()
         folder.mkdir(exist_ok=True)
@@ -165,7 +166,7 @@ class Checkpoint:
             stored = archive.document_in(file, path)
             mark = stored["kind"], stored["token"], stored["run"]
             require(mark == ("run", self._token, index), "this run of this checkpoint")
-            return RunState.from_record(complete_run(stored, self._first_t), path)
+            return RunState.from_record(complete_run(stored, self._first_t), path, self._n_points)
 
     def _path(self, index: int) -> Path:
         return self._folder / f"run-{index:06}.npz"

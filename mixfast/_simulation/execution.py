@@ -1,33 +1,32 @@
-"""Doing the runs of some plans, in batches, on this process's threads or on a user's executor.
+"""Doing the runs of some plans, in tasks, on this process's threads or on a user's executor.
 
-The batches of all plans share one queue. Only the calling process touches a checkpoint: a worker
-gets a pickled plan with the state to resume from, and returns the batch's results.
+The tasks of all plans share one queue. Only the calling process touches a checkpoint: a worker gets
+pickled plans with the states to resume from, and returns the task's results.
 """
 
 import contextlib
-import functools
 import itertools
-import math
 import pickle
 import secrets
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, as_completed
 from typing import Any, TypeAlias
 
 from mixfast._lib.text import briefly
 from mixfast._lib.threads import Pool, progress_bar
 from mixfast._lib.version import __version__
+from mixfast._simulation.batch_runs import Case, FinishedRuns
 from mixfast._simulation.checkpoint import Checkpoint
 from mixfast._simulation.plan import SimulationPlan, require_time_for
 from mixfast._simulation.report import ResultCollector
-from mixfast._simulation.run import NOT_STARTED, GroupResult, RunState, run_batch
+from mixfast._simulation.run import RunGroup, Saver
+from mixfast._simulation.run_state import NOT_STARTED, RunState
 from mixfast._simulation.samples import keep_blocks_mapped
+from mixfast._simulation.tasks import Task, tasks_for
 
-# The nominal seconds in a batch of short runs, and those that each run costs beside its steps.
-BATCH_SECONDS, RUN_OVERHEAD_SECONDS = 0.1, 3e-5
-# An executor's workers cannot be counted, so its runs are cut into batches for this many.
+# An executor's workers cannot be counted, so the runs are packed into tasks for this many.
 ASSUMED_WORKERS = 256
 # A resumed call draws at least this many stored samples of each plan again, to compare them. It
 # goes on comparing for this long in all.
@@ -43,55 +42,77 @@ class Simulation:
 
     def __init__(self, plan: SimulationPlan, checkpoint: Checkpoint | None) -> None:
         self.plan, self.checkpoint, self.results = plan, checkpoint, ResultCollector(plan)
-        self.pending: list[int] = []
-        for index in range(plan.n_runs):
+        self._finished: set[int] = set()
+        for index in range(plan.n_runs) if checkpoint else ():
             if checkpoint and (state := checkpoint.finished(index)):
                 self.results.add_stored(index, state)
-            else:
-                self.pending.append(index)
+                self._finished.add(index)
+        self.n_pending = plan.n_runs - len(self._finished)
 
-    def batches(self, n_workers: int) -> list[list[int]]:
-        """The pending runs in batches of about equal size, and equally many for each worker."""
-        plan, n = self.plan, len(self.pending)
-        if not plan.allows_batches:
-            return [[index] for index in self.pending]
-        seconds = n * (plan.seconds_per_run + RUN_OVERHEAD_SECONDS)
-        n_batches = min(n, n_workers * math.ceil(seconds / BATCH_SECONDS / n_workers))
-        edges = (n * k // n_batches for k in range(n_batches + 1))
-        return [self.pending[start:stop] for start, stop in itertools.pairwise(edges)]
+    def has_pending(self, runs: range) -> bool:
+        return not self._finished.issuperset(runs)
 
-    def earlier(self, runs: list[int]) -> RunState:
-        """The state that a batch resumes from. With a checkpoint, a batch is one run."""
-        return self.checkpoint.resumable(runs[0]) if self.checkpoint else NOT_STARTED
+    def pending(self, runs: range) -> dict[int, RunState]:
+        """The state from which each of these runs goes on, unless it is finished."""
+        if not self.checkpoint:
+            return dict.fromkeys(runs, NOT_STARTED)
+        return {run: self.checkpoint.resumable(run) for run in runs if run not in self._finished}
 
-    def save(self, runs: list[int], state: RunState) -> None:
-        if self.checkpoint:
-            self.checkpoint.save(runs[0], state)
-
-    def record(self, groups: list[GroupResult]) -> None:
-        for group in groups:
-            self.results.add(group)
-            if group.state:
-                self.save(group.runs, group.state)
+    def save(self, run: int, state: RunState) -> None:
+        assert self.checkpoint is not None
+        self.checkpoint.save(run, state)
 
 
-BatchTask: TypeAlias = tuple[Simulation, list[int]]
+# For each group of a task, the pending runs of each of its cases.
+Pending: TypeAlias = list[dict[int, dict[int, RunState]]]
 
 
 def execute(simulations: Sequence[Simulation], pool: Pool, executor: Any, progress: bool) -> None:
     """Do and record all pending runs: on a `checked_executor`, or else on the pool's threads."""
-    loads = [(each.plan.seconds_per_run, len(each.pending)) for each in simulations]
-    task = f"Doing {sum(n_runs for _, n_runs in loads):,} runs"
-    require_time_for(task, loads, pool.n_threads if executor is None else 0)
+    loads = [(each.plan.seconds_per_run, each.n_pending) for each in simulations]
+    work = f"Doing {sum(n_runs for _, n_runs in loads):,} runs"
+    require_time_for(work, loads, pool.n_threads if executor is None else 0)
     _require_same_samples([each.checkpoint for each in simulations if each.checkpoint])
-    n_steps = sum(each.plan.n_steps * len(each.pending) for each in simulations)
     n_workers = pool.n_threads if executor is None else ASSUMED_WORKERS
-    batches = [(each, runs) for each in simulations for runs in each.batches(n_workers)]
+    tasks = [
+        task
+        for task in tasks_for([each.plan for each in simulations], n_workers)
+        if any(simulations[case].has_pending(task.groups[0]) for case in task.cases)
+    ]
+    n_steps = sum(each.plan.n_steps * each.n_pending for each in simulations)
     with progress_bar(n_steps, shown=progress) as advance:
         if executor is None:
-            _on_threads(batches, pool, advance)
+            _on_threads(simulations, tasks, pool, advance)
         else:
-            _on_executor(batches, executor, advance)
+            _on_executor(simulations, tasks, executor, advance)
+
+
+def run_task(
+    task: Task,
+    plans: Mapping[int, SimulationPlan],
+    pending: Pending,
+    pool: Pool,
+    advance: Callable[[int], None] = lambda steps: None,
+    save: Saver | None = None,
+) -> list[FinishedRuns]:
+    """Do a task's groups in turn. The last arguments are as for `RunGroup.finish`."""
+    results = []
+    for runs, states in zip(task.groups, pending, strict=True):
+        batches = [[Case(k, plans[k], states[k]) for k in batch] for batch in task.batches]
+        results += RunGroup(batches, runs).finish(pool, advance, save)
+    return results
+
+
+def _pending(simulations: Sequence[Simulation], task: Task) -> Pending:
+    return [{case: simulations[case].pending(runs) for case in task.cases} for runs in task.groups]
+
+
+def _record(simulations: Sequence[Simulation], results: list[FinishedRuns]) -> None:
+    for finished in results:
+        simulation = simulations[finished.case]
+        simulation.results.add(finished)
+        for run, state in zip(finished.runs, finished.states, strict=False):
+            simulation.save(run, state)
 
 
 def _require_same_samples(checkpoints: Sequence[Checkpoint]) -> None:
@@ -103,36 +124,49 @@ def _require_same_samples(checkpoints: Sequence[Checkpoint]) -> None:
                 break
 
 
-def _on_threads(batches: list[BatchTask], pool: Pool, advance: Callable[[int], None]) -> None:
-    def work(batch: BatchTask) -> None:
-        simulation, runs = batch
-        # A lone run has the threads to itself.
-        own = pool if len(batches) == 1 else pool.single()
-        save = functools.partial(simulation.save, runs) if simulation.checkpoint else None
-        earlier = simulation.earlier(runs)
-        simulation.record(run_batch(simulation.plan, runs, earlier, own, advance, save))
+def _on_threads(
+    simulations: Sequence[Simulation], tasks: list[Task], pool: Pool, advance: Callable[[int], None]
+) -> None:
+    plans = {case: each.plan for case, each in enumerate(simulations)}
+
+    def save(case: int, run: int, state: RunState) -> None:
+        simulations[case].save(run, state)
+
+    def work(task: Task) -> None:
+        # Threads that have no task of their own help with the others'.
+        with pool.part(max(1, pool.n_threads // len(tasks))) as own:
+            saver = save if simulations[0].checkpoint else None
+            results = run_task(task, plans, _pending(simulations, task), own, advance, saver)
+        _record(simulations, results)
 
     keep_blocks_mapped()
-    pool.each(work, batches)
+    pool.each(work, tasks)
 
 
-def _on_executor(batches: list[BatchTask], executor: Any, advance: Callable[[int], None]) -> None:
-    simulations = dict.fromkeys(simulation for simulation, _ in batches)
-    plans = {each: _pickled(each.plan) for each in simulations}
+def _on_executor(
+    simulations: Sequence[Simulation],
+    tasks: list[Task],
+    executor: Any,
+    advance: Callable[[int], None],
+) -> None:
+    plans = {
+        batches: _pickled({case: simulations[case].plan for case in task.cases})
+        for batches, task in {task.batches: task for task in tasks}.items()
+    }
     caller = secrets.token_hex(8)
     _CALLERS[caller] = pool = Pool(1)
-    waiting: dict[Future[Any], BatchTask] = {}
+    waiting: set[Future[Any]] = set()
     try:
-        for simulation, runs in batches:
-            arguments = __version__, plans[simulation], runs, simulation.earlier(runs), caller
-            waiting[executor.submit(run_on_worker, *arguments)] = simulation, runs
-        for future in as_completed(list(waiting)):
-            simulation, runs = waiting.pop(future)
-            simulation.record(future.result())
-            advance(simulation.plan.n_steps * len(runs))
+        for task in tasks:
+            arguments = __version__, plans[task.batches], task, _pending(simulations, task), caller
+            waiting.add(executor.submit(run_on_worker, *arguments))
+        for future in as_completed(waiting):
+            waiting.remove(future)
+            _record(simulations, results := future.result())
+            advance(sum(simulations[each.case].plan.n_steps * len(each.runs) for each in results))
     except Exception:
-        if any(each.checkpoint for each in simulations):
-            _save_started_batches(waiting, executor)
+        if simulations[0].checkpoint:
+            _save_started_tasks(simulations, waiting, executor)
         raise
     finally:
         pool.stop()
@@ -142,34 +176,35 @@ def _on_executor(batches: list[BatchTask], executor: Any, advance: Callable[[int
     del _CALLERS[caller]
 
 
-def _save_started_batches(waiting: dict[Future[Any], BatchTask], executor: Any) -> None:
+def _save_started_tasks(
+    simulations: Sequence[Simulation], waiting: set[Future[Any]], executor: Any
+) -> None:
     """After a failure, cancel the tasks that have not started, and await and save the others."""
     on_workers = executor.started() if isinstance(executor, DaskExecutor) else set()
     started = [future for future in waiting if future in on_workers or not future.cancel()]
     for future in as_completed(started):
-        simulation, _ = waiting[future]
         # The first failure is the one to report.
         with contextlib.suppress(Exception):
-            simulation.record(future.result())
+            _record(simulations, future.result())
 
 
-def _pickled(plan: SimulationPlan) -> bytes:
+def _pickled(plans: dict[int, SimulationPlan]) -> bytes:
     # Unlike pickle, cloudpickle can send a lambda, or a function of the main script.
     import cloudpickle
 
     try:
-        return cloudpickle.dumps(plan)
+        return cloudpickle.dumps(plans)
     except Exception as error:
         raise ValueError(f"the problem or the kernel cannot be sent to workers: {error}") from error
 
 
 def run_on_worker(
-    version: str, plan: bytes, runs: list[int], earlier: RunState, caller: str
-) -> list[GroupResult]:
-    """The task that an executor is given: one batch of a pickled plan."""
+    version: str, plans: bytes, task: Task, pending: Pending, caller: str
+) -> list[FinishedRuns]:
+    """What an executor is given to do: one task, with its pickled plans."""
     if version != __version__:
         raise ValueError(f"a worker has mixfast {__version__}, but the caller has {version}")
-    return run_batch(pickle.loads(plan), runs, earlier, _CALLERS.get(caller) or Pool(1))
+    return run_task(task, pickle.loads(plans), pending, _CALLERS.get(caller) or Pool(1))
 
 
 def checked_executor(executor: Any) -> Any:

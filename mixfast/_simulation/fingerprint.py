@@ -65,12 +65,10 @@ class _Integral(NamedTuple):
     rel_tol: float
 
 
-def fingerprint(resolved: ResolvedProblem, plan: SimulationPlan, pool: Pool) -> dict[str, Any]:
-    """The settings of a plan. `resolved` is its problem, without the runs' check of coverage.
-
-    Text, numbers and None are to be compared exactly, and arrays up to rounding.
-    """
-    model, meter, starts = plan.model_from(plan.first_state), plan.meter, resolved.starts
+def fingerprint(plan: SimulationPlan, pool: Pool) -> dict[str, Any]:
+    """A plan's settings. Arrays are to be compared up to rounding, and all else exactly."""
+    resolved, model, meter = plan.resolved, plan.first_model, plan.meter
+    starts = resolved.starts
     x, far, of_inputs = _of_process(resolved) if resolved.process else _of_chains(resolved)
     space = space_of(resolved, model)
     inside = np.clip(x, space.low, space.high)
@@ -87,6 +85,7 @@ def fingerprint(resolved: ResolvedProblem, plan: SimulationPlan, pool: Pool) -> 
         "autoregressive": resolved.autoregressive or None,
         **_of_noise(resolved.noise, x),
         "noise_scale_tail": _far_values(resolved.noise.scale, far),
+        "observe": plan.observe,
         "replay": plan.replay if plan.replay > 1 else None,
         "kernel": repr(plan.options.kernel) if is_built_in else space.terms.gram(few, few),
         "kernel_tail": None if is_built_in else space.terms.gram(spread, spread),

@@ -21,13 +21,13 @@ from mixfast._learning.model import (
     public_class_of,
     reported_settings,
 )
-from mixfast._lib.checks import count
+from mixfast._lib.arrays import points, require_moderate
+from mixfast._lib.checks import Floats, count
 from mixfast._lib.limits import require_memory, require_time_to_simulate
 from mixfast._lib.text import described, plain
 from mixfast._lib.threads import Pool
 from mixfast._lib.times import step_times
 from mixfast._lib.version import __version__
-from mixfast._problems.coverage import CoveredTarget
 from mixfast._problems.error_meters import ErrorMeter, ErrorMeters
 from mixfast._problems.first_model import first_model
 from mixfast._problems.held_out import seconds_to_hold_out
@@ -37,6 +37,8 @@ from mixfast._simulation.seeds import RootSeed
 TIMES_PER_DECADE = 4
 # An executor does not say how many workers it has, so estimates of time grant it this many.
 MOST_WORKERS = 1024
+# The most observed points times features for which the values come from coordinates.
+MOST_OBSERVED_FEATURES = 2**20
 _SHORTEN = "Use a smaller t or fewer runs"
 
 
@@ -63,6 +65,7 @@ class SimulationRequest:
     start: Any
     replay: int | None
     keep: bool
+    observe: Any
     # In a sweep: what this case's messages start with, and its folder within the checkpoint.
     prefix: str = ""
     subfolder: str = ""
@@ -102,6 +105,8 @@ class SimulationPlan:
     # The times in the order that was asked for, and the same sorted and without repeats.
     t: NDArray[np.int64]
     rising_t: NDArray[np.int64]
+    # The points at which the values of f_t are recorded, if any.
+    observe: Floats | None
 
     # Whether a run returns its last model, and whether it returns a state to resume from.
     keeps_models: bool
@@ -121,13 +126,46 @@ class SimulationPlan:
         """The samples that a run draws. The last buffer is whole, so t cannot change its order."""
         return -(-self.n_steps // self.replay) * self.replay
 
-    @property
-    def allows_batches(self) -> bool:
-        """Whether runs may share a batch. Otherwise measuring or saving outweighs any gain."""
-        return self.meter.coordinate_meter is not None and not self.is_checkpointed
+    @functools.cached_property
+    def n_points(self) -> int:
+        return 0 if self.observe is None else len(self.observe)
+
+    @functools.cached_property
+    def first_model(self) -> LearnerModel:
+        """A model at f_1, which is only to be read."""
+        return self.model_from(self.first_state)
 
     def model_from(self, state: dict[str, Any]) -> LearnerModel:
         return self.model_class.from_state(self.options, state)
+
+    def measure(self, model: LearnerModel, pool: Pool) -> Floats:
+        """A model's three errors, their uncertainties, and its values at the observed points."""
+        errors = self.meter.errors(model, pool).ravel()
+        if self.observe is None:
+            return errors
+        return np.append(errors, model.function.predict(self.observe, pool))
+
+    @property
+    def measures_coordinates(self) -> bool:
+        meter = self.meter.coordinate_meter
+        return meter is not None and self.n_points * meter.size <= MOST_OBSERVED_FEATURES
+
+    def measure_coordinates(self, coordinates: Floats, out: Floats) -> None:
+        """`measure` for each run and t, given the weights on the first model's basis."""
+        assert self.meter.coordinate_meter is not None
+        errors = self.meter.coordinate_meter.errors(coordinates)
+        out[..., :6] = errors.reshape(6, *out.shape[:2]).transpose(1, 2, 0)
+        if self.n_points:
+            # Unlike BLAS, this gives a row the same bits whatever the other rows.
+            out[..., 6:] = np.einsum("rtj,pj->rtp", coordinates, self._observed_features)
+
+    @functools.cached_property
+    def _observed_features(self) -> Floats:
+        assert self.observe is not None
+        return self.model_from(self.first_state).features(self.observe)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
 
 def checked_workload(
@@ -149,6 +187,9 @@ def checked_workload(
         task = f"{work}, with the held-out stretch,"
         require_time_to_simulate(seconds, task, "Lower held_out or t, or thin less")
     require_memory(n_runs * (300 + 144 * len(request.t)), f"Holding {n_runs:,} runs", "Use fewer")
+    if request.observe is not None:
+        n_values = n_runs * len(request.t) * len(_observed_points(request, resolved))
+        require_memory(24 * n_values, f"Holding {n_values:,} observed values", "Use fewer points")
     replay = request.replay or 1
     n_bytes = 40.0 * replay * (resolved.dim + 1) * at_once
     require_memory(n_bytes, f"A buffer of {replay:,} samples", "Lower replay")
@@ -166,19 +207,17 @@ def make_plan(
 ) -> SimulationPlan:
     """Do the set-up for a request. `resolved` is its problem, and `work` its `checked_workload`."""
     learner = request.learner
-    model = first_model(resolved, learner, work)
+    observe = None if request.observe is None else _observed_points(request, resolved)
+    model = first_model(resolved, learner, work, observe)
+    if observe is not None:
+        model.check_points("observe", observe)
     model.require_feasible(work)
     seconds_per_run = 1e-9 * work.n * (model.step_cost(work) + resolved.sample_cost)
     require_time_for(str(work), [(seconds_per_run, work.n_runs)], n_local)
     model.warn_if_due(work, stacklevel=4)
-    meter = meters.for_model(model, pool)
-    if coverage := meter.coverage():
-        # The runs' target refuses values which show that the meter missed a feature.
-        target = resolved.target_at
-        resolved = resolved.with_target(
-            CoveredTarget(function=target, name=target.name, takes_rows=True, coverage=coverage)
-        )
-    return SimulationPlan(
+    # If the runs would soon change engines, they start on the last one.
+    model.prepare_for(work._replace(n=work.n // 16), pool)
+    plan = SimulationPlan(
         resolved=resolved,
         seed=seed,
         n_runs=request.n_runs,
@@ -189,14 +228,24 @@ def make_plan(
         first_state=model.get_state(),
         method=model.method,
         has_guessed_domain=bool(resolved.process) and getattr(learner, "domain", ()) is None,
-        meter=meter,
+        meter=meters.for_model(model, pool),
         t=request.t,
         rising_t=np.unique(request.t),
+        observe=observe,
         keeps_models=bool(request.keep),
         seconds_per_run=seconds_per_run,
         prefix=request.prefix,
         settings=_settings_of(request),
     )
+    vars(plan)["first_model"] = model
+    return plan
+
+
+def _observed_points(request: SimulationRequest, resolved: ResolvedProblem) -> Floats:
+    observe = request.observe
+    rows = points("observe", [observe] if np.isscalar(observe) else observe, resolved.dim)
+    require_moderate("observe", rows)
+    return np.array(rows, order="C")
 
 
 def require_time_for(task: str, loads: Sequence[tuple[float, int]], n_local: int) -> None:

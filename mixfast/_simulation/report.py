@@ -4,13 +4,15 @@ import warnings
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mixfast._lib.checks import Floats
 from mixfast._lib.warnings import AccuracyWarning
 from mixfast._problems.error_meters import ErrorMeter
+from mixfast._simulation.batch_runs import FinishedRuns
 from mixfast._simulation.plan import SimulationPlan
 from mixfast._simulation.result import ERRORS, SimulationResult
-from mixfast._simulation.run import GroupResult, RangeCount, RunState
+from mixfast._simulation.run_state import RunState
 from mixfast._storage.stored_model import wrapping
 
 # The share of the runs' inputs that may lie where a process's held-out stretch never went.
@@ -22,34 +24,39 @@ class ResultCollector:
 
     def __init__(self, plan: SimulationPlan) -> None:
         self._plan = plan
-        # As in a `GroupResult` of all the runs.
-        self._errors = np.empty((2, 3, plan.n_runs, len(plan.rising_t)))
-        self._range_counts: list[RangeCount] = []
+        # As in the `FinishedRuns` of all the runs.
+        self._measured = np.empty((plan.n_runs, len(plan.rising_t), 6 + plan.n_points))
+        self._range_counts = np.empty((plan.n_runs, 3), np.int64)
         self._learners: list[Any] = [None] * plan.n_runs
 
-    def add(self, group: GroupResult) -> None:
-        self._errors[:, :, group.runs] = group.errors
-        self._range_counts.append(group.range_count)
-        for index, state in zip(group.runs, group.last_models, strict=False):
+    def add(self, finished: FinishedRuns) -> None:
+        runs = np.array(finished.runs, np.intp)
+        self._measured[runs], self._range_counts[runs] = finished.measured, finished.range_counts
+        for index, state in zip(finished.runs, finished.last_models, strict=False):
             self._learners[index] = wrapping(self._plan.learner_class, self._plan.model_from(state))
 
     def add_stored(self, index: int, state: RunState) -> None:
         """Take a run that an earlier call finished."""
-        self._errors[:, :, index] = state.errors_at(self._plan.rising_t.tolist())
-        self._range_counts.append(state.range_count)
+        self._measured[index] = state.measured_at(self._plan.rising_t.tolist())
+        self._range_counts[index] = state.range_count
 
     def result(self) -> SimulationResult:
         """The result, once all runs have been added. It warns of errors that are uncertain."""
         plan, meter = self._plan, self._plan.meter
-        self._require_inputs_in_range()
-        if caveats := _caveats(meter, np.median(self._errors, axis=2), plan.rising_t.tolist()):
+        if plan.resolved.process:
+            self._require_inputs_in_range()
+        if caveats := _caveats(meter, self._measured[..., :6], plan.rising_t):
             message = f"{plan.prefix}{'; '.join(caveats)}. {meter.remedy}"
             warnings.warn(message, AccuracyWarning, stacklevel=4)
-        as_asked = self._errors[..., np.searchsorted(plan.rising_t, plan.t)]
+        as_asked = np.searchsorted(plan.rising_t, plan.t)
         names = ERRORS if meter.minimiser else ("error_total",)
-        errors, uncertainties = (
-            {name: each[ERRORS.index(name)].copy() for name in names} for each in as_asked
-        )
+
+        def columns(first: int) -> dict[str, Floats]:
+            return {
+                k: self._measured[..., first + ERRORS.index(k)].take(as_asked, 1) for k in names
+            }
+
+        errors = columns(0)
         return SimulationResult(
             t=plan.t,
             error_k=errors.get("error_k"),
@@ -58,13 +65,13 @@ class ResultCollector:
             method=plan.method,
             seed=plan.seed.number,
             settings=plan.settings | {"seed": plan.seed.number},
-            standard_errors=uncertainties if meter.is_sampled else None,
+            standard_errors=columns(3) if meter.is_sampled else None,
             learners=self._learners if plan.keeps_models else None,
+            observed=None if plan.observe is None else self._measured[..., 6:].take(as_asked, 1),
         )
 
     def _require_inputs_in_range(self) -> None:
-        n_outside = sum(each.n_outside for each in self._range_counts)
-        n_checked = sum(each.n_checked for each in self._range_counts)
+        n_outside, n_checked = self._range_counts[:, :2].sum(axis=0).tolist()
         if n_outside > MOST_OUTSIDE * n_checked + 10:
             raise ValueError(
                 f"{self._plan.prefix}{n_outside / n_checked:.0%} of the runs' inputs lie beyond "
@@ -73,9 +80,11 @@ class ResultCollector:
             )
 
 
-def _caveats(meter: ErrorMeter, medians: Floats, times: list[int]) -> list[str]:
+def _caveats(meter: ErrorMeter, measured: Floats, times: NDArray[np.int64]) -> list[str]:
     """A clause for each kind of error that the meter leaves uncertain in a typical run."""
-    (values, uncertainties), caveats = medians, []
+    # np.median would take longer than a short run.
+    ordered, n, caveats = np.sort(measured, axis=0), len(measured), []
+    values, uncertainties = (ordered[(n - 1) // 2] / 2 + ordered[n // 2] / 2).T.reshape(2, 3, -1)
     solution, smallest = None if meter.is_sampled else meter.minimiser, values[0].min()
     if solution is not None and solution.accuracy_k > 0.3 * smallest:
         caveats.append(
@@ -85,11 +94,11 @@ def _caveats(meter: ErrorMeter, medians: Floats, times: list[int]) -> list[str]:
         )
     # Below this an error is rounding, on which no two rules agree.
     negligible = 1e-10 * meter.target_norm
-    for name, value, uncertainty in zip(ERRORS, values, uncertainties, strict=True):
-        excess = uncertainty - meter.most_uncertainty * value
-        if excess[worst := np.argmax(excess)] > negligible:
-            caveats.append(
-                f"{name} is {value[worst]:.2g} at t = {times[worst]:,}, but {meter.name} leaves "
-                f"it uncertain by about {uncertainty[worst]:.0e}"
-            )
+    excess = uncertainties - meter.most_uncertainty * values
+    for kind in np.flatnonzero(excess.max(axis=1) > negligible):
+        worst = excess[kind].argmax()
+        caveats.append(
+            f"{ERRORS[kind]} is {values[kind, worst]:.2g} at t = {times[worst]:,}, but "
+            f"{meter.name} leaves it uncertain by about {uncertainties[kind, worst]:.0e}"
+        )
     return caveats

@@ -1,7 +1,7 @@
 """`simulate`, and the steps from requests to results that it shares with `sweep`."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from mixfast._learning.learner import KernelLearner
 from mixfast._learning.rls import KernelRLS
 from mixfast._lib.checks import prefixed_errors
 from mixfast._lib.threads import Pool, check_threads
+from mixfast._problems.equality import key_of
 from mixfast._problems.error_meters import ErrorMeters
 from mixfast._problems.problem import Problem, resolve_plain_problem
 from mixfast._problems.resolved import ResolvedProblem
@@ -33,6 +34,7 @@ def simulate(
     start: Any = None,
     replay: int | None = None,
     keep: bool = False,
+    observe: ArrayLike | None = None,
     n_threads: int | None = None,
     executor: Any = None,
     checkpoint: PathLike | None = None,
@@ -63,6 +65,8 @@ def simulate(
         is reverse experience replay, which removes much of the bias that dependence causes.
     keep : bool, default False
         Whether to return each run's last learner, in the result's `learners`.
+    observe : array_like of shape (p,) or (p, d), optional
+        Points at which to record f_t, for each run and t, in the result's `observed`.
     n_threads : int, optional
         Threads to share the runs. By default, the learner's setting.
     executor : concurrent.futures.Executor or dask.distributed.Client, optional
@@ -101,7 +105,7 @@ def simulate(
     >>> result.error_k.mean(axis=0).round(1)
     array([0.6, 0.1, 0. ])
     """
-    request = SimulationRequest(problem, learner, t, n_runs, start, replay, keep)
+    request = SimulationRequest(problem, learner, t, n_runs, start, replay, keep, observe)
     n_threads = check_threads(n_threads) or getattr(learner, "n_threads", None)
     return simulate_all([request], rng, n_threads, executor, checkpoint, progress)[0]
 
@@ -118,13 +122,13 @@ def simulate_all(
     executor = checked_executor(executor)
     with locked(checkpoint) as folder, Pool(n_threads) as pool:
         n_local = pool.n_threads if executor is None else 0
-        # Requests with one problem share its held-out stretch. Planning draws that, which can be
-        # slow, so the limits of all requests are checked first.
-        problems: dict[tuple[int, int], ResolvedProblem] = {}
+        # Requests with equal problems share its samples and its held-out stretch. Planning draws
+        # that, which can be slow, so the limits of all requests are checked first.
+        problems: dict[Hashable, ResolvedProblem] = {}
         checked = []
-        for request in requests:
+        for request, key in zip(requests, _problem_keys(requests), strict=True):
             with _naming_errors(request):
-                if (key := (id(request.problem), id(request.start))) not in problems:
+                if key not in problems:
                     problems[key] = resolve_plain_problem(request.problem, request.start)
                 resolved = problems[key]
                 checked.append((request, resolved, checked_workload(request, resolved, n_local)))
@@ -136,13 +140,19 @@ def simulate_all(
                 plan = make_plan(request, resolved, meters[resolved], work, seed, pool, n_local)
                 stored = None
                 if folder:
-                    settings = fingerprint(resolved, plan, pool)
-                    stored = Checkpoint(folder / request.subfolder, plan, settings)
+                    stored = Checkpoint(folder / request.subfolder, plan, fingerprint(plan, pool))
                     plan, seed = stored.plan, stored.plan.seed
                 simulations.append(Simulation(plan, stored))
         execute(simulations, pool, executor, progress)
     # A comprehension would add a frame between the user and a warning, in Python 3.11 only.
     return list(map(ResultCollector.result, (each.results for each in simulations)))
+
+
+def _problem_keys(requests: Sequence[SimulationRequest]) -> list[Hashable]:
+    """For each request, a key that it shares with those of an equal problem and start."""
+    pairs = {(id(each.problem), id(each.start)): (each.problem, each.start) for each in requests}
+    keys = {ids: key_of(pair) if len(pairs) > 1 else ids for ids, pair in pairs.items()}
+    return [keys[id(each.problem), id(each.start)] for each in requests]
 
 
 def _naming_errors(request: SimulationRequest) -> contextlib.AbstractContextManager[None]:

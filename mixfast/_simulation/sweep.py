@@ -44,6 +44,7 @@ def sweep(
     start: Any = None,
     replay: int | None = None,
     keep: bool = False,
+    observe: ArrayLike | None = None,
     n_threads: int | None = None,
     executor: Any = None,
     checkpoint: PathLike | None = None,
@@ -52,7 +53,8 @@ def sweep(
     """Simulate several pairs of a problem and a learner: those in a dict, or those on a grid.
 
     All cases are checked before any starts, and their runs share one queue. They share the seed
-    too, which makes comparisons less noisy: each result is what `simulate` gives for that seed.
+    too, which makes comparisons less noisy: each result is what `simulate` gives for that seed, to
+    within the learner's `tol`. Cases with equal problems draw their samples only once.
 
     Parameters
     ----------
@@ -63,7 +65,7 @@ def sweep(
     grid : mapping, optional
         From the name of each axis to a list of its values. Every combination is a case, and the
         last axis varies fastest. A dict in place of a list labels the values with its keys.
-    t, n_runs, rng, start, replay, keep, executor, progress
+    t, n_runs, rng, start, replay, keep, observe, executor, progress
         As for `simulate`.
     n_threads : int, optional
         Threads to share the runs; by default one for each core.
@@ -96,6 +98,7 @@ def sweep(
     # Checked once, since that costs more than all the rest of a request.
     t = t if t is None else measurement_times(t)
     shared = {"t": t, "n_runs": n_runs, "start": start, "replay": replay, "keep": keep}
+    shared["observe"] = observe
     requests = {}
     for case in _listed(cases) if grid is None else _on_grid(cases, grid, checkpoint is not None):
         with prefixed_errors(case.prefix):

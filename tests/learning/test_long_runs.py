@@ -35,7 +35,7 @@ def no_runs(monkeypatch):
     def start(*arguments):
         raise Started
 
-    monkeypatch.setattr(execution, "run_batch", start)
+    monkeypatch.setattr(execution, "run_task", start)
 
 
 def simulate(t, chain=CHAIN, kernel=None, **options):

@@ -1,16 +1,16 @@
 """Batches of runs, and the other fast paths of a simulation, each against the plain way."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_same_result
 
 import mixfast as mf
+from mixfast._learning import batch
 from mixfast._problems import error_meters
-from mixfast._simulation import execution, run
-from mixfast.kernels import RBF
+from mixfast._simulation import batch_runs, tasks
+from mixfast._simulation.plan import SimulationPlan
+from mixfast.kernels import RBF, Matern
 
 CHAIN = mf.CopulaChain(mf.copulas.Frank(5))
 
@@ -48,22 +48,41 @@ def simulated(learner, t=(1, 2, 50, 1025, 3000), n_runs=3, **options):
 
 
 @pytest.mark.parametrize("replay", [None, 700])
-@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
-def test_a_run_has_the_same_bits_in_a_batch_and_alone(learner, replay, monkeypatch):
-    sizes = []
+@pytest.mark.parametrize("learner", [*LEARNERS, mf.KernelLearner(Matern(1), lam=0)], ids=repr)
+def test_a_run_in_a_group_agrees_with_the_same_run_alone(learner, replay, monkeypatch):
+    together = simulated(learner, n_runs=17, replay=replay, keep=True)
+    monkeypatch.setattr(tasks, "MOST_BUFFERED", 1)
+    monkeypatch.setattr(batch, "MOST_WEIGHTS", 0)
+    alone = simulated(learner, n_runs=17, replay=replay, keep=True)
+    assert_allclose(together.error_total, alone.error_total, rtol=0, atol=1e-13)
+    values = ([f.predict(0.5) for f in each.learners] for each in (together, alone))
+    assert_allclose(*values, rtol=0, atol=1e-13)
 
-    def recorded(plan, runs, *arguments):
-        sizes.append(len(runs))
-        return run.run_batch(plan, runs, *arguments)
 
-    monkeypatch.setattr(execution, "run_batch", recorded)
-    monkeypatch.setattr(run, "GROUP_RUNS", 5)
-    together = simulated(learner, n_runs=11, replay=replay, keep=True)
-    monkeypatch.setattr(execution, "BATCH_SECONDS", 1e-9)
-    alone = simulated(learner, n_runs=11, replay=replay, keep=True)
-    assert sizes == [11] + [1] * 11
-    assert_same_result(*(dataclasses.replace(each, learners=None) for each in (together, alone)))
-    assert_array_equal(*([f.predict(0.5) for f in each.learners] for each in (together, alone)))
+@pytest.mark.parametrize(
+    ("n_runs", "t", "widths"),
+    [
+        (3, 10**7, [1, 1, 1]),
+        (8, 10**7, [4, 4]),
+        (29, 10**7, [8, 8, 4, 4, 4, 1]),
+        (100, 10, [48, 48, 4]),
+        (1024, 10, [256] * 4),
+    ],
+)
+def test_the_groups_do_not_depend_on_the_workers(n_runs, t, widths, monkeypatch):
+    found = []
+
+    def recorded(plans, n_workers):
+        found.extend([*tasks.tasks_for(plans, n)] for n in (1, 2, 256))
+        raise ZeroDivisionError
+
+    monkeypatch.setattr("mixfast._simulation.execution.tasks_for", recorded)
+    with pytest.raises(ZeroDivisionError):
+        simulated(LEARNERS[0], [t], n_runs)
+    for each in found:
+        groups = [group for task in each for group in task.groups]
+        assert [len(group) for group in groups] == widths
+        assert [run for group in groups for run in group] == list(range(n_runs))
 
 
 def test_a_batch_with_no_step_to_take_measures_f_1():
@@ -73,20 +92,13 @@ def test_a_batch_with_no_step_to_take_measures_f_1():
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=repr)
 def test_tracing_has_the_bits_of_stopping_at_each_t(learner, monkeypatch):
-    t, start = [*range(1, 300), 1025, 3000], run.RunGroup.__init__
-
-    def untraced(self, *arguments):
-        start(self, *arguments)
-        assert self._coordinate_meter
-        self._coordinate_meter = None
-
-    traced = simulated(learner, t)
-    monkeypatch.setattr(run, "MOST_STEPS", 300)
-    monkeypatch.setattr(run, "MOST_MEASURING_WORK", 10**5)
-    assert_same_result(simulated(learner, t), traced)
-    monkeypatch.setattr(execution, "BATCH_SECONDS", 1e-9)
-    monkeypatch.setattr(run.RunGroup, "__init__", untraced)
-    assert_same_result(simulated(learner, t), traced)
+    t = [*range(1, 300), 1025, 3000]
+    traced = simulated(learner, t, n_runs=5)
+    monkeypatch.setattr(batch, "_SLICE", 1)
+    monkeypatch.setattr(batch_runs, "MOST_MEASURING_WORK", 10**5)
+    assert_same_result(simulated(learner, t, n_runs=5), traced)
+    monkeypatch.setattr(SimulationPlan, "measures_coordinates", False)
+    assert_same_result(simulated(learner, t, n_runs=5), traced)
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=repr)

@@ -17,7 +17,7 @@ from oracle import assert_same_result
 from scipy import stats
 
 import mixfast as mf
-from mixfast._learning.descent import DescentModel
+from mixfast._learning.batch import LaneBatch
 from mixfast._simulation import run, samples
 from mixfast._simulation.checkpoint import locked
 from mixfast._storage import archive
@@ -102,10 +102,10 @@ def test_a_killed_command_resumes(signal_number, tmp_path, command):
     line = f"simulate -t 4e6 --runs 2 --noise 0.3 --checkpoint {tmp_path}/work --save result"
     code = (
         "import sys, signal, time, mixfast._cli, mixfast._simulation.run as run\n"
-        "from mixfast._learning.descent import DescentModel as e\n"
+        "from mixfast._learning.batch import LaneBatch as e\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "run.SAVE_SECONDS, learn = 0.05, e.trace\n"
-        "e.trace = lambda *a: (time.sleep(0.2), learn(*a))[1]\n"
+        "run.SAVE_SECONDS, learn = 0.05, e.learn_some\n"
+        "e.learn_some = lambda *a: (time.sleep(0.2), learn(*a))[1]\n"
         "sys.exit(mixfast._cli.main(sys.argv[1:]))"
     )
     with subprocess.Popen([sys.executable, "-c", code, *line.split()]) as process:
@@ -190,7 +190,7 @@ def test_a_damaged_model_is_named_by_the_worker_that_resumes_it(tmp_path):
 
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_ctrl_c_beside_a_trace_loses_no_measurement(when, tmp_path, monkeypatch):
-    trace, t = DescentModel.trace, [1, 10, 1025, 2000, 3073, 5000]
+    trace, t = LaneBatch.learn_some, [1, 10, 1025, 2000, 3073, 5000]
 
     def interrupted(model, *arguments):
         if when == "after" or model.n_seen == 0:
@@ -199,7 +199,7 @@ def test_ctrl_c_beside_a_trace_loses_no_measurement(when, tmp_path, monkeypatch)
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(DescentModel, "trace", interrupted)
+        patch.setattr(LaneBatch, "learn_some", interrupted)
         simulate(t=t, checkpoint=tmp_path)
     assert (tmp_path / "run-000000.npz").exists()
     assert_same_result(simulate(t=t, checkpoint=tmp_path), simulate(t=t))
@@ -223,9 +223,9 @@ def test_a_checkpoint_of_format_one_still_resumes(tmp_path, blocks):
 @pytest.mark.parametrize("raises", [False, True])
 def test_a_failing_target_is_reported_with_its_run_and_step(raises, tmp_path):
     seen = []
-    simulate(target=lambda x: seen.append(x) or np.sin(x))
-    # The target gets the three runs' inputs step by step.
-    poison = [x for x in seen if len(x) == 3 * 4096][-1][3 * 5 + 2]
+    simulate(target=lambda x: seen.append(x) or np.sin(x), n_runs=4)
+    # The target gets the four runs' inputs step by step.
+    poison = [x for x in seen if len(x) == 4 * 4096][-1][4 * 5 + 2]
 
     def target(x):
         if raises and (x == poison).any():
@@ -235,9 +235,9 @@ def test_a_failing_target_is_reported_with_its_run_and_step(raises, tmp_path):
     cause = "ZeroDivisionError: poisoned" if raises else "target is nan"
     for checkpoint in (None, tmp_path):
         with pytest.raises(ValueError, match=f"in run 2 at step 3,078: {cause}"):
-            simulate(target=target, checkpoint=checkpoint)
-    assert len(list(tmp_path.glob("run-*"))) == 3
-    assert_same_result(simulate(checkpoint=tmp_path), simulate())
+            simulate(target=target, checkpoint=checkpoint, n_runs=4)
+    assert len(list(tmp_path.glob("run-*"))) == 4
+    assert_same_result(simulate(checkpoint=tmp_path, n_runs=4), simulate(n_runs=4))
 
 
 def is_refused(folder):

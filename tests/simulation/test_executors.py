@@ -74,34 +74,34 @@ def test_a_task_carries_a_batch_of_short_runs():
 
     class Recording(ThreadPoolExecutor):
         def submit(self, work, *arguments):
-            batches.append(arguments[2])
+            batches.extend(arguments[2].groups)
             return super().submit(work, *arguments)
 
     with Recording(1) as executor:
         result = simulate(t=5, n_runs=600, executor=executor)
     assert [index for batch in batches for index in batch] == list(range(600))
-    assert {len(batch) for batch in batches} == {2, 3}
+    assert {len(batch) for batch in batches} == {256, 44}
     assert_same_result(result, simulate(t=5, n_runs=600))
 
 
 def test_a_failure_stops_the_others_and_keeps_what_is_done(tmp_path, monkeypatch):
     original = RunGroup.__init__
 
-    def start(group, plan, runs, *rest):
-        if runs == [2]:
+    def start(group, batches, runs):
+        if 8 in runs:
             raise ZeroDivisionError
-        original(group, plan, runs, *rest)
+        original(group, batches, runs)
 
     with monkeypatch.context() as patch, ThreadPoolExecutor(1) as executor:
         patch.setattr(RunGroup, "__init__", start)
         with pytest.raises(ZeroDivisionError):
-            simulate(executor=executor, checkpoint=tmp_path)
-        assert {"run-000000.npz", "run-000001.npz"} <= set(os.listdir(tmp_path))
+            simulate(executor=executor, checkpoint=tmp_path, n_runs=12)
+        assert {f"run-{run:06}.npz" for run in range(8)} <= set(os.listdir(tmp_path))
     with monkeypatch.context() as patch, ThreadPoolExecutor(4) as executor:
         patch.setattr(RunGroup, "__init__", start)
         with pytest.raises(ZeroDivisionError):
-            simulate(t=10**13, executor=executor)
-    assert_same_result(simulate(checkpoint=tmp_path), simulate())
+            simulate(t=10**13, executor=executor, n_runs=12)
+    assert_same_result(simulate(checkpoint=tmp_path, n_runs=12), simulate(n_runs=12))
 
 
 def test_a_task_that_starts_after_its_caller_has_failed_stops_too():
@@ -120,7 +120,7 @@ def test_a_task_that_starts_after_its_caller_has_failed_stops_too():
 
 
 def test_runs_under_way_are_kept_when_another_fails(tmp_path, monkeypatch):
-    original, all_started = RunGroup.finish, threading.Barrier(4)
+    original, all_started = RunGroup.finish, threading.Barrier(3)
 
     def finish(group, *arguments):
         if all_started.wait() == 0:
@@ -130,8 +130,8 @@ def test_runs_under_way_are_kept_when_another_fails(tmp_path, monkeypatch):
 
     monkeypatch.setattr(RunGroup, "finish", finish)
     with ThreadPoolExecutor(4) as executor, pytest.raises(ZeroDivisionError):
-        simulate(executor=executor, checkpoint=tmp_path)
-    assert len(list(tmp_path.glob("run-*"))) == 3
+        simulate(executor=executor, checkpoint=tmp_path, n_runs=12)
+    assert len(list(tmp_path.glob("run-*"))) == 8
 
 
 def test_bad_executors_and_targets_are_refused():
@@ -152,6 +152,7 @@ def test_dask_runs_under_way_are_kept_and_queued_ones_are_not_awaited(way, tmp_p
         time.sleep(0.5)
         return original(group, *arguments)
 
+    monkeypatch.setattr("mixfast._simulation.tasks.MOST_BUFFERED", 1)  # A task is then one run.
     # The worker is in this process, so it sees the patch.
     local = LocalCluster(
         n_workers=1,

@@ -54,7 +54,9 @@ class StateStream(Protocol):
 
 def piece_length(n_paths: int) -> int:
     """The steps in a piece of so many paths, unless a step is slow."""
-    return max(1, STATES_PER_PIECE // n_paths // PIECE_MULTIPLE) * PIECE_MULTIPLE
+    # A lone path's pieces may pass between threads, which repays longer ones.
+    length = 2 * STATES_PER_PIECE if n_paths == 1 else STATES_PER_PIECE // n_paths
+    return max(1, length // PIECE_MULTIPLE) * PIECE_MULTIPLE
 
 
 def lengths(n: int, longest: int) -> Iterator[int]:

@@ -72,6 +72,7 @@ def _model(model: Document) -> Document:
 def _run(run: Document) -> Document:
     added: Document = {
         "uncertainties": np.zeros_like(run["errors"]),
+        "observed": None,
         "checksums": np.empty((0, 6)),
         "range_count": [0, 0, -1],
     }
@@ -91,7 +92,7 @@ def complete_checkpoint_settings(
     if settings.get("first_error") != NOT_RECORDED:
         return settings
     errors = errors_of_first_run().get(1)
-    return settings if errors is None else settings | {"first_error": errors[0, 2]}
+    return settings if errors is None else settings | {"first_error": errors[2]}
 
 
 def _forecaster(document: Document) -> Document:

@@ -1,4 +1,4 @@
-/* The entries of an RBF kernel's factors by recurrence, for feature_sums.c and tile_sums.c.
+/* The entries of an RBF kernel's factors by recurrence, for the loops of the spectral and tiled stores.
  *
  * A factor's entries are a geometric sequence times constants. So a sample needs two exponentials,
  * which are taken across a batch of samples, and after that only multiplications. */
@@ -85,6 +85,20 @@ INLINE void start_recurrences(int kind, const mf_factor *shared, const double *x
     }
 }
 
+static __attribute__((unused)) void start_factor(const mf_factor *factor, const double *x,
+                                                 ptrdiff_t n, recurrences *out) {
+    if (factor->kind == MF_MONOMIALS) for (ptrdiff_t i = 0; i < n; i++) out->place[i] = 0;
+    else if (factor->kind == MF_TAYLOR) start_recurrences(MF_TAYLOR, factor, x, n, out);
+    else start_recurrences(MF_WINDOW, factor, x, n, out);
+}
+
+INLINE recurrences *recurrences_of(const mf_factor *factor, double *scratch) {
+    return (recurrences *)(scratch + factor->scratch);
+}
+
+#define EACH_PRODUCT(basis)                                                                        \
+    for (const mf_product *p = basis->products; p < basis->products + basis->n_products; p++)
+
 /* Up to this many vectors of a sample's entries stay in registers. */
 #define MOST_VECTORS (40 / LANES)
 
@@ -97,8 +111,8 @@ INLINE void run_recurrence(int n_vectors, const recurrences *from, ptrdiff_t i,
 }
 
 /* The kernel between each sample and the one before. */
-static void kernel_to_previous(const mf_factor *factor, const double *x, ptrdiff_t n,
-                               double *restrict to_previous) {
+static __attribute__((unused)) void kernel_to_previous(const mf_factor *factor, const double *x,
+                                                       ptrdiff_t n, double *restrict to_previous) {
     const double per_length = 1 / factor->length, amplitude = factor->amplitude;
     for (ptrdiff_t i = 0; i < n; i += GROUP * LANES) {
         vec squared[GROUP], k[GROUP];

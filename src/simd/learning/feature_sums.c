@@ -6,19 +6,9 @@
 #include "feature_recurrences.h"
 #include "../rows.h"
 
-INLINE recurrences *recurrences_of(const mf_factor *factor, double *scratch) {
-    return (recurrences *)(scratch + factor->scratch);
-}
-
 INLINE double *entries_of(const mf_factor *factor, ptrdiff_t sample, double *scratch) {
     const ptrdiff_t padded = (factor->size + MF_ALIGN - 1) & -MF_ALIGN;
     return scratch + factor->scratch + MF_BATCH * MF_RECURRENCE_SIZE + (sample & 1) * padded;
-}
-
-static void start_factor(const mf_factor *factor, const double *x, ptrdiff_t n, recurrences *out) {
-    if (factor->kind == MF_MONOMIALS) for (ptrdiff_t i = 0; i < n; i++) out->place[i] = 0;
-    else if (factor->kind == MF_TAYLOR) start_recurrences(MF_TAYLOR, factor, x, n, out);
-    else start_recurrences(MF_WINDOW, factor, x, n, out);
 }
 
 INLINE void fill_entries(const mf_factor *factor, const recurrences *from, ptrdiff_t sample,
@@ -92,9 +82,6 @@ typedef struct {
     mf_steps steps;
     ptrdiff_t n;
 } batch;
-
-#define EACH_PRODUCT(basis)                                                                        \
-    for (const mf_product *p = basis->products; p < basis->products + basis->n_products; p++)
 
 INLINE void fill_products(const batch *b, ptrdiff_t i) {
     EACH_PRODUCT(b->basis)
@@ -293,13 +280,35 @@ static void add(const mf_basis *basis, double *weights, const double *x, const d
     sweep(ADD, basis, weights, x, coefficients, NULL, n, NULL, scratch);
 }
 
-static void locate(const mf_basis *basis, const mf_product *product, const double *x, ptrdiff_t n,
-                   ptrdiff_t *places, double *scratch) {
+static void start_product(const mf_basis *basis, const mf_product *product, const double *x,
+                          ptrdiff_t n, double *scratch) {
     double column[1 + MF_BATCH];
     for (const mf_factor *f = product->factors; f < product->factors + product->n_factors; f++) {
         gather(x + f->axis, basis->dim, n, column);
         start_factor(f, column + 1, n, recurrences_of(f, scratch));
     }
+}
+
+static void features(const mf_basis *basis, const double *x, ptrdiff_t n, double *rows,
+                     double *scratch) {
+    for (ptrdiff_t at = 0; at < n; at += MF_BATCH) EACH_PRODUCT(basis) {
+        const ptrdiff_t m = n - at < MF_BATCH ? n - at : MF_BATCH;
+        start_product(basis, p, x + at * basis->dim, m, scratch);
+        for (ptrdiff_t i = 0; i < m; i++) {
+            double *row = rows + (at + i) * basis->size;
+            /* The entries of a lone factor are the features. */
+            for (const mf_factor *f = p->factors; f < p->factors + p->n_factors; f++)
+                fill_entries(f, recurrences_of(f, scratch), i, x + (at + i) * basis->dim,
+                             p->n_factors == 1 ? row + place_of(p, i, scratch)
+                                               : entries_of(f, i, scratch));
+            if (p->n_factors > 1) contract(ADD, p, i, row, 1, scratch);
+        }
+    }
+}
+
+static void locate(const mf_basis *basis, const mf_product *product, const double *x, ptrdiff_t n,
+                   ptrdiff_t *places, double *scratch) {
+    start_product(basis, product, x, n, scratch);
     for (ptrdiff_t i = 0; i < n; i++) places[i] = place_of(product, i, scratch);
 }
 
@@ -324,4 +333,4 @@ static int rescale(double *a, double *b, ptrdiff_t n, double scale, double weigh
     return any;
 }
 
-const mf_feature_ops MF_VARIANT(mf_features) = {learn, evaluate, add, locate, rescale};
+const mf_feature_ops MF_VARIANT(mf_features) = {learn, evaluate, add, features, locate, rescale};

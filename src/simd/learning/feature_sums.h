@@ -69,6 +69,8 @@ typedef struct {
     /* Add coefficients[i] p(x[i]) to the one function that `weights` starts with. */
     void (*add)(const mf_basis *, double *weights, const double *x, const double *coefficients,
                 ptrdiff_t n, double *scratch);
+    /* Write p(x[i]) into rows[i * size ...], which hold zeros. */
+    void (*features)(const mf_basis *, const double *x, ptrdiff_t n, double *rows, double *scratch);
     /* Where the rows of one product are counted from, for each of n <= MF_BATCH samples. */
     void (*locate)(const mf_basis *, const mf_product *, const double *x, ptrdiff_t n,
                    ptrdiff_t *places, double *scratch);

@@ -273,4 +273,24 @@ static void add(const mf_truncated_basis *basis, double *weights, const double *
     sweep(ADD, basis, weights, x, coefficients, NULL, n, NULL, scratch);
 }
 
-const mf_truncated_ops MF_VARIANT(mf_truncated_sums) = {learn, evaluate, evaluate_point, add};
+static void features(const mf_truncated_basis *basis, const double *x, ptrdiff_t n, double *rows,
+                     double *scratch) {
+    for (ptrdiff_t at = 0; at < n; at += MF_GROUP) EACH_TERM(basis) {
+        const int m = n - at < MF_GROUP ? n - at : MF_GROUP;
+        fill_table(MF_GROUP, t, x + at * basis->dim, basis->dim, m, scratch);
+        for (int s = 0; s < m; s++) {
+            const double *left = scratch + t->left * MF_GROUP + s;
+            const double *right = scratch + t->right * MF_GROUP + s;
+            double *row = rows + (at + s) * basis->size + t->start;
+            for (ptrdiff_t p = 0; p < t->n_panels; p++, right += MF_PANEL * MF_GROUP) {
+                vec shares[WIDE];
+                EACH_VECTOR shares[v] = t->root * strided(right + v * LANES * MF_GROUP, MF_GROUP);
+                for (ptrdiff_t i = 0, height = t->heights[p]; i < height; i++, row += MF_PANEL)
+                    EACH_VECTOR store(row + v * LANES, left[i * MF_GROUP] * shares[v]);
+            }
+        }
+    }
+}
+
+const mf_truncated_ops MF_VARIANT(mf_truncated_sums) = {learn, evaluate, evaluate_point, add,
+                                                        features};

@@ -60,6 +60,9 @@ typedef struct {
     /* Add coefficients[i] p(x[i]) to the one function that `weights` starts with. */
     void (*add)(const mf_truncated_basis *, double *weights, const double *x,
                 const double *coefficients, ptrdiff_t n, double *scratch);
+    /* Write p(x[i]) into rows[i * size ...]. */
+    void (*features)(const mf_truncated_basis *, const double *x, ptrdiff_t n, double *rows,
+                     double *scratch);
 } mf_truncated_ops;
 
 MF_DISPATCH(mf_truncated_ops, mf_truncated_sums)

@@ -22,3 +22,4 @@ cdef class Descent:
 
     cdef Py_ssize_t advance(self, const double* x, const double* y, double* out,
                             Py_ssize_t n) except -1 nogil
+    cdef void move_to(self, int64_t n_seen) noexcept nogil

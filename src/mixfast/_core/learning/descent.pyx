@@ -68,29 +68,27 @@ cdef class Descent:
     cdef Py_ssize_t advance(self, const double* x, const double* y, double* out,
                             Py_ssize_t n) except -1 nogil:
         """Learn at least one of n samples, and return how many. A failure changes nothing."""
-        cdef int64_t delay = self.plan.delay
         if self.n_seen % BLOCK == 0:
             if self.next_store is not None and self.store.terms_held() >= self.most_terms:
                 with gil:
                     self.hand_over(self.store.pool)
             self.store.start_block()
-        n = min(n, BLOCK - self.n_seen % BLOCK)
-        if self.n_seen < delay:
-            n = min(n, delay - self.n_seen)
+        n = self.plan.uncut(self.n_seen, n)
         self.store.reserve(n)
         n = self.plan.plan_scales(self.store.scaling, self.n_seen, n)
         if self.guard is not None:
             n = self.guard.admit(self.store, self.plan.schedule, self.n_seen, x, y, n)
         self.plan.plan_weights(self.store.scaling, n)
         self.rule.take_steps(self.store, x, y, out, n)
-        self.n_seen += n
-        if self.n_seen <= delay:
+        self.move_to(self.n_seen + n)
+        if self.plan.is_before_mean:
             self.store.restart_mean()
-        else:
-            self.store.scaling.n_iterates = self.n_seen + 1 - delay
         if self.n_seen % BLOCK == 0:
             self.store.end_block()
         return n
+
+    cdef void move_to(self, int64_t n_seen) noexcept nogil:
+        self.n_seen, self.store.scaling.n_iterates = n_seen, max(1, n_seen + 1 - self.plan.delay)
 
     def learn(self, const double[:, ::1] x, const double[::1] y, double[::1] out, pool=None):
         """Learn from the first samples for some hundredths of a second. Returns how many."""
@@ -108,22 +106,6 @@ cdef class Descent:
         finally:
             self.store.pool = None
         return done
-
-    def trace(self, const double[:, ::1] x, const double[::1] y, const int64_t[::1] times,
-              double[:, ::1] coordinates):
-        """Learn all the samples, or up to the last of the rising times t, with no pause.
-
-        The store has a fixed basis. Row k gets the weights of f_t, if t = times[k] is passed.
-        """
-        cdef double unwanted[BLOCK]
-        cdef Py_ssize_t k, n, done = 0
-        with nogil:
-            for k in range(times.shape[0]):
-                while self.n_seen + 1 < times[k] and done < y.shape[0]:
-                    n = min(y.shape[0] - done, times[k] - 1 - self.n_seen)
-                    done += self.advance(&x[done, 0], &y[done], unwanted, n)
-                if self.n_seen + 1 == times[k]:
-                    self.store.copy_coordinates(&coordinates[k, 0])
 
     def learn_one(self, x, y, double warning_due):
         """Take one step and return the prediction before it, if Python need not be involved.
@@ -158,8 +140,7 @@ cdef class Descent:
         return state
 
     def set_state(self, state):
-        self.n_seen = state["n_seen"]
-        self.store.scaling.n_iterates = max(1, self.n_seen + 1 - self.plan.delay)
+        self.move_to(state["n_seen"])
         if self.guard is not None:
             self.guard.set_state(state)
         self.store.set_state(state)

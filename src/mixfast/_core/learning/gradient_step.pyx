@@ -63,8 +63,7 @@ cdef class GradientRule:
                 store.add_step(&step)
                 store.scaling.n_iterates += not self.plan.is_before_mean
                 x += store.dim
-        store.scaling.scale, store.scaling.weight = scales[n], weights[n]
-        store.scaling.weight_error = self.plan.weight_error
+        self.plan.update_factors(store.scaling, n)
 
         if store.scaling.averages and not self.plan.is_before_mean:
             for i in range(n):

@@ -21,6 +21,7 @@ cdef class DivergenceGuard:
     cdef object refusal
 
     cdef double diagonal(self, const double* x) noexcept nogil
+    cdef bint is_idle(self, CompiledSchedule schedule) noexcept nogil
     cdef Py_ssize_t admit(self, FunctionStore store, CompiledSchedule schedule, int64_t n_seen,
                           const double* x, const double* y, Py_ssize_t n) except -1 nogil
     cdef bint keeps_growing(self, int64_t t, double size, double usual) noexcept nogil

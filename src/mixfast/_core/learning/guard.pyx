@@ -32,13 +32,17 @@ cdef class DivergenceGuard:
     cdef double diagonal(self, const double* x) noexcept nogil:
         return self.c_k_squared if self.kernel is None else self.kernel.diagonal(x)
 
+    cdef bint is_idle(self, CompiledSchedule schedule) noexcept nogil:
+        """Whether none of the planned steps can overshoot, whatever the inputs."""
+        return schedule.gammas[0] * (schedule.lams[0] + self.c_k_squared) <= 2
+
     cdef Py_ssize_t admit(self, FunctionStore store, CompiledSchedule schedule, int64_t n_seen,
                           const double* x, const double* y, Py_ssize_t n) except -1 nogil:
         """How many of the n planned steps may be taken before f is examined again: at least one."""
         cdef double values[MF_MOST_FUNCTIONS]
         cdef double diagonal, size, value, usual, addition
         cdef Py_ssize_t i
-        if schedule.gammas[0] * (schedule.lams[0] + self.c_k_squared) <= 2:
+        if self.is_idle(schedule):
             return n
         for i in range(n):
             diagonal = self.diagonal(x + i * store.dim)

@@ -8,6 +8,7 @@ modules += [
   'learning/guard',
   'learning/kernel',
   'learning/kernel_values',
+  'learning/lanes',
   'learning/loss',
   'learning/merging',
   'learning/scaling',

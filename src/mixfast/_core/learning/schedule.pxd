@@ -27,5 +27,7 @@ cdef class BlockPlan:
     # gamma over the scale after each step.
     cdef double gains[BLOCK]
 
+    cdef Py_ssize_t uncut(self, int64_t n_seen, Py_ssize_t n) noexcept nogil
     cdef Py_ssize_t plan_scales(self, Scaling scaling, int64_t n_seen, Py_ssize_t n) noexcept nogil
     cdef void plan_weights(self, Scaling scaling, Py_ssize_t n) noexcept nogil
+    cdef void update_factors(self, Scaling scaling, Py_ssize_t n) noexcept nogil

@@ -96,8 +96,13 @@ cdef class BlockPlan:
     def __init__(self, CompiledSchedule schedule not None, int64_t mean_from):
         self.schedule, self.delay = schedule, mean_from - 1
 
+    cdef Py_ssize_t uncut(self, int64_t n_seen, Py_ssize_t n) noexcept nogil:
+        """How many of the next n steps come before both the end of a BLOCK and the mean's start."""
+        n = min(n, BLOCK - n_seen % BLOCK)
+        return min(n, self.delay - n_seen) if n_seen < self.delay else n
+
     cdef Py_ssize_t plan_scales(self, Scaling scaling, int64_t n_seen, Py_ssize_t n) noexcept nogil:
-        """Plan from 1 to n steps, within one BLOCK, and return how many.
+        """Plan from 1 to n `uncut` steps, and return how many.
 
         They stop before the first that would make the scale too small. That one is planned alone.
         """
@@ -133,3 +138,8 @@ cdef class BlockPlan:
                 error = (self.weights[i + 1] - weight) - addend
                 weight = self.weights[i + 1]
         self.weight_error = error
+
+    cdef void update_factors(self, Scaling scaling, Py_ssize_t n) noexcept nogil:
+        """Set the factors to what the n planned steps leave."""
+        scaling.scale, scaling.weight = self.scales[n], self.weights[n]
+        scaling.weight_error = self.weight_error

@@ -12,7 +12,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
 from mixfast._core.isa cimport active_isa
-from mixfast._core.learning.factor cimport MF_BATCH, MF_RECURRENCE_SIZE, compiled_factor, mf_factor
+from mixfast._core.learning.factor cimport MF_BATCH, MF_RECURRENCE_SIZE, compiled_factor
 from mixfast._core.learning.loss cimport mf_steps
 from mixfast._core.learning.scaling cimport SparseRescaler
 from mixfast._core.learning.store cimport FunctionStore
@@ -22,82 +22,11 @@ import numpy as np
 from mixfast._core.arrays import aligned_zeros
 
 
-cdef extern from "learning/feature_sums.h" nogil:
-    ctypedef struct mf_row:
-        int32_t place, first, end
-
-    ctypedef struct mf_product:
-        mf_factor factors[3]
-        int n_factors
-        const mf_row* rows
-        Py_ssize_t n_rows, start
-
-    ctypedef struct mf_basis:
-        const mf_product* products
-        Py_ssize_t n_products
-        Py_ssize_t dim
-        Py_ssize_t size
-        int n_functions
-
-    ctypedef struct mf_feature_ops:
-        void learn(const mf_basis*, double* weights, const double* x, const double* y,
-                   const mf_steps*, Py_ssize_t n, double* values, double* scratch) noexcept nogil
-        void evaluate(const mf_basis*, double* weights, const double* x, Py_ssize_t n,
-                      double* values, double* scratch) noexcept nogil
-        void add(const mf_basis*, double* weights, const double* x, const double* coefficients,
-                 Py_ssize_t n, double* scratch) noexcept nogil
-        void locate(const mf_basis*, const mf_product*, const double* x, Py_ssize_t n,
-                    ptrdiff_t* places, double* scratch) noexcept nogil
-
-    const mf_feature_ops* mf_features(int isa)
-
-
-cdef extern from "learning/truncated_sums.h" nogil:
-    enum:
-        MF_GROUP
-
-    ctypedef struct mf_axis:
-        double origin, half, length
-        Py_ssize_t size, n_terms
-        const double* coefficients
-
-    ctypedef struct mf_truncated_tensor:
-        const mf_axis* axes
-        const int32_t* pairs
-        const int32_t* heights
-        Py_ssize_t n_pairs, n_panels, left, right
-        double root
-        Py_ssize_t start, scratch
-
-    ctypedef struct mf_truncated_basis:
-        const mf_truncated_tensor* terms
-        Py_ssize_t n_terms, dim, size
-        int n_functions
-
-    ctypedef struct mf_truncated_ops:
-        void learn(const mf_truncated_basis*, double* weights, const double* x, const double* y,
-                   const mf_steps*, Py_ssize_t n, double* values, double* scratch) noexcept nogil
-        void evaluate(const mf_truncated_basis*, double* weights, const double* x, Py_ssize_t n,
-                      double* values, double* scratch) noexcept nogil
-        void evaluate_point(const mf_truncated_basis*, double* weights, const double* x,
-                            double* values, double* scratch) noexcept nogil
-        void add(const mf_truncated_basis*, double* weights, const double* x,
-                 const double* coefficients, Py_ssize_t n, double* scratch) noexcept nogil
-
-    const mf_truncated_ops* mf_truncated_sums(int isa)
-
-
 cdef class TruncatedBases:
     """The truncated tensor bases of a kernel's terms, as the C code sees them.
 
     `placed` has each with the start of its weights, among the `size` of a function.
     """
-
-    cdef mf_truncated_basis spec
-    cdef mf_axis* axes
-    cdef Py_ssize_t n_scratch
-    # Owns the arrays that `spec` points into.
-    cdef object owned
 
     def __init__(self, placed, Py_ssize_t dim, Py_ssize_t size, int n_functions):
         cdef mf_truncated_tensor* terms
@@ -136,17 +65,6 @@ cdef class TruncatedBases:
 
 cdef class SpectralStore(FunctionStore):
     """Weights on a `Basis`. Its features are orthonormal in K, to within its error."""
-
-    # Owns the arrays that `spec` points into.
-    cdef object basis
-    cdef mf_basis spec
-    cdef TruncatedBases truncated
-    cdef double[:, ::1] vectors
-    cdef double[::1] scratch
-    cdef SparseRescaler rescaler
-    cdef double n_active, basis_cost
-    # The start and the stop of the weights of each truncated basis.
-    cdef Py_ssize_t[:, ::1] truncated_spans
 
     def __init__(self, basis, Py_ssize_t dim, scaling):
         cdef mf_product* products = <mf_product*> calloc(len(basis.products), sizeof(mf_product))
@@ -229,23 +147,22 @@ cdef class SpectralStore(FunctionStore):
 
     cdef void add_rows(self, const double* x, Py_ssize_t n, const double* coefficients,
                        Py_ssize_t n_rows) noexcept nogil:
+        cdef double* weights
         cdef Py_ssize_t c
         for c in range(n_rows):
-            self.add_to(&self.vectors[c, 0], x, coefficients + c * n, n)
+            weights = &self.vectors[c, 0]
+            if self.spec.n_products:
+                mf_features(active_isa()).add(&self.spec, weights, x, coefficients + c * n, n,
+                                              &self.scratch[0])
+            if self.truncated is not None:
+                mf_truncated_sums(active_isa()).add(&self.truncated.spec, weights, x,
+                                                    coefficients + c * n, n, &self.scratch[0])
         self.report_writes(x, n)
-
-    cdef void add_to(self, double* weights, const double* x, const double* coefficients,
-                     Py_ssize_t n) noexcept nogil:
-        if self.spec.n_products:
-            mf_features(active_isa()).add(&self.spec, weights, x, coefficients, n, &self.scratch[0])
-        if self.truncated is not None:
-            mf_truncated_sums(active_isa()).add(&self.truncated.spec, weights, x, coefficients, n,
-                                                &self.scratch[0])
 
     cdef void rescale(self, double scale, double weight) noexcept nogil:
         self.rescaler.rescale(scale, weight)
 
-    cdef inline void report_writes(self, const double* x, Py_ssize_t n) noexcept nogil:
+    cdef void report_writes(self, const double* x, Py_ssize_t n) noexcept nogil:
         """Tell the rescaler which weights the samples x have changed, if it wants to know."""
         cdef Py_ssize_t p, done = 0
         if not self.rescaler.wants_marks(n * self.n_active):
@@ -268,22 +185,25 @@ cdef class SpectralStore(FunctionStore):
                 self.rescaler.mark(places[i] + row.place + row.first,
                                    places[i] + row.place + row.end)
 
-    cdef void copy_coordinates(self, double* out) noexcept nogil:
-        self.scaling.predict(&self.vectors[0, 0], 1, self.spec.size, out)
+    cdef void fill_features(self, const double* x, Py_ssize_t n, double* rows) noexcept nogil:
+        memset(rows, 0, n * self.spec.size * sizeof(double))
+        if self.spec.n_products:
+            mf_features(active_isa()).features(&self.spec, x, n, rows, &self.scratch[0])
+        if self.truncated is not None:
+            mf_truncated_sums(active_isa()).features(&self.truncated.spec, x, n, rows,
+                                                     &self.scratch[0])
 
     def features(self, const double[:, ::1] x):
         """A dense row of features for each point."""
-        cdef double[:, ::1] rows = np.zeros((x.shape[0], self.spec.size))
-        cdef double one = 1
-        cdef Py_ssize_t i
-        for i in range(x.shape[0]):
-            self.add_to(&rows[i, 0], &x[i, 0], &one, 1)
-        return np.asarray(rows)
+        cdef double[:, ::1] rows = np.empty((x.shape[0], self.spec.size))
+        if x.shape[0]:
+            self.fill_features(&x[0, 0], x.shape[0], &rows[0, 0])
+        return rows.base
 
     def coordinates(self):
         """The weights of the function that predicts, for each output in turn."""
         cdef double[::1] out = np.empty(self.scaling.functions.n_outputs * self.spec.size)
-        self.copy_coordinates(&out[0])
+        self.scaling.predict(&self.vectors[0, 0], 1, self.spec.size, &out[0])
         return out.base
 
     def set_initial_coordinates(self, coordinates):

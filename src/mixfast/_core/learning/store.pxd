@@ -46,7 +46,6 @@ cdef class FunctionStore:
     cdef int start_block(self) except -1 nogil
     cdef void end_block(self) noexcept nogil
     cdef void restart_mean(self) noexcept nogil
-    cdef void copy_coordinates(self, double* out) noexcept nogil
     cdef Py_ssize_t terms_held(self) noexcept nogil
 
     cdef int fill_predictions(self, const double* x, Py_ssize_t n, double* out) except -1 nogil

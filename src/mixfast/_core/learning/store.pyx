@@ -93,10 +93,6 @@ cdef class FunctionStore:
         """Make f the only iterate in the mean."""
         self.scaling.restart_mean()
 
-    cdef void copy_coordinates(self, double* out) noexcept nogil:
-        """For a store with a fixed basis: write the weights of the function that predicts."""
-        pass
-
     cdef Py_ssize_t terms_held(self) noexcept nogil:
         """Roughly the number of terms, for a store that another takes over from as it grows."""
         return 0
