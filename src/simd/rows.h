@@ -31,4 +31,8 @@ INLINE double add_and_dot(int adds, double *w, double kept, double amount, const
     return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])) + rest;
 }
 
+INLINE double squared_norm(const double *x, ptrdiff_t dim) {
+    return add_and_dot(0, (double *)x, 1, 0, x, x, dim);
+}
+
 #endif

@@ -8,8 +8,8 @@
 
 #include <math.h>
 
+#include "../rows.h"
 #include "kernel_sums.h"
-#include "vec.h"
 
 /* Each row has the name, RADIAL if `metric` matters or else PLAIN, and the function for K(x, x). */
 #define MF_KERNELS(X)                                                                              \
@@ -109,9 +109,7 @@ KERNEL_VALUES(polynomial) {
 }
 
 static double polynomial_diagonal(const mf_term *term, ptrdiff_t dim, const double *x) {
-    double base = term->coef0;
-    for (ptrdiff_t j = 0; j < dim; j++) base += x[j] * x[j];
-    return pow(base, term->degree);
+    return pow(term->coef0 + squared_norm(x, dim), term->degree);
 }
 
 KERNEL_VALUES(linear) {
@@ -121,9 +119,7 @@ KERNEL_VALUES(linear) {
 }
 
 static double linear_diagonal(const mf_term *term, ptrdiff_t dim, const double *x) {
-    double sum = 0;
-    for (ptrdiff_t j = 0; j < dim; j++) sum += x[j] * x[j];
-    return (void)term, sum;
+    return (void)term, squared_norm(x, dim);
 }
 
 /* Each factor is a polynomial in the square of (the distance on the circle - 1/2). */
