@@ -115,8 +115,7 @@ def _eliminate(work: Floats, exits: Floats) -> None:
         _eliminate(work[half:, half:], exits[half:])
         return
     # Compact copies, without the later states that have no move to or from these.
-    is_linked = work[:n].any(axis=0) | work[:, :n].any(axis=1)
-    is_linked[:n] = True
+    is_linked = (np.arange(len(work)) < n) | work[:n].any(axis=0) | work[:, :n].any(axis=1)
     linked = np.flatnonzero(is_linked)
     rows, columns = work[:n, linked].copy(), work[linked, :n].T.copy()
     for k in range(n):
