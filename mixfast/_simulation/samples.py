@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mixfast._core.arrays import column_sums
+from mixfast._core.arrays import column_sums, joined_columns
 from mixfast._dependence.chains.base import NOT_STORED, StateStream, piece_length
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._dependence.processes.process import ProcessSource
@@ -82,6 +82,9 @@ class SampleStream:
         self._origins: list[Origin] | None = None
         # Drawing is given up once this pool is stopped.
         self._pool: Pool | None = None
+        # Whether each stream's draws are the same however many it is asked for.
+        self._stop_anywhere = [bool(resolved.noise.chain or resolved.noise.bulk_draws)]
+        self._stop_anywhere += [not resolved.process] * len(resolved.sources)
         self._open([()] * (1 + len(resolved.sources)))
 
     def _open(self, n_children: Sequence[Sequence[int]]) -> None:
@@ -176,13 +179,14 @@ class SampleStream:
         has_noise = not (resolved.autoregressive or noise.is_zero)
         if self.position not in self._block:
             self._block = range(self.position, self.position + _block_length(self.position))
-            self._pieces = [self._pieces_of(stream) for stream in self._streams]
-        columns = [self._next_of(each) for each in self._pieces[1:]]
-        table = np.concatenate(columns, axis=2) if len(columns) > 1 else columns[0]
-        x = np.ascontiguousarray(table[:, :, : resolved.dim])
-        rows = x.reshape(-1, resolved.dim)
+            self._pieces = list(map(self._pieces_of, self._streams, self._stop_anywhere))
+        tables = [self._next_of(each) for each in self._pieces[1:]]
+        columns = [each.reshape(-1, each.shape[2])[:, : resolved.dim] for each in tables]
+        is_whole = len(columns) == 1 and columns[0].flags.c_contiguous
+        rows = columns[0] if is_whole else joined_columns(columns)
+        x = rows.reshape(-1, len(self._runs), resolved.dim)
         if resolved.autoregressive:
-            y = table[:, :, -1].flatten()
+            y = tables[0][:, :, -1].flatten()
             self._check_extremes(rows, y)
         elif has_noise:
             y = self._next_of(self._pieces[0])[:, :, 0].ravel()
@@ -195,8 +199,10 @@ class SampleStream:
         self.position += len(x)
         return x, y.reshape(len(x), -1)
 
-    def _pieces_of(self, stream: StateStream) -> Iterator[Floats]:
-        pieces = stream.pieces(len(self._block))
+    def _pieces_of(self, stream: StateStream, stops_anywhere: bool) -> Iterator[Floats]:
+        block = self._block
+        stop = min(block.stop, self.n_samples) if stops_anywhere else block.stop
+        pieces = stream.pieces(stop - block.start)
         yield from regrouped(pieces, piece_length(len(self._runs)), gives_empty=True)
 
     def _next_of(self, pieces: Iterator[Floats]) -> Floats:

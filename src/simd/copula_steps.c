@@ -6,8 +6,6 @@
  *
  * Which loop takes an entry depends on the number of paths. So this file is compiled without
  * contraction, and every loop rounds alike. */
-#include <string.h>
-
 #include "copula_families.h"
 #include "uniforms.h"
 
@@ -92,25 +90,23 @@ INLINE ptrdiff_t recur(transform innovate, recursion next, const mf_copula *k, i
     return size;
 }
 
-/* The latent variables in `kept` become draws in kept->a, inside (0, 1). Since `flipped` is a
+/* The latent variables in `kept` become draws in `to`, inside (0, 1). Since `flipped` is a
  * constant, the compiler drops the work for the other side. */
-INLINE void leave_some(transform leave, int flipped, const mf_copula *k, int n, chunk *kept,
-                       ptrdiff_t at) {
+INLINE void leave_some(transform leave, int flipped, const mf_copula *k, int n, const chunk *kept,
+                       double *to, ptrdiff_t at) {
     vectors x;
     EACH x.a[g] = load(kept->a + at + g * LANES), x.b[g] = load(kept->b + at + g * LANES);
     leave(k, n, &x);
     EACH {
         const vec u = vmax(flipped ? x.b[g] : x.a[g], splat(TINY));
-        store(kept->a + at + g * LANES, vmin(u, splat(1 - 0x1p-53)));
+        store(to + at + g * LANES, vmin(u, splat(1 - 0x1p-53)));
     }
 }
 
-static void write_out(const mf_output *out, ptrdiff_t first_row, ptrdiff_t first, ptrdiff_t width,
-                      ptrdiff_t size, const double *u) {
+static void write_out(const mf_output *out, double *to, ptrdiff_t width, ptrdiff_t size,
+                      const double *u) {
     const ptrdiff_t per_draw = out->per_draw, per_path = out->per_path;
-    double *to = out->first + first_row * per_draw + first * per_path;
-    if (per_draw == width && (per_path == 1 || width == 1)) memcpy(to, u, size * sizeof *u);
-    else if (per_path == 1 && width % LANES == 0)
+    if (per_path == 1 && width % LANES == 0)
         for (ptrdiff_t at = 0; at < size; at += width, to += per_draw)
             for (ptrdiff_t j = 0; j < width; j += LANES) store(to + j, load(u + at + j));
     else
@@ -197,11 +193,14 @@ INLINE void walk(transform innovate, transform enter, recursion next, transform 
             }
             if (size == 0 || !out) continue;
             store(kept.a + size, splat(1)), store(kept.b + size, splat(1));
-#define LEAVE_SOME(count, at) leave_some(leave, 0, k, count, &kept, at)
-#define LEAVE_FLIPPED(count, at) leave_some(leave, 1, k, count, &kept, at)
+            double *to = out->first + row * out->per_draw + first * out->per_path;
+            const int is_flat = out->per_draw == width && (out->per_path == 1 || width == 1);
+            double *draws = is_flat && size % LANES == 0 ? to : kept.a;
+#define LEAVE_SOME(count, at) leave_some(leave, 0, k, count, &kept, draws, at)
+#define LEAVE_FLIPPED(count, at) leave_some(leave, 1, k, count, &kept, draws, at)
             if (out->flipped) FLAT_PASS(size, LEAVE_FLIPPED)
             else FLAT_PASS(size, LEAVE_SOME)
-            write_out(out, row, first, width, size, kept.a);
+            if (draws != to) write_out(out, to, width, size, draws);
         }
         for (int g = 0; g < n; g++) {
             vectors x;

@@ -207,6 +207,28 @@ def test_a_python_hinv_is_called_once_for_a_step_of_all_chains():
     assert sizes == [200] * 700
 
 
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda v: v + 1, "outside"),
+        (lambda v: v * np.nan, "is nan"),
+        (lambda v: v[1:], "returned shape"),
+        (lambda v: v[:, None], "returned shape"),
+        (lambda v: np.ma.masked_all(3), "masked"),
+    ],
+)
+def test_a_chain_checks_every_result_of_a_python_hinv(spoil, message):
+    class Spoilt(Subclass):
+        def hinv(self, u, p):
+            v = self.model.hinv(u, p)
+            return spoil(v) if len(u) == 3 else v.tolist()
+
+    chain = mf.CopulaChain(Spoilt(Frank(5)))
+    assert_close(chain.sample(9, rng=0), mf.CopulaChain(Frank(5)).sample(9, rng=0), 1e-12)
+    with pytest.raises(ValueError, match=message):
+        chain.sample(9, n_chains=3)
+
+
 def test_a_numerical_hinv_does_not_depend_on_the_points_beside_it():
     class Noisy(Subclass):
         def h(self, u, v):

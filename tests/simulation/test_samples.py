@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import mixfast as mf
+from mixfast._core.sampling.normals import numpys_ziggurat
 from mixfast._lib.threads import Pool
 from mixfast._problems.problem import resolve_problem
 from mixfast._simulation.samples import SampleStream, replayed
@@ -103,6 +104,25 @@ def test_common_noise_has_scipys_draws(law):
     assert_array_equal(y.T, [law.rvs(size=1000, random_state=numpys(run, 0)) for run in RUNS])
 
 
+def test_normals_in_bulk_are_numpys_out_into_the_tails():
+    assert numpys_ziggurat() is not None
+    generators, plain = SEED.generators(range(3), 0), [numpys(run, 0) for run in range(3)]
+    for n in (0, 1, 300_000):
+        expected = np.column_stack([each.standard_normal(n) for each in plain])
+        assert_array_equal(generators.standard_normal(n), expected)
+    assert generators.snapshot() == [each.bit_generator.state for each in plain]
+    assert expected.min() < -4 < 4 < expected.max()
+
+
+def test_normal_noise_is_the_same_without_the_ziggurat(monkeypatch):
+    def noise():
+        return samples(mf.Problem(CHAIN, np.zeros_like, noise=stats.norm(1e-9, 3)), n=1500)[1]
+
+    compiled = noise()
+    monkeypatch.setattr("mixfast._dependence.processes.noise.numpys_ziggurat", lambda: None)
+    assert_array_equal(noise(), compiled)
+
+
 @pytest.mark.parametrize("is_compiled", [True, False])
 def test_autoregressions_side_by_side_follow_their_own_noise(is_compiled):
     def g(x):
@@ -120,6 +140,7 @@ def test_autoregressions_side_by_side_follow_their_own_noise(is_compiled):
     [
         mf.Problem([CHAIN, FINITE], mean_sine, noise=NORMAL_CHAIN),
         mf.Problem(NORMAL_CHAIN, np.sin, noise=0.3),
+        mf.Problem(CHAIN.thin(3), np.sin, noise=stats.norm()),
         mf.Problem(mf.Process(spawning, dim=2), mean_sine, noise=stats.t(3)),
         mf.Problem.autoregression(np.cos, noise=NORMAL_CHAIN),
     ],

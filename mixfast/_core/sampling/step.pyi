@@ -50,6 +50,7 @@ class PythonStep(Step):
         self,
         function: Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Floats]],
         cost: float,
+        plain: Callable[[Floats, Floats], Floats] | None = None,
     ) -> None: ...
 
 @disjoint_base

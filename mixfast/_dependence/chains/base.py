@@ -111,6 +111,11 @@ class InputSource(ABC):
         """The nominal time to draw one state, in nanoseconds."""
         return FASTEST_DRAW
 
+    @property
+    def steps_in_python(self) -> bool:
+        """Whether each step takes a Python call, which all the paths of a stream share."""
+        return False
+
 
 class DiscretisedChain(NamedTuple):
     """A finite chain that equals or approximates a chain, for exact calculations."""

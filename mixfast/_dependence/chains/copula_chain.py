@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from mixfast import embed
 from mixfast._core.handles import CopulaHandle
-from mixfast._core.sampling.step import MOST_PATHS, PythonStep, Step
+from mixfast._core.sampling.step import MOST_PATHS, PythonStep
 from mixfast._dependence.chains.base import (
     DRAWS_PER_TASK,
     FASTEST_DRAW,
@@ -38,6 +38,7 @@ from mixfast._dependence.chains.marginals import (
     moments_of,
 )
 from mixfast._dependence.copulas.copula import BuiltinCopula, Copula, law_of, parameters_of
+from mixfast._dependence.copulas.law import Law
 from mixfast._dependence.copulas.mesh import CellMesh, checkerboard_breaks, edges_through
 from mixfast._dependence.copulas.user_law import UserLaw
 from mixfast._lib.arrays import floats
@@ -50,6 +51,8 @@ from mixfast._numerics.markov import closed_classes
 PIECE_COST = 1e7
 # The paths that a thread draws together with a compiled step, unless more share one generator.
 PATHS_PER_TASK = 64
+# For a step in Python, so many paths count as one, since they share the call.
+PATHS_PER_CALL = 8
 # If cells that follow a checkerboard's edges would be more than this, they ignore the edges.
 MAX_CELLS = 1300
 # The state that tells a step to draw its start from the stationary law.
@@ -132,7 +135,7 @@ class CopulaChain(PicklesDistributions, MarkovChain):
         def fill_groups(first: int) -> None:
             own, paths = states[first : first + width], out[first : first + width]
             generators = {at: generator_of(first + at) for at in range(0, len(own), group)}
-            longest, pcgs = _longest_piece(step, len(own), DRAWS_PER_TASK // len(own)), None
+            longest, pcgs = _longest_piece(law, len(own), DRAWS_PER_TASK // len(own)), None
             if len(own) > 1 and type(generators[0].bit_generator) is np.random.PCG64:
                 pcgs = np.vstack(
                     [step.split(own[at : at + group], n, each) for at, each in generators.items()]
@@ -149,8 +152,10 @@ class CopulaChain(PicklesDistributions, MarkovChain):
                 if self.marginal is not None:
                     part[:] = self._quantile(part)
 
-        n_threads, width = check_threads(n_threads), PATHS_PER_TASK
-        if any(isinstance(leaf.step, PythonStep) for leaf in law.simplified.leaves()):
+        # In a deep product, one draw of all those paths could keep Ctrl-C waiting.
+        width = min(PATHS_PER_TASK, 4 * math.ceil(PIECE_COST / step.cost))
+        n_threads = check_threads(n_threads)
+        if _calls_python(law):
             n_threads, width = 1, MOST_PATHS
         with Pool(n_threads) as pool:
             if rows > group:
@@ -242,6 +247,10 @@ class CopulaChainSource(ChainSource):
     def draw_cost(self) -> float:
         return max(law_of(self.chain.copula).step.cost, FASTEST_DRAW)
 
+    @functools.cached_property
+    def steps_in_python(self) -> bool:
+        return _calls_python(law_of(self.chain.copula))
+
     def quantile(self, u: Floats) -> Floats:
         return self.chain._quantile(u)
 
@@ -254,7 +263,7 @@ class CopulaChainSource(ChainSource):
 
     def stream(self, generators: Generators, start: Floats | None = None) -> "CopulaChainStream":
         n_paths = len(generators)
-        longest = _longest_piece(law_of(self.chain.copula).step, n_paths, piece_length(n_paths))
+        longest = _longest_piece(law_of(self.chain.copula), n_paths, piece_length(n_paths))
         states = np.repeat(_STATIONARY if start is None else start, n_paths, axis=0)
         return CopulaChainStream(self.chain, generators, states, longest)
 
@@ -328,9 +337,14 @@ class CopulaChainStream:
             yield x.reshape(length, -1, 1)
 
 
-def _longest_piece(step: Step, n_paths: int, most: int) -> int:
+def _calls_python(law: Law) -> bool:
+    return any(isinstance(leaf.step, PythonStep) for leaf in law.simplified.leaves())
+
+
+def _longest_piece(law: Law, n_paths: int, most: int) -> int:
     """The draws of each path in a piece. Cuts at multiples of the step's period change no bit."""
-    longest = min(most, int(PIECE_COST / step.cost / n_paths))
+    step, work = law.step, 1 + n_paths // PATHS_PER_CALL if _calls_python(law) else n_paths
+    longest = min(most, int(PIECE_COST / step.cost / work))
     return max(1, longest // step.period) * step.period
 
 

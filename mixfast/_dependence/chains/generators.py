@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfast._core.sampling.generators import centred_uniforms
+from mixfast._core.sampling.normals import numpys_ziggurat
 from mixfast._lib.checks import Floats
 
 
@@ -54,6 +55,12 @@ class Generators:
             (generator,) = self._numpy
             return generator.uniform(-half_width, half_width, (n, 1))
         return centred_uniforms(self._rows, half_width, n)
+
+    def standard_normal(self, n: int) -> Floats:
+        """For each path, a column of n standard normal draws."""
+        if not self._numpy and (ziggurat := numpys_ziggurat()):
+            return ziggurat.normals(self._rows, n)
+        return np.column_stack([each.standard_normal(n) for each in self._numpy])
 
     def snapshot(self) -> list[Any]:
         """Each generator's state, as NumPy gives it."""

@@ -84,16 +84,32 @@ def draws_of(law: Any, n: int, rng: np.random.Generator) -> Floats:
     """Independent draws from any SciPy law of one variable."""
     if not hasattr(law, "rvs"):
         return np.asarray(law.sample(n, rng=rng), dtype=np.float64)
+    # SciPy would round a discrete law, and wrap a circular one, after shifting and scaling it.
+    family, shapes, loc, scale = _parts_of(law)
+    # For these, SciPy only calls NumPy, after checks that take longer than a thousand draws.
+    if name := _numpy_sampler(family):
+        return getattr(rng, name)(**shapes, size=n) * scale + loc
+    return np.asarray(family.rvs(**shapes, size=n, random_state=rng), np.float64) * scale + loc
+
+
+def normal_parameters(law: Any) -> tuple[float, float] | None:
+    """The loc and the scale of a `scipy.stats.norm`, and None for anything else."""
+    is_normal = _numpy_sampler(getattr(law, "dist", law)) == "standard_normal"
+    return _parts_of(law)[2:] if is_normal else None
+
+
+def _parts_of(law: Any) -> tuple[Any, dict[str, Any], float, float]:
+    """The family, the shapes, the loc and the scale of a classic law."""
     family, shapes = getattr(law, "dist", law), {}
     if family is not law:
         names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
         shapes = dict(zip(names, law.args, strict=False)) | law.kwds
-    # SciPy would round a discrete law, and wrap a circular one, after shifting and scaling it.
     loc, scale = shapes.pop("loc", 0.0), shapes.pop("scale", 1.0)
-    # For these, SciPy only calls NumPy, after checks that take longer than a thousand draws.
-    if name := _NUMPY_SAMPLERS.get(f"{type(family).__module__}.{type(family).__name__}"):
-        return getattr(rng, name)(**shapes, size=n) * scale + loc
-    return np.asarray(family.rvs(**shapes, size=n, random_state=rng), np.float64) * scale + loc
+    return family, shapes, loc, scale
+
+
+def _numpy_sampler(family: Any) -> str | None:
+    return _NUMPY_SAMPLERS.get(f"{type(family).__module__}.{type(family).__name__}")
 
 
 class PicklesDistributions:

@@ -237,12 +237,14 @@ class Law(ABC):
 
     def make_step(self) -> Step:
         """A new sampler. The default calls `hinv` in Python, once for a step of all the paths."""
+        return self._python_step()
 
+    def _python_step(self, plain_hinv: Callable[[Floats, Floats], Floats] | None = None) -> Step:
+        @np.errstate(all="ignore")
         def hinv(u: Floats, not_u: Floats, p: Floats, not_p: Floats) -> Prob:
-            with np.errstate(all="ignore"):
-                return self.hinv(Prob(u, not_u), Prob(p, not_p))
+            return self.hinv(Prob(u, not_u), Prob(p, not_p))
 
-        return PythonStep(hinv, PYTHON_STEP_COST)
+        return PythonStep(hinv, PYTHON_STEP_COST, plain_hinv)
 
 
 class FamilyLaw(Law):

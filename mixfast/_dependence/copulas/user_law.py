@@ -84,12 +84,24 @@ class UserLaw(Law):
     def make_step(self) -> Step:
         if (sampler := self.user_copula.sampler()) is not None:
             return UserSamplerStep(sampler)
-        if self._inherited and "hinv" not in self._overridden:
-            return self._inherited.step
-        return super().make_step()
+        if "hinv" not in self._overridden:
+            return self._inherited.step if self._inherited else super().make_step()
+        name = f"the result of {self.name}.hinv"
+
+        @np.errstate(all="ignore")
+        def plain_hinv(u: Floats, p: Floats) -> Floats:
+            return floats(name, self.user_copula.hinv(u, p))
+
+        with np.errstate(all="ignore"):
+            self._require_consistent("hinv")
+        return self._python_step(plain_hinv)
 
     def _call(self, method: str, u: Prob, v: Prob) -> Floats:
-        """The values of a method. Its first call checks it against h, and h against the cdf."""
+        self._require_consistent(method)
+        return self._evaluate(method, u, v)
+
+    def _require_consistent(self, method: str) -> None:
+        """Before a method's first use, check it against h, and h against the cdf."""
         for check in ("h", "h" if method == "cdf" else method):
             if (id(self.user_copula), check) not in _PASSED:
                 # Marked first, since the user's method may call an inherited one.
@@ -99,10 +111,9 @@ class UserLaw(Law):
                 except BaseException:
                     del _PASSED[id(self.user_copula), check]
                     raise
-        return self._evaluate(method, u, v)
 
     def _evaluate(self, method: str, u: Prob, v: Prob) -> Floats:
-        # A chain calls this at every step, so it makes few calls to NumPy.
+        # A chain may call this at every step, so it makes few calls to NumPy.
         first, second = np.minimum(u.p, _BELOW_ONE), np.minimum(v.p, _BELOW_ONE)
         if first.shape != second.shape:
             first, second = first + np.zeros_like(second), second + np.zeros_like(first)

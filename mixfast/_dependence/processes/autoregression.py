@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mixfast._core.arrays import all_within
+from mixfast._core.arrays import all_within, joined_columns
 from mixfast._dependence.chains.base import NOT_STORED, StateStream, drawn, lengths, piece_length
 from mixfast._dependence.chains.generators import Generators
 from mixfast._dependence.chains.marginals import PicklesDistributions
@@ -199,7 +199,7 @@ class _AutoregressionStream:
                     "start"
                 )
             self.latest = paths[-order:].copy()
-            yield np.column_stack([x, y]).reshape(-1, self.n_paths, order + 1)
+            yield joined_columns([x, y[:, None]]).reshape(-1, self.n_paths, order + 1)
 
 
 class _Recursion:
@@ -244,7 +244,7 @@ class _Recursion:
 
     def _agrees_with(self, paths: Floats, draws: Floats) -> bool:
         """Whether the functions give each value of the paths from the finite inputs before it."""
-        x, found = _lagged(paths, self.order), paths[self.order :].ravel()
+        x, found = joined_columns([_lagged(paths, self.order)]), paths[self.order :].ravel()
         right = self._next_values(x, draws.ravel())
         with np.errstate(all="ignore"):
             if (np.abs(found - right) < 1e-9 * np.abs(found)).all():

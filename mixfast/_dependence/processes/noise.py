@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._core.arrays import all_within
+from mixfast._core.sampling.normals import numpys_ziggurat
 from mixfast._dependence.chains.base import (
     ChainSource,
     InputSource,
@@ -28,7 +29,12 @@ from mixfast._dependence.chains.base import (
     require_own_draws,
 )
 from mixfast._dependence.chains.generators import Generators
-from mixfast._dependence.chains.marginals import PicklesDistributions, draws_of, moments_of
+from mixfast._dependence.chains.marginals import (
+    PicklesDistributions,
+    draws_of,
+    moments_of,
+    normal_parameters,
+)
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._dependence.processes.process import Process, ProcessSource, source_of
 from mixfast._lib.checks import LARGEST, Floats, real
@@ -228,18 +234,28 @@ class NoiseModel:
             quantiles = law.ppf(levels) if hasattr(law, "ppf") else law.icdf(levels)
         return np.nan_to_num(np.append(quantiles, self.variance))
 
+    @functools.cached_property
+    def bulk_draws(self) -> Callable[[Generators, int], Floats] | None:
+        """For a law that compiled code samples, a function that gives n draws of each path."""
+        law = self.noise.law
+        if isinstance(law, float):
+            return functools.partial(_uniform_draws, law)
+        normal = normal_parameters(law)
+        return functools.partial(_normal_draws, *normal) if normal and numpys_ziggurat() else None
+
     def stream(self, generators: Generators) -> StateStream:
         """Paths whose first coordinate is the unscaled noise."""
-        source, law = self.source, self.noise.law
-        return source.stream(generators) if source else _IndependentStream(law, generators)
+        source = self.source
+        return source.stream(generators) if source else _IndependentStream(self, generators)
 
 
 class _IndependentStream:
     """Independent draws from a SciPy law, or from the uniform law of a given half-width."""
 
-    def __init__(self, law: Any, generators: Generators) -> None:
-        self._law, self._generators = law, generators
-        self._rngs = [] if isinstance(law, float) else generators.as_numpy()
+    def __init__(self, model: NoiseModel, generators: Generators) -> None:
+        self._law, self._bulk_draws = model.noise.law, model.bulk_draws
+        self._generators = generators
+        self._rngs = [] if self._bulk_draws else generators.as_numpy()
 
     def snapshot(self) -> list[None]:
         return [None] * len(self._generators)
@@ -249,19 +265,32 @@ class _IndependentStream:
 
     def pieces(self, n: int) -> Iterator[Floats]:
         law, generators = self._law, self._generators
-        if isinstance(law, float):
+        if self._bulk_draws:
             for length in lengths(n, piece_length(len(generators))):
-                yield generators.centred_uniform(law, length)[:, :, None]
+                yield self._bulk_draws(generators, length)[:, :, None]
         else:
             longest = SLOW_PIECE_LENGTH if _samples_by_root_finding(law) else PIECE_LENGTH
             yield from path_by_path(self._next, (n, len(generators), 1), longest)
 
     def _next(self, path: int, n: int) -> Floats:
-        draws = draws_of(self._law, n, self._rngs[path])
-        if not all_within(draws, LARGEST):
-            first = draws[np.argmin(np.abs(draws) <= LARGEST)]
-            raise ValueError(f"the noise drew {first}, which is past 1e100")
-        return draws
+        return _moderate(draws_of(self._law, n, self._rngs[path]))
+
+
+def _uniform_draws(half_width: float, generators: Generators, n: int) -> Floats:
+    return generators.centred_uniform(half_width, n)
+
+
+def _normal_draws(loc: float, scale: float, generators: Generators, n: int) -> Floats:
+    draws = generators.standard_normal(n)
+    draws *= scale
+    return _moderate(draws + loc if loc else draws)
+
+
+def _moderate(draws: Floats) -> Floats:
+    if not all_within(draws.ravel(), LARGEST):
+        first = draws.flat[np.argmin(np.abs(draws) <= LARGEST)]
+        raise ValueError(f"the noise drew {first}, which is past 1e100")
+    return draws
 
 
 def _samples_by_root_finding(law: Any) -> bool:

@@ -78,6 +78,23 @@ def column_sums(const double[:, ::1] table):
     return partial.reshape(2, joined, -1).sum(axis=1)
 
 
+def joined_columns(tables):
+    """A new contiguous `np.hstack(tables)`. NumPy is several times slower on short rows."""
+    cdef const double[:, :] table
+    cdef double[:, ::1] out = np.empty((len(tables[0]), sum([each.shape[1] for each in tables])))
+    cdef Py_ssize_t i, j, first, column = 0
+    for table in tables:
+        if table.shape[0] != out.shape[0]:
+            raise ValueError("the tables must have the same number of rows")
+        with nogil:
+            for first in range(0, out.shape[0], 64):
+                for j in range(table.shape[1]):
+                    for i in range(first, min(first + 64, out.shape[0])):
+                        out[i, column + j] = table[i, j]
+        column += table.shape[1]
+    return out.base
+
+
 def all_within(const double[::1] values, double limit):
     """Whether no value is NaN or larger than this in size."""
     return values.shape[0] == 0 or mf_per_step(active_isa()).within(&values[0], values.shape[0],

@@ -1,6 +1,7 @@
 modules += [
   'sampling/draws',
   'sampling/generators',
+  'sampling/normals',
   'sampling/program',
   'sampling/quadrant',
   'sampling/quantile_table',

@@ -41,6 +41,20 @@ cdef inline double remainder(double a, double b) noexcept nogil:
     return rest + b if rest != 0 and (rest < 0) != (b < 0) else rest
 
 
+cdef inline void arithmetic(int operation, const double* a, const double* b, double* out,
+                            Py_ssize_t n, Py_ssize_t stride) noexcept nogil:
+    cdef Py_ssize_t i
+    if operation == ADD:
+        for i in range(n):
+            out[i * stride] = a[i * stride] + b[i * stride]
+    elif operation == SUBTRACT:
+        for i in range(n):
+            out[i * stride] = a[i * stride] - b[i * stride]
+    else:
+        for i in range(n):
+            out[i * stride] = a[i * stride] * b[i * stride]
+
+
 cdef class Program:
     """Straight-line code for g(x) and scale(x) in the recursion x' = g(x) + scale(x) * noise.
 
@@ -70,16 +84,15 @@ cdef class Program:
         for k in range(self.instructions.shape[0]):
             instruction = &self.instructions[k, 0]
             operation = instruction[0]
+            # For these, choosing the operation on each path would take longer than doing it.
+            if operation <= MULTIPLY:
+                arithmetic(operation, table + instruction[2], table + instruction[3],
+                           table + instruction[1], n_paths, self.n_registers)
+                continue
             for path in range(n_paths):
                 registers = table + path * self.n_registers
                 a, b = registers[instruction[2]], registers[instruction[3]]
-                if operation == ADD:
-                    result = a + b
-                elif operation == SUBTRACT:
-                    result = a - b
-                elif operation == MULTIPLY:
-                    result = a * b
-                elif operation == DIVIDE:
+                if operation == DIVIDE:
                     result = a / b
                 elif operation == POWER:
                     result = math.pow(a, b)
@@ -116,8 +129,8 @@ cdef class Program:
         cdef Py_ssize_t n = min(draws.shape[0], 1 + OPERATIONS_PER_CALL // registers.size)
         with nogil:
             for i in range(n):
-                for path in range(n_paths):
-                    for j in range(self.order):
+                for j in range(self.order):
+                    for path in range(n_paths):
                         registers[path, j] = paths[i + self.order - 1 - j, path]
                 self.run(&registers[0, 0], n_paths)
                 for path in range(n_paths):

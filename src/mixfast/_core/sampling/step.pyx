@@ -14,6 +14,7 @@ References
 Nelsen (2006). An Introduction to Copulas. Springer.
 """
 
+cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.math cimport isnan
 from libc.string cimport memcpy
@@ -25,6 +26,8 @@ from mixfast._core.sampling.draws cimport (
 )
 
 import numpy as np
+
+cnp.import_array()
 
 
 cdef enum:
@@ -365,17 +368,28 @@ cdef class ProductStep(CompositeStep):
                 (<Step> self.part(k)).skip(pcg, self.times[k])
 
 
+cdef inline cnp.ndarray new_array(cnp.npy_intp n):
+    return cnp.PyArray_EMPTY(1, &n, cnp.NPY_DOUBLE, 0)
+
+
 cdef class PythonStep(Step):
-    """A step by a Python function, which maps arrays (u, 1 - u, p, 1 - p) to (v, 1 - v)."""
+    """A step by a Python function, which maps arrays (u, 1 - u, p, 1 - p) to (v, 1 - v).
 
-    cdef object function
+    A `plain` function, from u and p to a contiguous array of doubles, is tried first. The other is
+    then called only to correct or refuse a result that is not one state for each path.
+    """
 
-    def __init__(self, function, double cost):
-        self.function, self.cost = function, cost
+    cdef object function, plain
+
+    def __init__(self, function, double cost, plain=None):
+        self.function, self.cost, self.plain = function, cost, plain
 
     cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil:
+        cdef Py_ssize_t _
         with gil:
-            return self.call(paths, n)
+            for _ in range(n):
+                self.call(paths)
+        return 0
 
     cdef int walk(self, const mf_paths* paths, Py_ssize_t n, Py_ssize_t times,
                   mf_output out) except -1 nogil:
@@ -383,19 +397,41 @@ cdef class PythonStep(Step):
         with gil:
             return Step.walk(self, paths, n, times, out)
 
-    cdef int call(self, const mf_paths* paths, Py_ssize_t n) except -1:
-        cdef double[:, ::1] rows = np.empty((4, paths.width))
+    cdef int call(self, const mf_paths* paths) except -1:
+        cdef double levels[MAX_WIDTH]
+        cdef double[:, ::1] rows
         cdef const double[:] v, not_v
-        cdef Py_ssize_t _, j
-        arguments = rows.base[0], rows.base[1], rows.base[2], rows.base[3]
-        for _ in range(n):
-            for j in range(paths.width):
-                rows[0, j], rows[1, j], rows[2, j] = paths.p[j], paths.q[j], next_uniform(paths, j)
-                rows[3, j] = 1 - rows[2, j]
-            v, not_v = self.function(*arguments)
-            for j in range(paths.width):
-                set_state(paths, j, Prob(v[j], not_v[j]))
+        cdef Py_ssize_t j
+        for j in range(paths.width):
+            levels[j] = next_uniform(paths, j)
+        if self.plain is not None and self.call_plain(paths, levels):
+            return 0
+        rows = np.empty((4, paths.width))
+        for j in range(paths.width):
+            rows[0, j], rows[1, j] = paths.p[j], paths.q[j]
+            rows[2, j], rows[3, j] = levels[j], 1 - levels[j]
+        v, not_v = self.function(*rows.base)
+        for j in range(paths.width):
+            set_state(paths, j, Prob(v[j], not_v[j]))
         return 0
+
+    cdef bint call_plain(self, const mf_paths* paths, const double* levels) except -1:
+        """Take the step, unless the result is invalid."""
+        cdef Py_ssize_t j, width = paths.width
+        cdef cnp.ndarray u = new_array(width), p = new_array(width), result
+        for j in range(width):
+            (<double*> cnp.PyArray_DATA(u))[j] = min(paths.p[j], BELOW_ONE)
+        memcpy(cnp.PyArray_DATA(p), levels, width * sizeof(double))
+        result = self.plain(u, p)
+        if cnp.PyArray_NDIM(result) != 1 or cnp.PyArray_SIZE(result) != width:
+            return False
+        cdef const double* v = <const double*> cnp.PyArray_DATA(result)
+        for j in range(width):
+            if not 0 <= v[j] <= 1:
+                return False
+        for j in range(width):
+            set_state(paths, j, of(v[j]))
+        return True
 
 
 cdef class UserSamplerStep(Step):
