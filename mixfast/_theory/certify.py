@@ -5,9 +5,10 @@ also adds what both leave out: the noise's mean, and the distance of f_lambda fr
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mixfast._learning.learner import KernelLearner
 from mixfast._learning.options import DescentOptions
@@ -17,6 +18,7 @@ from mixfast._lib.times import checked_times
 from mixfast._problems.experiment import Experiment
 from mixfast._problems.problem import Problem
 from mixfast._theory.bounds.bound import Bound
+from mixfast._theory.bounds.formulas import ROUGH_EXCESS
 from mixfast._theory.bounds.of_problem import NO_DECAY, ROUNDING_UP, constants_of, envelopes_of
 from mixfast._theory.sharp.bound import NormBounds, SharpBound
 from mixfast._theory.sharp.finite_model import Unresolved
@@ -128,22 +130,36 @@ class Certifier:
             self._envelopes = []
         self._assumptions[:0] = dict.fromkeys(a for e in self._envelopes for a in e.assumptions)
 
-    def at(self, t: Floats, delta: float) -> Bound:
-        theta, distance = self._options.theta, self._distance
-        by_envelope = [
-            self._setting.proven(t, theta=theta, mixing=each, delta=delta, init_distance=distance)
-            for each in self._envelopes
-        ]
-        found = [(each.init, each.total, np.asarray(each.mse)) for each in by_envelope]
-        in_rho = NormBounds(*np.full((4, *t.shape), math.inf))
-        assumptions, why_loose = self._assumptions, self._why_loose
-        if sharp := self._sharp:
-            assumptions, why_loose = assumptions + sharp.assumptions(t), sharp.why_loose(t)
-            in_k, in_rho = sharp.at(t)
-            total = in_k.quantile(delta)
-            found.append((np.minimum(in_k.centre, total), total, in_k.rms**2))
+    def at(
+        self, t: Floats, delta: float, is_enough: Callable[[Bound], NDArray[np.bool_]] | None = None
+    ) -> Bound:
+        """The bound. At the times where it `is_enough`, no more work goes into making it less."""
+        in_k = in_rho = NormBounds(*np.full((4, *t.shape), math.inf))
+        if self._sharp:
+            in_k, in_rho = self._sharp.at(t)
+        total, mse = in_k.quantile(delta), in_k.rms**2
+        # The init, total and mse of each envelope's bound, and then of the sharp one.
+        found = np.full((len(self._envelopes) + 1, 3, *t.shape), math.inf)
+        found[-1] = np.minimum(in_k.centre, total), total, mse
+        is_open = np.full(t.shape, True)
+        for is_rough in (True, False):
+            if is_enough:
+                is_open &= ~is_enough(self._least(t, delta, found, in_rho))
+            for row, envelope in zip(found, self._envelopes, strict=False):
+                bound = self._setting._proven(
+                    t[is_open], self._options.theta, envelope, delta, self._distance, is_rough
+                )
+                row[:, is_open] = bound.init, bound.total, bound.mse
+            _, least_total, least_mse = found[:-1].min(axis=0, initial=math.inf)
+            is_open &= (least_total <= ROUGH_EXCESS * total) | (least_mse <= ROUGH_EXCESS**2 * mse)
+        return self._least(t, delta, found, in_rho)
+
+    def assumptions(self, t: Floats) -> tuple[str, ...]:
+        return (*self._assumptions, *(self._sharp.assumptions(t) if self._sharp else ()))
+
+    def _least(self, t: Floats, delta: float, found: Floats, in_rho: NormBounds) -> Bound:
         # The bounds are numbers fixed in advance, so the least of them holds too.
-        inits, totals, mses = map(np.array, zip(*found, strict=True))
+        inits, totals, mses = found.swapaxes(0, 1)
         init = np.take_along_axis(inits, totals.argmin(axis=0)[None], 0)[0]
         total, mse, c_k = totals.min(axis=0), mses.min(axis=0), self._setting.c_k
         error_rho = np.minimum(c_k * total, in_rho.quantile(delta)) + c_k * self._from_noise_mean
@@ -153,29 +169,26 @@ class Certifier:
             init, total, mse = init + shift, total + shift, (np.sqrt(mse) + shift) ** 2
             rms_rho, bias = rms_rho + c_k * shift, bias + c_k * shift
 
-        envelope = min(by_envelope, key=_at_last_t).mixing if by_envelope else NO_DECAY
+        at_last = [each.flat[np.argmax(t)] if t.size else 0 for each in totals[:-1]]
+        envelope = self._envelopes[int(np.argmin(at_last))] if at_last else NO_DECAY
         return Bound(
             t=t[()],
             init=init[()],
             samp_sq=np.square(np.minimum(total - init, 1e154))[()],
             total=total[()],
             mse=mse[()],
-            proven=not assumptions,
-            assumptions=tuple(assumptions),
+            proven=not self.assumptions(t),
+            assumptions=self.assumptions(t),
             setting=self._setting,
             mixing=envelope,
-            init_distance=distance,
+            init_distance=self._distance,
             delta=delta,
             error_rho=error_rho[()],
             error_total=(error_rho + approximation)[()],
             mse_rho=np.square(rms_rho)[()],
             mse_total=(rms_rho**2 + 2 * bias * approximation + approximation**2)[()],
-            why_loose=why_loose,
+            why_loose=self._sharp.why_loose(t) if self._sharp else self._why_loose,
         )
-
-
-def _at_last_t(bound: Bound) -> float:
-    return np.ravel(bound.total)[np.argmax(bound.t)] if np.size(bound.t) else 0.0
 
 
 def _learner_assumptions(experiment: Experiment) -> list[str]:

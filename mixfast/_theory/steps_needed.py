@@ -112,11 +112,13 @@ def steps_within(
     """`steps_needed` for checked arguments, with a certifier that the caller already has."""
 
     def bound(t: Floats) -> Floats:
-        return getattr(certifier.at(t, delta), measure)
+        return getattr(
+            certifier.at(t, delta, lambda so_far: getattr(so_far, measure) <= error), measure
+        )
 
     is_reached = bound(np.array(LARGEST_T)) <= error
     proven = first_t_within(error, bound, MOST_STEPS) if is_reached else math.inf
-    assumptions = certifier.at(np.array(float(min(proven, LARGEST_T))), delta).assumptions
+    assumptions = certifier.assumptions(np.array(float(min(proven, LARGEST_T))))
     expected = _expected_t(experiment, error, measure, proven)
     return StepsNeeded(proven=proven, expected=expected, assumptions=assumptions)
 

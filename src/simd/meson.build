@@ -7,6 +7,7 @@ simd_sources = files(
   'least_squares.c',
   'negative_variation.c',
   'per_step.c',
+  'products.c',
   'triangles.c',
   'learning/cell_sums.c',
   'learning/feature_sums.c',

@@ -61,7 +61,7 @@ def test_it_stays_close_on_both_sides_of_the_default_number_of_exact_steps():
 
 @pytest.mark.parametrize("seed", range(40))
 @pytest.mark.slow_cases(r"^[389]$|[1-9]\d")
-def test_a_second_implementation_agrees(exact_steps, seed):
+def test_a_second_implementation_agrees(isa, exact_steps, seed):
     rng = np.random.default_rng(seed)
     case = random_case(rng, 4)._replace(kernel=Matern(0.3, 0.5), lam=0.05)
     gamma, t0 = case.gamma, [2, 40][seed % 2]

@@ -15,5 +15,6 @@ class EnvelopeRecursion:
         beta: bool,
         cap: float,
         switch_t: float = 1e7,
+        n_blocks: float = 4096,
     ) -> None: ...
     def at(self, rising_t: Floats) -> Floats: ...

@@ -5,6 +5,15 @@ from mixfast._lib.checks import Floats
 @disjoint_base
 class ExactStep:
     def __init__(
-        self, k: Floats, Y: Floats, pi: Floats, noise_variance: Floats, lam: float
+        self,
+        P: Floats,
+        k: Floats,
+        Y: Floats,
+        pi: Floats,
+        noise_variance: Floats,
+        lam: float,
+        moments: Floats,
     ) -> None: ...
-    def apply(self, moments: Floats, gamma: float, totals: Floats) -> None: ...
+    @property
+    def moments(self) -> Floats: ...
+    def apply(self, gammas: Floats, totals: Floats) -> None: ...

@@ -215,8 +215,20 @@ class DescentConstants(PickledByPublicName, ABC, home="mixfast.bounds"):
             Its arrays have the shape of `t`. It is `proven` if `mixing` is.
         """
         times, theta, delta, distance = _checked(t, theta, mixing, delta, init_distance)
+        return self._proven(times, theta, mixing, delta, distance)
+
+    def _proven(
+        self,
+        times: Floats,
+        theta: float,
+        mixing: Envelope,
+        delta: float,
+        distance: float,
+        is_rough: bool = False,
+    ) -> Bound:
+        """`proven` for checked arguments. A rough bound is a little larger, and far quicker."""
         contraction, rms, root = envelope_bound(
-            times, theta, self.alpha, self._noise, mixing, delta
+            times, theta, self.alpha, self._noise, mixing, delta, is_rough
         )
         init = distance * contraction
         return self._bound(times, init, root, (init + rms) ** 2, [], mixing, distance, delta)

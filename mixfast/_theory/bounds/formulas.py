@@ -23,6 +23,9 @@ from mixfast._core.theory.envelope_recursion import EnvelopeRecursion
 from mixfast._dependence.mixing.envelope import Envelope
 from mixfast._lib.checks import Floats
 
+# The steps and blocks of a rough envelope bound, and a ratio to the usual one that it stays within.
+ROUGH, ROUGH_EXCESS = {"switch_t": 2e4, "n_blocks": 256.0}, 1.2
+
 
 class GradientNoise(NamedTuple):
     """Bounds on the gradient Y at the minimiser, divided by eta: |Y| <= s and E |Y|^2 <= v^2.
@@ -45,20 +48,27 @@ def mixing_sum(mixing: Envelope) -> float:
 
 @functools.lru_cache(maxsize=32)
 def _recursion(
-    theta: float, alpha: float, v: float, cap: float, mixing: Envelope
+    theta: float, alpha: float, v: float, cap: float, mixing: Envelope, is_rough: bool
 ) -> EnvelopeRecursion:
-    """The recursion for s = 1. It is cached, as it stores the result of its first 1e7 steps."""
-    return EnvelopeRecursion(theta, alpha, 1.0, v, mixing.D, mixing.r, mixing.kind == "beta", cap)
+    """The recursion for s = 1. It is cached, as it keeps states that later calls start from."""
+    is_beta, sizes = mixing.kind == "beta", ROUGH if is_rough else {}
+    return EnvelopeRecursion(theta, alpha, 1.0, v, mixing.D, mixing.r, is_beta, cap, **sizes)
 
 
 def envelope_bound(
-    t: Floats, theta: float, alpha: float, noise: GradientNoise, mixing: Envelope, delta: float
+    t: Floats,
+    theta: float,
+    alpha: float,
+    noise: GradientNoise,
+    mixing: Envelope,
+    delta: float,
+    is_rough: bool,
 ) -> tuple[Floats, Floats, Floats]:
     """Bounds on the factor on |w_1 - w*|, and on the sampling error's RMS and upper quantile."""
     rising, order = np.unique(t, return_inverse=True)
     # The bounds are proportional to s, so s = 1 keeps them from overflowing.
     unit = noise.s or 1.0
-    recursion = _recursion(theta, alpha, noise.v / unit, noise.cap / unit, mixing)
+    recursion = _recursion(theta, alpha, noise.v / unit, noise.cap / unit, mixing, is_rough)
     Pi, m, H, R = recursion.at(rising)[:, order.reshape(t.shape)]
     quantile = np.minimum(R, np.sqrt(m) / math.sqrt(delta))
     if mixing.kind == "phi" and (Phi := mixing_sum(mixing)) < math.inf:

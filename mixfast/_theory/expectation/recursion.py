@@ -6,20 +6,16 @@ errors at the times in between are interpolated on logarithmic axes.
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from mixfast._core.theory.implicit_steps import ImplicitStep, NotConverged
+from mixfast._core.theory.leading_modes import LeadingModes
+from mixfast._core.theory.trailing_modes import TrailingModes
 from mixfast._learning.schedules import Schedule
 from mixfast._lib.checks import Floats
-from mixfast._theory.expectation.implicit_steps import ImplicitStep, NotConverged
 from mixfast._theory.expectation.modes import Modes
-from mixfast._theory.expectation.moments import (
-    LeadingModes,
-    LeadingMoments,
-    TrailingModes,
-    TrailingMoments,
-)
 
 # An implicit step costs about as much as this many single ones, so no shorter one is taken.
 SHORTEST_IMPLICIT = 12
@@ -83,12 +79,15 @@ class _MomentRecursion:
     """The moments of all modes, of which the first n lead, as they advance from t = 1."""
 
     def __init__(self, modes: Modes, rule: StepRule, n: int) -> None:
-        self._modes, self._rule, self._n = modes, rule, n
-        self._f_lambda = modes.f_rho * modes.mu / (modes.mu + rule.fixed_lam)
-        self._leading = LeadingModes(modes, n, self._f_lambda)
-        self._trailing = TrailingModes(modes, n, self._f_lambda)
-        self._of_leading, self._of_trailing = self._leading.at_start(), self._trailing.at_start()
-        self._unlearnable = modes.unlearnable
+        self._modes, self._rule = modes, rule
+        f_lambda = modes.f_rho * modes.mu / (modes.mu + rule.fixed_lam)
+        self._leading = LeadingModes(modes, n, f_lambda)
+        self._trailing = TrailingModes(modes, n, f_lambda)
+        # Each mode's mean, its mean square, and the part of that which rests on repeated inputs.
+        self._moments = np.zeros((3, len(modes.mu)))
+        bias = f_lambda - modes.f_rho
+        self._weights = np.array([bias, 1 / modes.mu, np.ones(len(modes.mu))]).T
+        self._floor = bias @ bias + modes.unlearnable
         # The part of f_1 outside the modes only shrinks. These are its factor, and the sum of that.
         self._shrunk = self._sum_shrunk = 1.0
         self._sum_of_steps = self._sum_of_squares = 0.0
@@ -99,10 +98,10 @@ class _MomentRecursion:
         t, origin, average_from = 1, 0, self._rule.average_from
         while True:
             if t == average_from:
-                self._of_leading = self._of_leading.averaging_from_now()
-                self._of_trailing = self._of_trailing.averaging_from_now()
+                self._leading.start_averaging()
+                self._trailing.start_averaging()
                 self._sum_shrunk, origin = self._shrunk, t - 1
-            errors = self._errors(t - origin)
+            errors = self._errors(t - origin, t >= average_from)
             if not errors[2] < DIVERGED or errors[2] < -1e-12:
                 yield float(t), np.full(4, np.nan if errors[2] < 0 else np.inf)
                 return
@@ -114,33 +113,28 @@ class _MomentRecursion:
             if t < average_from:
                 n = int(min(n, average_from - t))
             try:
-                self._advance(ImplicitStep.of(self._rule.schedule, float(t), float(n)))
+                self._advance(ImplicitStep(self._rule.schedule, t, n))
             except NotConverged:
                 yield float(t + n), np.full(4, np.nan)
                 return
             t += n
 
     def _advance(self, step: ImplicitStep) -> None:
-        leading, trailing = self._of_leading, self._of_trailing
-        offset = self._trailing.offset(trailing.mean, trailing.variance)
-        residuals = self._leading.squared_residuals(leading, offset)
-        leading_change = self._leading.change(leading, step.before, offset)
-        trailing_change = self._trailing.change(trailing, step.before, residuals)
+        leading, trailing = self._leading, self._trailing
+        leading.prepare(step, trailing.offset())
+        trailing.prepare(step, leading.squared_residuals)
         self._advance_scalars(step)
         if step.n == 1:
-            pairs: Iterator[Any] = zip(leading, leading_change, strict=True)
-            self._of_leading = LeadingMoments(*(z + added for z, added in pairs if z is not None))
-            self._of_trailing = TrailingMoments(*np.add(trailing, trailing_change))
+            leading.step()
+            trailing.step()
             return
-        mean = self._trailing.mean_after(trailing, trailing_change, step)
+        trailing.advance_means(step)
         # The trailing variance changes slowly, so its value at the step's start will do.
-        offset = self._trailing.offset(mean, trailing.variance)
-        self._of_leading = self._leading.after(leading, leading_change, step, offset)
-        residuals = self._leading.squared_residuals(self._of_leading, offset)
-        self._of_trailing = self._trailing.after(trailing, trailing_change, step, mean, residuals)
+        leading.advance(step, trailing.offset())
+        trailing.advance_rest(step, leading.squared_residuals)
 
     def _advance_scalars(self, step: ImplicitStep) -> None:
-        n, (gamma, lam) = step.n, step.mean
+        n, gamma, lam = step.n, step.mean["gamma"], step.mean["lam"]
         kept = 1 - gamma * lam
         factor = math.exp(n * math.log1p(-gamma * lam)) if kept > 0 else np.power(kept, n)
         summed = n if n * gamma * lam < 1e-6 else kept * (1 - factor) / (gamma * lam)
@@ -149,27 +143,19 @@ class _MomentRecursion:
         self._sum_of_steps += n * gamma
         self._sum_of_squares += n * gamma**2
 
-    def _errors(self, n_summed: int) -> Floats:
+    def _errors(self, count: int, is_averaging: bool) -> Floats:
         """The fields of `MeanSquares` now, for the last iterate or the average of so many."""
-        modes, leading, trailing, n = self._modes, self._of_leading, self._of_trailing, self._n
-        if leading.sum_m is None or leading.sum_square is None:
-            mean, shrunk = np.append(leading.m[0, 0], trailing.mean), self._shrunk
-            squares = np.append(leading.S[0].diagonal(), trailing.variance)
-        else:
-            count = float(n_summed)
-            mean = np.append(leading.sum_m[0, 0], trailing.sum_mean) / count
-            squares = np.append(leading.sum_square, trailing.sum_variance) / count**2
-            shrunk = self._sum_shrunk / count
-        squares[n:] += mean[n:] ** 2
-        bias = self._f_lambda - modes.f_rho
-        totals = np.array([0, 0, (squares + bias * (2 * mean + bias)).sum() + self._unlearnable])
-        if self._rule.fixed_lam:
-            totals[:2] = (squares / modes.mu).sum() + modes.f_1_outside * shrunk**2, squares.sum()
-
-        # Only a trailing mode's variance, and what its mean has learnt, depend on its rate.
         typical_step = self._sum_of_squares / (self._sum_of_steps or 1)
-        affected = squares[n:] - mean[n:] ** 2
-        affected += 2 * np.abs(mean[n:] * (mean[n:] + self._f_lambda[n:] - modes.f_1[n:]))
-        modelled = affected * self._trailing.saturation(typical_step)
-        shares = np.array([modelled @ (1 / modes.mu[n:]), modelled.sum(), modelled.sum()]) / totals
-        return np.append(totals, shares.max(where=totals > 0, initial=0))
+        self._leading.write_moments(count, self._moments)
+        self._trailing.write_moments(count, typical_step, self._moments)
+        (with_bias, _, _), (_, k, rho), (_, modelled_k, modelled) = (
+            self._moments @ self._weights
+        ).tolist()
+        total = rho + 2 * with_bias + self._floor
+        shrunk = self._sum_shrunk / count if is_averaging else self._shrunk
+        k += self._modes.f_1_outside * shrunk * shrunk
+        if not self._rule.fixed_lam:
+            k = rho = 0
+        pairs = (modelled_k, k), (modelled, rho), (modelled, total)
+        share = max((part / whole for part, whole in pairs if whole > 0), default=0)
+        return np.array([k, rho, total, share])

@@ -19,7 +19,7 @@ from mixfast._problems.error_meters import QuadratureMeter
 from mixfast._problems.experiment import Experiment
 from mixfast._problems.nystrom import Minimiser
 from mixfast._theory.sharp.finite_model import ExactMoments, FiniteModel, Unresolved, finite_model
-from mixfast._theory.sharp.mode_bounds import BlockRecursion, Corrector, Decomposition, ModeBounds
+from mixfast._theory.sharp.mode_bounds import Corrector, Decomposition, ModeBounds
 from mixfast._theory.within_cells import CellResidual, cell_residual, variance_inflation
 
 CELLS = (32, 64, 128, 256, 512)
@@ -58,11 +58,12 @@ class NormBounds(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _CellModel:
-    """The finite model on one set of cells, with its two recursions."""
+    """The finite model on one set of cells, with what its two recursions need."""
 
     cells: DiscretisedChain
     exact: ExactMoments
-    blocks: BlockRecursion
+    corrector: Corrector
+    average_from: float
     # The weights of the modes in the K-norm and in the rho-norm.
     weights: Floats
 
@@ -82,15 +83,14 @@ class _CellModel:
     ) -> "_CellModel":
         model, gamma = finite_model(experiment, cells, added), experiment.start.schedule.gamma
         average_from = experiment.options.average or math.inf
-        blocks = BlockRecursion(model, Corrector(model), gamma, average_from)
         # The last mode is 0 at the midpoints, but between them it may match the one before.
         in_rho = np.append(model.mu[:-1], cells.is_approximate * model.mu[-2])
         weights = np.array([np.ones_like(in_rho), in_rho])
-        return cls(cells, ExactMoments(model, gamma), blocks, weights)
+        return cls(cells, ExactMoments(model, gamma), Corrector(model), average_from, weights)
 
     @property
     def model(self) -> FiniteModel:
-        return self.blocks.model
+        return self.exact.model
 
     @property
     def floors(self) -> Floats:
@@ -98,14 +98,16 @@ class _CellModel:
         size = np.linalg.norm(self.model.f_lambda) + np.linalg.norm(self.model.e_1)
         return (10 * self.model.rounding + 1e-12) * size * np.sqrt(self.weights[:, 0])
 
+    def mode_bounds(self, t0: int, leading_only: bool = False) -> ModeBounds:
+        return ModeBounds(self.exact, self.corrector, self.average_from, t0, leading_only)
+
     def leading_terms(self) -> "_LeadingTerms":
-        blocks = dataclasses.replace(self.blocks, leading_only=True)
         with np.errstate(all="ignore"):
-            parts = ModeBounds(self.exact, blocks, FEWEST_STEPS, least_growth=1.5).at(COMPARED_AT)
+            parts = self.mode_bounds(FEWEST_STEPS, leading_only=True).at(COMPARED_AT)
         sizes = self.model.unit * np.array([NormBounds.of(parts, each) for each in self.weights])
         # At t = 1 the spread is only a margin.
         least = 1e-4 * sizes[:, 2] + 100 * self.model.unit * self.floors[:, None]
-        memory = math.sqrt(blocks.corrector.memory)
+        memory = math.sqrt(self.corrector.memory)
         return _LeadingTerms(NormBounds(*sizes.swapaxes(0, 1)), least, memory)
 
     def gap_from(self, solution: Minimiser) -> float:
@@ -150,7 +152,7 @@ class SharpBound:
             on_cells, gaps = _refined_cells(experiment, meter)
         self._on_cells, self._gaps = on_cells, gaps
         t0 = int(np.clip(EXACT_WORK / on_cells.exact.step_cost, FEWEST_STEPS, MOST_STEPS))
-        self._modes = ModeBounds(on_cells.exact, on_cells.blocks, t0)
+        self._modes = on_cells.mode_bounds(t0)
 
     def at(self, t: Floats) -> tuple[NormBounds, NormBounds]:
         """The bounds in the K-norm and in the rho-norm, in the shape of t."""

@@ -25,6 +25,8 @@ MOST_ENTRIES = 2.5e6
 # Margins for rounding: the share of |e_1|^2 that is added to the diagonal of S_1, and the share of
 # a squared mean that is added to a variance.
 START_MARGIN, VARIANCE_MARGIN = 1e-12, 1e-11
+# The nominal cost of the exact steps between two chances for Ctrl-C.
+UNBROKEN_WORK = 5e7
 
 
 class Unresolved(Exception):
@@ -126,11 +128,12 @@ class ExactMoments:
 
     def __init__(self, model: FiniteModel, gamma: Decay) -> None:
         self.model, self.gamma, self.t = model, gamma, 1
-        e_1, k, Y = model.e_1, model.k.T.copy(), model.Y.T.copy()
+        e_1, pi = model.e_1, model.pi
         S_1 = np.outer(e_1, e_1) + START_MARGIN * (e_1 @ e_1) * np.diag(model.mu > 0)
-        self._step = ExactStep(k, Y, model.pi, model.noise_variance, model.lam)
-        # Packed as `ExactStep` has them, with a column for each state.
-        self._moments = np.outer(np.append(e_1, S_1[np.tril_indices(len(e_1))]), model.pi)
+        moments = np.outer(np.append(e_1, S_1[np.tril_indices(len(e_1))]), pi)
+        self._step = ExactStep(
+            model.P, model.k.T, model.Y.T, pi, model.noise_variance, model.lam, moments
+        )
         # At each time so far, each mode's mean and mean square.
         self._history = np.array([[e_1, S_1.diagonal()]])
 
@@ -143,21 +146,21 @@ class ExactMoments:
     def advance_to(self, t: int) -> None:
         if t <= self.t:
             return
-        history, moments = np.empty((t - self.t, *self._history.shape[1:])), self._moments
-        for now, totals in enumerate(history, self.t):
-            moments = moments @ self.model.P
-            self._step.apply(moments, self.gamma(now), totals)
-        self._moments, self._history, self.t = moments, np.vstack([self._history, history]), t
+        history = np.empty((t - self.t, *self._history.shape[1:]))
+        gammas, n = self.gamma(np.arange(self.t, t)), math.ceil(UNBROKEN_WORK / self.step_cost)
+        for first in range(0, len(gammas), n):
+            self._step.apply(gammas[first : first + n], history[first : first + n])
+        self._history, self.t = np.vstack([self._history, history]), t
 
-    def by_time(self) -> tuple[Floats, Floats]:
-        """Each mode's mean and variance, in a row for each time so far."""
-        means, squares = self._history.swapaxes(0, 1)
+    def by_time(self, last: int) -> tuple[Floats, Floats]:
+        """Each mode's mean and variance, in a row for each time up to `last`."""
+        means, squares = self._history[:last].swapaxes(0, 1)
         return means, _variance(squares, means)
 
     def corrected(self, F: Floats) -> tuple[Floats, Floats]:
         """The mean and variance of each mode of w = e - gamma F (1, e), at the present time."""
         pi, n_modes = self.model.pi, F.shape[1]
-        m, triangle = np.split(self._moments.T, [n_modes], axis=1)
+        m, triangle = np.split(self._step.moments.T, [n_modes], axis=1)
         S, (i, j) = np.empty((len(pi), n_modes, n_modes)), np.tril_indices(n_modes)
         S[:, i, j] = S[:, j, i] = triangle
         constant = -self.gamma(self.t) * F[:, :, 0]

@@ -1,10 +1,10 @@
 """The scalar recursion of the envelope bound, in the symbols of docs/theory.md, which proves it.
 
-Up to t = switch_t the recursion runs step by step. Beyond, it is majorised over blocks of steps,
-within which each of its lines relaxes towards a fixed level.
+Up to t = switch_t the recursion runs step by step. Beyond, it is majorised over blocks of
+t / n_blocks steps, within which each of its lines relaxes towards a fixed level.
 """
 
-from libc.math cimport INFINITY, ceil, exp, expm1, log, log1p, pow, sqrt
+from libc.math cimport INFINITY, ceil, exp, expm1, ilogb, ldexp, log, log1p, pow, sqrt
 
 import numpy as np
 
@@ -38,14 +38,15 @@ cdef class EnvelopeRecursion:
     D r^t bounds the chain's beta coefficients if `beta` is true, or else its phi coefficients.
     """
 
-    cdef double theta, alpha, s, v, D, r, cap, c, w, k, L, switch_t
+    cdef double theta, alpha, s, v, D, r, cap, c, w, k, L, switch_t, n_blocks
     cdef bint beta
-    cdef Scalars at_switch
+    # The first state that was reached from each power of 2 on, so that a later call starts there.
+    cdef Scalars[1024] kept
 
     def __init__(self, double theta, double alpha, double s, double v, double D, double r,
-                 bint beta, double cap, double switch_t=1e7):
+                 bint beta, double cap, double switch_t=1e7, double n_blocks=4096):
         self.theta, self.alpha, self.s, self.v, self.cap = theta, alpha, s, v, cap
-        self.D, self.r, self.beta, self.switch_t = D, r, beta, switch_t
+        self.D, self.r, self.beta, self.switch_t, self.n_blocks = D, r, beta, switch_t, n_blocks
         self.c, self.w, self.k = (1 + alpha) / 2, (1 - alpha) / 2, sqrt(alpha)
         self.L = v * v
         if D * r * v > 0:
@@ -56,33 +57,42 @@ cdef class EnvelopeRecursion:
         cdef double[:, ::1] out = np.empty((4, rising_t.shape[0]))
         cdef Scalars z = Scalars(1, 1, 0, 0, 0, 0, 0, 0, 0), last
         cdef Py_ssize_t j
-        cdef double t, n
-        cdef Scalars known = self.at_switch
-        with nogil:
-            for j in range(rising_t.shape[0]):
-                t = rising_t[j]
-                if z.t < self.switch_t <= t and known.t:
-                    z = known
-                self.run_steps(&z, min(t, self.switch_t))
-                while z.t < t:
-                    n = ceil(z.t / (4096 if z.t < 1e18 else 64))
-                    if z.t + n > t:
-                        break
-                    self.run_block(&z, n)
-                # A part of a block is not kept, so one t's value does not depend on the others.
-                last = z
-                if last.t < t:
-                    self.run_block(&last, t - last.t)
-                out[0, j], out[1, j], out[3, j] = last.Pi, last.m, last.R
-                out[2, j] = (sqrt(last.U) + sqrt(last.V)) ** 2
+        cdef double t
+        cdef int octave
+        for j in range(rising_t.shape[0]):
+            t = rising_t[j]
+            for octave in range(ilogb(z.t) + 1, ilogb(t) + 1):
+                if self.kept[octave].t == 0:
+                    with nogil:
+                        self.run_to(&z, t, octave)
+                    if ilogb(z.t) == octave:
+                        self.kept[octave] = z
+                elif self.kept[octave].t <= t:
+                    z = self.kept[octave]
+            with nogil:
+                self.run_to(&z, t, 1023)
+            # A part of a block is not kept, so one t's value does not depend on the others.
+            last = z
+            if last.t < t:
+                self.run_block(&last, t - last.t)
+            out[0, j], out[1, j], out[3, j] = last.Pi, last.m, last.R
+            out[2, j] = (sqrt(last.U) + sqrt(last.V)) ** 2
         return np.asarray(out)
+
+    cdef void run_to(self, Scalars* z, double t, int octave) noexcept nogil:
+        """Take whole steps and blocks up to t, or until the time is at least 2^octave."""
+        cdef double n, enough = ldexp(1, octave)
+        self.run_steps(z, min(t, enough, self.switch_t))
+        while z.t < min(t, enough):
+            n = ceil(z.t / (self.n_blocks if z.t < 1e18 else min(self.n_blocks / 8, 64)))
+            if z.t + n > t:
+                break
+            self.run_block(z, n)
 
     cdef void run_steps(self, Scalars* state, double until) noexcept nogil:
         cdef Scalars z = state[0]
         cdef double g, a, q, x, root_m = sqrt(z.m), root_r = sqrt(self.r), root_D = sqrt(self.D)
         cdef double s = self.s, v = self.v, w = self.w, k = self.k
-        if z.t >= until:
-            return
         while z.t < until:
             g = pow(z.t, -self.theta)
             a = 1 - self.alpha * g
@@ -102,9 +112,6 @@ cdef class EnvelopeRecursion:
             z.Pi = z.Pi * a if z.Pi > 1e-300 else 0
             z.t += 1
         state[0] = z
-        if z.t == self.switch_t:
-            with gil:
-                self.at_switch = z
 
     cdef double q_after(self, double q, double r, double source,
                         const StepSums* block) noexcept nogil:

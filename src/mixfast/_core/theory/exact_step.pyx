@@ -1,6 +1,6 @@
 """One step of the error's exact moments at each state: part 2 of docs/proof.md, in its symbols.
 
-With L = (1 - gamma lam) I - gamma k k', a step takes m and S to
+With L = (1 - gamma lam) I - gamma k k', a step multiplies m and S by P, and then takes them to
 
     L m - gamma pi Y
     L S L - gamma (L m Y' + Y m' L) + gamma^2 pi (Y Y' + sigma^2 k k')
@@ -9,93 +9,101 @@ The second is (1 - gamma lam)^2 S + k u' + u k' + Y v' + v Y', for two vectors u
 axis of each array runs over the states, so that the inner loops are vectorised.
 """
 
+from libc.string cimport memset
+
+from mixfast._core.isa cimport active_isa
+from mixfast._core.theory.products cimport mf_product_ops, mf_products, padded, zero_rows
+
 import numpy as np
 
 
 cdef class ExactStep:
-    """The step for one finite model. `k` and `Y` have a row for each mode.
+    """The moments of one finite model, as they advance.
 
-    Moments are packed in one array: the rows of m, then the lower triangle of S, row by row.
+    `k` and `Y` have a row for each mode. `moments` has the rows of m, and then the lower triangle
+    of S, row by row.
     """
 
-    cdef const double[:, ::1] k, Y
-    cdef const double[::1] pi, noise_variance
+    cdef const mf_product_ops* ops
+    cdef const double[:, ::1] P, k, Y
+    cdef const double[::1] pi, noise_variance, ones
     cdef double lam
+    # The moments, and room for their product with P. The two change places at each step.
+    cdef double[:, :, ::1] both
+    cdef Py_ssize_t now
     # Scratch space.
     cdef double[:, ::1] Sk, u, v
     cdef double[::1] km, kSk
 
-    def __init__(self, k, Y, pi, noise_variance, double lam):
-        self.k, self.Y, self.pi, self.noise_variance, self.lam = k, Y, pi, noise_variance, lam
-        self.Sk, self.u, self.v = np.empty((3, *k.shape))
-        self.km, self.kSk = np.empty((2, len(pi)))
+    def __init__(self, P, k, Y, pi, noise_variance, double lam, moments):
+        self.ops, self.P = mf_products(active_isa()), padded(P)
+        self.k, self.Y, self.pi, self.ones = padded(k), padded(Y), padded(pi), padded(1 + 0 * pi)
+        self.noise_variance, self.lam = padded(noise_variance), lam
+        self.both = padded(np.array([moments, moments]))
+        self.Sk, self.u, self.v = zero_rows([3, len(k)], len(pi))
+        self.km, self.kSk = zero_rows([2], len(pi))
 
-    def apply(self, double[:, ::1] moments, double gamma, double[:, ::1] totals):
-        """Change the moments in place. `totals` gets each mode's mean, and its mean square."""
+    @property
+    def moments(self):
+        return np.asarray(self.both)[self.now, :, :self.P.shape[0]]
+
+    def apply(self, const double[::1] gammas, double[:, :, ::1] totals):
+        """Take a step of each size. `totals` gets each mode's mean and mean square after each."""
+        cdef Py_ssize_t t, n = self.P.shape[1]
+        cdef const double* old
         with nogil:
-            self.multiply_by_k(moments)
-            self.step_m(moments, gamma, &totals[0, 0])
-            self.step_S(moments, gamma, &totals[1, 0])
+            for t in range(gammas.shape[0]):
+                old, self.now = self.row_of_m(0), 1 - self.now
+                self.ops.multiply(self.both.shape[1], self.P.shape[0], n, old, n, 1, &self.P[0, 0],
+                                  n, self.row_of_m(0))
+                self.multiply_by_k()
+                self.step_m(gammas[t], &totals[t, 0, 0])
+                self.step_S(gammas[t], &totals[t, 1, 0])
 
-    cdef void multiply_by_k(self, const double[:, ::1] moments) noexcept nogil:
+    cdef inline double* row_of_m(self, Py_ssize_t i) noexcept nogil:
+        return &self.both[self.now, i, 0]
+
+    cdef inline double* row_of_S(self, Py_ssize_t i) noexcept nogil:
+        return self.row_of_m(self.k.shape[0] + i * (i + 1) // 2)
+
+    cdef void multiply_by_k(self) noexcept nogil:
         """Find S k, k . m and k . S k."""
-        cdef Py_ssize_t i, j, row = self.k.shape[0], n = self.k.shape[1]
-        self.km[:] = 0
-        self.kSk[:] = 0
-        self.Sk[:, :] = 0
-        for i in range(self.k.shape[0]):
-            for j in range(i + 1):
-                add_products(&self.Sk[i, 0], &moments[row, 0], &self.k[j, 0], n)
-                if j < i:
-                    add_products(&self.Sk[j, 0], &moments[row, 0], &self.k[i, 0], n)
-                row += 1
-        for i in range(self.k.shape[0]):
-            add_products(&self.km[0], &self.k[i, 0], &moments[i, 0], n)
-            add_products(&self.kSk[0], &self.k[i, 0], &self.Sk[i, 0], n)
-
-    cdef void step_m(self, double[:, ::1] m, double gamma, double* means) noexcept nogil:
-        """Step m, and find u and v."""
-        cdef Py_ssize_t i, z
-        cdef double Lm, pi_Y, along_k, kept = 1 - gamma * self.lam
-        for i in range(self.k.shape[0]):
-            for z in range(self.k.shape[1]):
-                Lm = kept * m[i, z] - gamma * self.km[z] * self.k[i, z]
-                pi_Y = self.pi[z] * self.Y[i, z]
-                along_k = gamma * (self.kSk[z] + self.pi[z] * self.noise_variance[z]) / 2
-                self.u[i, z] = gamma * (along_k * self.k[i, z] - kept * self.Sk[i, z])
-                self.v[i, z] = gamma * (gamma * pi_Y / 2 - Lm)
-                m[i, z] = Lm - gamma * pi_Y
-            means[i] = total(&m[i, 0], self.k.shape[1])
-
-    cdef void step_S(self, double[:, ::1] moments, double gamma, double* squares) noexcept nogil:
-        cdef Py_ssize_t i, j, z, row = self.k.shape[0], n = self.k.shape[1]
-        cdef double kept = 1 - gamma * self.lam
+        cdef Py_ssize_t i, n_modes = self.k.shape[0], n = self.k.shape[1]
         cdef const double* k = &self.k[0, 0]
-        cdef const double* Y = &self.Y[0, 0]
-        cdef const double* u = &self.u[0, 0]
-        cdef const double* v = &self.v[0, 0]
-        cdef double* S
+        memset(&self.km[0], 0, n * sizeof(double))
+        memset(&self.kSk[0], 0, n * sizeof(double))
+        memset(&self.Sk[0, 0], 0, n_modes * n * sizeof(double))
+        for i in range(n_modes):
+            self.ops.add_product(self.row_of_S(i), i, i + 1, True, n, k, &self.Sk[0, 0])
+        self.ops.add_product(self.row_of_m(0), 0, n_modes, False, n, k, &self.km[0])
+        self.ops.add_product(&self.Sk[0, 0], 0, n_modes, False, n, k, &self.kSk[0])
+
+    cdef void step_m(self, double gamma, double* means) noexcept nogil:
+        """Step m, and find u and v."""
+        cdef Py_ssize_t i, z, n = self.k.shape[1]
+        cdef double Lm, pi_Y, kept = 1 - gamma * self.lam
+        cdef double* along_k = &self.kSk[0]
+        cdef double* m
+        cdef const double* km = &self.km[0]
+        cdef const double* pi = &self.pi[0]
+        for z in range(n):
+            along_k[z] = gamma * (along_k[z] + pi[z] * self.noise_variance[z]) / 2
         for i in range(self.k.shape[0]):
-            for j in range(i + 1):
-                S = &moments[row, 0]
-                for z in range(n):
-                    S[z] = kept * kept * S[z] + (
-                        (k[i * n + z] * u[j * n + z] + u[i * n + z] * k[j * n + z])
-                        + (Y[i * n + z] * v[j * n + z] + v[i * n + z] * Y[j * n + z]))
-                row += 1
-            squares[i] = total(&moments[row - 1, 0], n)
+            m = self.row_of_m(i)
+            for z in range(n):
+                self.u[i, z] = gamma * (along_k[z] * self.k[i, z] - kept * self.Sk[i, z])
+            for z in range(n):
+                Lm = kept * m[z] - gamma * km[z] * self.k[i, z]
+                pi_Y = pi[z] * self.Y[i, z]
+                self.v[i, z], m[z] = gamma * (gamma * pi_Y / 2 - Lm), Lm - gamma * pi_Y
+        self.ops.dots(self.k.shape[0], 1, n, self.row_of_m(0), &self.ones[0], means, 1)
 
-
-cdef inline void add_products(double* sums, const double* a, const double* b,
-                              Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t z
-    for z in range(n):
-        sums[z] += a[z] * b[z]
-
-
-cdef inline double total(const double* values, Py_ssize_t n) noexcept nogil:
-    cdef double found = 0
-    cdef Py_ssize_t z
-    for z in range(n):
-        found += values[z]
-    return found
+    cdef void step_S(self, double gamma, double* squares) noexcept nogil:
+        cdef Py_ssize_t i, n = self.k.shape[1]
+        cdef double kept = 1 - gamma * self.lam
+        cdef double* row
+        for i in range(self.k.shape[0]):
+            row = self.row_of_S(i)
+            self.ops.add_outer(row, i, i + 1, True, n, kept * kept, &self.k[0, 0], &self.u[0, 0])
+            self.ops.add_outer(row, i, i + 1, True, n, 1, &self.Y[0, 0], &self.v[0, 0])
+            self.ops.dots(1, 1, n, row + i * n, &self.ones[0], squares + i, 1)

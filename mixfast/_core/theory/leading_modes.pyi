@@ -1,0 +1,26 @@
+from typing import Any, final
+
+from mixfast._core.theory.implicit_steps import ImplicitStep, LinearSystem
+from mixfast._lib.checks import Floats
+
+@final
+class Moment:
+    def __init__(
+        self,
+        n_functions: int,
+        rows: int,
+        columns: int,
+        is_first: bool = False,
+        is_symmetric: bool = False,
+    ) -> None: ...
+
+@final
+class LeadingModes(LinearSystem):
+    def __init__(self, modes: Any, n: int, f_lambda: Floats) -> None: ...
+    @property
+    def squared_residuals(self) -> memoryview: ...
+    def start_averaging(self) -> None: ...
+    def write_moments(self, count: float, out: Floats) -> None: ...
+    def prepare(self, step: ImplicitStep, offset: memoryview) -> None: ...
+    def step(self) -> None: ...
+    def advance(self, step: ImplicitStep, offset: memoryview) -> None: ...
