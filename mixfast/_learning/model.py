@@ -49,6 +49,13 @@ class LearnerModel(ABC):
     def get_state(self) -> dict[str, Any]:
         """JSON values and arrays from which learning continues bit for bit."""
 
+    def copy(self) -> Self:
+        return self.from_state(self.options, self.get_state())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a simulation's workers. A user's pickle holds the public learner instead."""
+        return self.from_state, (self.options, self.get_state())
+
     @property
     @abstractmethod
     def n_seen(self) -> int:

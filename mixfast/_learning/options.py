@@ -6,6 +6,7 @@ argument. Files and checkpoints store every field, so old ones need an upgrade i
 
 import dataclasses
 import math
+from collections.abc import Hashable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from mixfast._learning.engines.base import Engine
 from mixfast._learning.engines.choice import choose_engine, engine_named, engine_names
 from mixfast._learning.kernels.base import Kernel, terms_of
-from mixfast._learning.kernels.custom import as_kernel
+from mixfast._learning.kernels.custom import as_kernel, kernel_key
 from mixfast._learning.schedules import Decay, Power, Schedule, number_or_power
 from mixfast._learning.space import Space
 from mixfast._learning.stability import require_stable_relative_steps, require_stable_shrinking
@@ -116,6 +117,18 @@ class DescentOptions:
         """The options that differ from `other`'s, among those that shape the stored function."""
         free = ("lam", "theta", "step", "t0", "n_threads")
         return [k for k, value in vars(self).items() if k not in free and value != vars(other)[k]]
+
+    @property
+    def engine_key(self) -> Hashable:
+        """A key for the options that select the same engine and domain, whatever their steps."""
+        kinds = bool(self.average), self.gamma is None
+        return kernel_key(self.kernel), self.domain, self.method, self.tol, self.budget, kinds
+
+    def with_domain_of(self, other: "DescentOptions") -> "DescentOptions":
+        """A copy with the domain of options that have the same kernel. Nothing needs a check."""
+        options = object.__new__(DescentOptions)
+        vars(options).update(vars(self), domain=other.domain)
+        return options
 
     def best_case_engine(self, dim: int) -> Engine:
         """The engine that these options select on the most favourable domain, a tiny one.

@@ -36,11 +36,7 @@ def real(
     open_high: bool = False,
 ) -> float:
     """`value` as a finite float between `low` and `high`."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value[()]
-    if isinstance(value, bool | np.timedelta64) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {briefly(value)}")
-    number = float(value)
+    number = float(_checked_number(name, value, "a number"))
     above = number > low if open_low else number >= low
     below = number < high if open_high else number <= high
     if not (math.isfinite(number) and above and below):
@@ -54,18 +50,27 @@ def real(
 
 def count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
     """`value` as an int between `low` and `high`. Whole floats such as 1e6 will do."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value[()]
-    if isinstance(value, bool | np.timedelta64) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a whole number, not {briefly(value)}")
-    if not isinstance(value, numbers.Integral) and not float(value).is_integer():
+    value = _checked_number(name, value, "a whole number")
+    is_integral = isinstance(value, (int, numbers.Integral))
+    if not is_integral and not float(value).is_integer():
         raise ValueError(f"{name} must be a whole number, not {value}")
-    number = int(value) if isinstance(value, numbers.Integral) else int(float(value))
+    number = int(value if is_integral else float(value))
     if number < low:
         raise ValueError(f"{name} must be at least {low}, not {number}")
     if number > high:
         raise ValueError(f"{name} must be at most {high:,}, not {number:,}")
     return number
+
+
+def _checked_number(name: str, value: Any, kind: str) -> Any:
+    # The test for an abstract class is slow, so the usual types come first.
+    if isinstance(value, float) or type(value) is int:
+        return value
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, bool | np.timedelta64) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be {kind}, not {briefly(value)}")
+    return value
 
 
 def checked_delta(delta: float) -> float:

@@ -1,11 +1,13 @@
 """Plain text for messages and reports: descriptions of users' objects, and tables."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 _LONGEST = 500
+_PLAIN = int, str, type(None)
 
 
 def described(value: Any) -> str:
@@ -40,10 +42,9 @@ def plain(value: Any) -> Any:
     """A setting as JSON: numbers, text and lists of them stay, and the rest is described."""
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, tuple | list):
-        return [plain(each) for each in value]
-    is_finite = isinstance(value, float) and abs(value) < float("inf")
-    return value if is_finite or isinstance(value, int | str | None) else described(value)
+    if isinstance(value, _PLAIN) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return [plain(each) for each in value] if isinstance(value, tuple | list) else described(value)
 
 
 def table(columns: Mapping[str, Sequence[str]]) -> str:

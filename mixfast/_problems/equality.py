@@ -52,7 +52,8 @@ class _Describer(pickle.Pickler):
         if isinstance(value, types.FunctionType):
             self.by_identity += [_Identity(value.__code__), _Identity(value.__globals__)]
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            return tuple, (), (value.__defaults__, value.__kwdefaults__, cells, vars(value))
+            defaults = value.__defaults__, value.__kwdefaults__
+            return tuple, (), (value.__name__, defaults, cells, vars(value))
         kind = type(value)
         is_known = kind.__module__.partition(".")[0] in _BY_VALUE and not isinstance(value, type)
         if is_known or kind in (functools.partial, types.MethodType):

@@ -22,8 +22,7 @@ import numpy as np
 from mixfast._core.dense import distances, product
 from mixfast._learning.engines.base import Evaluable, Expansion
 from mixfast._learning.engines.spectral import Spectral
-from mixfast._learning.kernels.base import Kernel, terms_of
-from mixfast._learning.kernels.custom import Custom
+from mixfast._learning.kernels.custom import kernel_key
 from mixfast._learning.model import LearnerModel
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -90,7 +89,7 @@ class ErrorMeters:
     def for_model(self, model: LearnerModel, pool: Pool) -> "ErrorMeter":
         """The meter for a first model. Models with one kernel, box, lam and basis share theirs."""
         kind = HeldOutMeter if self.resolved.is_sampled else QuadratureMeter
-        key = _key_of(model.options.kernel), _box_of(model), model.basis, model.fixed_lam
+        key = kernel_key(model.options.kernel), _box_of(model), model.basis, model.fixed_lam
         return self.shared((kind, key), lambda: kind(self, model, pool))
 
     def shared(self, key: Hashable, make: Callable[[], Made]) -> Made:
@@ -105,14 +104,6 @@ class ErrorMeters:
             del solvers[next(iter(solvers))]
         solvers[key] = found = found or make()
         return found
-
-
-def _key_of(kernel: Kernel) -> Hashable:
-    """A user's function is known by its identity, since it need have no hash and no equality."""
-    return tuple(
-        (amplitude, (id(each.function), each.c_k) if isinstance(each, Custom) else each)
-        for amplitude, each in terms_of(kernel)
-    )
 
 
 def _box_of(model: LearnerModel) -> Hashable:
@@ -223,7 +214,7 @@ class HeldOutMeter(ErrorMeter):
         self.remedy = f"{held_out.remedy}. error_total does not rest on f_lambda"
         targets = meters.shared("targets", lambda: resolved.target_at(held_out.cloud.points))
         minimisers = meters.solver(
-            (resolved, _key_of(kernel)),
+            (resolved, kernel_key(kernel)),
             lambda: SampledMinimisers(held_out, targets, resolved.space(kernel)),
         )
         self.target_norm = held_out.cloud.norm(targets)
@@ -324,7 +315,7 @@ class QuadratureMeter(ErrorMeter):
     def __init__(self, meters: ErrorMeters, model: LearnerModel, pool: Pool) -> None:
         resolved, kernel, lam = meters.resolved, model.options.kernel, model.fixed_lam
         self.quadrature = quadrature = meters.shared(
-            _key_of(kernel), lambda: resolved.quadratures(kernel, meters.n_scanned)
+            kernel_key(kernel), lambda: resolved.quadratures(kernel, meters.n_scanned)
         ).for_lam(lam)
         self.l2 = l2 = meters.shared(
             (quadrature, _box_of(model)), lambda: L2Meter(quadrature, space_of(resolved, model))

@@ -5,6 +5,7 @@ that allows a faster engine or a safe step size. One with a domain is checked ag
 """
 
 import dataclasses
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -27,18 +28,32 @@ MASS_OUTSIDE = 1e-9
 SPARE_LENGTHS = {1: 1000, 2: 30}
 
 
-def first_model(
-    resolved: ResolvedProblem, learner: Any, work: Workload, observe: Floats | None = None
-) -> LearnerModel:
-    """The model at f_1 for any kind of learner, which is left untouched."""
-    if isinstance(learner, KernelLearner):
-        return first_descent_model(resolved, learner, work, observe)
-    if not isinstance(learner, StoredLearner):
-        raise TypeError(f"learner must be a KernelLearner or a KernelRLS, not {briefly(learner)}")
-    _require_new_and_plain(learner)
-    options = options_of(learner)
-    resolved.checked_terms(options.kernel)
-    return model_class_of(learner).new(options, resolved.dim)
+class FirstModels:
+    """The models at f_1 for one problem. Learners that differ only in their steps share set-up."""
+
+    def __init__(self, resolved: ResolvedProblem, observe: Floats | None) -> None:
+        self._resolved, self._observe = resolved, observe
+        self._by_engine: dict[Hashable, DescentModel] = {}
+
+    def for_learner(self, learner: Any, work: Workload) -> LearnerModel:
+        """The model for any kind of learner, which is left untouched."""
+        resolved = self._resolved
+        if not isinstance(learner, StoredLearner):
+            kinds = "a KernelLearner or a KernelRLS"
+            raise TypeError(f"learner must be {kinds}, not {briefly(learner)}")
+        options = options_of(learner)
+        if not isinstance(learner, KernelLearner):
+            _require_new_and_plain(learner)
+            resolved.checked_terms(options.kernel)
+            return model_class_of(learner).new(options, resolved.dim)
+        if copy_of_model(learner):
+            return first_descent_model(resolved, learner, work, self._observe)
+        if (model := self._by_engine.get(key := options.engine_key)) is None:
+            model = first_descent_model(resolved, learner, work, self._observe)
+            self._by_engine[key] = model.empty_copy(model.options)
+            return model
+        _require_new_and_plain(learner)
+        return model.empty_copy(options.with_domain_of(model.options))
 
 
 def first_descent_model(

@@ -184,7 +184,8 @@ class BatchRuns:
         for learner, (case, runs) in enumerate(zip(self._cases, self._members, strict=False)):
             if self._traced.size:
                 coordinates = np.ascontiguousarray(self._traced[learner, :, : stop - first])
-                case.plan.measure_coordinates(coordinates, self._measured[learner, :, first:stop])
+                out = self._measured[learner, :, first:stop]
+                case.plan.measure_coordinates(coordinates, out, pool)
                 continue
             for column in (run - self._runs.start for run in runs):
                 pool.check_running()

@@ -87,10 +87,10 @@ def fingerprint(plan: SimulationPlan, pool: Pool) -> dict[str, Any]:
         "noise_scale_tail": _far_values(resolved.noise.scale, far),
         "observe": plan.observe,
         "replay": plan.replay if plan.replay > 1 else None,
-        "kernel": repr(plan.options.kernel) if is_built_in else space.terms.gram(few, few),
+        "kernel": repr(model.options.kernel) if is_built_in else space.terms.gram(few, few),
         "kernel_tail": None if is_built_in else space.terms.gram(spread, spread),
         **{k: v if isinstance(v, np.ndarray) else plain(v) for k, v in of_learner.items()},
-        "engine": plan.method,
+        "engine": model.method,
         # Integrals show narrow features that lie between the probes.
         "target_norm": _Integral(meter.target_norm, meter.norm_accuracy),
         "first_error": _Integral(meter.errors(model, pool)[0, 2], ROUGH_NORM_TOL),

@@ -58,11 +58,11 @@ class ResultCollector:
 
         errors = columns(0)
         return SimulationResult(
-            t=plan.t,
+            t=plan.t.copy(),
             error_k=errors.get("error_k"),
             error_rho=errors.get("error_rho"),
             error_total=errors["error_total"],
-            method=plan.method,
+            method=plan.first_model.method,
             seed=plan.seed.number,
             settings=plan.settings | {"seed": plan.seed.number},
             standard_errors=columns(3) if meter.is_sampled else None,

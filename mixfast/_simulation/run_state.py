@@ -48,7 +48,7 @@ class RunState(NamedTuple):
     def checked_model(self, plan: SimulationPlan) -> LearnerModel:
         """A new model in this state."""
         if not self.model:
-            return plan.model_from(plan.first_state)
+            return plan.first_model.copy()
         with blaming_run_file(self.path):
             model = plan.model_from(self.model)
             require(model.n_seen == self.n_seen, "a model at the stored step")

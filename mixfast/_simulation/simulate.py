@@ -12,12 +12,11 @@ from mixfast._lib.checks import prefixed_errors
 from mixfast._lib.threads import Pool, check_threads
 from mixfast._problems.equality import key_of
 from mixfast._problems.error_meters import ErrorMeters
-from mixfast._problems.problem import Problem, resolve_plain_problem
-from mixfast._problems.resolved import ResolvedProblem
+from mixfast._problems.problem import Problem
 from mixfast._simulation.checkpoint import Checkpoint, locked
 from mixfast._simulation.execution import Simulation, checked_executor, execute
 from mixfast._simulation.fingerprint import fingerprint
-from mixfast._simulation.plan import SimulationRequest, checked_workload, make_plan
+from mixfast._simulation.plan import Planner, SimulationRequest
 from mixfast._simulation.report import ResultCollector
 from mixfast._simulation.result import SimulationResult
 from mixfast._simulation.seeds import RootSeed
@@ -124,20 +123,18 @@ def simulate_all(
         n_local = pool.n_threads if executor is None else 0
         # Requests with equal problems share its samples and its held-out stretch. Planning draws
         # that, which can be slow, so the limits of all requests are checked first.
-        problems: dict[Hashable, ResolvedProblem] = {}
+        planners: dict[Hashable, Planner] = {}
         checked = []
         for request, key in zip(requests, _problem_keys(requests), strict=True):
             with _naming_errors(request):
-                if key not in problems:
-                    problems[key] = resolve_plain_problem(request.problem, request.start)
-                resolved = problems[key]
-                checked.append((request, resolved, checked_workload(request, resolved, n_local)))
+                planner = planners[key] = planners.get(key) or Planner(request, n_local)
+                checked.append((request, planner, planner.checked_workload(request)))
 
         seed, simulations = RootSeed.of(rng), []
-        meters = ErrorMeters.for_each(problems.values())
-        for request, resolved, work in checked:
+        meters = ErrorMeters.for_each(each.resolved for each in planners.values())
+        for request, planner, work in checked:
             with _naming_errors(request):
-                plan = make_plan(request, resolved, meters[resolved], work, seed, pool, n_local)
+                plan = planner.plan(request, work, meters[planner.resolved], seed, pool)
                 stored = None
                 if folder:
                     stored = Checkpoint(folder / request.subfolder, plan, fingerprint(plan, pool))

@@ -14,7 +14,7 @@ from mixfast._lib.limits import require_memory
 from mixfast._lib.text import briefly
 from mixfast._lib.threads import check_threads
 from mixfast._simulation.grid import checked_grid
-from mixfast._simulation.plan import SimulationRequest, measurement_times
+from mixfast._simulation.plan import SimulationRequest, Times
 from mixfast._simulation.simulate import simulate_all
 from mixfast._simulation.sweep_result import Sweep, label_of
 from mixfast._storage.archive import PathLike
@@ -96,8 +96,8 @@ def sweep(
     ['slow', 'fast']
     """
     # Checked once, since that costs more than all the rest of a request.
-    t = t if t is None else measurement_times(t)
-    shared = {"t": t, "n_runs": n_runs, "start": start, "replay": replay, "keep": keep}
+    times = t if t is None else Times.of(t)
+    shared = {"t": times, "n_runs": n_runs, "start": start, "replay": replay, "keep": keep}
     shared["observe"] = observe
     requests = {}
     for case in _listed(cases) if grid is None else _on_grid(cases, grid, checkpoint is not None):

@@ -80,7 +80,10 @@ class Factor(ABC):
         return np.pad(self.constants, (0, -self.size % ALIGN))
 
     def record(self) -> dict[str, Any]:
-        return {"kind": self.kind, **dataclasses.asdict(self)}
+        return {
+            "kind": self.kind,
+            **{each.name: getattr(self, each.name) for each in dataclasses.fields(self)},
+        }
 
     @abstractmethod
     def _squared_constants(self) -> Floats: ...

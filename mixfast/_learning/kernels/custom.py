@@ -7,14 +7,14 @@ on those two points alone.
 
 import dataclasses
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import embed
-from mixfast._learning.kernels.base import Elementary, Kernel, overrides_call
+from mixfast._learning.kernels.base import Elementary, Kernel, overrides_call, terms_of
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import LARGEST, Floats, real, require_pointwise
 
@@ -155,3 +155,11 @@ class Custom(Elementary):
 def as_kernel(kernel: Any) -> Kernel:
     """The kernel itself, or a `Custom` around a function or a subclass with its own values."""
     return kernel if isinstance(kernel, Kernel) and not overrides_call(kernel) else Custom(kernel)
+
+
+def kernel_key(kernel: Kernel) -> Hashable:
+    """A key for equal kernels. A user's function need have no hash, so its identity stands in."""
+    return tuple(
+        (amplitude, (id(each.function), each.c_k) if isinstance(each, Custom) else each)
+        for amplitude, each in terms_of(kernel)
+    )
