@@ -26,6 +26,9 @@ def learner(lam=0.01, theta=0.75, **options):
     return mf.KernelLearner(mf.kernels.RBF(rival.LENGTH), lam=lam, theta=theta, **options)
 
 
+LEARNERS = {case: learner(*case) for case in GRID}
+
+
 def with_mixfast(call, t, n_runs):
     """Returns the times at which the errors were measured."""
     chain = mf.CopulaChain(mf.copulas.Frank(rival.FRANK))
@@ -33,7 +36,7 @@ def with_mixfast(call, t, n_runs):
     options = {"n_runs": n_runs, "rng": 0, "n_threads": 1}
     if call == "simulate":
         return mf.simulate(problem, learner(), t, **options).t
-    return mf.sweep({case: (problem, learner(*case)) for case in GRID}, t, **options)[GRID[0]].t
+    return mf.sweep({case: (problem, f) for case, f in LEARNERS.items()}, t, **options)[GRID[0]].t
 
 
 def with_numba(call, times, n_runs):

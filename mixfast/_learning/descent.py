@@ -154,16 +154,18 @@ class DescentModel(LearnerModel):
         } | ({"provisional": True} if self._next_engine else {})
 
     def copy(self) -> Self:
-        model = self.empty_copy(self.options)
+        # Reading `engine` clears a next engine that has taken over, so it comes first.
+        engine = self.engine.empty_copy()
+        next_engine = self._next_engine and self._next_engine.empty_copy()
+        model = type(self)(self.options, engine, next_engine)
         model.descent.set_state(self.descent.get_state())
         model.pending_warning = self.pending_warning
         return model
 
-    def empty_copy(self, options: DescentOptions) -> Self:
-        """A model on the same engines that holds 0. Its options may differ in their steps."""
-        # Reading `engine` clears a next engine that has taken over, so it comes first.
-        engine = self.engine.empty_copy()
-        return type(self)(options, engine, self._next_engine and self._next_engine.empty_copy())
+    def with_steps_of(self, options: DescentOptions) -> Self:
+        """A model at f_1 with other steps. It shares this one's store until it changes engines."""
+        next_engine = self._next_engine and self._next_engine.empty_copy()
+        return type(self)(options.with_domain_of(self.options), self._engine, next_engine)
 
     @property
     def engine(self) -> Engine:

@@ -158,7 +158,9 @@ class KernelLearner(StoredLearner):
         if options.lacks_domain or cannot_call_kernel:
             options.best_case_engine(options.dim or 1)
         elif self._model is None:
-            options.engine(options.dim or 1)
+            # Some engine serves any space, unless a method or a budget is asked for.
+            is_free = options.method == "auto" and not options.budget
+            (options.space if is_free else options.engine)(options.dim or 1)
 
     @property
     def method(self) -> str:

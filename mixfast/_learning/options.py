@@ -140,11 +140,11 @@ class DescentOptions:
         return choose_engine(tiny, self.method, **self._for_engine)
 
     def engine(self, dim: int) -> Engine:
-        return choose_engine(self._space(dim), self.method, **self._for_engine)
+        return choose_engine(self.space(dim), self.method, **self._for_engine)
 
     def stored_engine(self, dim: int, name: str, basis: Any) -> Engine:
         """The engine that a saved model had, even if another would be selected today."""
-        engine = engine_named(name)(self._space(dim), **self._for_engine)
+        engine = engine_named(name)(self.space(dim), **self._for_engine)
         engine.restore_basis(basis)
         return engine
 
@@ -161,7 +161,7 @@ class DescentOptions:
     def _for_engine(self) -> dict[str, Any]:
         return {"tol": self.tol, "budget": self.budget, "average": bool(self.average)}
 
-    def _space(self, dim: int) -> Space:
+    def space(self, dim: int) -> Space:
         if self.lacks_domain:
             cause = "its step size depends on where the inputs lie"
             if self.gamma:

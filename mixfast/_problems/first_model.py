@@ -29,7 +29,10 @@ SPARE_LENGTHS = {1: 1000, 2: 30}
 
 
 class FirstModels:
-    """The models at f_1 for one problem. Learners that differ only in their steps share set-up."""
+    """The models at f_1 for one problem. Learners that differ only in their steps share an engine.
+
+    So the models are not to learn: their copies are.
+    """
 
     def __init__(self, resolved: ResolvedProblem, observe: Floats | None) -> None:
         self._resolved, self._observe = resolved, observe
@@ -50,10 +53,9 @@ class FirstModels:
             return first_descent_model(resolved, learner, work, self._observe)
         if (model := self._by_engine.get(key := options.engine_key)) is None:
             model = first_descent_model(resolved, learner, work, self._observe)
-            self._by_engine[key] = model.empty_copy(model.options)
-            return model
+            self._by_engine[key] = model
         _require_new_and_plain(learner)
-        return model.empty_copy(options.with_domain_of(model.options))
+        return model.with_steps_of(options)
 
 
 def first_descent_model(

@@ -39,15 +39,18 @@ static int rows_within(const double *x, ptrdiff_t n, ptrdiff_t dim, const double
     return all;
 }
 
-static void series(const double *restrict coefficients, double spacing, ptrdiff_t n,
+static void series(const double *restrict coefficients, int n_terms, double spacing, ptrdiff_t n,
                    double *restrict out) {
     static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    enum { AT_ONCE = 8 };
     vec index = load(lanes);
-    for (ptrdiff_t i = 0; i < n; i += LANES, index += LANES) {
-        vec total = splat(coefficients[MF_SERIES_TERMS - 1]);
-        UNROLL for (int k = MF_SERIES_TERMS - 2; k >= 0; k--)
-            total = total * (index * spacing) + coefficients[k];
-        store(out + i, total);
+    for (ptrdiff_t i = 0; i < n; i += AT_ONCE * LANES) {
+        vec at[AT_ONCE], total[AT_ONCE];
+        UNROLL for (int v = 0; v < AT_ONCE; v++, index += LANES)
+            at[v] = index * spacing, total[v] = splat(coefficients[n_terms - 1]);
+        for (int k = n_terms - 2; k >= 0; k--)
+            UNROLL for (int v = 0; v < AT_ONCE; v++) total[v] = total[v] * at[v] + coefficients[k];
+        UNROLL for (int v = 0; v < AT_ONCE; v++) store(out + i + v * LANES, total[v]);
     }
 }
 

@@ -7,8 +7,6 @@
 
 #include "isa.h"
 
-#define MF_SERIES_TERMS 7
-
 /* Outputs need room to be rounded up to 8 entries. */
 typedef struct {
     /* Whether every x lies in [low, high]. NaN does not. */
@@ -16,8 +14,9 @@ typedef struct {
     /* The same for n rows, with bounds for each of their `dim` columns. */
     int (*rows_within)(const double *x, ptrdiff_t n, ptrdiff_t dim, const double *low,
                        const double *high);
-    /* out[i] is the power series at i spacing. */
-    void (*series)(const double *coefficients, double spacing, ptrdiff_t n, double *out);
+    /* out[i] is the power series at i spacing. n is a multiple of 64. */
+    void (*series)(const double *coefficients, int n_terms, double spacing, ptrdiff_t n,
+                   double *out);
     /* scales[i + 1] = scales[i] (1 - gammas[i] lams[i]); gains[i] = gammas[i] / scales[i + 1]. */
     void (*shrink)(const double *gammas, const double *lams, ptrdiff_t n, double *scales,
                    double *gains);

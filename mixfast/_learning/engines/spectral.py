@@ -70,7 +70,7 @@ class Spectral(Engine):
             return "it takes only RBF and polynomial kernels"
         return "" if self.space.has_domain or self._is_exact else "it needs domain=(low, high)"
 
-    @property
+    @functools.cached_property
     def _is_exact(self) -> bool:
         return all(each.exact for _, each in self._maps)
 

@@ -107,11 +107,11 @@ class Basis:
         """JSON values from which `from_record` rebuilds this basis exactly."""
         return [product.record() for product in self.products]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(product.size for product in self.products)
 
-    @property
+    @cached_property
     def n_active(self) -> int:
         """The number of features that one step uses."""
         return sum(product.n_active for product in self.products)

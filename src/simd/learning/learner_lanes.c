@@ -1,7 +1,6 @@
 /* learner_lanes.h. */
 #include "learner_lanes.h"
 
-#include "gradient_step.h"
 #include "vec.h"
 
 /* The vectors of learners that advance together. With MF_PASS samples, eight registers hold sums. */
@@ -89,4 +88,20 @@ static void learn(const mf_panels *shared, const double *rows, const double *y, 
                            rows + i * panels.size, y + i, passes + i / MF_PASS);
 }
 
-const mf_learner_lane_ops MF_VARIANT(mf_learner_lanes) = {learn};
+#define GATHER(field)                                                                              \
+    for (ptrdiff_t i = 0; i < n; i++) {                                                            \
+        vec lanes;                                                                                 \
+        UNROLL for (int l = 0; l < LANES; l++) lanes[l] = own[l].field[i];                         \
+        store(out[i].field + lane, lanes);                                                         \
+    }
+
+static void gather(const mf_steps *of, int n_functions, ptrdiff_t n, mf_panel_step *restrict out) {
+    for (int lane = 0; lane < MF_LEARNERS; lane += LANES) {
+        const mf_steps *restrict own = of + lane;
+        GATHER(scale)
+        GATHER(gain)
+        if (n_functions > 1) GATHER(weight)
+    }
+}
+
+const mf_learner_lane_ops MF_VARIANT(mf_learner_lanes) = {gather, learn};

@@ -8,6 +8,7 @@
 
 #include <stddef.h>
 
+#include "gradient_step.h"
 #include "isa.h"
 
 /* The learners in a panel, and the samples in a pass. */
@@ -31,6 +32,8 @@ typedef struct {
 } mf_panels;
 
 typedef struct {
+    /* Gather n steps of each of a panel's learners. Only B needs the weights. */
+    void (*gather)(const mf_steps *of, int n_functions, ptrdiff_t n, mf_panel_step *out);
     /* n steps with the squared loss. Rows of zeros, with finite y and steps, fill the last pass. */
     void (*learn)(const mf_panels *, const double *rows, const double *y, ptrdiff_t n);
 } mf_learner_lane_ops;

@@ -48,9 +48,7 @@ cdef extern from "learning/learner_lanes.h" nogil:
         MF_MOST_ROWS
 
     ctypedef struct mf_panel_step:
-        double scale[MF_LEARNERS]
-        double gain[MF_LEARNERS]
-        double weight[MF_LEARNERS]
+        pass
 
     ctypedef struct mf_panels:
         double* weights
@@ -59,6 +57,7 @@ cdef extern from "learning/learner_lanes.h" nogil:
         int n_functions
 
     ctypedef struct mf_learner_lane_ops:
+        void gather(const mf_steps*, int n_functions, Py_ssize_t n, mf_panel_step*) noexcept nogil
         void learn(const mf_panels*, const double* rows, const double* y,
                    Py_ssize_t n) noexcept nogil
 
@@ -281,23 +280,24 @@ cdef class DescentLanes:
             if not in_lanes:
                 self.latest_learner = k
                 self.learn_in_turn(<Copies> <PyObject*> self.addresses[k], x, y, n)
-            elif self.has_learner_lanes:
-                self.fill_panel(<Copies> <PyObject*> self.addresses[k], k, in_lanes)
-            else:
+            elif not self.has_learner_lanes:
                 self.learn_in_run_lanes(<Copies> <PyObject*> self.addresses[k], x, y, in_lanes)
         if in_lanes and self.has_learner_lanes:
             self.learn_in_learner_lanes(x, y, in_lanes)
         self.n_seen += in_lanes or n
         return 0
 
-    cdef void fill_panel(self, Copies copies, Py_ssize_t learner, Py_ssize_t n) noexcept nogil:
-        cdef mf_steps own = copies.plan_steps(n)[0]
-        cdef Py_ssize_t i, lane = learner % MF_LEARNERS
-        cdef mf_panel_step* steps = <mf_panel_step*> &self.panel_steps[learner // MF_LEARNERS, 0, 0]
-        for i in range(n):
-            steps[i].scale[lane], steps[i].gain[lane] = own.scale[i], own.gain[i]
-        for i in range(n * copies.scaling.averages):
-            steps[i].weight[lane] = own.weight[i]
+    cdef void plan_panel(self, Py_ssize_t panel, Py_ssize_t n) noexcept nogil:
+        """Lanes without a learner repeat the first one's steps."""
+        cdef mf_steps steps[MF_LEARNERS]
+        cdef Py_ssize_t lane, k = panel * MF_LEARNERS
+        for lane in range(MF_LEARNERS):
+            if k + lane < self.addresses.shape[0]:
+                steps[lane] = (<Copies> <PyObject*> self.addresses[k + lane]).plan_steps(n)[0]
+            else:
+                steps[lane] = steps[0]
+        mf_learner_lanes(active_isa()).gather(steps, self.store.n_functions, n,
+                                              <mf_panel_step*> &self.panel_steps[panel, 0, 0])
 
     cdef void learn_in_learner_lanes(self, const double* x, const double* y,
                                      Py_ssize_t n) noexcept nogil:
@@ -306,6 +306,8 @@ cdef class DescentLanes:
             NULL, NULL, self.weights.shape[0], self.weights.strides[0] // sizeof(double),
             PANEL_STEPS, size, self.store.n_functions,
         )
+        for m in range(panels.n_panels):
+            self.plan_panel(m, n)
         for run in range(self.n_runs):
             self.gather(x, y, run, n)
             panels.weights, done = &self.weights[0, run, 0, 0], 0

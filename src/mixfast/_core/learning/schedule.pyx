@@ -6,18 +6,22 @@ each step. No number depends on how the samples are cut into calls.
 """
 
 cimport cython
-from libc.math cimport fabs, pow
+from libc.math cimport fabs, ilogb, pow
 from libc.string cimport memcpy
 
 from mixfast._core.elementary cimport mf_elementary
 from mixfast._core.isa cimport active_isa
-from mixfast._core.per_step cimport MF_SERIES_TERMS, mf_per_step
+from mixfast._core.per_step cimport mf_per_step
+
+
+cdef enum:
+    MOST_TERMS = 31
 
 
 # first (1 + (t - 1) / t0)^-theta, for theta from 0 to 2.
 cdef struct PowerDecay:
     double first, theta, t0
-    double binomials[MF_SERIES_TERMS]
+    double binomials[MOST_TERMS]
     # The block after `anchor` steps, kept for callers that take it in parts.
     int64_t anchor
     double block[BLOCK]
@@ -28,7 +32,7 @@ cdef PowerDecay decay_of(double first, double theta, double t0) noexcept:
     cdef int k
     decay.first, decay.theta, decay.t0, decay.binomials[0] = first, theta, t0, 1
     decay.anchor = -1
-    for k in range(1, MF_SERIES_TERMS):
+    for k in range(1, MOST_TERMS):
         decay.binomials[k] = decay.binomials[k - 1] * (1 - k - theta) / k
     return decay
 
@@ -45,22 +49,24 @@ cdef void fill_decay(PowerDecay* decay, int64_t n_seen, Py_ssize_t n, double* ou
 
 
 cdef void fill_block(const PowerDecay* decay, int64_t anchor, double* out) noexcept nogil:
-    cdef int i, k
+    cdef int i, k, n_terms = 1
     cdef double at_anchor
-    cdef double series[MF_SERIES_TERMS]
+    cdef double series[MOST_TERMS]
     cdef double per_step = 1 / (decay.t0 + anchor)
-    if decay.theta != 0 and BLOCK * BLOCK * per_step > 1:
+    if decay.theta != 0 and 4 * BLOCK * per_step > 1:
         for i in range(BLOCK):
             out[i] = (anchor + i) / decay.t0
         mf_elementary(active_isa()).log1p(out, BLOCK, 1, 1)
         mf_elementary(active_isa()).exp(out, BLOCK, -decay.theta, decay.first)
         return
-    # pow costs as much as a spectral step. With r <= 1/BLOCK the series of (1 + r)^-theta is exact
-    # to rounding.
+    # pow costs as much as a spectral step. So many terms of the series of (1 + r)^-theta, for
+    # r <= BLOCK per_step, are exact to rounding.
+    if decay.theta != 0:
+        n_terms = 1 + 60 // max(2, -1 - ilogb(BLOCK * per_step))
     at_anchor = decay.first * pow(1 + anchor / decay.t0, -decay.theta)
-    for k in range(MF_SERIES_TERMS):
+    for k in range(n_terms):
         series[k] = at_anchor * decay.binomials[k]
-    mf_per_step(active_isa()).series(series, per_step, BLOCK, out)
+    mf_per_step(active_isa()).series(series, n_terms, per_step, BLOCK, out)
 
 
 cdef class CompiledSchedule:
