@@ -86,6 +86,11 @@ class ResolvedProblem:
         """Nominal nanoseconds to draw one sample."""
         return sum(each.draw_cost for each in self.sources) + self.noise.draw_cost
 
+    @property
+    def steps_in_python(self) -> bool:
+        """Whether each step of some chain takes a Python call, which a group of runs shares."""
+        return any(each.steps_in_python for each in (*self.sources, self.noise.source) if each)
+
     def with_target(self, target_at: InputFunction) -> "ResolvedProblem":
         """A copy with another target. It shares the held-out points, if they have been drawn."""
         other = copy.copy(self)

@@ -19,6 +19,8 @@ from mixfast._simulation.plan import SimulationPlan
 GROUP_SECONDS, SET_UP_SECONDS, TASK_SECONDS = 6e-3, 3e-4, 0.1
 # The most runs in a group, and the most samples in all their buffers for replay.
 MOST_RUNS, MOST_BUFFERED = 256, 2**19
+# The most weights in the models of a group that is widened to share Python calls.
+MOST_HELD = 2**23
 # A task takes more batches until learning costs so many times as much as drawing. Models that are
 # not in lanes may grow, so their nominal seconds in one group are limited too.
 SHARING, MOST_SHARED_SECONDS = 20, 0.25
@@ -94,6 +96,9 @@ def _groups(batches: list[list[SimulationPlan]]) -> list[range]:
         # Each of these runs has a model of its own, so a wider group would only save on samples.
         widest = min(widest, 2 * RUN_LANES, n // 8)
     widest = max(1, min(widest, MOST_BUFFERED // first.replay))
+    if first.resolved.steps_in_python and (shared := _runs_in_a_call(batches)) > widest:
+        n_groups = math.ceil(n / shared)
+        return [range(k * n // n_groups, (k + 1) * n // n_groups) for k in range(n_groups)]
     unit, widths = min(unit, widest), []
     while n >= unit:
         width = max(unit, min(widest, n // 2) // unit * unit)
@@ -103,3 +108,19 @@ def _groups(batches: list[list[SimulationPlan]]) -> list[range]:
     widths += [n] if n and all(len(batch) > 1 for batch in batches) else [1] * n
     stops = [0, *itertools.accumulate(widths)]
     return [range(*ends) for ends in itertools.pairwise(stops)]
+
+
+def _runs_in_a_call(batches: list[list[SimulationPlan]]) -> int:
+    """The runs that share a chain's Python calls: until their learning costs as much as those.
+
+    Threads would take turns at the calls, so narrower groups gain nothing.
+    """
+    first = batches[0][0]
+    most = min(MOST_RUNS, MOST_BUFFERED // first.replay)
+    drawing = 1e-9 * first.n_samples * first.resolved.sample_cost
+    for batch in batches:
+        plan, basis = batch[0], batch[0].first_model.basis
+        n_weights = len(batch) * (basis.size if basis else 1 + first.n_samples)
+        learning = max(plan.seconds_per_run - drawing, 1e-9)
+        most = min(most, MOST_HELD // n_weights, int(drawing / learning))
+    return most

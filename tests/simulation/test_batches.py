@@ -85,6 +85,23 @@ def test_the_groups_do_not_depend_on_the_workers(n_runs, t, widths, monkeypatch)
         assert [run for group in groups for run in group] == list(range(n_runs))
 
 
+@pytest.mark.parametrize("learner", [LEARNERS[0], mf.KernelLearner(Matern(1))], ids=repr)
+def test_the_runs_share_each_call_of_a_python_hinv(learner):
+    sizes = []
+
+    class Counted(mf.copulas.Frank):
+        def hinv(self, u, p):
+            sizes.append(len(u))
+            return CHAIN.copula.hinv(u, p)
+
+    ours, compiled = (
+        mf.simulate(mf.Problem(chain, np.square, noise=0.3), learner, [200], n_runs=37, rng=0)
+        for chain in (mf.CopulaChain(Counted(5)), CHAIN)
+    )
+    assert_allclose(ours.error_total, compiled.error_total, rtol=1e-10)
+    assert sizes.count(37) == 199
+
+
 def test_a_batch_with_no_step_to_take_measures_f_1():
     errors = simulated(LEARNERS[2], [1], n_runs=9).error_total
     assert_array_equal(errors, np.full((9, 1), simulated(LEARNERS[2], [1, 5]).error_total[0, 0]))
