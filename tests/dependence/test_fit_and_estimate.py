@@ -10,6 +10,7 @@ from scipy import signal
 
 import mixfast as mf
 from mixfast import copulas, mixing
+from mixfast._dependence.copulas import fitting
 from mixfast._dependence.copulas.fitting import consecutive_pairs, pseudo_observations, ranked_fits
 from mixfast._dependence.mixing.interval import confidence_limits
 from mixfast.copulas import FGM, Clayton, Frank, Gaussian, Gumbel, Independence, StudentT
@@ -178,3 +179,23 @@ def test_a_series_with_a_cycle_gets_each_lag_from_its_own_pairs():
     assert (found.interval[1] == 1).all()
     with pytest.raises(ValueError, match="Ask for lags up to 2,000"):
         mixing.estimate(x, 2001, families=[Gaussian])
+
+
+@pytest.mark.parametrize("spacing", [1, 2.0**-52])
+def test_ranks_are_right_even_if_values_differ_only_in_their_last_bits(spacing):
+    ranks = np.random.default_rng(0).permuted(np.tile(np.arange(1, 65), (3, 1)), axis=1)
+    for values in (1 + spacing * ranks, spacing * ranks - 1, spacing * (ranks - 30.0)):
+        assert (fitting.pseudo_observations(values) == ranks / 65).all()
+
+
+@pytest.mark.parametrize("least", [-1, 0, 1e-3, 0.05, 2, 4.99, 5, 7])
+def test_the_search_finds_a_minimum_at_or_near_an_end(least):
+    tried = []
+
+    def cost(x):
+        tried.append(x)
+        return np.log1p((x - least) ** 2)
+
+    (found,), _ = fitting._minimum(cost, [(0, 5)], ())
+    assert found == pytest.approx(np.clip(least, 0, 5), abs=1e-4)
+    assert 0 <= least <= 5 or len(tried) <= 8

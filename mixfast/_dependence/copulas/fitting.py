@@ -38,6 +38,8 @@ MAX_TIE_PROBABILITY = 0.01
 # Every candidate is fitted to at most this many pairs. Up to four whose BIC is within the margin of
 # the best are then fitted to all.
 SCREENING_PAIRS, SCREENING_MARGIN = 20_000, 40
+# The evaluations after which a search may try an end of its range.
+FIRST_STEPS = 6
 
 
 def fit(series: ArrayLike, families: Sequence[type[Copula] | str] | None = None) -> Copula:
@@ -199,6 +201,7 @@ def _minimum(
 
     found = {}
 
+    @functools.cache
     def profile(last: float) -> float:
         found[last] = _minimum(lambda *others: cost(*others, last), ranges[:-1], near[:-1])
         return found[last][1]
@@ -206,9 +209,22 @@ def _minimum(
     whole = ranges[-1]
     tolerance = 1e-4 if len(ranges) == 1 else 5e-3
     span = (max(whole[0], near[-1] - 0.5), min(whole[1], near[-1] + 0.5)) if near else whole
-    last = minimize_scalar(profile, bounds=span, options={"xatol": tolerance}).x
+
+    def least_within(span: tuple[float, float]) -> float:
+        search = functools.partial(minimize_scalar, profile, bounds=span)
+        # Towards an end the method is slow, so if its first steps lead there the end is tried.
+        best = search(options={"xatol": tolerance, "maxiter": FIRST_STEPS}).x
+        for end, side in zip(span, (1, -1), strict=True):
+            nearest, inside = end + side * tolerance / 2, end + 2 * side * tolerance
+            if best == min(found, key=lambda x: abs(x - end)) and (
+                profile(nearest) < min(profile(inside), profile(best))
+            ):
+                return nearest
+        return float(search(options={"xatol": tolerance}).x)
+
+    last = least_within(span)
     if any(abs(last - end) < 0.01 for end in span if end not in whole):
-        last = minimize_scalar(profile, bounds=whole, options={"xatol": tolerance}).x
+        last = least_within(whole)
     return (*found[last][0], float(last)), found[last][1]
 
 
@@ -237,14 +253,22 @@ def checked_series(series: ArrayLike) -> Floats:
 
 
 def pseudo_observations(values: Floats) -> Floats:
-    """The ranks, divided by n + 1.
+    """The ranks along the last axis, divided by n + 1.
 
     Ties are broken by a fixed shuffle. Breaking them by time would look like dependence.
     """
-    shuffle = np.random.default_rng(len(values)).permutation(len(values))
-    ranks = np.empty(len(values))
-    ranks[shuffle[np.argsort(values[shuffle], kind="stable")]] = np.arange(1, len(values) + 1)
-    return ranks / (len(values) + 1)
+    n = values.shape[-1]
+    # Sorting is several times quicker than argsort, so each value's last bits become its index.
+    index_bits = (1 << n.bit_length()) - 1
+    keys = values.view(np.int64) & ~index_bits | np.arange(n)
+    order = np.sort(keys.view(np.float64)).view(np.int64) & index_bits
+    rising = np.take_along_axis(values, order, -1)
+    if not (rising[..., 1:] > rising[..., :-1]).all():
+        shuffle = np.random.default_rng(n).permutation(n)
+        order = shuffle[np.argsort(values[..., shuffle], kind="stable")]
+    u = np.empty(values.shape)
+    np.put_along_axis(u, order, np.arange(1, n + 1) / (n + 1), -1)
+    return u
 
 
 def tie_warnings(values: Floats) -> list[str]:

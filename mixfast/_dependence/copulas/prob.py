@@ -1,4 +1,4 @@
-"""Probabilities with full relative accuracy near both 0 and 1, and stable functions for them.
+"""Probabilities with full relative accuracy near both 0 and 1.
 
 A double cannot tell 1 - 1e-20 from 1, but a chain with tail dependence spends time that far out.
 So every formula of a copula takes and returns a `Prob`, which carries the complement as well.
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixfast._core.sampling.logarithms import expm1, minus_log, softplus
 from mixfast._lib.checks import Floats
 
 # Arguments nearer than this to 0 or 1 count as this near.
@@ -27,7 +28,7 @@ class Prob(NamedTuple):
     @classmethod
     def exp_minus(cls, x: Floats) -> "Prob":
         """The probability e^-x."""
-        return cls(np.exp(-x), -np.expm1(-x))
+        return cls(np.exp(-x), -expm1(-x))
 
     @classmethod
     def from_logit(cls, x: Floats) -> "Prob":
@@ -48,7 +49,7 @@ class Prob(NamedTuple):
         return Prob(self.p[index], self.q[index])
 
     def minus_log(self) -> Floats:
-        return np.where(self.p < 0.5, -np.log(self.p), -np.log1p(-np.minimum(self.q, 0.5)))
+        return minus_log(self.p, self.q)
 
     def logit(self) -> Floats:
         return np.log(self.p) - np.log(self.q)
@@ -63,20 +64,3 @@ def flattened(u: Prob, v: Prob) -> tuple[Prob, Prob, tuple[int, ...]]:
     arrays = np.broadcast_arrays(*u, *v)
     flat = [np.array(array, dtype=np.float64).ravel() for array in arrays]
     return Prob(*flat[:2]), Prob(*flat[2:]), arrays[0].shape
-
-
-def softplus(x: Any) -> Floats:
-    """log(1 + e^x)."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
-
-
-def log_one_minus_exp(x: Any) -> Floats:
-    """log(1 - e^-x), for x > 0."""
-    return np.where(x < 1, np.log(-np.expm1(-x)), np.log1p(-np.exp(-np.maximum(x, 1))))
-
-
-def log_cosh(x: Floats) -> Floats:
-    """log(cosh x), with no overflow for large x and no cancellation for small x."""
-    size = np.abs(x)
-    near = np.log1p(2 * np.sinh(np.minimum(size, 30) / 2) ** 2)
-    return np.where(size < 30, near, size - np.log(2))

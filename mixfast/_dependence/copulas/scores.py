@@ -15,12 +15,13 @@ import math
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
+from mixfast._core.sampling.logarithms import log_cosh
 from mixfast._core.sampling.step_elliptical import (
     PANELS_PER_OCTAVE,
     TERMS_PER_PANEL,
     PiecewisePolynomial,
 )
-from mixfast._dependence.copulas.prob import Prob, log_cosh
+from mixfast._dependence.copulas.prob import Prob
 from mixfast._lib.checks import Floats
 
 # Beyond this cumulative hazard, a tail probability is 0 in double precision.

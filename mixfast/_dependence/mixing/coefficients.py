@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mixfast._core.sampling.logarithms import log_one_minus_exp
 from mixfast._dependence.chains.base import MarkovChain, require_own_draws
 from mixfast._dependence.chains.copula_chain import CopulaChain
 from mixfast._dependence.chains.finite_chain import FiniteChain
@@ -35,7 +36,6 @@ from mixfast._dependence.copulas.families.singular import (
     MarshallOlkinLaw,
 )
 from mixfast._dependence.copulas.law import Law, RotatedLaw
-from mixfast._dependence.copulas.prob import log_one_minus_exp
 from mixfast._dependence.copulas.product import ProductLaw
 from mixfast._dependence.mixing.numerical import ACCURACY, coefficients_on_mesh
 from mixfast._lib.arrays import whole_numbers

@@ -21,7 +21,7 @@ import numpy as np
 
 from mixfast._dependence.chains.copula_chain import CopulaChain
 from mixfast._dependence.copulas.copula import Copula, law_of
-from mixfast._dependence.copulas.fitting import CopulaFit, consecutive_pairs
+from mixfast._dependence.copulas.fitting import CopulaFit, consecutive_pairs, pseudo_observations
 from mixfast._dependence.copulas.prob import Prob
 from mixfast._lib.checks import Floats
 
@@ -125,9 +125,7 @@ class _MonteCarloTest:
         n, batch, scores = self._length, max(1, _BATCH // self._length), []
         for first in range(0, n_series, batch):
             series = chain.sample(n, n_chains=min(batch, n_series - first), rng=rng, n_threads=1)
-            u = np.empty_like(series)
-            np.put_along_axis(u, series.argsort(), np.arange(1, n + 1) / (n + 1), axis=1)
-            pairs = consecutive_pairs(u)
+            pairs = consecutive_pairs(pseudo_observations(series))
             below, above = (_mean_log_density(each, pairs) for each in self._stencil[::2])
             scores.append((above - below) / (2 * _STEP))
         return np.concatenate(scores)

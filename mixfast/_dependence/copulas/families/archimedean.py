@@ -17,10 +17,11 @@ import numpy as np
 
 from mixfast._core.sampling import step as steps
 from mixfast._core.sampling import step_archimedean
+from mixfast._core.sampling.logarithms import expm1, log1p, log_one_minus_exp, softplus
 from mixfast._dependence.copulas.copula import BuiltinCopula
 from mixfast._dependence.copulas.families.singular import FrechetLaw, IndependenceLaw
 from mixfast._dependence.copulas.law import RELEASED, TO_ONE, TO_ZERO, FamilyLaw, Law, Regularity
-from mixfast._dependence.copulas.prob import Prob, log_one_minus_exp, softplus
+from mixfast._dependence.copulas.prob import Prob
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._numerics.integrate import integrate
 
@@ -31,7 +32,7 @@ _NEGLIGIBLE = 1e-25
 def _log_ratio(u: Prob, v: Prob) -> Floats:
     """log(u / v). A large theta multiplies it, so it must be accurate for u near v."""
     change = u.minus(v) / v.p
-    return np.where(np.abs(change) < 0.5, np.log1p(change), v.minus_log() - u.minus_log())
+    return np.where(np.abs(change) < 0.5, log1p(change), v.minus_log() - u.minus_log())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,14 +51,16 @@ class ClaytonLaw(FamilyLaw):
             return FrechetLaw(0, 1)
         return self if abs(self.theta) > _NEGLIGIBLE else IndependenceLaw()
 
-    def _excess(self, u: Prob, v: Prob) -> Floats:
+    def _excess(self, u: Prob, v: Prob, log_ratio: Floats | None = None) -> Floats:
         """log(1 + u^theta (v^-theta - 1)), or -inf where there is no mass."""
-        a, b = self.theta * u.minus_log(), self.theta * v.minus_log()
+        b = self.theta * v.minus_log()
         if self.theta > 0:
-            return softplus(self.theta * _log_ratio(u, v) + log_one_minus_exp(b))
-        r = np.exp(-a) * np.expm1(b)
-        total = np.minimum(np.exp(a), np.exp(b)) + np.maximum(np.expm1(a), np.expm1(b))
-        return np.where(r > -0.5, np.log1p(r), np.log(np.maximum(total, 0)) - a)
+            log_ratio = _log_ratio(u, v) if log_ratio is None else log_ratio
+            return softplus(self.theta * log_ratio + log_one_minus_exp(b))
+        a = self.theta * u.minus_log()
+        r = np.exp(-a) * expm1(b)
+        total = np.minimum(np.exp(a), np.exp(b)) + np.maximum(expm1(a), expm1(b))
+        return np.where(r > -0.5, log1p(r), np.log(np.maximum(total, 0)) - a)
 
     def cdf(self, u: Prob, v: Prob) -> Floats:
         return u.p * np.exp(-self._excess(u, v) / self.theta)
@@ -66,8 +69,9 @@ class ClaytonLaw(FamilyLaw):
         return Prob.exp_minus((1 + self.theta) / self.theta * self._excess(u, v))
 
     def log_pdf(self, u: Prob, v: Prob) -> Floats:
-        theta, excess = self.theta, self._excess(u, v)
-        rest = v.minus_log() + theta * _log_ratio(u, v) - (2 + 1 / theta) * excess
+        theta, log_ratio = self.theta, _log_ratio(u, v)
+        excess = self._excess(u, v, log_ratio)
+        rest = v.minus_log() + theta * log_ratio - (2 + 1 / theta) * excess
         return np.where(excess > -np.inf, math.log1p(theta) + rest, -np.inf)
 
     def tau(self) -> float:
@@ -117,7 +121,10 @@ class FrankLaw(FamilyLaw):
     def _log_term(self, x: Floats | float) -> Floats:
         """log(1 - exp(-|theta| x)), a term of the generator, even if theta x underflows."""
         size = abs(self.theta)
-        return np.where(size * x < 1e-17, np.log(size) + np.log(x), log_one_minus_exp(size * x))
+        scaled = size * x
+        if np.any(is_tiny := scaled < 1e-17):
+            return np.where(is_tiny, np.log(size) + np.log(x), log_one_minus_exp(scaled))
+        return log_one_minus_exp(scaled)
 
     def _logit_h(self, u: Prob, v: Prob) -> Floats:
         gap = v.minus(u.flipped(self.theta < 0))
@@ -138,9 +145,10 @@ class FrankLaw(FamilyLaw):
         return Prob.from_logit(self._logit_h(u, v))
 
     def log_pdf(self, u: Prob, v: Prob) -> Floats:
-        logit = self._logit_h(u, v)
-        slope = self._log_term(1.0) - self._log_term(v.p) - self._log_term(v.q)
-        return math.log(abs(self.theta)) + slope - softplus(logit) - softplus(-logit)
+        size, of_p, of_q = abs(self.theta), self._log_term(v.p), self._log_term(v.q)
+        logit = np.abs(size * v.minus(u.flipped(self.theta < 0)) + of_p - of_q)
+        constant = math.log(size) + self._log_term(1.0)
+        return constant - of_p - of_q - logit - 2 * softplus(-logit)
 
     def tau(self) -> float:
         theta, size = self.theta, abs(self.theta)
@@ -193,23 +201,27 @@ class GumbelLaw(FamilyLaw):
     def simplified(self) -> Law:
         return self if self.theta > 1 else IndependenceLaw()
 
-    def _log_exponent(self, u: Prob, v: Prob) -> Floats:
-        """log(log C / log u)."""
+    def _log_power(self, u: Prob, v: Prob) -> Floats:
+        """theta log(log v / log u)."""
         x = u.minus_log()
         change = _log_ratio(u, v) / x
-        log_ratio = np.where(np.abs(change) < 0.5, np.log1p(change), np.log(v.minus_log() / x))
-        return softplus(self.theta * log_ratio) / self.theta
+        return self.theta * np.where(np.abs(change) < 0.5, log1p(change), np.log(v.minus_log() / x))
+
+    def _log_exponent(self, u: Prob, v: Prob) -> Floats:
+        """log(log C / log u)."""
+        return softplus(self._log_power(u, v)) / self.theta
 
     def cdf(self, u: Prob, v: Prob) -> Floats:
         return np.exp(-u.minus_log() * np.exp(self._log_exponent(u, v)))
 
     def h(self, u: Prob, v: Prob) -> Prob:
         z = self._log_exponent(u, v)
-        return Prob.exp_minus(u.minus_log() * np.expm1(z) + (self.theta - 1) * z)
+        return Prob.exp_minus(u.minus_log() * expm1(z) + (self.theta - 1) * z)
 
     def log_pdf(self, u: Prob, v: Prob) -> Floats:
-        x, z, excess = u.minus_log(), self._log_exponent(u, v), self.theta - 1
-        powers = v.minus_log() - x * np.expm1(z) - excess * (z + self._log_exponent(v, u))
+        x, log_power, excess = u.minus_log(), self._log_power(u, v), self.theta - 1
+        z, swapped = softplus(log_power) / self.theta, softplus(-log_power) / self.theta
+        powers = v.minus_log() - x * expm1(z) - excess * (z + swapped)
         return powers + softplus(math.log(excess) - np.log(x) - z)
 
     def tau(self) -> float:
@@ -261,9 +273,9 @@ class JoeLaw(FamilyLaw):
     def _log_inner(self, u: Prob, v: Prob) -> Floats:
         """log((1 - C)^theta)."""
         a, b = self._exponent(u), self._exponent(v)
-        product = np.expm1(-a) * np.expm1(-b)
-        far = np.logaddexp(-a, log_one_minus_exp(a) - b)
-        return np.where(product < 0.5, np.log1p(-product), far)
+        product = expm1(-a) * expm1(-b)
+        far = softplus(log_one_minus_exp(np.minimum(a, b)) - np.abs(a - b)) - np.minimum(a, b)
+        return np.where(product < 0.5, log1p(-product), far)
 
     def _excess(self, u: Prob, v: Prob) -> Floats:
         """theta log((1 - C) / (1 - u))."""
@@ -271,7 +283,7 @@ class JoeLaw(FamilyLaw):
         return softplus(log_ratio + log_one_minus_exp(self._exponent(u)))
 
     def cdf(self, u: Prob, v: Prob) -> Floats:
-        return -np.expm1(self._log_inner(u, v) / self.theta)
+        return -expm1(self._log_inner(u, v) / self.theta)
 
     def h(self, u: Prob, v: Prob) -> Prob:
         share = (self.theta - 1) / self.theta

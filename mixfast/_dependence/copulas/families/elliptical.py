@@ -17,12 +17,13 @@ import numpy as np
 
 from mixfast._core.sampling import step as steps
 from mixfast._core.sampling import step_elliptical
+from mixfast._core.sampling.logarithms import asinh, log_cosh
 from mixfast._core.sampling.quadrant import Quadrants
 from mixfast._dependence.copulas.copula import BuiltinCopula, evaluate_cdf
 from mixfast._dependence.copulas.families.singular import FrechetLaw, IndependenceLaw
 from mixfast._dependence.copulas.law import TO_ONE, TO_ZERO, FamilyLaw, Law, Regularity
 from mixfast._dependence.copulas.mesh import mean_h
-from mixfast._dependence.copulas.prob import Prob, flattened, log_cosh
+from mixfast._dependence.copulas.prob import Prob, flattened
 from mixfast._dependence.copulas.scores import scores_for
 from mixfast._lib.checks import LARGEST, Floats
 
@@ -75,18 +76,18 @@ class GaussianLaw(EllipticalLaw):
     def simplified(self) -> Law:
         return super().simplified if self.rho else IndependenceLaw()
 
-    def _shock(self, u: Prob, v: Prob) -> Floats:
-        normal = scores_for(math.inf)
-        return (normal.score(v) - self.rho * normal.score(u)) / self._spread
+    def _score_and_shock(self, u: Prob, v: Prob) -> tuple[Floats, Floats]:
+        x, y = map(scores_for(math.inf).score, (u, v))
+        return y, (y - self.rho * x) / self._spread
 
     def cdf(self, u: Prob, v: Prob) -> Floats:
         return self._cdf(u, v, math.inf)
 
     def h(self, u: Prob, v: Prob) -> Prob:
-        return scores_for(math.inf).probability(self._shock(u, v))
+        return scores_for(math.inf).probability(self._score_and_shock(u, v)[1])
 
     def log_pdf(self, u: Prob, v: Prob) -> Floats:
-        y, shock = scores_for(math.inf).score(v), self._shock(u, v)
+        y, shock = self._score_and_shock(u, v)
         return (y - shock) * (y + shock) / 2 - math.log(self._spread)
 
     def closed_product_before(self, other: Law) -> Law | None:
@@ -129,27 +130,35 @@ class StudentTLaw(EllipticalLaw):
     def _angle(self, u: Prob) -> Floats:
         return scores_for(self.df).score(u) / math.sqrt(self.df)
 
-    def _shock_angle(self, a: Floats, b: Floats) -> Floats:
-        """asinh((sinh b / cosh a - rho tanh a) / spread), with a huge factor added as its log."""
-        log_ratio = log_cosh(b) - log_cosh(a)
+    def _shock_angle(self, a: Floats, b: Floats, log_ratio: Floats) -> Floats:
+        """asinh((sinh b / cosh a - rho tanh a) / spread), with a huge factor added as its log.
+
+        `log_ratio` is log(cosh b / cosh a).
+        """
         log_factor = np.maximum(log_ratio - 100, 0)
         sine = (np.tanh(b) * np.exp(log_ratio - log_factor) - self.rho * np.tanh(a)) / self._spread
-        return np.arcsinh(sine) + np.sign(b) * log_factor
+        return asinh(sine) + np.sign(b) * log_factor
 
     def cdf(self, u: Prob, v: Prob) -> Floats:
         return self._cdf(u, v, self.df)
 
     def h(self, u: Prob, v: Prob) -> Prob:
-        shock = self._shock_angle(self._angle(u), self._angle(v))
+        a, b = self._angle(u), self._angle(v)
+        shock = self._shock_angle(a, b, log_cosh(b) - log_cosh(a))
         return scores_for(self.df + 1).probability(shock * math.sqrt(self.df + 1))
 
     def log_pdf(self, u: Prob, v: Prob) -> Floats:
         a, b = self._angle(u), self._angle(v)
-        shock, root, next_root = self._shock_angle(a, b), self.df**0.5, (self.df + 1) ** 0.5
-        slope = log_cosh(b) - log_cosh(a) - log_cosh(shock) - math.log(self._spread)
-        of_shock = scores_for(self.df + 1).log_density(shock * next_root)
-        of_v = scores_for(self.df).log_density(b * root)
-        return of_shock - of_v + slope + math.log(next_root / root)
+        of_b = log_cosh(b)
+        log_ratio = of_b - log_cosh(a)
+        of_shock = log_cosh(self._shock_angle(a, b, log_ratio))
+        # An angle's density is its density at 0 over cosh^df.
+        of_v, of_next = (
+            scores_for(df).log_density(np.zeros(())) + math.log(df) / 2
+            for df in (self.df, self.df + 1)
+        )
+        constant = of_next - of_v - math.log(self._spread)
+        return constant + log_ratio + self.df * of_b - (self.df + 2) * of_shock
 
     @functools.cached_property
     def regularity(self) -> Regularity:

@@ -2,6 +2,7 @@ modules += [
   'sampling/draws',
   'sampling/generators',
   'sampling/normals',
+  'sampling/logarithms',
   'sampling/program',
   'sampling/quadrant',
   'sampling/quantile_table',
