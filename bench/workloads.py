@@ -200,6 +200,7 @@ TABLE = {
         "one run": (100, M, simulate),
         "64 runs": (K, 20 * K, lambda t: simulate(t, 64)),
         "1000 runs": (K, lambda t: simulate(t, K)),
+        "observe": (K, lambda t: simulate(t, 64, observe=np.linspace(0, 1, 100))),
         "a NumPy target": (M, lambda t: simulate(t, 1, j.problem(target=np.square))),
         "finite chain": (20 * K, lambda t: simulate(t, 16, j.problem(j.finite(10)))),
         "autoregression": (K, lambda t: simulate(t, 8, j.autoregression(), k.RBF(0.5))),

@@ -132,7 +132,9 @@ def lane_key(model: LearnerModel) -> Hashable:
 def run_lanes_for(basis: Basis) -> int:
     """The runs of one learner that fill a vector, or 1 if each step's features do that better."""
     tensors, truncated = basis.placed
-    is_simple = not truncated and all(len(each.factors) == 1 for _, each in tensors)
+    # Gathering many coordinates into lanes would cost more than it saves.
+    is_simple = all(len(each.factors) == 1 and each.factors[0].dim <= 48 for _, each in tensors)
+    is_simple &= not truncated
     return RUN_LANES if is_simple and basis.n_active <= MOST_RUN_FEATURES else 1
 
 
@@ -140,8 +142,9 @@ def learners_in_batch(basis: Basis, n_learners: int, n_runs: int) -> int:
     """How many of the learners on a basis should share a `LaneBatch`."""
     n = min(n_learners, MOST_LEARNERS)
     # Nominal nanoseconds for a step of them all: the features, and then each panel's weights.
-    together = basis.cost + math.ceil(n / LEARNER_LANES) * (4 + 0.6 * basis.size)
-    apart = n * basis.cost * (0.45 if 1 < run_lanes_for(basis) <= n_runs else 1)
+    per_panel = 6 + 0.36 * (basis.size + basis.n_active)
+    together = 15 + 0.33 * basis.size + math.ceil(n / LEARNER_LANES) * per_panel
+    apart = n * basis.cost * (0.5 if 1 < run_lanes_for(basis) <= n_runs else 1)
     if together > apart or basis.size > MOST_LANE_WEIGHTS:
         return 1
     # A few runs are not enough work for two threads, unless the learners are in two batches.

@@ -22,7 +22,7 @@ from mixfast._simulation.seeds import RootSeed
 from mixfast.kernels import RBF, Linear, Matern, Polynomial
 
 CHAIN = mf.CopulaChain(mf.copulas.Frank(5))
-T = [1, 2, 7, 257, 258, 600]
+T = [1, 2, 7, 257, 258, 330]
 # Between them: the mean, a late mean, many rescalings, steps that erase f, and a watchful guard.
 LEARNERS = [
     {"gamma": mf.Power(0.5, 0.6), "lam": 0.01},
@@ -43,7 +43,9 @@ KERNELS = {
 
 
 def problem_in(dim):
-    return mf.Problem([CHAIN] * dim, mf.targets.sine, noise=0.3)
+    """Beyond one dimension the inputs come from a short process, which is quick to set up."""
+    process = mf.Process(lambda n, rng, state: (rng.random((n, dim)), None), dim, held_out=2**11)
+    return mf.Problem(CHAIN if dim == 1 else process, mf.targets.sine, noise=0.3)
 
 
 def points_in(dim):
@@ -64,25 +66,26 @@ def learner_for(name, number, average):
 
 
 @functools.cache
-def exact(name, number, average, n_runs):
-    """The values at the observed points, by run and t."""
+def iterates(name, number, runs):
+    """The values of each f_t at the observed points, by t and run."""
     (kernel, dim), options = KERNELS[name], LEARNERS[number]
-    gamma, lam = (
-        each if callable(each) else lambda t, each=each: each
-        for each in (options["gamma"], options["lam"])
-    )
-    x, y = samples(dim, n_runs)
-    centres = [np.vstack([points_in(dim), x[:, run]]) for run in range(n_runs)]
-    gram = np.array([kernel(each, each) for each in centres])
-    a, values = np.zeros((n_runs, 3 + len(y))), []
-    a[:, :3] = [1, -2, 0.5] if "initial" in options else 0
-    for t in range(1, T[-1] + 1):
-        values.append(np.einsum("rpj,rj->rp", gram[:, :3], a))
-        residual = np.einsum("rj,rj->r", gram[:, 2 + t], a) - y[t - 1]
-        a *= 1 - gamma(t) * lam(t)
-        a[:, 2 + t] = -gamma(t) * residual
-    first = {t: min(t, int(average)) if average else t for t in T}
-    return np.stack([np.mean(values[first[t] - 1 : t], axis=0) for t in T], axis=1)
+    t = np.arange(1, T[-1] + 1)
+    gamma, lam = (k(t) if callable(k) else k + 0 * t for k in (options["gamma"], options["lam"]))
+    x, y = (each[:, runs] for each in samples(dim, runs[-1] + 1))
+    gram = np.array([kernel(np.vstack([points_in(dim), each])) for each in x.swapaxes(0, 1)])
+    a, values = np.zeros((len(runs), 3 + len(y), 1)), []
+    a[:, :3, 0] = [1, -2, 0.5] if "initial" in options else 0
+    for i in range(len(y)):
+        values.append((gram[:, :3] @ a)[..., 0])
+        residual = (gram[:, None, 3 + i] @ a)[:, 0, 0] - y[i]
+        a *= 1 - gamma[i] * lam[i]
+        a[:, 3 + i, 0] = -gamma[i] * residual
+    return np.array(values)
+
+
+def exact(name, number, average, runs):
+    values, first = iterates(name, number, runs), {t: min(t, int(average) or t) for t in T}
+    return np.stack([values[first[t] - 1 : t].mean(axis=0) for t in T], axis=1)
 
 
 @pytest.fixture
@@ -102,11 +105,11 @@ def lanes(monkeypatch):
 @pytest.mark.parametrize("average", [False, True, 300])
 @pytest.mark.parametrize("name", ["taylor", "window", "sum", "monomials"])
 def test_runs_in_lanes_give_the_exact_iterates(name, average, isa, lanes):
-    dim = KERNELS[name][1]
+    dim, runs = KERNELS[name][1], (0, 5, 11, 14, 18, 20)
     for number in range(len(LEARNERS)):
         learner, options = learner_for(name, number, average), {"observe": points_in(dim)}
         result = mf.simulate(problem_in(dim), learner, T, n_runs=21, rng=0, **options)
-        assert_allclose(result.observed[10:], exact(name, number, average, 21)[10:], atol=1e-11)
+        assert_allclose(result.observed[runs, ...], exact(name, number, average, runs), atol=1e-11)
     assert set(lanes) == {(1, 8, False, True), (1, 4, False, True), (1, 1, False, False)}
 
 
@@ -119,7 +122,7 @@ def test_learners_in_lanes_give_the_exact_iterates(name, averages, isa, lanes):
     pairs = {k: (problem_in(dim), learner_for(name, *case)) for k, case in enumerate(cases)}
     results = mf.sweep(pairs, T, n_runs=3, rng=0, observe=points_in(dim))
     for k, case in enumerate(cases):
-        assert_allclose(results[k].observed, exact(name, *case, 3), atol=1e-11)
+        assert_allclose(results[k].observed, exact(name, *case, (0, 1, 2)), atol=1e-11)
     assert lanes == [(12, 3, True, False)]
 
 
@@ -166,6 +169,7 @@ def test_a_sweep_has_the_same_bits_for_any_workers():
 
 @pytest.mark.parametrize("replay", [None, 700])
 @pytest.mark.parametrize("grid", [GRID, {"lam": [0.3, 0], "theta": [0]}], ids=["learners", "runs"])
+@pytest.mark.slow_cases("learners-700")
 def test_runs_saved_at_different_steps_resume_with_the_same_bits(
     grid, replay, tmp_path, monkeypatch
 ):

@@ -3,7 +3,7 @@
 
 #include "vec.h"
 
-/* The vectors of learners that advance together. With MF_PASS samples, eight registers hold sums. */
+/* The vectors of learners that advance together. Their sums for a pass fill eight registers. */
 #define WIDE (LANES == MF_LEARNERS ? 1 : 2)
 #define EACH_VECTOR UNROLL for (int v = 0; v < WIDE; v++)
 #define EACH_SAMPLE UNROLL for (int s = 0; s < MF_PASS; s++)
@@ -32,7 +32,8 @@ INLINE void describe(const double *rows, ptrdiff_t size, pass *out) {
     while (first < end && are_zero(rows + end - STRETCH, size)) end -= STRETCH;
     stretch sums[MF_PASS][MF_PASS] = {{{0}}};
     for (ptrdiff_t j = first; j < end; j += STRETCH) EACH_SAMPLE EACH_EARLIER
-        sums[s][e] += *(const stretch *)(rows + s * size + j) * *(const stretch *)(rows + e * size + j);
+        sums[s][e] +=
+            *(const stretch *)(rows + s * size + j) * *(const stretch *)(rows + e * size + j);
     EACH_SAMPLE EACH_EARLIER
         out->gram[s][e] = (sums[s][e][0] + sums[s][e][2]) + (sums[s][e][1] + sums[s][e][3]);
     out->first = first, out->end = end;
