@@ -45,7 +45,9 @@ class RunGroup:
         self._stream = self._stream_of(runs, list(self._checksums.values()) or None)
         self._rewind()
 
-    def _stream_of(self, runs: Sequence[int], checksums: list[dict[int, Floats]] | None = None) -> SampleStream:
+    def _stream_of(
+        self, runs: Sequence[int], checksums: list[dict[int, Floats]] | None = None
+    ) -> SampleStream:
         plan = self._plan
         return SampleStream(self._resolved, plan.seed, runs, plan.n_samples, checksums)
 

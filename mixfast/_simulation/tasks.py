@@ -3,7 +3,7 @@
 Plans with the same samples and times share those samples. Their runs are cut into groups, which are
 drawn side by side. Their learners are gathered in batches, which advance in vector lanes. Groups
 and batches affect rounding, so they depend on the plans alone. Only how they are packed into tasks
-depends on the number of workers.
+depends on the number of workers. All times here are nominal, and none is measured.
 """
 
 import itertools
@@ -11,18 +11,17 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from mixfast._learning.batch import RUN_LANES, lane_key, learners_in_batch, run_lanes_for
+from mixfast._core.learning.lanes import RUN_LANES
+from mixfast._learning.batch import lane_key, learners_in_batch, run_lanes_for
 from mixfast._simulation.plan import SimulationPlan
 
-# Nominal seconds: of a learner's group of short runs, of the set-up of any group, and of a task
-# that has several groups.
+# The seconds of one learner's group of short runs, of any group's set-up, and of a task that has
+# several groups.
 GROUP_SECONDS, SET_UP_SECONDS, TASK_SECONDS = 6e-3, 3e-4, 0.1
-# The most runs in a group, and the most samples in all their buffers for replay.
-MOST_RUNS, MOST_BUFFERED = 256, 2**19
-# The most weights in the models of a group that is widened to share Python calls.
-MOST_HELD = 2**23
+# The most runs in a group, samples in their buffers for replay, and weights in one of its batches.
+MOST_RUNS, MOST_BUFFERED, MOST_HELD = 256, 2**19, 2**22
 # A task takes more batches until learning costs so many times as much as drawing. Models that are
-# not in lanes may grow, so their nominal seconds in one group are limited too.
+# not in lanes may grow, so their seconds in one group are limited too.
 SHARING, MOST_SHARED_SECONDS = 20, 0.25
 
 
@@ -37,6 +36,15 @@ class Task(NamedTuple):
         return [number for batch in self.batches for number in batch]
 
 
+class _Batch(NamedTuple):
+    cases: tuple[int, ...]
+    # The number of runs that suits its lanes, or 0 if it is no `LaneBatch`.
+    lanes: int
+    # For one run: the weights that it may come to hold, and the seconds that one case learns.
+    n_weights: int
+    seconds: float
+
+
 def tasks_for(plans: Sequence[SimulationPlan], n_workers: int) -> Iterator[Task]:
     """Tasks for all the runs of all the plans. With a checkpoint, each has one group."""
     keys = [lane_key(plan.first_model) for plan in plans]
@@ -46,27 +54,11 @@ def tasks_for(plans: Sequence[SimulationPlan], n_workers: int) -> Iterator[Task]
         extent = plan.n_runs, plan.replay, plan.rising_t.tobytes()
         return plan.resolved, tuple(plan.seed.entropy), extent, keys[number] is None
 
-    for numbers in _classes(range(len(plans)), samples_of):
-        first, batches = plans[numbers[0]], []
-        for alike in _classes(numbers, keys.__getitem__):
-            basis = plans[alike[0]].first_model.basis
-            n = learners_in_batch(basis, len(alike), first.n_runs) if keys[alike[0]] else 1
-            batches += [tuple(alike[start : start + n]) for start in range(0, len(alike), n)]
-        groups = _groups([[plans[number] for number in batch] for batch in batches])
-
-        # Nominal seconds for one group.
-        width, drawing = len(groups[0]), 1e-9 * first.n_samples * first.resolved.sample_cost
-        learning = width * sum(plans[number].seconds_per_run - drawing for number in numbers)
-        most = SHARING * (width * drawing + SET_UP_SECONDS)
-        most = most if keys[numbers[0]] else min(most, MOST_SHARED_SECONDS)
-        # The shares of the batches are a multiple of those that give each worker a task.
-        fewest = math.ceil(n_workers / len(groups))
-        n_shares = min(len(batches), fewest * max(1, math.ceil(learning / most / fewest)))
-        n = int(TASK_SECONDS / (learning / n_shares + width * drawing + SET_UP_SECONDS))
-        n = 1 if first.is_checkpointed else max(1, min(n, len(groups) // (8 * n_workers)))
-        for start in range(0, len(groups), n):
-            for share in range(n_shares):
-                yield Task(tuple(batches[share::n_shares]), groups[start : start + n])
+    for sharing in _classes(range(len(plans)), samples_of):
+        alike = _classes(sharing, keys.__getitem__)
+        batches = [batch for cases in alike for batch in _batches(plans, cases)]
+        plan = plans[sharing[0]]
+        yield from _packed(plan, batches, _groups(plan, batches), n_workers)
 
 
 def _classes(numbers: Iterable[int], key: Callable[[int], Hashable]) -> Iterable[list[int]]:
@@ -76,51 +68,62 @@ def _classes(numbers: Iterable[int], key: Callable[[int], Hashable]) -> Iterable
     return classes.values()
 
 
-def _groups(batches: list[list[SimulationPlan]]) -> list[range]:
+def _batches(plans: Sequence[SimulationPlan], cases: list[int]) -> Iterator[_Batch]:
+    """The batches of cases that have one `lane_key`."""
+    first, size, lanes = plans[cases[0]], 1, 0
+    if (basis := first.first_model.basis) and lane_key(first.first_model):
+        size = learners_in_batch(basis, len(cases), first.n_runs)
+        lanes = RUN_LANES if size > 1 else run_lanes_for(basis)
+    for start in range(0, len(cases), size):
+        own, plan = tuple(cases[start : start + size]), plans[cases[start]]
+        n_weights = basis.size if (basis := plan.first_model.basis) else plan.n_samples + 1
+        seconds = max(plan.seconds_per_run - _drawing_seconds(plan), 1e-9)
+        yield _Batch(own, lanes, len(own) * n_weights, seconds)
+
+
+def _groups(plan: SimulationPlan, batches: list[_Batch]) -> list[range]:
     """The runs in groups. Those come in equal pairs where they can, for two threads to share."""
-    first, seconds, unit = batches[0][0], 1e-9, 1
-    for batch in batches:
-        plan, basis = batch[0], batch[0].first_model.basis
-        # A run's weights count as work, which bounds the memory of a group.
-        seconds = max(
-            seconds, plan.seconds_per_run + 1e-8 * len(batch) * (basis.size if basis else 0)
-        )
-        if basis and lane_key(plan.first_model):
-            unit = max(unit, RUN_LANES if len(batch) > 1 else run_lanes_for(basis))
-    n, widest = first.n_runs, min(MOST_RUNS, int(GROUP_SECONDS / seconds))
-    if unit > 1:
-        widest = max(widest, 2 * unit)
-    elif lane_key(first.first_model):
+    n, lanes = plan.n_runs, max(batch.lanes for batch in batches)
+    drawing, learning = _drawing_seconds(plan), max(batch.seconds for batch in batches)
+    widest, unit, at_once = int(GROUP_SECONDS / (drawing + learning)), lanes or 1, 2
+    if lanes > 1:
+        widest = max(widest, 2 * lanes)
+    elif lanes:
+        # Only the samples gain from a group, so it must leave work for eight threads.
         widest = max(widest, min(RUN_LANES, n // 8))
     else:
-        # Each of these runs has a model of its own, so a wider group would only save on samples.
         widest = min(widest, 2 * RUN_LANES, n // 8)
-    widest = max(1, min(widest, MOST_BUFFERED // first.replay))
-    if first.resolved.steps_in_python and (shared := _runs_in_a_call(batches)) > widest:
-        n_groups = math.ceil(n / shared)
-        return [range(k * n // n_groups, (k + 1) * n // n_groups) for k in range(n_groups)]
+    if plan.resolved.steps_in_python and drawing / learning > widest:
+        # A Python call costs the same for many runs, and threads would only take turns at it.
+        widest, unit, at_once = int(drawing / learning), 1, 1
+    most_held = MOST_HELD // max(batch.n_weights for batch in batches)
+    widest = max(1, min(widest, MOST_RUNS, MOST_BUFFERED // plan.replay, most_held))
+
     unit, widths = min(unit, widest), []
     while n >= unit:
-        width = max(unit, min(widest, n // 2) // unit * unit)
-        widths += [width] * min(2, n // width)
-        n -= width * min(2, n // width)
+        width = max(unit, min(widest, n // at_once) // unit * unit)
+        widths += [width] * min(at_once, n // width)
+        n -= width * min(at_once, n // width)
     # Learners in lanes plan their steps once for a group. Other runs do best on their own.
-    widths += [n] if n and all(len(batch) > 1 for batch in batches) else [1] * n
-    stops = [0, *itertools.accumulate(widths)]
-    return [range(*ends) for ends in itertools.pairwise(stops)]
+    widths += [n] if n and all(len(batch.cases) > 1 for batch in batches) else [1] * n
+    return [range(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(widths)])]
 
 
-def _runs_in_a_call(batches: list[list[SimulationPlan]]) -> int:
-    """The runs that share a chain's Python calls: until their learning costs as much as those.
+def _packed(
+    plan: SimulationPlan, batches: list[_Batch], groups: list[range], n_workers: int
+) -> Iterator[Task]:
+    """Each group's batches in a few shares, which each draw its samples."""
+    drawing = len(groups[0]) * _drawing_seconds(plan) + SET_UP_SECONDS
+    learning = len(groups[0]) * sum(len(batch.cases) * batch.seconds for batch in batches)
+    most = min(SHARING * drawing, math.inf if batches[0].lanes else MOST_SHARED_SECONDS)
+    for_all_workers = math.ceil(n_workers / len(groups))
+    n_shares = min(len(batches), for_all_workers * math.ceil(learning / most / for_all_workers))
+    n = min(int(TASK_SECONDS / (learning / n_shares + drawing)), len(groups) // (8 * n_workers))
+    n = 1 if plan.is_checkpointed else max(1, n)
+    for start, share in itertools.product(range(0, len(groups), n), range(n_shares)):
+        own = tuple(batch.cases for batch in batches[share::n_shares])
+        yield Task(own, groups[start : start + n])
 
-    Threads would take turns at the calls, so narrower groups gain nothing.
-    """
-    first = batches[0][0]
-    most = min(MOST_RUNS, MOST_BUFFERED // first.replay)
-    drawing = 1e-9 * first.n_samples * first.resolved.sample_cost
-    for batch in batches:
-        plan, basis = batch[0], batch[0].first_model.basis
-        n_weights = len(batch) * (basis.size if basis else 1 + first.n_samples)
-        learning = max(plan.seconds_per_run - drawing, 1e-9)
-        most = min(most, MOST_HELD // n_weights, int(drawing / learning))
-    return most
+
+def _drawing_seconds(plan: SimulationPlan) -> float:
+    return 1e-9 * plan.n_steps * plan.resolved.sample_cost
