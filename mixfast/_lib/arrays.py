@@ -235,16 +235,21 @@ def regrouped(
     A chunk may be a view of a part. With `gives_empty`, a part that completes no chunk gives an
     empty one, so that the caller need not wait for long.
     """
-    waiting, n = [], 0
+
+    def joined() -> NDArray[Any]:
+        return np.concatenate(waiting) if len(waiting) > 1 else np.ascontiguousarray(waiting[0])
+
+    waiting: list[NDArray[Any]] = []
+    n = 0
     for part in parts:
         if len(part):
             waiting.append(part)
         if (n := n + len(part)) >= size:
-            rows = np.concatenate(waiting) if len(waiting) > 1 else np.ascontiguousarray(part)
+            rows = joined()
             n %= size
             yield from (rows[start : start + size] for start in range(0, len(rows) - n, size))
             waiting = [rows[-n:]] if n else []
         elif gives_empty:
             yield part[:0]
     if n:
-        yield np.concatenate(waiting)
+        yield joined()

@@ -146,8 +146,9 @@ def test_autoregressions_side_by_side_follow_their_own_noise(is_compiled):
     ],
 )
 def test_a_group_has_the_same_bits_resumed_cut_short_or_drawn_ahead(problem):
-    checksums = [{} for _ in RUNS]
-    pieces = list(stream_of(problem, checksums=checksums).blocks(Pool(1), ahead=False))
+    runs = range(3, 13)
+    checksums = [{} for _ in runs]
+    pieces = list(stream_of(problem, runs, checksums=checksums).blocks(Pool(1), ahead=False))
     x, y = joined(pieces)
     assert all(each.position % 256 == 0 for each in pieces)
     for column, own in enumerate(checksums):
@@ -158,7 +159,7 @@ def test_a_group_has_the_same_bits_resumed_cut_short_or_drawn_ahead(problem):
 
     # This piece lies within its block.
     assert pieces[-2].position > 7168
-    resumed = stream_of(problem, n=N - 1)
+    resumed = stream_of(problem, runs, N - 1)
     resumed.rewind_to(json.loads(json.dumps(pieces[-2].origins)))
     again = joined(resumed.blocks(Pool(1), ahead=True))
     assert_array_equal(again[0], x[7168:-1])

@@ -27,9 +27,9 @@ NOT_STORED = "not stored"
 # Draws between two chances to see Ctrl-C. Short chains share a generator in groups of this many
 # draws, since making one takes as long as a thousand. Changing the number changes a seed's draws.
 DRAWS_PER_TASK = 2**17
-# The states of all paths in a piece of a stream, which stays in the processor's second cache, and
-# the number of which its length is a multiple.
-STATES_PER_PIECE, PIECE_MULTIPLE = 2**15, 2**8
+# The states of all paths in a piece of a stream, which repay its Python calls and still fit in the
+# processor's cache, and the number of which its length is a multiple.
+STATES_PER_PIECE, PIECE_MULTIPLE = 2**16, 2**8
 
 
 class StateStream(Protocol):
@@ -54,9 +54,7 @@ class StateStream(Protocol):
 
 def piece_length(n_paths: int) -> int:
     """The steps in a piece of so many paths, unless a step is slow."""
-    # A lone path's pieces may pass between threads, which repays longer ones.
-    length = 2 * STATES_PER_PIECE if n_paths == 1 else STATES_PER_PIECE // n_paths
-    return max(1, length // PIECE_MULTIPLE) * PIECE_MULTIPLE
+    return max(1, STATES_PER_PIECE // n_paths // PIECE_MULTIPLE) * PIECE_MULTIPLE
 
 
 def lengths(n: int, longest: int) -> Iterator[int]:
