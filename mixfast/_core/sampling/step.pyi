@@ -25,8 +25,7 @@ class Step:
 @disjoint_base
 class VectorStep(Step): ...
 
-class IndependenceStep(VectorStep):
-    def __init__(self) -> None: ...
+class IndependenceStep(VectorStep): ...
 
 @disjoint_base
 class RotatedStep(Step):

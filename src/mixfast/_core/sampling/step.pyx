@@ -199,7 +199,7 @@ cdef class VectorStep(Step):
 
 
 cdef class IndependenceStep(VectorStep):
-    def __init__(self):
+    def __cinit__(self):
         self.use(MF_independence, 3)
 
 
