@@ -104,3 +104,9 @@ def figures(monkeypatch):
 
     monkeypatch.setattr(Figure, "savefig", recording)
     return saved
+
+
+@pytest.fixture(autouse=True)
+def time_to_save(monkeypatch):
+    """On a busy machine too, an interrupted simulation saves all its runs."""
+    monkeypatch.setattr("mixfast._simulation.run.GRACE_SECONDS", 600)

@@ -10,6 +10,7 @@ import itertools
 import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -127,6 +128,20 @@ class Pool:
             raise
         for helper in helpers:
             helper.result()
+
+
+class GracefulPool(Pool):
+    """A one-thread pool for winding up. It stops some seconds after it sees another stop."""
+
+    def __init__(self, other: Pool, seconds: float) -> None:
+        super().__init__(1)
+        self._stop, self._seconds, self._deadline = other._stop, seconds, math.inf
+
+    def check_running(self) -> None:
+        if self._stop.is_set():
+            self._deadline = min(self._deadline, (now := time.monotonic()) + self._seconds)
+            if now > self._deadline:
+                raise Stopped
 
 
 @contextlib.contextmanager

@@ -15,13 +15,13 @@ from concurrent.futures import Future, as_completed
 from typing import Any, TypeAlias
 
 from mixfast._lib.text import briefly
-from mixfast._lib.threads import Pool, progress_bar
+from mixfast._lib.threads import GracefulPool, Pool, progress_bar
 from mixfast._lib.version import __version__
 from mixfast._simulation.batch_runs import Case, FinishedRuns
 from mixfast._simulation.checkpoint import Checkpoint
 from mixfast._simulation.plan import SimulationPlan, require_time_for
 from mixfast._simulation.report import ResultCollector
-from mixfast._simulation.run import RunGroup, Saver
+from mixfast._simulation.run import GRACE_SECONDS, RunGroup, Saver
 from mixfast._simulation.run_state import NOT_STARTED, RunState
 from mixfast._simulation.samples import keep_blocks_mapped
 from mixfast._simulation.tasks import Task, tasks_for
@@ -107,11 +107,13 @@ def _pending(simulations: Sequence[Simulation], task: Task) -> Pending:
     return [{case: simulations[case].pending(runs) for case in task.cases} for runs in task.groups]
 
 
-def _record(simulations: Sequence[Simulation], results: list[FinishedRuns]) -> None:
+def _record(simulations: Sequence[Simulation], results: list[FinishedRuns], pool: Pool) -> None:
+    saving = GracefulPool(pool, GRACE_SECONDS)
     for finished in results:
         simulation = simulations[finished.case]
         simulation.results.add(finished)
         for run, state in zip(finished.runs, finished.states, strict=False):
+            saving.check_running()
             simulation.save(run, state)
 
 
@@ -137,7 +139,7 @@ def _on_threads(
         with pool.part(max(1, pool.n_threads // len(tasks))) as own:
             saver = save if simulations[0].checkpoint else None
             results = run_task(task, plans, _pending(simulations, task), own, advance, saver)
-        _record(simulations, results)
+        _record(simulations, results, pool)
 
     keep_blocks_mapped()
     pool.each(work, tasks)
@@ -162,7 +164,7 @@ def _on_executor(
             waiting.add(executor.submit(run_on_worker, *arguments))
         for future in as_completed(waiting):
             waiting.remove(future)
-            _record(simulations, results := future.result())
+            _record(simulations, results := future.result(), pool)
             advance(sum(simulations[each.case].plan.n_steps * len(each.runs) for each in results))
     except Exception:
         if simulations[0].checkpoint:
@@ -185,7 +187,7 @@ def _save_started_tasks(
     for future in as_completed(started):
         # The first failure is the one to report.
         with contextlib.suppress(Exception):
-            _record(simulations, future.result())
+            _record(simulations, future.result(), Pool(1))
 
 
 def _pickled(plans: dict[int, SimulationPlan]) -> bytes:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from mixfast._learning.model import EXACT_PAUSE
 from mixfast._lib.checks import Floats
-from mixfast._lib.threads import Pool
+from mixfast._lib.threads import GracefulPool, Pool, Stopped
 from mixfast._problems.coverage import CoveredTarget
 from mixfast._problems.resolved import ResolvedProblem
 from mixfast._simulation.batch_runs import Case, FinishedRuns, batches_for
@@ -22,6 +22,8 @@ from mixfast._simulation.samples import SampleBlock, SampleStream, replayed
 
 # A group is saved this often, unless saving would then take more than a twentieth of the time.
 SAVE_SECONDS = 2.0
+# How long a thread goes on saving once its call is interrupted.
+GRACE_SECONDS = 0.3
 
 # Saves a state, given the numbers of its case and its run.
 Saver: TypeAlias = Callable[[int, int, RunState], None]
@@ -77,25 +79,28 @@ class RunGroup:
 
         `save` is given the states every few seconds, and before an error or Ctrl-C is raised.
         """
-        save_due = time.monotonic() + SAVE_SECONDS
+        save_due, saving = time.monotonic() + SAVE_SECONDS, GracefulPool(pool, GRACE_SECONDS)
         advance(sum(state.n_seen for _, state in self._stored))
         try:
             with contextlib.closing(self._rounds(pool)) as rounds:
                 for n_steps in rounds:
                     advance(n_steps)
                     if save and (now := time.monotonic()) > save_due:
-                        self._save(save, pool)
+                        self._save(save, saving)
                         save_due = now + max(SAVE_SECONDS, 20 * (time.monotonic() - now))
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                pool.stop()
             if save:
-                with contextlib.suppress(OSError, MemoryError):
-                    self._save(save, pool)
+                with contextlib.suppress(OSError, MemoryError, Stopped):
+                    self._save(save, saving)
             raise
         return [runs for batch in self._batches for runs in batch.finished(self._checksums)]
 
     def _save(self, save: Saver, pool: Pool) -> None:
         for batch in self._batches:
             for case, run, state in batch.states(self._checksums, pool):
+                pool.check_running()
                 save(case, run, state)
 
     def _rounds(self, pool: Pool) -> Generator[int, None, None]:

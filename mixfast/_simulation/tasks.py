@@ -88,10 +88,10 @@ def _groups(plan: SimulationPlan, batches: list[_Batch]) -> list[range]:
     widest, unit, at_once = int(GROUP_SECONDS / (drawing + learning)), lanes or 1, 2
     if lanes > 1:
         widest = max(widest, 2 * lanes)
-    elif lanes:
+    elif SHARING * drawing > learning:
         # Only the samples gain from a group, so it must leave work for eight threads.
         widest = max(widest, min(RUN_LANES, n // 8))
-    else:
+    if not lanes:
         widest = min(widest, 2 * RUN_LANES, n // 8)
     if plan.resolved.steps_in_python and drawing / learning > widest:
         # A Python call costs the same for many runs, and threads would only take turns at it.

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import shutil
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import stats
 
 import mixfast as mf
 from mixfast._learning import batch
+from mixfast._lib import threads
 from mixfast._lib.threads import Pool
 from mixfast._problems.equality import key_of
 from mixfast._problems.problem import resolve_problem
@@ -215,6 +217,20 @@ def test_a_group_goes_on_from_where_it_was_saved(tmp_path, monkeypatch):
     extended = swept(t=[30, 3600, 5000], n_runs=4, checkpoint=tmp_path)
     assert positions == [3072]
     assert_same_sweep(extended, swept(t=[30, 3600, 5000], n_runs=4))
+
+
+def test_ctrl_c_does_not_wait_for_all_the_files_of_a_large_group(tmp_path, monkeypatch):
+    def interrupted(runs, *arguments):
+        raise KeyboardInterrupt
+
+    clock = itertools.count(step=0.1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(batch_runs.BatchRuns, "pause", interrupted)
+        patch.setattr(threads, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
+        patch.setattr(run, "GRACE_SECONDS", 2)
+        swept(checkpoint=tmp_path)
+    assert 0 < len(list(tmp_path.glob("*/run-*"))) < 20
+    assert_same_sweep(swept(checkpoint=tmp_path), swept())
 
 
 def test_a_case_that_diverges_among_others_is_named():
