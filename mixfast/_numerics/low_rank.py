@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mixfast._core.dense import add_product, cholesky, solve_lower
+from mixfast._core.dense import add_product, cholesky, dot, solve_lower
 from mixfast._lib.checks import Floats
 
 # Columns that are tried at once, and the share of the trace that may remain.
@@ -48,6 +48,10 @@ class PartialCholesky:
         while len(self.pivots) < min(rank, len(self._room)) and self._add_block():
             pass
         return self.rows[:rank]
+
+    def trace_beyond(self, rank: int) -> float:
+        """What so many rows of the factor leave of the matrix's trace."""
+        return float(self.diagonal.sum()) - sum(dot(row, row) for row in self.grow_to(rank))
 
     def _add_block(self) -> bool:
         earlier, remaining = self.rows, self.remaining

@@ -69,7 +69,7 @@ def along_axes(matrices: Sequence[Floats], rows: Floats) -> Floats:
 
 def unit_of(*arrays: Floats | float) -> float:
     """A power of two near the largest magnitude. Dividing by it changes no digit."""
-    largest = max(float(np.abs(each).max(initial=0)) for each in arrays)
+    largest = max([np.maximum.reduce(np.abs(each), None, initial=0) for each in arrays])
     return math.ldexp(1.0, max(math.frexp(largest)[1], -1000))
 
 

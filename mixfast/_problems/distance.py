@@ -98,7 +98,7 @@ class L2Meter:
         # This is hypot(found, tail) - found, which is slow and loses digits.
         if not (tail := self.quadrature.tail_norm):
             return 0 * found
-        ratio = np.minimum(found, 1e150 * min(tail, 1e150)) / tail
+        ratio = np.minimum(found, 1e150 * tail) / tail
         lacking = tail / (np.sqrt(ratio * ratio + 1) + ratio)
         return lacking if self._is_bounded else np.where(self._may_follow(found), np.nan, lacking)
 

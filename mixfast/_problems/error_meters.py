@@ -58,9 +58,9 @@ CONVERGED_NORM_TOL, ROUGH_NORM_TOL = 1e-5, 0.02
 # The most features, and nominal nanoseconds a step, for which batches of runs gain anything.
 MOST_COORDINATES, MOST_STEP_COST = 2**16, 1000
 # Nominal nanoseconds of work in a `CoordinateMeter` between two checks for Ctrl-C.
-CHUNK_COST = 5e6
-# The solvers for f_lambda that are kept for further values of lam. One may hold 100 MB.
-MOST_SOLVERS = 2
+CHUNK_COST = 3e6
+# The large pieces of set-up that are kept for further values of lam. One may hold 100 MB.
+MOST_RECENT = 3
 
 Made = TypeVar("Made")
 # A function's distance in the K-norm from an expansion, given its values on the expansion's grid.
@@ -76,14 +76,14 @@ class ErrorMeters:
     def __init__(self, resolved: ResolvedProblem, n_scanned: int = SCAN_POINTS) -> None:
         self.resolved, self.n_scanned = resolved, n_scanned
         self._made: dict[Hashable, Any] = {}
-        self._solvers: dict[Hashable, Any] = {}
+        self._recent: dict[Hashable, Any] = {}
 
     @classmethod
     def for_each(cls, problems: Iterable[ResolvedProblem]) -> dict[ResolvedProblem, Self]:
-        """The meters of several problems, under one bound on the solvers that are kept."""
-        found, solvers = {each: cls(each) for each in problems}, dict[Hashable, Any]()
+        """The meters of several problems, under one bound on the set-up that is kept."""
+        found, recent = {each: cls(each) for each in problems}, dict[Hashable, Any]()
         for meters in found.values():
-            meters._solvers = solvers
+            meters._recent = recent
         return found
 
     def for_model(self, model: LearnerModel, pool: Pool) -> "ErrorMeter":
@@ -97,12 +97,12 @@ class ErrorMeters:
             found = self._made[key] = make()
         return found
 
-    def solver(self, key: Hashable, make: Callable[[], Made]) -> Made:
-        """Like `shared`, but only the last few are kept."""
-        solvers = self._solvers
-        if not (found := solvers.pop(key, None)) and len(solvers) >= MOST_SOLVERS:
-            del solvers[next(iter(solvers))]
-        solvers[key] = found = found or make()
+    def recent(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """Like `shared`, for what is so large that only the last few are kept."""
+        kept = self._recent
+        if not (found := kept.pop(key, None)) and len(kept) >= MOST_RECENT:
+            del kept[next(iter(kept))]
+        kept[key] = found = found or make()
         return found
 
 
@@ -189,17 +189,21 @@ class CoordinateMeter:
         after that does.
         """
         rows, pool = np.ascontiguousarray(coordinates).reshape(-1, self.size), pool or Pool(1)
-        errors = np.full((2, 3, len(rows)), np.nan)
-        for start in range(0, len(rows), self._at_once) if self._shortcut else ():
-            pool.check_running()
+        errors = np.empty((2, 3, len(rows)))
+        for start in range(0, len(rows), self._at_once):
             part = slice(start, start + self._at_once)
-            errors[..., part] = self._shortcut.errors(rows[part], pool)  # type: ignore[union-attr]
+            errors[..., part] = self._errors_of(rows[part], pool)
+        return errors.reshape(2, 3, *coordinates.shape[:-1])
+
+    def _errors_of(self, rows: Floats, pool: Pool) -> Floats:
+        pool.check_running()
+        errors = self._shortcut.errors(rows, pool) if self._shortcut else np.full((2, 3, 1), np.nan)
         if np.isnan(errors).any():
             for k in np.flatnonzero(np.isnan(errors).any(axis=(0, 1))):
                 pool.check_running()
                 function = self._engine.for_coordinates(rows[k])
                 errors[..., k] = self._meter.from_values(function, function.distance_from, pool)
-        return errors.reshape(2, 3, *coordinates.shape[:-1])
+        return errors
 
 
 class HeldOutMeter(ErrorMeter):
@@ -213,7 +217,7 @@ class HeldOutMeter(ErrorMeter):
         self.name = held_out.name
         self.remedy = f"{held_out.remedy}. error_total does not rest on f_lambda"
         targets = meters.shared("targets", lambda: resolved.target_at(held_out.cloud.points))
-        minimisers = meters.solver(
+        minimisers = meters.recent(
             (resolved, kernel_key(kernel)),
             lambda: SampledMinimisers(held_out, targets, resolved.space(kernel)),
         )
@@ -265,8 +269,9 @@ class HeldOutMeter(ErrorMeter):
         """
         assert self.interpolated
         coordinates, missed = self.interpolated.tables.interpolants(values)
-        squares = self.interpolated.squared_distances(coordinates)
-        in_l2 = by_batch_means(squares).swapaxes(1, 2) * self.interpolated.unit
+        with np.errstate(all="ignore"):
+            squares = self.interpolated.squared_distances(coordinates)
+            in_l2 = by_batch_means(squares).swapaxes(1, 2) * self.interpolated.unit
         in_l2[:, ~(missed <= TOLERANCE * in_l2[0])] = np.nan
         return self._laid_out(in_l2), missed
 
@@ -325,7 +330,7 @@ class QuadratureMeter(ErrorMeter):
         # f_lambda as it was solved on each grid that is used.
         self.expansions: list[Expansion] = []
         if lam:
-            found = meters.solver(quadrature, lambda: Minimisers(quadrature)).at(lam, pool)
+            found = meters.recent(quadrature, lambda: Minimisers(quadrature)).at(lam, pool)
             assert found.check is not None
             self.minimiser, self._sampled = found, _SampledMinimiser(found)
             self.expansions = [
@@ -336,7 +341,7 @@ class QuadratureMeter(ErrorMeter):
         self._coverage = meters.shared((Coverage, quadrature), self._new_coverage)
 
         def shortcut(meter: QuadratureMeter, engine: Spectral) -> _Shortcut | None:
-            projections = meters.shared(
+            projections = meters.recent(
                 (l2, engine.basis),
                 lambda: [Projection.of(engine.features_on(grid), grid) for grid in l2.grids],
             )

@@ -21,15 +21,16 @@ from mixfast._core.dense import cholesky, distances, dot, product, solve_factore
 from mixfast._dependence.chains.base import ChainSource
 from mixfast._dependence.chains.generators import Generators
 from mixfast._dependence.processes.process import ProcessSource
+from mixfast._learning.engines.base import Engine
 from mixfast._learning.engines.choice import choose_engine, engine_to_hold
-from mixfast._learning.engines.structured_sums import KernelProduct, LineSum
+from mixfast._learning.engines.structured_sums import LineSum
 from mixfast._learning.space import Space
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._lib.limits import require_memory, require_time_to_simulate
 from mixfast._lib.threads import Pool
 from mixfast._numerics.quadrature import Cloud, unit_of
 from mixfast._problems.interpolation import Interpolation
-from mixfast._problems.nystrom import GridSolution, LowRank, Minimiser, NystromSystem
+from mixfast._problems.nystrom import GridSolution, Minimiser, NystromSystem
 from mixfast._problems.quadrature.sampled import Measurement
 
 # The most points that are kept.
@@ -40,8 +41,8 @@ COSTLY, STRIDE = 2000.0, 8
 BATCHES = 32
 # f_lambda is found again on each of so many parts, for its standard error.
 PARTS = 4
-# The relative residual to which it is found. Its standard error is far larger.
-SAMPLED_RESIDUAL = 1e-10
+# The relative residuals to which it is found: on all the points, and on a part.
+RESIDUAL, PART_RESIDUAL = 1e-11, 1e-7
 # A path is this many times as long as its burn-in, in which the process forgets its start.
 BURN_IN = 16
 # If one point carries the first share of a mean, the tail is examined. The second is refused.
@@ -108,14 +109,26 @@ def sampled_distances(values: Floats, others: Floats) -> Floats:
 
 def by_batch_means(squares: Floats) -> Floats:
     """Norms and their standard errors, from each batch's part of their squares on the last axis."""
-    total = squares.sum(axis=-1)
-    deviations = squares - total[..., None] / BATCHES
+    sums = product(squares.reshape(-1, BATCHES), _contrasts())
+    variances = np.add.reduceat(np.square(sums[:, 1:]), [0, BATCHES], axis=1)
     # Longer batches are noisier, but see more of a long memory.
-    longer = deviations.reshape(*total.shape, -1, 4).sum(axis=-1)
-    variance = np.maximum(
-        *((each**2).sum(axis=-1) / (1 - 1 / each.shape[-1]) for each in (deviations, longer))
+    total, variance = sums[:, 0], np.maximum(variances[:, 0], variances[:, 1])
+    return np.sqrt([total, variance / np.maximum(4 * total, 1e-300)]).reshape(
+        2, *squares.shape[:-1]
     )
-    return np.sqrt([total, variance / np.maximum(4 * total, 1e-300)])
+
+
+@functools.cache
+def _contrasts() -> Floats:
+    """Columns for the batches' sum, and for deviations whose squares sum to its variance.
+
+    Those are first of the batches, and then of runs of four.
+    """
+    deviations = [
+        (np.eye(n) - 1 / n).repeat(BATCHES // n, axis=0) / math.sqrt(1 - 1 / n)
+        for n in (BATCHES, BATCHES // 4)
+    ]
+    return np.column_stack([np.ones(BATCHES), *deviations])
 
 
 def _is_tail_too_heavy(values: Floats) -> bool:
@@ -236,15 +249,19 @@ class SampledMinimisers:
         is_costly = engine.quadratic or engine.value_cost() > COSTLY
         self._space, self._stride = space, held_out.sparse_stride if is_costly else 1
         self._cloud, self._targets = held_out.every(self._stride), target_values[:: self._stride]
-        self._engine = engine_to_hold(space, len(self._targets))
         # On a line, the sums of a rough kernel are quick at all the points.
         self.interpolation = None
         if not LineSum.of(space.terms, space.dim):
             self.interpolation = Interpolation.of(space.terms, held_out.cloud, BATCHES)
+        # The interpolation, if it is on the points where f_lambda is solved.
+        self._low_rank = low_rank = self.interpolation if self._stride == 1 else None
+        factor = low_rank.kernel_matrix if low_rank else None
+        self._system = NystromSystem(space.terms, self._cloud, self._targets, factor)
 
     def at(self, lam: float, pool: Pool) -> SampledMinimiser:
-        whole, unit = self._system.solve(lam, pool, SAMPLED_RESIDUAL), self._system.unit
-        low_rank = self._system_interpolation
+        engine, cloud, unit = self._engine(lam, RESIDUAL), self._cloud, self._system.unit
+        whole = self._system.solve(lam, engine.product(cloud, cloud), pool, RESIDUAL)
+        low_rank = self._low_rank
         if low_rank and max(low_rank.remaining, 1e-11 * self._space.c_k_squared) <= 1e-3 * lam:
             deviations, squared_k = self._parts_by_features(low_rank, lam, unit)
         else:
@@ -254,32 +271,20 @@ class SampledMinimisers:
         in_k = unit * math.sqrt(abs(squared_k) / (PARTS * (PARTS - 1)))
         on_points = whole.values
         if self._stride > 1:
-            on_points = self._engine.product(self._cloud, self._whole).times(
-                whole.coefficients, pool
-            )
+            on_points = engine.product(cloud, self._whole).times(whole.coefficients, pool)
         found = Minimiser(self._space, *whole, largest, in_k)
         return SampledMinimiser(found, on_points, in_rho, self._stride)
 
-    @property
-    def _system_interpolation(self) -> Interpolation | None:
-        """The interpolation, if it is on the points where f_lambda is solved."""
-        return self.interpolation if self._stride == 1 else None
+    def _engine(self, lam: float, residual: float) -> Engine:
+        """An engine for this residual. An error in the kernel is magnified by C_K^2 / lam."""
+        digits = math.log10(residual) + min(math.log10(lam / self._space.c_k_squared), 0)
+        return engine_to_hold(self._space, len(self._targets), tol=10.0 ** max(round(digits), -15))
 
     @functools.cached_property
-    def _system(self) -> NystromSystem:
-        low_rank = self._system_interpolation
-        return self._system_on(self._cloud, self._targets, low_rank and low_rank.kernel_matrix)
-
-    def _system_on(self, cloud: Cloud, targets: Floats, factor: LowRank | None) -> NystromSystem:
-        on_cloud = self._engine.product(cloud, cloud)
-        return NystromSystem(self._space.terms, cloud, targets, on_cloud, factor)
-
-    @functools.cached_property
-    def _parts(self) -> list[tuple[NystromSystem, KernelProduct]]:
-        """Each part's system, and its product onto the points of all the parts."""
+    def _parts(self) -> list[tuple[Cloud, NystromSystem]]:
         clouds = map(Cloud, np.split(self._cloud.points, PARTS))
         return [
-            (self._system_on(cloud, targets, None), self._engine.product(cloud, self._cloud))
+            (cloud, NystromSystem(self._space.terms, cloud, targets))
             for cloud, targets in zip(clouds, np.split(self._targets, PARTS), strict=True)
         ]
 
@@ -287,11 +292,13 @@ class SampledMinimisers:
         self, whole: GridSolution, lam: float, unit: float, pool: Pool
     ) -> tuple[Floats, float]:
         """Each part's solution less the whole one: its values, and the sum of squared K-norms."""
+        engine, size = self._engine(lam, PART_RESIDUAL), len(self._targets) // PARTS
         deviations, squared_k = np.empty((PARTS, len(self._targets))), 0.0
-        for k, (system, onto_all) in enumerate(self._parts):
-            coefficients = system.solve(lam, pool, SAMPLED_RESIDUAL).coefficients
-            deviations[k] = deviation = (onto_all.times(coefficients, pool) - whole.values) / unit
-            squared_k += dot(coefficients / unit, np.split(deviation, PARTS)[k])
+        for k, (cloud, system) in enumerate(self._parts):
+            own = system.solve(lam, engine.product(cloud, cloud), pool, PART_RESIDUAL).coefficients
+            values = engine.product(cloud, self._cloud).times(own, pool)
+            deviations[k] = deviation = (values - whole.values) / unit
+            squared_k += dot(own / unit, deviation[k * size : (k + 1) * size])
             squared_k -= dot(whole.coefficients / unit, deviation)
         return deviations, squared_k
 

@@ -19,8 +19,8 @@ from mixfast._numerics.low_rank import PartialCholesky
 from mixfast._numerics.quadrature import Cloud, unit_of
 from mixfast._problems.nystrom import LowRank, operator_factor
 
-# Ranks, each with the largest share of the trace that it may leave for the work to go on.
-STAGES = (64, 2e-2), (256, 1e-4)
+# Ranks, each with the largest share of the trace that it may leave on N_TRIED of the points.
+STAGES, N_TRIED = ((64, 2e-2), (256, 1e-9)), 1024
 N_CHECKS = 48
 # An interpolant stands for a function if it is within this share of the distance that is measured.
 # That distance then changes by far less, and its standard error is thousands of times more.
@@ -69,11 +69,14 @@ class Interpolation:
     @classmethod
     def of(cls, terms: Terms, cloud: Cloud, n_batches: int) -> "Interpolation | None":
         """The interpolation, if the kernel has a low enough rank on these points."""
-        factor = operator_factor(terms, cloud.points, cloud.weights, STAGES[-1][0])
+        few, most = Cloud(cloud.points[:: max(1, len(cloud.points) // N_TRIED)]), STAGES[-1][0]
+        trial = operator_factor(terms, few.points, few.weights, most)
         for rank, share in STAGES:
-            factor.grow_to(rank)
-            if not factor.remaining.sum() < share * factor.diagonal.sum():
+            trial.grow_to(rank)
+            if not trial.remaining.sum() < share * trial.diagonal.sum():
                 return None
+        factor = operator_factor(terms, cloud.points, cloud.weights, most)
+        factor.grow_to(most)
         return cls(factor, cloud, n_batches)
 
     def inner_products(self, values: Floats) -> Floats:
@@ -151,5 +154,5 @@ class InterpolatedFunctions:
         pairs = w.take(tables.left, axis=1) * w.take(tables.right, axis=1)
         squares += product(pairs, tables.by_pair)[:, None]
         sizes = product(np.abs(w), tables.feature_norms) + self._norms
-        squares[~(squares.sum(axis=2) >= LEAST_SHARE * sizes**2)] = np.nan
+        squares[~(squares.sum(axis=2) > LEAST_SHARE * sizes**2 + 1e-280)] = np.nan
         return squares

@@ -117,34 +117,36 @@ class NystromSystem:
         terms: Terms,
         grid: Grid,
         target_values: Floats,
-        on_grid: KernelProduct,
         factor: LowRank | None = None,
     ) -> None:
         self._terms, self._grid, self._target_values = terms, grid, target_values
-        self._product, self._factor = on_grid, factor
+        self._factor = factor
         self._root, self.unit = np.sqrt(grid.weights), unit_of(target_values)
         self._right = self._root * (target_values / self.unit)
         self._grams: dict[int, Floats] = {}
 
-    def solve(self, lam: float, pool: Pool, residual: float = RESIDUAL) -> GridSolution:
-        found = self._by_conjugate_gradients(lam, pool, residual) if lam else None
+    def solve(
+        self, lam: float, kernel: KernelProduct, pool: Pool, residual: float = RESIDUAL
+    ) -> GridSolution:
+        """The solution, given the kernel's product from the grid to itself."""
+        found = self._by_conjugate_gradients(lam, kernel, pool, residual) if lam else None
         if found is None:
             scaled = (
                 self._densely(lam) if lam else least_squares(self._terms, self._grid, self._right)
             )
-            found = scaled, self._product.times(self._root * scaled, pool)
+            found = scaled, kernel.times(self._root * scaled, pool)
         coefficients, values = self.unit * self._root * found[0], self.unit * found[1]
         return GridSolution(self._grid, self._target_values, coefficients, values)
 
     def _by_conjugate_gradients(
-        self, lam: float, pool: Pool, tolerance: float
+        self, lam: float, kernel: KernelProduct, pool: Pool, tolerance: float
     ) -> tuple[Floats, Floats] | None:
         """The solution and its values, or None if they are not reached."""
         root, residual = self._root, self._right
         solution, values, enough = 0 * root, 0 * root, tolerance**2 * dot(residual, residual)
         if enough == 0:
             return solution, values
-        for (rows, matrix), most in self._preconditioners():
+        for (rows, matrix), most in self._preconditioners(lam, kernel.cost):
             shift = max(lam, LEAST_SHIFT * matrix.trace())
             if shift > lam and len(root) <= MOST_DENSE_NODES:
                 return None
@@ -156,7 +158,7 @@ class NystromSystem:
                 wanted = residual - product(along[None], rows)[0]
                 squared, previous = dot(residual, wanted), squared
                 direction = wanted if direction is None else wanted + squared / previous * direction
-                on_grid = self._product.times(root * direction, pool)
+                on_grid = kernel.times(root * direction, pool)
                 image = root * on_grid + lam * direction
                 if not (curvature := dot(direction, image)) > 0 < squared:
                     break
@@ -167,24 +169,24 @@ class NystromSystem:
                     return solution, values
         return None
 
-    def _preconditioners(self) -> Iterator[tuple[LowRank, int]]:
-        """Factors of rising rank, each with the number of steps that cost as much as the next."""
+    def _preconditioners(self, lam: float, product_cost: float) -> Iterator[tuple[LowRank, int]]:
+        """Factors of rising rank, each with the number of steps that cost twice the next."""
         n = len(self._root)
         last_most = FEW_ITERATIONS if n <= MOST_DENSE_NODES else MOST_ITERATIONS
         if self._factor:
             yield self._factor, last_most
             return
         for rank, higher in zip(RANKS, [*RANKS[1:], math.inf], strict=True):
-            step_cost = 3e4 + self._product.cost + n * (8 + 0.5 * rank)
-            n_steps = higher * (1e4 + n * (4 + 0.06 * higher)) / step_cost
-            is_last = rank >= n or higher * n > MOST_ENTRIES
-            if n_steps < 6 and not is_last:
-                continue
             rows = self._partial.grow_to(rank) if rank else np.empty((0, n))
-            if rank not in self._grams:
-                self._grams[rank] = gram(rows)
-            is_last |= len(rows) < rank
-            yield LowRank(rows, self._grams[rank]), last_most if is_last else int(n_steps)
+            step_cost = 3e4 + product_cost + n * (8 + 0.5 * rank)
+            n_steps = 2 * higher * (1e4 + n * (6 + 0.08 * higher)) / step_cost
+            is_last = rank >= n or higher * n > MOST_ENTRIES or len(rows) < rank
+            # If the factor leaves so little of the trace, each step gains two digits or so.
+            is_last = is_last or (rank > 0 and self._partial.trace_beyond(rank) < lam / 3)
+            if is_last or n_steps >= 6:
+                if rank not in self._grams:
+                    self._grams[rank] = gram(rows)
+                yield LowRank(rows, self._grams[rank]), last_most if is_last else int(n_steps)
             if is_last:
                 return
 
@@ -222,17 +224,16 @@ class Minimisers:
             return engine.product(grids[source], grids[target])
 
         self._systems = [
-            NystromSystem(
-                engine.space.terms, grids[k], target, between(k, k), _factor(features[k], grids[k])
-            )
+            NystromSystem(engine.space.terms, grids[k], target, _factor(features[k], grids[k]))
             for k, target in enumerate([quadrature.fine_target, quadrature.coarse_target])
         ]
+        self._products = between(0, 0), between(1, 1)
         self._to_coarse, self._to_fine = between(0, 1), between(1, 0)
 
     def at(self, lam: float, pool: Pool) -> Minimiser:
         """Solve on both grids, and take their difference for the accuracy."""
         quadrature, space = self._quadrature, self._quadrature.space
-        fine, coarse = (system.solve(lam, pool) for system in self._systems)
+        fine, coarse = (self._systems[k].solve(lam, self._products[k], pool) for k in (0, 1))
         check = CoarseCheck(
             coarse,
             self._to_fine.times(coarse.coefficients, pool),

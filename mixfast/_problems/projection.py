@@ -6,9 +6,11 @@ function is an image, plus a remainder that is orthogonal to all images. So a di
 Euclidean norm, and it loses no digits to cancellation.
 """
 
+import itertools
+
 import numpy as np
 
-from mixfast._core.dense import distances, orthonormal_rows, product
+from mixfast._core.dense import distances, orthonormal_rows
 from mixfast._learning.features.on_grid import GridFeatures
 from mixfast._lib.checks import Floats
 from mixfast._numerics.quadrature import Grid, along_axes
@@ -25,10 +27,10 @@ class Projection:
         roots = [np.sqrt(axis.weights) for axis in grid.axes] if features.products else [self._root]
         self._bases, images = [], []
         for root, on_axis in zip(roots, zip(*features.matrices, strict=True), strict=True):
-            weighted = [root * each for each in on_axis]
-            self._bases.append(basis := orthonormal_rows(np.concatenate(weighted)))
-            images.append([product(each, basis.T) for each in weighted])
-        self._transposes = [basis.T.copy() for basis in self._bases]
+            basis, found = orthonormal_rows(np.concatenate(on_axis) * root)
+            ends = itertools.pairwise(itertools.accumulate(map(len, on_axis), initial=0))
+            self._bases.append(basis)
+            images.append([found[start:stop] for start, stop in ends])
         by_product = [list(each) for each in zip(*images, strict=True)]
         self.images = GridFeatures(by_product, features.products)
 
@@ -47,7 +49,7 @@ class Projection:
     def split(self, values: Floats) -> tuple[Floats, Floats]:
         """For rows of values on the grid: their images, and the norms of their remainders."""
         weighted = values * self._root
-        images = along_axes(self._transposes, weighted)
+        images = along_axes([basis.T for basis in self._bases], weighted)
         return images, distances(weighted, along_axes(self._bases, images))[:, :, 0].diagonal()
 
 

@@ -102,6 +102,10 @@ class ResolvedProblem:
 
         For a process it is the range of the held-out stretch.
         """
+        return self._box
+
+    @functools.cached_property
+    def _box(self) -> tuple[Floats, Floats]:
         if self.process:
             low, high = self.stretch.low, self.stretch.high
         else:

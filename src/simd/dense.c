@@ -53,23 +53,23 @@ INLINE void fill_panel(ptrdiff_t depth, ptrdiff_t width, double sign, mf_matrix 
             panel[p * WIDTH + j] = sign * b.at[p * b.row + j * b.column];
 }
 
-/* A tile of ROWS by WIDTH. If a has fewer rows, its last is repeated. */
-INLINE void add_tile(ptrdiff_t rows, ptrdiff_t depth, mf_matrix a, const double *panel, double *c,
-                     ptrdiff_t c_row) {
+/* A tile of ROWS by so many vectors. If a has fewer rows, its last is repeated. */
+INLINE void add_tile(int vectors, ptrdiff_t rows, ptrdiff_t depth, mf_matrix a, const double *panel,
+                     double *c, ptrdiff_t c_row) {
     vec sums[ROWS][VECTORS];
     const double *starts[ROWS];
     UNROLL for (int i = 0; i < ROWS; i++) {
         starts[i] = a.at + least(i, rows - 1) * a.row;
-        UNROLL for (int v = 0; v < VECTORS; v++) sums[i][v] = load(c + i * c_row + v * LANES);
+        UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = load(c + i * c_row + v * LANES);
     }
     for (ptrdiff_t p = 0; p < depth; p++)
         UNROLL for (int i = 0; i < ROWS; i++) {
             const vec factor = splat(starts[i][p * a.column]);
-            UNROLL for (int v = 0; v < VECTORS; v++)
+            UNROLL for (int v = 0; v < vectors; v++)
                 sums[i][v] = FUSED(factor, load(panel + p * WIDTH + v * LANES), sums[i][v]);
         }
     UNROLL for (int i = 0; i < ROWS; i++)
-        UNROLL for (int v = 0; v < VECTORS; v++) store(c + i * c_row + v * LANES, sums[i][v]);
+        UNROLL for (int v = 0; v < vectors; v++) store(c + i * c_row + v * LANES, sums[i][v]);
 }
 
 static void add_panel(ptrdiff_t n, ptrdiff_t depth, ptrdiff_t width, mf_matrix a,
@@ -77,14 +77,21 @@ static void add_panel(ptrdiff_t n, ptrdiff_t depth, ptrdiff_t width, mf_matrix a
     double edge[ROWS][WIDTH] = {{0}};
     for (; n > 0; n -= ROWS, a.at += ROWS * a.row, c += ROWS * c_row) {
         const ptrdiff_t rows = least(n, ROWS);
-        if (rows == ROWS && width == WIDTH) {
-            add_tile(ROWS, depth, a, panel, c, c_row);
-            continue;
+        if (rows == ROWS && width == WIDTH) add_tile(VECTORS, ROWS, depth, a, panel, c, c_row);
+        else if (rows == ROWS && width == 2 * LANES) add_tile(2, ROWS, depth, a, panel, c, c_row);
+        else if (rows == ROWS && width == LANES) add_tile(1, ROWS, depth, a, panel, c, c_row);
+        else {
+            for (int i = 0; i < rows; i++) memcpy(edge[i], c + i * c_row, width * sizeof(double));
+            add_tile(VECTORS, rows, depth, a, panel, edge[0], WIDTH);
+            for (int i = 0; i < rows; i++) memcpy(c + i * c_row, edge[i], width * sizeof(double));
         }
-        for (int i = 0; i < rows; i++) memcpy(edge[i], c + i * c_row, width * sizeof(double));
-        add_tile(rows, depth, a, panel, edge[0], WIDTH);
-        for (int i = 0; i < rows; i++) memcpy(c + i * c_row, edge[i], width * sizeof(double));
     }
+}
+
+INLINE int is_zero(const double *row) {
+    vec sizes = {0};
+    UNROLL for (int v = 0; v < VECTORS; v++) sizes += vabs(load(row + v * LANES));
+    return sum_lanes(sizes) == 0;
 }
 
 static void add_product(ptrdiff_t n, ptrdiff_t k, ptrdiff_t m, double sign, mf_matrix a,
@@ -105,11 +112,16 @@ static void add_product(ptrdiff_t n, ptrdiff_t k, ptrdiff_t m, double sign, mf_m
         for (ptrdiff_t p = 0; p < k; p += DEPTH)
             for (ptrdiff_t j = 0; j < m; j += WIDTH) {
                 const ptrdiff_t depth = least(k - p, DEPTH), width = least(m - j, WIDTH);
-                const mf_matrix left = {a.at + i * a.row + p * a.column, a.row, a.column};
                 const mf_matrix right = {b.at + p * b.row + j * b.column, b.row, b.column};
                 fill_panel(depth, width, sign, right, panel);
-                add_panel(least(n - i, ROWS_IN_CACHE), depth, width, left, panel,
-                          c + i * c_row + j, c_row);
+                /* A triangular or banded b has rows of zeros at the ends of its panels. */
+                ptrdiff_t first = 0, end = depth;
+                while (first < end && is_zero(panel + first * WIDTH)) first++;
+                while (first < end && is_zero(panel + (end - 1) * WIDTH)) end--;
+                if (first == end) continue;
+                const mf_matrix left = {a.at + i * a.row + (p + first) * a.column, a.row, a.column};
+                add_panel(least(n - i, ROWS_IN_CACHE), end - first, width, left,
+                          panel + first * WIDTH, c + i * c_row + j, c_row);
             }
 }
 

@@ -43,7 +43,8 @@ class InputFunction:
         """The values, refused if they depend on the batch. They need not be finite."""
         result = self._result(points)
         values, kind = self._values_in(result, points), getattr(result, "dtype", None)
-        if self._checked_sizes.get(kind, 1) < min(len(points), _MAX_CHECKED_BATCH):
+        is_new = self._checked_sizes.get(kind, 1) < min(len(points), _MAX_CHECKED_BATCH)
+        if is_new and not self._is_built_in:
             values = values.copy()  # The function may use its array again.
             require_pointwise(f"the {self.name}", self.any_values, points, values)
             self._checked_sizes[kind] = 2 * len(points)
@@ -93,11 +94,14 @@ class InputFunction:
     def _callable(self) -> Callable[[Floats], ArrayLike]:
         return with_float_results(self.function)
 
+    @functools.cached_property
+    def _is_built_in(self) -> bool:
+        return getattr(self.function, "__globals__", {}).get("__name__") == "mixfast.targets"
+
     def _result(self, points: Floats) -> ArrayLike:
         x = points if self.takes_rows else points[:, 0]
         # A user's function gets a copy, since it may work in place.
-        is_built_in = getattr(self.function, "__globals__", {}).get("__name__") == "mixfast.targets"
-        return self._callable(x if is_built_in else x.copy())
+        return self._callable(x if self._is_built_in else x.copy())
 
     def _values_in(self, result: ArrayLike, points: Floats) -> Floats:
         values, n = floats(f"the {self.name}'s result", result), len(points)

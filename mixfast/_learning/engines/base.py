@@ -80,9 +80,10 @@ class Expansion:
     coordinates: list[tuple[Any, Floats]] = dataclasses.field(default_factory=list)
 
     @functools.cached_property
-    def in_units(self) -> tuple[float, Floats]:
-        """A unit for the values, and the coefficients in that unit."""
-        return (unit := unit_of(self.values)), self.coefficients / unit
+    def in_units(self) -> tuple[float, Floats, float]:
+        """A unit for the values; and the coefficients and the squared K-norm, divided by it."""
+        coefficients = self.coefficients / (unit := unit_of(self.values))
+        return unit, coefficients, dot(coefficients, self.values)
 
 
 @dataclasses.dataclass(eq=False)
@@ -173,7 +174,7 @@ class Engine(ABC):
     def predict(self, x: Floats, pool: Pool) -> Floats:
         store, values = self.store, np.empty(len(x))
         cost = store.step_cost()
-        size = max(1, int(np.clip(len(x) * cost / 16, _SHORTEST_TASK, _LONGEST_TASK) / cost))
+        size = max(1, int(min(max(len(x) * cost / 16, _SHORTEST_TASK), _LONGEST_TASK) / cost))
 
         def predict_from(start: int) -> None:
             pool.check_running()
@@ -226,24 +227,29 @@ class Engine(ABC):
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
         """The distance in the K-norm, given this function's values on the other's grid."""
         # By the reproducing property, <f, other> is the sum of coefficient * f(point).
-        own_norm, (unit, coefficients) = self.norm(pool), other.in_units
-        rest = dot(coefficients, other.values - 2 * own_values)
+        own_norm, (unit, coefficients, square) = self.norm(pool), other.in_units
+        rest = square - 2 * dot(coefficients, own_values)
         size = max(own_norm, math.sqrt(abs(rest)) * math.sqrt(unit)) or 1
         return size * math.sqrt(max((own_norm / size) ** 2 + rest / size * (unit / size), 0))
 
     def product(self, source: Grid, target: Grid) -> KernelProduct:
         """The map from coefficients on one grid to their sum's values on another."""
-        n, m = len(source.points), len(target.points)
-        if line := self._line_sum:
-            return KernelProduct(
-                lambda c, _: line.values(source.points, c, target), line.cost(n, m)
-            )
-        cost = (
-            n * m * pair_cost(self.space) if self.quadratic else (n + m) * self.steady_step_cost()
-        )
-        return product_by_axes(self.space.terms, source, target, cost) or KernelProduct(
-            lambda c, pool: self.for_expansion(source, c).values_on(target, pool), 1e5 + cost
-        )
+        n, m, line = len(source.points), len(target.points), self._line_sum
+        # A spline's own engine rounds less on evenly spaced centres, and 1 / lam magnifies that.
+        if line and not line.is_periodic:
+            cost = line.cost(n, m)
+            return KernelProduct(lambda c, _: line.values(source.points, c, target), cost)
+        cost = n * m * pair_cost(self.space)
+        if not self.quadratic:
+            cost = (n + m) * self.steady_step_cost()
+        if found := product_by_axes(self.space.terms, source, target, cost):
+            return found
+
+        def times(coefficients: Floats, pool: Pool) -> Floats:
+            held = self.for_expansion(source, coefficients)
+            return held.predict(target.points, pool) if line else held.values_on(target, pool)
+
+        return KernelProduct(times, 1e5 + cost)
 
     @functools.cached_property
     def _line_sum(self) -> LineSum | None:

@@ -42,9 +42,9 @@ def as_direct(engine: Engine) -> Direct:
     return Direct(engine.space, engine.tol, engine.budget, engine.average)
 
 
-def engine_to_hold(space: Space, n_terms: int) -> Engine:
+def engine_to_hold(space: Space, n_terms: int, **options: Any) -> Engine:
     """The fastest engine for a fixed sum of so many terms, evaluated at about as many points."""
-    engine = choose_engine(space)
+    engine = choose_engine(space, **options)
     return as_direct(engine) if HANDOVER_RATIO * n_terms < engine.terms_at_hand_over() else engine
 
 

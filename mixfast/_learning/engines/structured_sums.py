@@ -47,19 +47,19 @@ class LineSum:
     """Sums of a kernel on a line. Only `LineSum.of` knows whether the kernel allows them."""
 
     def __init__(self, forms: list[tuple[float, VectorForm]]) -> None:
-        self._is_periodic = forms[0][1].function == "spline"
+        self.is_periodic = forms[0][1].function == "spline"
         # The Sobolev kernel is 1 + (x + x') / 2 - |x - x'| / 2.
         self._sobolev = sum(amplitude for amplitude, form in forms if form.function == "sobolev")
         self._parts = []
         for amplitude, form in forms:
             if decays := form.function in _MATERN:
                 polynomial = np.array(_MATERN[form.function])
-            elif self._is_periodic:
+            elif self.is_periodic:
                 polynomial = np.zeros(2 * form.degree + 1)
                 polynomial[::2] = form.coefficients
             else:
                 polynomial = np.array([0, -0.5])
-            self._parts.append((amplitude * polynomial, form.rate, self._is_periodic / 2, decays))
+            self._parts.append((amplitude * polynomial, form.rate, self.is_periodic / 2, decays))
 
     @classmethod
     def of(cls, terms: Terms, dim: int) -> "LineSum | None":
@@ -75,9 +75,9 @@ class LineSum:
     def values(self, centres: Floats, coefficients: Floats, grid: Grid) -> Floats:
         """The sum of coefficient * K(centre, .) at the grid's points."""
         known = _RISING.setdefault(grid, {})
-        if self._is_periodic not in known:
-            known[self._is_periodic] = _rising(self._on_line(grid.points))
-        (x, places), at = known[self._is_periodic], self._on_line(centres)
+        if self.is_periodic not in known:
+            known[self.is_periodic] = _rising(self._on_line(grid.points))
+        (x, places), at = known[self.is_periodic], self._on_line(centres)
         values, coefficients = np.zeros(len(x)), np.ascontiguousarray(coefficients)
         for part in self._parts:
             add_line_sums(*part, at, coefficients, x, values)
@@ -87,7 +87,7 @@ class LineSum:
 
     def _on_line(self, points: Floats) -> Floats:
         x = np.ascontiguousarray(points[:, 0])
-        return x - np.floor(x) if self._is_periodic else x
+        return x - np.floor(x) if self.is_periodic else x
 
 
 def _rising(x: Floats) -> tuple[Floats, NDArray[np.intp] | slice]:

@@ -98,9 +98,9 @@ class KernelFormula(ABC):
 
     def _profiles(self, states: Floats, centres: Floats, axis: int, dim: int) -> list[Floats]:
         """Functions like K(centre, .) along one axis, which a quadrature rule must resolve."""
-        length = np.broadcast_to(self._length_scales, dim)[axis]
-        distances = (np.abs(states - centre) / length for centre in centres)
-        return [np.exp(-(np.minimum(z, 30) ** 2) / 2) for z in distances]
+        lengths = self._length_scales
+        z = np.minimum(np.abs(states - centres) / lengths[axis if len(lengths) > 1 else 0], 30)
+        return list(np.exp(-0.5 * z * z))
 
 
 class Term(NamedTuple):

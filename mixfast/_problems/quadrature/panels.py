@@ -59,20 +59,21 @@ class Panels:
 
         return ndtr(parameter)
 
-    def locate(self, parameter: Floats) -> tuple[Floats, Floats]:
+    def locate(self, parameter: Floats) -> tuple[Floats, Floats | float]:
         """The states at these parameters, and the parameter's density there."""
-        u, density = self.levels(parameter), np.ones_like(parameter)
-        if self.by_score:
-            density = np.exp(-(parameter**2) / 2) / math.sqrt(2 * math.pi)
-        states = self.chain.quantile(np.clip(u, 2.0**-53, 1 - 2.0**-53).ravel())
-        return np.clip(states, -LARGEST, LARGEST).reshape(u.shape), density
+        u = np.minimum(np.maximum(self.levels(parameter), 2.0**-53), 1 - 2.0**-53)
+        density = np.exp(-(parameter**2) / 2) / math.sqrt(2 * math.pi) if self.by_score else 1.0
+        if self.chain.is_uniform:
+            return u, density
+        return self.chain.quantile(u.ravel()).clip(-LARGEST, LARGEST).reshape(u.shape), density
 
     def place(
         self, nodes: Floats, weights: Floats, which: slice | NDArray[np.bool_] = np.s_[:]
     ) -> tuple[Floats, Floats]:
         """The states and weights of a rule for [-1, 1], moved to each panel, one panel a row."""
-        half = np.diff(self.edges)[which, None] / 2
-        states, density = self.locate(self.edges[:-1][which, None] + half * (1 + nodes))
+        starts = self.edges[:-1][which, None]
+        half = (self.edges[1:][which, None] - starts) / 2
+        states, density = self.locate(starts + half * (1 + nodes))
         return states, half * weights * density
 
     def axis(self, order: int) -> Axis:
@@ -93,7 +94,9 @@ class Panels:
         return dataclasses.replace(self, edges=np.interp(np.arange(ends[-1] + 1), ends, self.edges))
 
     def with_edges_at_levels(self, levels: Floats) -> "Panels":
-        if self.by_score and len(levels):
+        if not len(levels):
+            return self
+        if self.by_score:
             from scipy.special import ndtri
 
             levels = ndtri(levels)
@@ -178,9 +181,10 @@ class Transect:
     def _best_refined(self, stop: StoppingRule, breakpoints: Floats) -> AdaptedPanels:
         """The better of the parametrisations that suit the chain, with edges at these levels."""
         is_ample = stop.most_panels >= AMPLE_PANELS
+        n = 16 if is_ample else 1
 
         def refined(by_score: bool, low: float, high: float) -> AdaptedPanels:
-            even = Panels(self.chain, by_score, np.linspace(low, high, 17 if is_ample else 2))
+            even = Panels(self.chain, by_score, low + (high - low) / n * np.arange(n + 1))
             return self._refined(even.with_edges_at_levels(breakpoints), stop)
 
         if self.chain.is_uniform:
@@ -200,7 +204,7 @@ class Transect:
         scores = np.array([-FARTHEST_SCORE, -TAIL_SCORE, TAIL_SCORE, FARTHEST_SCORE])
         states, weights = Panels(self.chain, True, scores).place(*_gauss(4))
         values = self.sections(states[::2])
-        if np.isfinite(self.chain.support).all():
+        if all(map(math.isfinite, self.chain.support)):
             # At a bounded end only a singularity counts: the learner follows a finite limit.
             values = values - np.abs(values).min(axis=-1, keepdims=True) * np.sign(values)
         return max(weighted_norm(weights[::2], each) for each in values)
@@ -211,7 +215,9 @@ class Transect:
         while True:
             of_kernel, of_product, of_square, *norms = measured
             size = max(weighted_norm(1.0, each) for each in norms) or 1
-            errors = np.max([of_kernel, of_product / size, (of_square / size) ** 2], axis=0)
+            errors = np.maximum(of_kernel, np.maximum(of_product / size, (of_square / size) ** 2))
+            if errors.max() <= stop.tolerance:
+                return AdaptedPanels(panels, errors)
             divisible = np.diff(panels.edges) > 1e-14
             if panels.by_score and len(panels) > HEAVY_TAIL_PANELS:
                 # A panel that closes in on a jump is far narrower than those of a tail.
@@ -247,17 +253,13 @@ class Transect:
         # Kernel sections at the panel's ends and middle, which are Lobatto nodes.
         centres = states.T[[COARSE_ORDER, COARSE_ORDER * 3 // 2, -1], :, None]
         profiles = self.space.terms.profiles(states, centres, self.axis, self.space.dim)
-        shapes = [np.ones_like(states), *profiles]
-
-        def worst(integrands: list[Floats]) -> Floats:
-            sums = [(weights * f).sum(axis=-1).reshape(-1, len(states)) for f in integrands]
-            return np.abs(np.concatenate(sums)).max(axis=0)
-
-        return np.vstack(
-            [
-                worst([s**2 for s in shapes]),
-                unit * worst([s * values for s in shapes]),
-                unit * np.sqrt(worst([values**2])),
-                unit * np.sqrt((np.abs(weights) * values**2).sum(axis=2) / 2),
-            ]
-        )
+        shapes = np.array([np.ones(states.shape), *profiles])
+        weighted, squares = weights * shapes, values * values
+        found = np.empty((3 + len(values), len(states)))
+        found[0] = np.abs(np.einsum("spn,spn->sp", weighted, shapes)).max(axis=0)
+        found[1] = np.abs(np.einsum("spn,vpn->svp", weighted, values)).max(axis=(0, 1))
+        found[2] = np.abs(np.einsum("pn,vpn->vp", weights, squares)).max(axis=0)
+        found[3:] = np.einsum("pn,vpn->vp", np.abs(weights), squares) / 2
+        np.sqrt(found[2:], out=found[2:])
+        found[1:] *= unit
+        return found

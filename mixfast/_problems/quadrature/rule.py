@@ -138,9 +138,7 @@ class Quadratures:
             self._scan, self._n_scanned = PeakScan(chains, target), SECTION_SCAN_POINTS
         peaks = self._scan.peaks[: self._most_panels // 4] if self._scan else []
         self._transects = [
-            _transect(
-                chains, target, space, k, peaks, self._n_scanned, scans if len(chains) == 1 else {}
-            )
+            _transect(chains, target, space, k, peaks, self._n_scanned, scans)
             for k, chain in enumerate(chains)
             if chain.atoms is None
         ]
@@ -205,19 +203,23 @@ def _transect(
     scans: Scans,
 ) -> Transect:
     """The target along one axis, on lines through each peak and through a few fixed points."""
-    levels = np.array([0.07, 0.31, 0.52, 0.77, 0.96][: 1 if len(chains) == 1 else None])
+    breakpoints = np.array([peak.levels[axis] for peak in peaks])
+    if len(chains) == 1:
+
+        def whole(states: Floats) -> Floats:
+            return target(states.reshape(-1, 1)).reshape(1, *states.shape)
+
+        return Transect(chains[0], space, 0, whole, breakpoints, n_scanned, scans)
+    levels = np.array([0.07, 0.31, 0.52, 0.77, 0.96])
     fixed = np.column_stack([c.quantile(np.roll(levels, 2 * k)) for k, c in enumerate(chains)])
     bases = np.vstack([fixed, *(peak.point for peak in peaks)])
 
     def sections(states: Floats) -> Floats:
-        if len(chains) == 1:
-            return target(states.reshape(-1, 1)).reshape(1, *states.shape)
         points = np.repeat(bases, states.size, axis=0)
         points[:, axis] = np.tile(states.ravel(), len(bases))
         return target(points).reshape(len(bases), *states.shape)
 
-    breakpoints = np.array([peak.levels[axis] for peak in peaks])
-    return Transect(chains[axis], space, axis, sections, breakpoints, n_scanned, scans)
+    return Transect(chains[axis], space, axis, sections, breakpoints, n_scanned, {})
 
 
 def _for_rough_kernel(panels: Panels, space: Space, stop: StoppingRule, most: int) -> Panels:

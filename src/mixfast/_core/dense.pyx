@@ -3,6 +3,7 @@
 A row of a product has the same bits whatever rows are beside it.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, frexp, hypot, ldexp, sqrt
 
 from mixfast._core.isa cimport active_isa
@@ -67,6 +68,7 @@ def gram(const double[:, :] rows):
     cdef Py_ssize_t i, j, start, stop, n = rows.shape[0]
     cdef double[:, ::1] out = np.zeros((n, n))
     for start in range(0, n, GRAM_ROWS):
+        PyErr_CheckSignals()
         stop = min(n, start + GRAM_ROWS)
         add_product(out[start:, start:stop], rows[start:], rows[start:stop].T, 1)
     for i in range(n):
@@ -91,10 +93,9 @@ def dots(const double[:, :] rows, const double[::1] vector):
     return out.base
 
 
-cdef double distance(const double* a, const double* b, const double* weights, Py_ssize_t n,
-                     double remainder) noexcept nogil:
+cdef inline double distance(const mf_dense_ops* ops, const double* a, const double* b,
+                            const double* weights, Py_ssize_t n, double remainder) noexcept nogil:
     """The weighted distance, also where the squares would overflow or underflow."""
-    cdef const mf_dense_ops* ops = mf_dense(active_isa())
     cdef double largest = 0, total = ops.squared_distance(a, b, weights, 1, n), scale
     cdef Py_ssize_t i
     cdef int exponent
@@ -118,6 +119,8 @@ def distances(const double[:, ::1] rows, const double[:, ::1] others,
     """
     cdef Py_ssize_t i, j, p, n = rows.shape[1] // n_parts
     cdef double[:, :, ::1] out = np.zeros((others.shape[0], rows.shape[0], n_parts))
+    cdef const mf_dense_ops* ops = mf_dense(active_isa())
+    cdef const double* part = NULL
     require(others.shape[1] == rows.shape[1] == n * n_parts > 0)
     require(weights is None or weights.shape[0] == rows.shape[1])
     require(remainders is None or remainders.shape[0] == others.shape[0])
@@ -125,14 +128,15 @@ def distances(const double[:, ::1] rows, const double[:, ::1] others,
         for i in range(rows.shape[0]):
             for j in range(others.shape[0]):
                 for p in range(n_parts):
-                    out[j, i, p] = distance(&rows[i, p * n], &others[j, p * n],
-                                            NULL if weights is None else &weights[p * n], n,
+                    if weights is not None:
+                        part = &weights[p * n]
+                    out[j, i, p] = distance(ops, &rows[i, p * n], &others[j, p * n], part, n,
                                             0 if remainders is None else remainders[j])
     return out.base
 
 
 def orthonormal_rows(const double[:, ::1] rows):
-    """An orthonormal basis that spans each row to within its own rounding.
+    """An orthonormal basis that spans each row to within its rounding, and the rows' coordinates.
 
     It is classical Gram-Schmidt, repeated for a row until a pass removes less than half of it.
     """
@@ -140,29 +144,31 @@ def orthonormal_rows(const double[:, ::1] rows):
     cdef Py_ssize_t i, j, rank = 0, n = rows.shape[1]
     cdef double[:, ::1] basis = np.empty((min(rows.shape[0], n) + 1, n))
     cdef double[::1] zeros = np.zeros(n), along = np.empty(rows.shape[0] + 1)
-    cdef double size, before, per_size
+    cdef double[:, ::1] images = np.zeros((rows.shape[0], basis.shape[0]))
+    cdef double whole, size, before, per_size
     cdef double* row
     with nogil:
         for i in range(rows.shape[0]):
-            row, size = &basis[rank, 0], distance(&rows[i, 0], &zeros[0], NULL, n, 0)
-            if rank == n or size < 1e-290:
+            row, whole = &basis[rank, 0], distance(ops, &rows[i, 0], &zeros[0], NULL, n, 0)
+            if whole < 1e-290:
                 continue
-            per_size = 1 / size
+            per_size = 1 / whole
             for j in range(n):
                 row[j] = rows[i, j] * per_size
             size, before = 1, 4
             while 1e-15 < size < before / 2:
                 for j in range(rank):
                     along[j] = ops.dot(&basis[j, 0], row, n)
+                    images[i, j] += along[j] * whole
                 ops.add_product(1, rank, n, -1, mf_matrix(&along[0], 0, 1),
                                 mf_matrix(&basis[0, 0], n, 1), row, n)
                 size, before = sqrt(ops.dot(row, row, n)), size
-            if size > 1e-15:
-                per_size = 1 / size
+            if size > 1e-15 and rank < n:
+                per_size, images[i, rank] = 1 / size, size * whole
                 for j in range(n):
                     row[j] *= per_size
                 rank += 1
-    return basis.base[:rank]
+    return basis.base[:rank], images.base[:, :rank]
 
 
 def cholesky(const double[:, :] matrix, double shift=0, double least=0):
@@ -173,10 +179,11 @@ def cholesky(const double[:, :] matrix, double shift=0, double least=0):
     """
     cdef const mf_dense_ops* ops = mf_dense(active_isa())
     cdef Py_ssize_t i, j, best, rank = 0, n = matrix.shape[0]
-    cdef double[:, ::1] lower = np.zeros((n, n))
+    cdef double[:, ::1] upper = np.zeros((n, n))
     cdef double[::1] remaining = np.empty(n)
     cdef Py_ssize_t[::1] order = np.arange(n)
     cdef double per_root
+    cdef double* row
     require(matrix.shape[1] == n)
     with nogil:
         for i in range(n):
@@ -190,15 +197,19 @@ def cholesky(const double[:, :] matrix, double shift=0, double least=0):
             order[rank], order[best] = order[best], order[rank]
             remaining[rank], remaining[best] = remaining[best], remaining[rank]
             for j in range(rank):
-                lower[rank, j], lower[best, j] = lower[best, j], lower[rank, j]
-            lower[rank, rank] = sqrt(remaining[rank])
-            per_root = 1 / lower[rank, rank]
+                upper[j, rank], upper[j, best] = upper[j, best], upper[j, rank]
+            row = &upper[rank, 0]
+            for i in range(rank, n):
+                row[i] = matrix[order[rank], order[i]]
+            ops.add_product(1, rank, n - rank, -1, mf_matrix(&upper[0, rank], 0, n),
+                            mf_matrix(&upper[0, rank], n, 1), row + rank, 0)
+            row[rank] = sqrt(remaining[rank])
+            per_root = 1 / row[rank]
             for i in range(rank + 1, n):
-                lower[i, rank] = per_root * (matrix[order[rank], order[i]]
-                                             - ops.dot(&lower[i, 0], &lower[rank, 0], rank))
-                remaining[i] -= lower[i, rank] * lower[i, rank]
+                row[i] *= per_root
+                remaining[i] -= row[i] * row[i]
             rank += 1
-    return lower.base[:rank, :rank], order.base[:rank]
+    return upper.base[:rank, :rank].T.copy(), order.base[:rank]
 
 
 def solve_lower(const double[:, :] lower, double[:, :] rows):

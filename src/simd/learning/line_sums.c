@@ -33,17 +33,44 @@ INLINE void add_to_block(int size, int decays, double rate, const double *polyno
     }
 }
 
-/* Move the anchors of two polynomials on by their distances, and add `amount` times each. */
-INLINE void carry(int size, int decays, double rate, const double *from[2], double middle,
-                  double amount, vec distances, double *to[2]) {
-    vec d = rate * distances, decay, moved[MF_LINE_COEFFICIENTS];
-    decay_of(1, decays, &d, &decay);
-    for (int k = 0; k < size; k++) moved[k] = (vec){from[0][k], from[1][k]};
+/* What moving its anchor on by d adds to each coefficient of a polynomial. */
+INLINE void gains_of(int size, const vec *polynomial, vec d, vec *gains) {
+    for (int k = 0; k < size; k++) gains[k] = splat(0);
     for (int j = 0; j < size - 1; j++)
-        for (int k = size - 2; k >= j; k--) moved[k] += (d - middle) * moved[k + 1];
+        for (int k = size - 2; k >= j; k--) gains[k] += d * (polynomial[k + 1] + gains[k + 1]);
+}
+
+/* Add a term to the polynomials of two edges, which lie at these distances from its centre. */
+INLINE void add_to_edges(int size, int decays, const mf_line_kernel *kernel, double amount,
+                         vec distances, double *first, double *second) {
+    vec d = kernel->rate * distances, decay, own[MF_LINE_COEFFICIENTS], gains[MF_LINE_COEFFICIENTS];
+    decay_of(1, decays, &d, &decay);
+    for (int k = 0; k < size; k++) own[k] = splat(kernel->coefficients[k]);
+    gains_of(size, own, d - kernel->middle, gains);
     for (int k = 0; k < size; k++) {
-        const vec added = amount * decay * moved[k];
-        to[0][k] += added[0], to[1][k] += added[1];
+        const vec added = amount * decay * (own[k] + gains[k]);
+        first[k] += added[0], second[k] += added[1];
+    }
+}
+
+/* Pass each edge's polynomial on to the later edges, from the left and from the right at once. The
+ * sums are compensated, since without a decay their errors would add up over all the blocks. */
+INLINE void pass_on(int size, int decays, double rate, const double *edges, ptrdiff_t n_blocks,
+                    double *left, double *right) {
+    vec held[MF_LINE_COEFFICIENTS], gains[MF_LINE_COEFFICIENTS], lost[MF_LINE_COEFFICIENTS];
+    right += n_blocks * size;
+    for (int k = 0; k < size; k++) held[k] = (vec){left[k], right[k]}, lost[k] = splat(0);
+    for (ptrdiff_t b = 0, back = n_blocks; b < n_blocks; b++, back--) {
+        vec d = rate * (vec){edges[b + 1] - edges[b], edges[back] - edges[back - 1]}, decay;
+        decay_of(1, decays, &d, &decay);
+        gains_of(size, held, d, gains);
+        left += size, right -= size;
+        for (int k = 0; k < size; k++) {
+            const vec step = decay * (gains[k] + lost[k]) + (vec){left[k], right[k]};
+            const vec kept = decay * held[k];
+            held[k] = kept + step, lost[k] = step - (held[k] - kept);
+            left[k] = held[k][0], right[k] = held[k][1];
+        }
     }
 }
 
@@ -71,19 +98,15 @@ INLINE void add_sums_of(int size, int decays, const mf_line_kernel *kernel, cons
             const int has_next = b < n_blocks, has_last = b >= 0;
             const vec gaps = {has_next ? edges[b + 1] - centre : 0,
                               has_last ? centre - edges[b] : 0};
-            double *to[] = {has_next ? left + (b + 1) * size : unused,
-                            has_last ? right + b * size : unused};
-            carry(size, decays, rate, (const double *[]){own, own}, middle, amount, gaps, to);
+            add_to_edges(size, decays, kernel, amount, gaps,
+                         has_next ? left + (b + 1) * size : unused,
+                         has_last ? right + b * size : unused);
             if (has_next && has_last)
                 add_to_block(size, decays, rate, own, middle, amount, centre,
                              x + b * MF_LINE_BLOCK, values + b * MF_LINE_BLOCK);
         }
     }
-    for (ptrdiff_t b = 0, back = n_blocks; b < n_blocks; b++, back--) {
-        const vec widths = {edges[b + 1] - edges[b], edges[back] - edges[back - 1]};
-        carry(size, decays, rate, (const double *[]){left + b * size, right + back * size}, 0, 1,
-              widths, (double *[]){left + (b + 1) * size, right + (back - 1) * size});
-    }
+    pass_on(size, decays, rate, edges, n_blocks, left, right);
     for (ptrdiff_t b = 0; b < n_blocks; b++, x += MF_LINE_BLOCK, values += MF_LINE_BLOCK) {
         add_to_block(size, decays, rate, left + b * size, 0, 1, edges[b], x, values);
         add_to_block(size, decays, rate, right + (b + 1) * size, 0, 1, edges[b + 1], x, values);

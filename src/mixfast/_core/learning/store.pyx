@@ -9,10 +9,11 @@ A new store subclasses `FunctionStore`, or `TermStore` if it keeps the kernel te
 mixfast/_learning/engines makes it, and checks its saved states.
 """
 
-from libc.stdint cimport INT32_MAX
+from libc.stdint cimport INT32_MAX, int64_t
+from libc.string cimport memcpy
 
 from mixfast._core.arrays cimport address
-from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, open_epoch
+from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, bring_up_to_date, open_epoch
 
 import numpy as np
 
@@ -232,15 +233,33 @@ cdef class NodeStore(TermStore):
 
     def terms(self):
         """The centres and coefficients of the function that predicts."""
-        table = self.table(0, self.n_leaves)
-        return table[:, :1].copy(), self.scaling.combine(table[:, 1:].T)
+        columns = self._columns(0, self.n_leaves)
+        return columns[0, :, None], self.scaling.combine(columns[1:])
 
     def table(self, Py_ssize_t start, Py_ssize_t stop):
         """A row for each term in these leaves: its centre, and then its coefficients."""
-        part = slice(start, min(stop, self.n_leaves))
-        leaves, epochs = self.arrays["leaves"][part].copy(), self.arrays["leaf_epochs"][part]
-        self.scaling.rescale_records(leaves[:, 1:], self.arrays["folds"][epochs])
-        return leaves.transpose(0, 2, 1)[leaves[:, 0] != self.vacant]
+        return self._columns(start, min(stop, self.n_leaves)).T.copy()
+
+    def _columns(self, Py_ssize_t start, Py_ssize_t stop):
+        """The transpose of `table`."""
+        cdef Py_ssize_t i, j, c, k = 0, n = 0, n_rows = 1 + self.n_functions
+        cdef Py_ssize_t places = self.leaf_size // n_rows
+        cdef double[:, ::1] columns = np.empty((n_rows, max(stop - start, 0) * places + 1))
+        cdef double[::1] leaf = np.empty(self.leaf_size)
+        cdef int64_t epoch
+        for i in range(start, stop):
+            memcpy(&leaf[0], self.leaves + i * self.leaf_size, 8 * self.leaf_size)
+            epoch = self.leaf_epochs[i]
+            bring_up_to_date(self.rescalings, self.epoch, self.scaling.functions, &leaf[places],
+                             places, &epoch)
+            for c in range(n_rows):
+                # A vacant place is overwritten by the next, which saves a branch.
+                k = n
+                for j in range(places):
+                    columns[c, k] = leaf[c * places + j]
+                    k += leaf[j] != self.vacant
+            n = k
+        return columns.base[:, :n]
 
     def get_state(self):
         used = self._rows(0, 0, 0)
