@@ -59,7 +59,7 @@ CONVERGED_NORM_TOL, ROUGH_NORM_TOL = 1e-5, 0.02
 MOST_COORDINATES, MOST_STEP_COST = 2**16, 1000
 # Nominal nanoseconds of work in a `CoordinateMeter` between two checks for Ctrl-C.
 CHUNK_COST = 3e6
-# The large pieces of set-up that are kept for further values of lam. One may hold 100 MB.
+# The large pieces of set-up that are kept for further values of lam. One may pass 100 MB.
 MOST_RECENT = 3
 
 Made = TypeVar("Made")
@@ -293,7 +293,7 @@ class _ByInterpolation:
         # On a wide box, most features are 0 at all the points.
         self._used = np.flatnonzero(features.any(axis=0))
         self._features = features[:, self._used].T.copy()
-        self._f_lambda = meter.minimiser and engine.coordinates_of(meter.expansion)[None]
+        self._f_lambda = engine.coordinates_of(meter.expansion)[None] if meter.minimiser else None
         self.cost = on.cost + 0.1 * self._features.size
 
     @classmethod
@@ -333,10 +333,9 @@ class QuadratureMeter(ErrorMeter):
             found = meters.recent(quadrature, lambda: Minimisers(quadrature)).at(lam, pool)
             assert found.check is not None
             self.minimiser, self._sampled = found, _SampledMinimiser(found)
-            self.expansions = [
-                Expansion(grid, each.coefficients, each.values)
-                for grid, each in zip(l2.grids, (found, found.check.coarse), strict=False)
-            ]
+            coarse = found.check.coarse
+            solved = (found.coefficients, found.values), (coarse.coefficients, coarse.values)
+            self.expansions = [Expansion(grid, *solved[k]) for k, grid in enumerate(l2.grids)]
         self.references = l2.references(self.minimiser)
         self._coverage = meters.shared((Coverage, quadrature), self._new_coverage)
 
@@ -345,7 +344,8 @@ class QuadratureMeter(ErrorMeter):
                 (l2, engine.basis),
                 lambda: [Projection.of(engine.features_on(grid), grid) for grid in l2.grids],
             )
-            return _ByProjection(meter, engine, projections) if all(projections) else None
+            made = [each for each in projections if each]
+            return _ByProjection(meter, engine, made) if len(made) == len(l2.grids) else None
 
         self._add_coordinate_meter(model, shortcut)
 

@@ -277,8 +277,8 @@ class SampledMinimisers:
 
     def _engine(self, lam: float, residual: float) -> Engine:
         """An engine for this residual. An error in the kernel is magnified by C_K^2 / lam."""
-        digits = math.log10(residual) + min(math.log10(lam / self._space.c_k_squared), 0)
-        return engine_to_hold(self._space, len(self._targets), tol=10.0 ** max(round(digits), -15))
+        tol = max(residual * min(lam / self._space.c_k_squared, 1), 1e-15)
+        return engine_to_hold(self._space, len(self._targets), tol=10.0 ** round(math.log10(tol)))
 
     @functools.cached_property
     def _parts(self) -> list[tuple[Cloud, NystromSystem]]:

@@ -281,7 +281,8 @@ class TermEngine(Engine):
     def values_on(self, grid: Grid, pool: Pool) -> Floats:
         line, n = self._line_sum, len(grid.points)
         if line and line.cost(self._rough_n_terms(), n) < min(n * self.value_cost(), _LONGEST_TASK):
-            return line.values(*self.store.terms(), grid)
+            centres, coefficients = self.store.terms()
+            return line.values(centres, coefficients, grid)
         return self.predict(grid.points, pool)
 
     def _rough_n_terms(self) -> float:

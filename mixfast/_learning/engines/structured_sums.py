@@ -156,7 +156,7 @@ def _separated(
         # The Gaussians that are too narrow to reach another point are all alike.
         nearest = min(each.min(where=each > 0, initial=1) for each in squares)
         rates, same = np.unique(np.minimum(0.25 / g, _FAR / nearest), return_inverse=True)
-        weights = np.bincount(same, _MIXTURE_STEP * g**nu * np.exp(-g) / math.gamma(nu))
+        weights = _MIXTURE_STEP / math.gamma(nu) * np.bincount(same, g**nu * np.exp(-g))
 
     def matrices_of(k: int) -> list[Floats]:
         powers = (rates[k] * each for each in squares)

@@ -3,13 +3,14 @@
 import dataclasses
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
 from mixfast._core.dense import dots
 from mixfast._learning.features.basis import Basis, Features
 from mixfast._lib.checks import Floats
-from mixfast._numerics.quadrature import Grid, along_axes
+from mixfast._numerics.quadrature import Axis, Grid, along_axes
 
 _MOST_ENTRIES = 2**22
 
@@ -30,6 +31,7 @@ class GridFeatures:
         """The features an axis at a time, if they and the points are both tensor products."""
         if len(grid.axes) < 2 or not all(product.axes for product in basis.products):
             return None
+        paired: list[list[tuple[Any, Axis]]]
         paired = [list(zip(product.axes, grid.axes, strict=True)) for product in basis.products]
         for pairs in paired:
             sizes = [factor.n_stored * len(axis.nodes) for factor, axis in pairs]
