@@ -140,6 +140,7 @@ def simulate_all(
                     stored = Checkpoint(folder / request.subfolder, plan, fingerprint(plan, pool))
                     plan, seed = stored.plan, stored.plan.seed
                 simulations.append(Simulation(plan, stored))
+        del meters  # The runs need none of the solvers that these hold.
         execute(simulations, pool, executor, progress)
     # A comprehension would add a frame between the user and a warning, in Python 3.11 only.
     return list(map(ResultCollector.result, (each.results for each in simulations)))

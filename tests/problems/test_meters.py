@@ -197,3 +197,15 @@ def test_f_lambda_on_held_out_points_is_that_of_a_dense_solve(kernel, lam):
     assert_allclose(found.values, matrix @ whole, rtol=0, atol=1e-9)
     gaps = np.array([solved(slice(k, k + n // 4)) - whole for k in range(0, n, n // 4)])
     assert found.accuracy_k == pytest.approx(np.sqrt((gaps @ matrix * gaps).sum() / 12), rel=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, SPECTRAL], ids=["tiled", "spectral"])
+@pytest.mark.parametrize("size", [2.0**-700, 2.0**300])
+def test_interpolated_errors_scale_with_the_target(size, options):
+    def errors(size):
+        problem = mf.Problem(PROCESS.chain, lambda x: size * np.cos(x))
+        learner = mf.KernelLearner(RBF(0.5), **options)
+        found = mf.simulate(problem, learner, [1, 30], n_runs=1, rng=0)
+        return np.array([found.error_k, found.error_rho, *found.standard_errors.values()]) / size
+
+    assert_allclose(errors(size), errors(1), rtol=1e-9)

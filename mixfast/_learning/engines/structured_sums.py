@@ -148,7 +148,8 @@ def _separated(
         np.minimum(np.abs(a[:, None] - b) * (scale * stretch), 1e100) ** 2
         for (a, b), stretch in zip(pairs, form.stretch or [1] * len(pairs), strict=True)
     ]
-    weights, rates = np.ones(1), np.ones(1)
+    weights: Floats = np.ones(1)
+    rates: Floats = np.ones(1)
     if form.function in _MATERN:
         # exp(-z) times the polynomial is the mean of exp(-z^2 / (4 g)), for g of the law Gamma(nu).
         nu = len(_MATERN[form.function]) - 0.5
@@ -156,7 +157,8 @@ def _separated(
         # The Gaussians that are too narrow to reach another point are all alike.
         nearest = min(each.min(where=each > 0, initial=1) for each in squares)
         rates, same = np.unique(np.minimum(0.25 / g, _FAR / nearest), return_inverse=True)
-        weights = _MIXTURE_STEP / math.gamma(nu) * np.bincount(same, g**nu * np.exp(-g))
+        densities = g**nu * np.exp(-g) / math.gamma(nu)
+        weights = np.asarray(np.bincount(same, _MIXTURE_STEP * densities), np.float64)
 
     def matrices_of(k: int) -> list[Floats]:
         powers = (rates[k] * each for each in squares)
