@@ -274,7 +274,9 @@ class KernelLearner(StoredLearner):
 
     def _reported_settings(self) -> dict[str, Any]:
         unused = dict.fromkeys(RELATIVE_STEPS if self.gamma else ())
-        settings = vars(self._options) | unused | {"initial_norm": self.norm()}
+        settings = (
+            vars(self._options) | unused | {"initial_norm": self.norm() if self._model else 0.0}
+        )
         del settings["n_threads"]
         return settings
 

@@ -15,13 +15,13 @@ from mixfast._learning.batch import LaneBatch, ModelBatch, OneModel, lane_key
 from mixfast._learning.model import LearnerModel
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
+from mixfast._problems.error_meters import ErrorMeter
 from mixfast._simulation.plan import SimulationPlan
 from mixfast._simulation.run_state import RangeCount, RunState
 from mixfast._simulation.samples import Origin, SampleBlock
 
-# The most coordinates that a batch notes before it measures them. The same for one learner's, times
-# the size of the basis: that is a compiled call, which Ctrl-C cannot interrupt.
-MOST_TRACED, MOST_MEASURING_WORK = 2**20, 2**24
+# The most coordinates that a batch notes before it measures them.
+MOST_TRACED = 2**18
 
 
 class Case(NamedTuple):
@@ -107,7 +107,7 @@ class BatchRuns:
         size = n_times = 0
         if isinstance(models, LaneBatch) and all(case.plan.measures_coordinates for case in cases):
             size = plan.meter.coordinate_meter.size  # type: ignore[union-attr]
-            most = min(MOST_TRACED // len(cases), MOST_MEASURING_WORK // size) // (len(runs) * size)
+            most = MOST_TRACED // (len(cases) * len(runs) * size)
             n_times = min(max(most, 1), len(self._t))
         self._traced = np.zeros((len(cases), len(runs), n_times, size))
         self._block = SampleBlock(
@@ -181,20 +181,27 @@ class BatchRuns:
         first, stop = self._n_measured, bisect.bisect_right(self._times, t)
         if stop <= first:
             return
+        if self._traced.size:
+            by_meter: dict[ErrorMeter, list[int]] = {}
+            for learner, case in enumerate(self._cases):
+                by_meter.setdefault(case.plan.meter, []).append(learner)
+            for learners in by_meter.values():
+                coordinates = self._traced[learners, :, : stop - first]
+                rows = self._cases[learners[0]].plan.measure_coordinates(coordinates, pool)
+                self._measured[learners, :, first:stop] = rows
+        else:
+            self._measure_models(pool)
+        self._n_measured = stop
+
+    def _measure_models(self, pool: Pool) -> None:
         for learner, (case, runs) in enumerate(zip(self._cases, self._members, strict=False)):
-            if self._traced.size:
-                coordinates = np.ascontiguousarray(self._traced[learner, :, : stop - first])
-                out = self._measured[learner, :, first:stop]
-                case.plan.measure_coordinates(coordinates, out, pool)
-                continue
             for column in (run - self._runs.start for run in runs):
                 pool.check_running()
-                model = self.models.model(learner, column)
                 try:
-                    self._measured[learner, column, first] = case.plan.measure(model, pool)
+                    row = case.plan.measure(self.models.model(learner, column), pool)
                 except ValueError as error:
                     raise ValueError(f"{case.plan.prefix}{error}") from error
-        self._n_measured = stop
+                self._measured[learner, column, self._n_measured] = row
 
     def pause(self) -> None:
         """Make the models at the first call of this those that `states` gives from then on."""

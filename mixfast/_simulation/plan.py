@@ -153,14 +153,16 @@ class SimulationPlan:
         meter = self.meter.coordinate_meter
         return meter is not None and self.n_points * meter.size <= MOST_OBSERVED_FEATURES
 
-    def measure_coordinates(self, coordinates: Floats, out: Floats, pool: Pool) -> None:
-        """`measure` for each run and t, given the weights on the first model's basis."""
+    def measure_coordinates(self, coordinates: Floats, pool: Pool) -> Floats:
+        """`measure` for each row of weights on the first model's basis."""
         assert self.meter.coordinate_meter is not None
         errors = self.meter.coordinate_meter.errors(coordinates, pool)
-        out[..., :6] = errors.reshape(6, *out.shape[:2]).transpose(1, 2, 0)
-        if self.n_points:
-            # Unlike BLAS, this gives a row the same bits whatever the other rows.
-            out[..., 6:] = np.einsum("rtj,pj->rtp", coordinates, self._observed_features)
+        rows = errors.reshape(6, -1).T.reshape(*coordinates.shape[:-1], 6)
+        if self.observe is None:
+            return rows
+        # Unlike BLAS, this gives a row the same bits whatever the other rows.
+        values = np.einsum("...j,pj->...p", coordinates, self._observed_features)
+        return np.concatenate([rows, values], axis=-1)
 
     @functools.cached_property
     def _observed_features(self) -> Floats:

@@ -82,18 +82,18 @@ class ResultCollector:
 
 def _caveats(meter: ErrorMeter, measured: Floats, times: NDArray[np.int64]) -> list[str]:
     """A clause for each kind of error that the meter leaves uncertain in a typical run."""
-    # np.median would take longer than a short run.
-    ordered, n, caveats = np.sort(measured, axis=0), len(measured), []
-    values, uncertainties = (ordered[(n - 1) // 2] / 2 + ordered[n // 2] / 2).T.reshape(2, 3, -1)
-    solution, smallest = None if meter.is_sampled else meter.minimiser, values[0].min()
-    if solution is not None and solution.accuracy_k > 0.3 * smallest:
+    accuracy_k = 0 if meter.is_sampled or not meter.minimiser else meter.minimiser.accuracy_k
+    # Below this an error is rounding, on which no two rules agree.
+    negligible, caveats = 1e-10 * meter.target_norm, []
+    if measured[..., 3:].max() <= negligible and accuracy_k <= 0.3 * measured[..., 0].min():
+        return []
+    values, uncertainties = np.median(measured, axis=0).T.reshape(2, 3, -1)
+    if accuracy_k > 0.3 * (smallest := values[0].min()):
         caveats.append(
-            f"f_lambda is known only to about {solution.accuracy_k:.0e} in the K-norm, so "
+            f"f_lambda is known only to about {accuracy_k:.0e} in the K-norm, so "
             f"values of error_k near that (the smallest is {smallest:.0e}), and error_rho with "
             "them, reflect the quadrature, not the learner"
         )
-    # Below this an error is rounding, on which no two rules agree.
-    negligible = 1e-10 * meter.target_norm
     excess = uncertainties - meter.most_uncertainty * values
     for kind in np.flatnonzero(excess.max(axis=1) > negligible):
         worst = excess[kind].argmax()

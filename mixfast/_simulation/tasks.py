@@ -85,7 +85,9 @@ def _groups(plan: SimulationPlan, batches: list[_Batch]) -> list[range]:
     """The runs in groups. Those come in equal pairs where they can, for two threads to share."""
     n, lanes = plan.n_runs, max(batch.lanes for batch in batches)
     drawing, learning = _drawing_seconds(plan), max(batch.seconds for batch in batches)
-    widest, unit, at_once = int(GROUP_SECONDS / (drawing + learning)), lanes or 1, 2
+    widest, unit = int(GROUP_SECONDS / (drawing + learning)), lanes or 1
+    # A second group would cost the shortest work more than a second thread could save.
+    at_once = 1 if 2 * n < widest and len(batches[0].cases) == 1 else 2
     if lanes > 1:
         widest = max(widest, 2 * lanes)
     elif SHARING * drawing > learning:

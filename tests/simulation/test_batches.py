@@ -65,7 +65,8 @@ def test_a_run_in_a_group_agrees_with_the_same_run_alone(learner, replay, monkey
         (3, 10**7, [1, 1, 1]),
         (8, 10**7, [4, 4]),
         (29, 10**7, [8, 8, 4, 4, 4, 1]),
-        (100, 10, [48, 48, 4]),
+        (101, 10, [100, 1]),
+        (100, 1000, [48, 48, 4]),
         (1024, 10, [256] * 4),
     ],
 )
@@ -112,7 +113,7 @@ def test_tracing_has_the_bits_of_stopping_at_each_t(learner, monkeypatch):
     t = [*range(1, 300), 1025, 3000]
     traced = simulated(learner, t, n_runs=5)
     monkeypatch.setattr(batch, "_SLICE", 1)
-    monkeypatch.setattr(batch_runs, "MOST_MEASURING_WORK", 10**5)
+    monkeypatch.setattr(batch_runs, "MOST_TRACED", 2000)
     assert_same_result(simulated(learner, t, n_runs=5), traced)
     monkeypatch.setattr(SimulationPlan, "measures_coordinates", False)
     assert_same_result(simulated(learner, t, n_runs=5), traced)
