@@ -53,11 +53,9 @@ def first_t_within(error: float, total: Callable[[Floats], Floats], uneven: int 
             f"the bound is still {bounds[-1]:.3g} at t = {LARGEST_T:g}, above error={error:g}; "
             "raise lam, or lower theta"
         )
-    # The first refinement looks for a late rise. Those after it only locate the crossing.
-    n_times = 4097
     while (above := np.flatnonzero(bounds > error)).size:
         low, high = grid[above[-1] : above[-1] + 2]
-        grid, n_times = np.unique(np.rint(np.linspace(low, high, n_times))), 257
+        grid = np.unique(np.rint(np.linspace(low, high, 513)))
         if len(grid) == 2:
             return int(high)
         bounds = total(grid)

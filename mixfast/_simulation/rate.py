@@ -10,6 +10,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfast._dependence.copulas.prob import Prob
+from mixfast._dependence.copulas.scores import scores_for
 from mixfast._lib.checks import Floats
 from mixfast._pickle import PickledByPublicName
 
@@ -105,8 +107,8 @@ def fitted_rate(
     n, total = len(squares), squares.sum(axis=0)
     slope, half = float(weights @ (np.log(total) + 2 * np.log(largest))), math.nan
     if n > 1:
-        from scipy.special import stdtrit
-
+        # Student's t quantile is sqrt(n - 1) times the sinh of this angle.
+        angle = scores_for(n - 1).score(Prob.of(np.array((1 + level) / 2))) / math.sqrt(n - 1)
         without_each = np.log(np.maximum(total - squares, 1e-300)) @ weights
-        half = float(stdtrit(n - 1, (1 + level) / 2) * math.sqrt(n - 1) * without_each.std())
+        half = float(np.sinh(angle) * (n - 1) * without_each.std())
     return Rate(slope, (slope - half, slope + half), level, (int(t[0]), int(t[-1])))

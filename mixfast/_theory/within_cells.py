@@ -11,6 +11,7 @@ import numpy as np
 
 from mixfast._dependence.chains.base import DiscretisedChain
 from mixfast._lib.checks import Floats
+from mixfast._numerics.cubics import spline
 from mixfast._numerics.quadrature import unit_of
 from mixfast._problems.quadrature.panels import COARSE_ORDER
 from mixfast._problems.quadrature.rule import Quadrature
@@ -31,8 +32,6 @@ def cell_residual(cells: DiscretisedChain, quadrature: Quadrature | None) -> Cel
     n, x = len(cells.law), cells.x[:, 0]
     if quadrature is None or not cells.is_approximate:
         return CellResidual(np.zeros(n), np.zeros(n))
-    from scipy.interpolate import CubicSpline
-
     edges = np.cumsum(cells.law)[:-1]
     panels = quadrature.panels[0].with_edges_at_levels(edges)
     panel_midpoints = panels.levels((panels.edges[:-1] + panels.edges[1:]) / 2)
@@ -50,7 +49,7 @@ def cell_residual(cells: DiscretisedChain, quadrature: Quadrature | None) -> Cel
     distinct, first = np.unique(x, return_index=True)
     # Far out, a cubic would run away.
     near = np.clip(nodes, 2 * distinct[0] - distinct[1], 2 * distinct[-1] - distinct[-2])
-    from_spline = residual_from(CubicSpline(distinct, at_midpoints[first] / unit)(near))
+    from_spline = residual_from(spline(distinct, at_midpoints[first] / unit, near))
     # Cells stand for a smooth curve through their midpoints, except where that oscillates.
     from_steps = residual_from(at_midpoints[cell] / unit)
     better = np.where(from_spline[1] <= from_steps[1], from_spline, from_steps)

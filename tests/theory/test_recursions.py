@@ -82,11 +82,11 @@ def test_the_trailing_modes_allow_for_repeated_inputs():
     assert_allclose(found, exact, rtol=0.05)
 
 
-@pytest.mark.parametrize("n_states", [3, 9, 17])
-def test_the_exact_steps_of_the_sharp_bound(isa, monkeypatch, n_states):
+@pytest.mark.parametrize(("n_states", "n_rows"), [(3, 3), (9, 9), (17, 17), (17, 4), (10, 1)])
+def test_the_exact_steps_of_the_sharp_bound(isa, monkeypatch, n_states, n_rows):
     monkeypatch.setattr(finite_model, "UNBROKEN_WORK", 2e5)
     rng, x = np.random.default_rng(n_states), np.linspace(0, 1, n_states)
-    P = rng.random((n_states, n_states)) ** 4
+    P = rng.random((n_rows, n_states))[np.arange(n_states) % n_rows] ** 4
     case = random_case(rng)._replace(
         P=P / P.sum(axis=1, keepdims=True),
         x=x,

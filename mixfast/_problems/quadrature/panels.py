@@ -16,6 +16,8 @@ from numpy.polynomial import legendre
 from numpy.typing import NDArray
 
 from mixfast._dependence.chains.base import ChainSource
+from mixfast._dependence.copulas.prob import Prob
+from mixfast._dependence.copulas.scores import scores_for
 from mixfast._learning.space import Space
 from mixfast._lib.checks import LARGEST, Floats
 from mixfast._numerics import integrate
@@ -53,11 +55,7 @@ class Panels:
 
     def levels(self, parameter: Floats) -> Floats:
         """The probabilities u at these parameters."""
-        if not self.by_score:
-            return parameter
-        from scipy.special import ndtr
-
-        return ndtr(parameter)
+        return scores_for(math.inf).probability(parameter).p if self.by_score else parameter
 
     def locate(self, parameter: Floats) -> tuple[Floats, Floats | float]:
         """The states at these parameters, and the parameter's density there."""
@@ -97,9 +95,7 @@ class Panels:
         if not len(levels):
             return self
         if self.by_score:
-            from scipy.special import ndtri
-
-            levels = ndtri(levels)
+            levels = scores_for(math.inf).score(Prob.of(levels).inside())
         return dataclasses.replace(self, edges=np.union1d(self.edges, levels))
 
 

@@ -15,6 +15,7 @@ from mixfast._core.theory.leading_modes import LeadingModes
 from mixfast._core.theory.trailing_modes import TrailingModes
 from mixfast._learning.schedules import Schedule
 from mixfast._lib.checks import Floats
+from mixfast._numerics.cubics import monotone_cubic
 from mixfast._theory.expectation.modes import Modes
 
 # An implicit step costs about as much as this many single ones, so no shorter one is taken.
@@ -66,12 +67,11 @@ def _interpolated(known: Floats, rows: Floats, times: Floats) -> Floats:
     places = np.searchsorted(known, times)
     values, between = rows[places], known[places] != times
     if between.any():
-        from scipy.interpolate import PchipInterpolator
-
         # Steps of 1 at a large t can have the same logarithm.
         logs, first = np.unique(np.log(known), return_index=True)
-        curve = PchipInterpolator(logs, np.log(np.maximum(rows[first], 1e-300)))
-        values[between] = np.exp(curve(np.log(times[between]))) * rows.any(axis=0)
+        columns, wanted = np.log(np.maximum(rows[first], 1e-300)).T, np.log(times[between])
+        curves = [monotone_cubic(logs, each, wanted) for each in columns]
+        values[between] = np.exp(curves).T * rows.any(axis=0)
     return values
 
 

@@ -81,7 +81,8 @@ def finite_model(
 ) -> FiniteModel:
     """The experiment on these cells. `added` shifts the target, and adds to the noise."""
     resolved, start, lam = experiment.resolved, experiment.start, experiment.options.fixed_lam
-    x, pi = np.clip(cells.x, start.space.low, start.space.high), stationary_law(cells.P)
+    P = _with_equal_rows(cells.P) if cells.is_approximate else cells.P
+    x, pi = np.clip(cells.x, start.space.low, start.space.high), stationary_law(P)
     # Without the weights, so that rounding is no larger at a rare state.
     eigenvalues, vectors = np.linalg.eigh(start.space.terms.gram(x, x))
     lost = KERNEL_ROUNDING * max(eigenvalues[-1], 0)
@@ -109,7 +110,7 @@ def finite_model(
         # The most of f_lambda that can lie in the modes that were lost.
         unseen += math.sqrt(lost * (pi @ (k @ f_lambda - target) ** 2)) / lam
     return FiniteModel(
-        P=cells.P,
+        P=P,
         pi=pi,
         k=np.pad(k, [(0, 0), (0, 1)]),
         mu=np.append(mu, 0),
@@ -121,6 +122,12 @@ def finite_model(
         unit=unit,
         rounding=rounding,
     )
+
+
+def _with_equal_rows(P: Floats) -> Floats:
+    """P with neighbouring rows made equal if only rounding parts them, which `ExactStep` uses."""
+    differs = ~np.isclose(P[1:], P[:-1], rtol=1e-11, atol=0).all(axis=1)
+    return P[np.maximum.accumulate(np.append(0, differs) * np.arange(len(P)))]
 
 
 class ExactMoments:

@@ -25,18 +25,25 @@ cdef class ExactStep:
     """
 
     cdef const mf_product_ops* ops
-    cdef const double[:, ::1] P, k, Y
+    # P, or its distinct rows. Then `groups` has a 1 where a state has a row.
+    cdef const double[:, ::1] P, groups
+    cdef const double[:, ::1] k, Y
     cdef const double[::1] pi, noise_variance, ones
     cdef double lam
-    # The moments, and room for their product with P. The two change places at each step.
+    # The moments, and room for their product with P. The two change places at each product.
     cdef double[:, :, ::1] both
-    cdef Py_ssize_t now
+    cdef Py_ssize_t now, n_states
+    cdef bint is_grouped
     # Scratch space.
     cdef double[:, ::1] Sk, u, v
     cdef double[::1] km, kSk
 
     def __init__(self, P, k, Y, pi, noise_variance, double lam, moments):
-        self.ops, self.P = mf_products(active_isa()), padded(P)
+        self.ops, self.n_states = mf_products(active_isa()), len(P)
+        distinct, row_of_state = np.unique(P, axis=0, return_inverse=True)
+        self.is_grouped = 3 * len(distinct) <= len(P)
+        self.P = padded(distinct if self.is_grouped else P)
+        self.groups = padded(np.eye(len(distinct))[row_of_state.ravel()])
         self.k, self.Y, self.pi, self.ones = padded(k), padded(Y), padded(pi), padded(1 + 0 * pi)
         self.noise_variance, self.lam = padded(noise_variance), lam
         self.both = padded(np.array([moments, moments]))
@@ -45,20 +52,26 @@ cdef class ExactStep:
 
     @property
     def moments(self):
-        return np.asarray(self.both)[self.now, :, :self.P.shape[0]]
+        return np.asarray(self.both)[self.now, :, :self.n_states]
 
     def apply(self, const double[::1] gammas, double[:, :, ::1] totals):
         """Take a step of each size. `totals` gets each mode's mean and mean square after each."""
         cdef Py_ssize_t t, n = self.P.shape[1]
-        cdef const double* old
         with nogil:
             for t in range(gammas.shape[0]):
-                old, self.now = self.row_of_m(0), 1 - self.now
-                self.ops.multiply(self.both.shape[1], self.P.shape[0], n, old, n, 1, &self.P[0, 0],
-                                  n, self.row_of_m(0))
+                if self.is_grouped:
+                    self.multiply(n, self.groups)
+                self.multiply(self.groups.shape[1] if self.is_grouped else n, self.P)
                 self.multiply_by_k()
                 self.step_m(gammas[t], &totals[t, 0, 0])
                 self.step_S(gammas[t], &totals[t, 1, 0])
+
+    cdef void multiply(self, Py_ssize_t stride, const double[:, ::1] matrix) noexcept nogil:
+        """Replace the moments, whose rows start `stride` apart, by their product with a matrix."""
+        cdef const double* old = self.row_of_m(0)
+        self.now = 1 - self.now
+        self.ops.multiply(self.both.shape[1], matrix.shape[0], matrix.shape[1], old, stride, 1,
+                          &matrix[0, 0], matrix.shape[1], self.row_of_m(0))
 
     cdef inline double* row_of_m(self, Py_ssize_t i) noexcept nogil:
         return &self.both[self.now, i, 0]
