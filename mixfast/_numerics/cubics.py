@@ -44,7 +44,7 @@ def monotone_cubic(knots: Floats, values: Floats, x: Floats) -> Floats:
     np.divide(top, weighted, out=slopes[1:-1], where=before * after > 0)
     for i, j in [(0, 1), (-1, -2)]:
         of_parabola = secants[i] + h[i] * (secants[i] - secants[j]) / (h[i] + h[j])
-        slopes[i] = np.clip(of_parabola, *sorted([0, 3 * secants[i]]))
+        slopes[i] = np.median([0, of_parabola, 3 * secants[i]])
     return _hermite(knots, values, slopes, x)
 
 

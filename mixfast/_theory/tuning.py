@@ -137,8 +137,9 @@ class _LatticeSearch:
         graded = self._predictor.graded_errors(self._rule(best), self.times)
         rough = error(best) / graded.unit**2
         if not 0.9 < rough / graded.errors.total[0] < 1.1:
-            best = self._local_minimum(best, self._error_on(min(graded.resolution.n_cells, 256)))
-            graded = self._predictor.graded_errors(self._rule(best), self.times)
+            finer = self._local_minimum(best, self._error_on(min(graded.resolution.n_cells, 256)))
+            if finer != best:
+                return finer, self._predictor.graded_errors(self._rule(finer), self.times)
         return best, graded
 
     def options_at(self, point: LatticePoint) -> dict[str, Any]:
