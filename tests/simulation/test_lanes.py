@@ -112,7 +112,7 @@ def test_runs_in_lanes_give_the_exact_iterates(name, average, isa, lanes):
         learner, options = learner_for(name, number, average), {"observe": points_in(dim)}
         result = mf.simulate(problem_in(dim), learner, T, n_runs=21, rng=0, **options)
         assert_allclose(result.observed[runs, ...], exact(name, number, average, runs), atol=1e-11)
-    assert set(lanes) == {(1, 8, False, True), (1, 4, False, True), (1, 1, False, False)}
+    assert set(lanes) == {(1, 20, False, True), (1, 1, False, False)}
 
 
 @pytest.mark.filterwarnings("ignore::mixfast.AccuracyWarning")
