@@ -211,12 +211,14 @@ class DescentModel(LearnerModel):
         engine = self.final_engine if self._changes_engine_in(work) else self.engine
         return engine.steady_step_cost()
 
-    def warn_if_due(self, work: Workload, stacklevel: int) -> None:
+    def warn_if_due(self, work: Workload, stacklevel: int, prefix: str = "") -> None:
         if work.n_seen + work.n < self.pending_warning.n_seen:
             return
         message, self.pending_warning = self.pending_warning.message, PendingWarning()
         category = AccuracyWarning if message else SpeedWarning
-        warnings.warn(message or self._why_slow(work), category, stacklevel=stacklevel + 1)
+        warnings.warn(
+            prefix + (message or self._why_slow(work)), category, stacklevel=stacklevel + 1
+        )
 
     def prepare_for(self, work: Workload, pool: Pool) -> None:
         if self._changes_engine_in(work):

@@ -85,8 +85,8 @@ class LearnerModel(ABC):
     def step_cost(self, work: Workload) -> float:
         """Nominal nanoseconds for one step of the work."""
 
-    def warn_if_due(self, work: Workload, stacklevel: int) -> None:  # noqa: B027
-        """Warn if the work will be slow or inaccurate."""
+    def warn_if_due(self, work: Workload, stacklevel: int, prefix: str = "") -> None:  # noqa: B027
+        """Warn if the work will be slow or inaccurate. The message starts with `prefix`."""
 
     def prepare_for(self, work: Workload, pool: Pool) -> None:  # noqa: B027
         """Change at once to the form that the work would end in."""

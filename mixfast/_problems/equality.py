@@ -54,9 +54,12 @@ class _Describer(pickle.Pickler):
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
             defaults = value.__defaults__, value.__kwdefaults__
             return tuple, (), (value.__name__, defaults, cells, vars(value))
+        if isinstance(value, types.MethodType):
+            # Pickle would give only the function's name, which another method may have too.
+            return tuple, (), (value.__func__, value.__self__)
         kind = type(value)
         is_known = kind.__module__.partition(".")[0] in _BY_VALUE and not isinstance(value, type)
-        if is_known or kind in (functools.partial, types.MethodType):
+        if is_known or kind is functools.partial:
             return NotImplemented
         self.by_identity.append(_Identity(value))
         return tuple, ()

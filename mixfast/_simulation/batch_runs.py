@@ -107,7 +107,7 @@ class BatchRuns:
         size = n_times = 0
         if isinstance(models, LaneBatch) and all(case.plan.measures_coordinates for case in cases):
             size = plan.meter.coordinate_meter.size  # type: ignore[union-attr]
-            most = MOST_TRACED // (len(cases) * len(runs) * size)
+            most = MOST_TRACED // (len(cases) * len(runs) * max(size, plan.n_points))
             n_times = min(max(most, 1), len(self._t))
         self._traced = np.zeros((len(cases), len(runs), n_times, size))
         self._block = SampleBlock(

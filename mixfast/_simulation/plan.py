@@ -5,7 +5,6 @@ cannot finish, and solves for f_lambda. The plan is all that a thread or a worke
 """
 
 import dataclasses
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -39,6 +38,8 @@ TIMES_PER_DECADE = 4
 MOST_WORKERS = 1024
 # The most observed points times features for which the values come from coordinates.
 MOST_OBSERVED_FEATURES = 2**20
+# The multiplications for those values between two chances to see Ctrl-C.
+OBSERVING_WORK = 2**24
 _SHORTEN = "Use a smaller t or fewer runs"
 
 
@@ -157,17 +158,17 @@ class SimulationPlan:
         """`measure` for each row of weights on the first model's basis."""
         assert self.meter.coordinate_meter is not None
         errors = self.meter.coordinate_meter.errors(coordinates, pool)
-        rows = errors.reshape(6, -1).T.reshape(*coordinates.shape[:-1], 6)
-        if self.observe is None:
-            return rows
-        # Unlike BLAS, this gives a row the same bits whatever the other rows.
-        values = np.einsum("...j,pj->...p", coordinates, self._observed_features)
-        return np.concatenate([rows, values], axis=-1)
-
-    @functools.cached_property
-    def _observed_features(self) -> Floats:
-        assert self.observe is not None
-        return self.first_model.copy().features(self.observe)
+        rows = np.empty((errors[0, 0].size, 6 + self.n_points))
+        rows[:, :6] = errors.reshape(6, -1).T
+        if self.observe is not None:
+            # These are not kept, since each case of a sweep would hold its own.
+            features = self.first_model.copy().features(self.observe)
+            weights, n = coordinates.reshape(len(rows), -1), OBSERVING_WORK // features.size
+            for part in (slice(start, start + n) for start in range(0, len(rows), n)):
+                pool.check_running()
+                # Unlike BLAS, this gives a row the same bits whatever the other rows.
+                rows[part, 6:] = np.einsum("rj,pj->rp", weights[part], features)
+        return rows.reshape(*coordinates.shape[:-1], -1)
 
 
 class Planner:
@@ -184,6 +185,7 @@ class Planner:
             observe = np.array(points("observe", rows, self.resolved.dim), order="C")
             require_moderate("observe", observe)
         self._observe, self._first_models = observe, FirstModels(self.resolved, observe)
+        self.n_points = 0 if observe is None else len(observe)
         self._settings = {name: described(getattr(problem, name)) for name in ("chain", "target")}
         for name in ("noise", "bound", "autoregressive"):
             self._settings[name] = plain(getattr(problem, name))
@@ -201,11 +203,6 @@ class Planner:
             seconds += seconds_to_hold_out(resolved.process)
             task = f"{work}, with the held-out stretch,"
             require_time_to_simulate(seconds, task, "Lower held_out or t, or thin less")
-        n_times = len(request.t.asked)
-        require_memory(n_runs * (300 + 144 * n_times), f"Holding {n_runs:,} runs", "Use fewer")
-        if self._observe is not None:
-            n = n_runs * n_times * len(self._observe)
-            require_memory(24 * n, f"Holding {n:,} observed values", "Use fewer points")
         replay = request.replay or 1
         n_bytes = 40.0 * replay * (resolved.dim + 1) * at_once
         require_memory(n_bytes, f"A buffer of {replay:,} samples", "Lower replay")
@@ -227,7 +224,7 @@ class Planner:
         model.require_feasible(work)
         seconds_per_run = 1e-9 * work.n * (model.step_cost(work) + resolved.sample_cost)
         require_time_for(str(work), [(seconds_per_run, work.n_runs)], self._n_local)
-        model.warn_if_due(work, stacklevel=4)
+        model.warn_if_due(work, stacklevel=4, prefix=request.prefix)
         # If the runs would soon change engines, they start on the last one.
         model.prepare_for(Workload(work.n // 16, distinct=work.distinct), pool)
         kind = public_class_of(learner)
@@ -258,6 +255,15 @@ class Planner:
             prefix=request.prefix,
             settings=self._settings | {name: plain(value) for name, value in own.items()},
         )
+
+
+def require_memory_for(requests: Sequence[SimulationRequest], n_points: int) -> None:
+    """Refuse requests whose results do not fit in memory together."""
+    n_runs = sum(each.n_runs for each in requests)
+    n_rows = sum(each.n_runs * len(each.t.asked) for each in requests)
+    require_memory(300 * n_runs + 144 * n_rows, f"Holding {n_runs:,} runs", "Use fewer")
+    n = n_rows * n_points
+    require_memory(24 * n, f"Holding {n:,} observed values", "Use fewer points")
 
 
 def require_time_for(task: str, loads: Sequence[tuple[float, int]], n_local: int) -> None:

@@ -16,7 +16,7 @@ from mixfast._problems.problem import Problem
 from mixfast._simulation.checkpoint import Checkpoint, locked
 from mixfast._simulation.execution import Simulation, checked_executor, execute
 from mixfast._simulation.fingerprint import fingerprint
-from mixfast._simulation.plan import Planner, SimulationRequest
+from mixfast._simulation.plan import Planner, SimulationRequest, require_memory_for
 from mixfast._simulation.report import ResultCollector
 from mixfast._simulation.result import SimulationResult
 from mixfast._simulation.seeds import RootSeed
@@ -129,18 +129,26 @@ def simulate_all(
             with _naming_errors(request):
                 planner = planners[key] = planners.get(key) or Planner(request, n_local)
                 checked.append((request, planner, planner.checked_workload(request)))
+        require_memory_for(requests, planner.n_points)
 
-        seed, simulations = RootSeed.of(rng), []
+        order = list(range(len(requests)))
+        if folder:
+            # Stored cases are planned first, so that new ones take their seed.
+            order.sort(key=lambda k: not (folder / requests[k].subfolder).exists())
+        seed, planned = RootSeed.of(rng), {}
         meters = ErrorMeters.for_each(each.resolved for each in planners.values())
-        for request, planner, work in checked:
+        for k in order:
+            request, planner, work = checked[k]
             with _naming_errors(request):
                 plan = planner.plan(request, work, meters[planner.resolved], seed, pool)
                 stored = None
                 if folder:
                     stored = Checkpoint(folder / request.subfolder, plan, fingerprint(plan, pool))
                     plan, seed = stored.plan, stored.plan.seed
-                simulations.append(Simulation(plan, stored))
+                planned[k] = Simulation(plan, stored)
         del meters  # The runs need none of the solvers that these hold.
+        # The order of the cases affects rounding, so it must not depend on what is stored.
+        simulations = [planned[k] for k in sorted(planned)]
         execute(simulations, pool, executor, progress)
     # A comprehension would add a frame between the user and a warning, in Python 3.11 only.
     return list(map(ResultCollector.result, (each.results for each in simulations)))

@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
@@ -104,14 +103,9 @@ def sweep(
         with prefixed_errors(case.prefix):
             place = {"prefix": case.prefix, "subfolder": case.subfolder}
             requests[case.label] = _request_for(case.given, shared | place)
-    order = list(requests)
-    if checkpoint is not None:
-        # Stored cases go first, so that new ones take their seed.
-        order.sort(key=lambda label: not Path(checkpoint, requests[label].subfolder).exists())
-    ordered, n_threads = [requests[label] for label in order], check_threads(n_threads)
-    results = simulate_all(ordered, rng, n_threads, executor, checkpoint, progress)
-    by_label = dict(zip(order, results, strict=True))
-    return Sweep({label: by_label[label] for label in requests}, grid or ())
+    n_threads = check_threads(n_threads)
+    results = simulate_all(list(requests.values()), rng, n_threads, executor, checkpoint, progress)
+    return Sweep(dict(zip(requests, results, strict=True)), grid or ())
 
 
 def _listed(cases: Any) -> Iterator[_Case]:

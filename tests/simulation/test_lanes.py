@@ -3,6 +3,7 @@
 import functools
 import itertools
 import shutil
+import tracemalloc
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -219,6 +220,23 @@ def test_a_group_goes_on_from_where_it_was_saved(tmp_path, monkeypatch):
     assert_same_sweep(extended, swept(t=[30, 3600, 5000], n_runs=4))
 
 
+def test_a_grid_that_has_grown_resumes_with_the_same_bits(tmp_path, monkeypatch):
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    options = {
+        "t": [600],
+        "n_runs": 1,
+        "grid": {"lam": [0, 0.03, 0.1, 0.9], "theta": [0, 0.1, 0.3]},
+    }
+    swept(**options | {"grid": options["grid"] | {"lam": [0.9]}}, checkpoint=tmp_path / "whole")
+    shutil.copytree(tmp_path / "whole", tmp_path / "cut")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(batch_runs.BatchRuns, "advance", interrupted)
+        swept(**options, checkpoint=tmp_path / "cut")
+    assert_same_sweep(*(swept(**options, checkpoint=tmp_path / k) for k in ("whole", "cut")))
+
+
 def test_ctrl_c_does_not_wait_for_all_the_files_of_a_large_group(tmp_path, monkeypatch):
     def interrupted(runs, *arguments):
         raise KeyboardInterrupt
@@ -241,6 +259,16 @@ def test_a_case_that_diverges_among_others_is_named():
         mf.sweep(cases, 10**4, n_runs=4, rng=0)
 
 
+def test_a_warning_before_the_runs_names_its_case():
+    problem = mf.Problem(mf.FiniteChain(np.full((2, 2), 0.5)), np.sin)
+    cases = {
+        tol: (problem, mf.KernelLearner(RBF(1), tol=tol, gamma=1, lam=0)) for tol in (1e-14, 1e-6)
+    }
+    with pytest.warns(mf.AccuracyWarning, match="^at 1e-06: ") as caught:
+        mf.sweep(cases, [10**5], rng=0)
+    assert [each.filename for each in caught] == [__file__]
+
+
 class Scaled:
     def __init__(self, factor):
         self.factor = factor
@@ -250,6 +278,20 @@ class Scaled:
 
     def __getstate__(self):
         return {}
+
+
+class Shapes:
+    """Its methods have one name, as those do that a plain decorator has wrapped."""
+
+    rising, falling = lambda self, x: x, lambda self, x: -x
+
+
+def test_two_methods_of_one_object_are_two_targets():
+    shapes, learner = Shapes(), mf.KernelLearner(RBF(0.2))
+    cases = {k: (mf.Problem(CHAIN, getattr(shapes, k)), learner) for k in ("rising", "falling")}
+    rising, falling = mf.sweep(cases, [100], rng=0, observe=[0.5]).values()
+    assert rising.observed.item() == -falling.observed.item() > 0.2
+    assert key_of(shapes.rising) == key_of(shapes.rising)
 
 
 def test_only_problems_that_are_built_alike_count_as_equal():
@@ -310,6 +352,28 @@ def test_bad_points_to_observe_are_named(learner, points, message):
     learner = mf.KernelLearner(**{"kernel": RBF(0.2)} | learner)
     with pytest.raises(ValueError, match=message):
         mf.simulate(problem_in(1), learner, 10, observe=points)
+
+
+def test_cases_do_not_each_hold_the_features_of_the_observed_points():
+    grid = {"lam": np.linspace(0.1, 1, 16), "theta": [0.6], "kernel": [RBF(0.01)]}
+    points = np.linspace(0, 1, 2000)
+    tracemalloc.start()
+    try:
+        results = swept(t=[9], grid=grid, n_runs=1, observe=points, keep=True)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 30e6
+    for result in results.values():
+        assert_allclose(result.observed[0, 0], result.learners[0].predict(points), atol=1e-13)
+
+
+def test_a_sweep_is_refused_if_its_results_do_not_fit_together(monkeypatch):
+    monkeypatch.setattr(mf.limits, "memory_bytes", 10**7)
+    with pytest.raises(MemoryError, match="Holding 1,800,000 observed values"):
+        swept(observe=np.linspace(0, 1, 10**4))
+    with pytest.raises(MemoryError, match="Holding 45,000 runs"):
+        swept(t=[2], n_runs=5000)
 
 
 def test_a_checkpoint_refuses_other_points_to_observe(tmp_path):
