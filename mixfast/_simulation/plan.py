@@ -160,7 +160,7 @@ class SimulationPlan:
         errors = self.meter.coordinate_meter.errors(coordinates, pool)
         rows = np.empty((errors[0, 0].size, 6 + self.n_points))
         rows[:, :6] = errors.reshape(6, -1).T
-        if self.observe is not None:
+        if self.observe is not None and self.n_points:
             # These are not kept, since each case of a sweep would hold its own.
             features = self.first_model.copy().features(self.observe)
             weights, n = coordinates.reshape(len(rows), -1), OBSERVING_WORK // features.size

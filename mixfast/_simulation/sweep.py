@@ -133,7 +133,12 @@ def _on_grid(make: Any, grid: Any, needs_folders: bool) -> Iterator[_Case]:
     for point in itertools.product(*entries):
         keys, values, captions, plain = zip(*point, strict=True)
         with prefixed_errors(prefix := f"at {', '.join(captions)}: "):
-            case = make(**dict(zip(grid, values, strict=True)))
+            try:
+                case = make(**dict(zip(grid, values, strict=True)))
+            except Exception as error:
+                # Only a TypeError or a ValueError gets the prefix.
+                error.add_note(f"{prefix}the case could not be made")
+                raise
         subfolder = ""
         if needs_folders:
             text = ascii(sorted(zip(grid, plain, strict=True)))

@@ -280,10 +280,11 @@ class Sweep(PickledByPublicName, Mapping[Any, SimulationResult]):
         def listed(words: list[str]) -> str:
             return ", ".join([*words[:6], *["..."] * (len(words) > 6)])
 
+        size = f"{len(self):,} result{'s' * (len(self) != 1)}"
         if self._names:
             parts = (f"{axis.name}=[{listed(axis.words)}]" for axis in self._cases.axes)
-            return f"Sweep({len(self):,} results: {', '.join(parts)})"
-        return f"Sweep({len(self):,} results: {listed(list(map(repr, list(self)[:7])))})"
+            return f"Sweep({size}: {', '.join(parts)})"
+        return f"Sweep({size}: {listed(list(map(repr, list(self)[:7])))})"
 
     @functools.cached_property
     def _cases(self) -> panels.Cases:

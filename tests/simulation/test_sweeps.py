@@ -163,6 +163,16 @@ def test_an_inconsistent_file_is_refused(change, tmp_path):
         mf.load(path)
 
 
+def test_any_error_in_making_a_case_names_it():
+    with pytest.raises(ZeroDivisionError, match="at n 0: "):
+        mf.sweep(lambda n: (PROBLEM, mf.KernelLearner(RBF(1), lam=1 / n)), 9, grid={"n": [1, 0]})
+
+
+def test_a_sweep_may_have_one_case_and_no_points_to_observe():
+    results = mf.sweep({"a": (PROBLEM, LEARNER)}, [5, 9], observe=[])
+    assert repr(results) == "Sweep(1 result: 'a')" and results["a"].observed.shape == (1, 2, 0)
+
+
 def test_any_axis_of_a_checkpointed_grid_can_grow(tmp_path):
     def run(**grid):
         def case(lam, theta):
