@@ -38,6 +38,7 @@ def test_compiled_folders_import_only_lower_ones():
     lower = {
         "handles": {"learning", "sampling"},
         "rls": {"learning"},
+        "theory": {"learning"},
         "forecasting": {"rls", "learning"},
     }
     paths = list(core.rglob("*.p[xy][dx]"))

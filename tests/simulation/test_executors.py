@@ -80,7 +80,7 @@ def test_a_task_carries_a_batch_of_short_runs():
     with Recording(1) as executor:
         result = simulate(t=5, n_runs=600, executor=executor)
     assert [index for batch in batches for index in batch] == list(range(600))
-    assert {len(batch) for batch in batches} == {256, 44}
+    assert {len(batch) for batch in batches} == {256, 88}
     assert_same_result(result, simulate(t=5, n_runs=600))
 
 
