@@ -55,7 +55,7 @@ class _Start(NamedTuple):
     model: LearnerModel
 
 
-def batches_for(cases: Sequence[Case], group: range) -> Iterator["BatchRuns"]:
+def batches_for(cases: Sequence[Case], group: range, pool: Pool) -> Iterator["BatchRuns"]:
     """The pending runs of cases that may share a batch. Those that lanes cannot take go alone."""
     key, starts = lane_key(cases[0].plan.first_model), []
     for learner, case in enumerate(cases):
@@ -63,6 +63,7 @@ def batches_for(cases: Sequence[Case], group: range) -> Iterator["BatchRuns"]:
         if new := [run for run in case.pending if run not in others]:
             starts.append(_Start(0, learner, new, case.plan.first_model))
         for run, state in others.items():
+            pool.check_running()
             # A model that an earlier release saved may be on another basis.
             if lane_key(model := state.checked_model(case.plan)) == key is not None:
                 starts.append(_Start(state.n_seen, learner, [run], model))
@@ -73,6 +74,7 @@ def batches_for(cases: Sequence[Case], group: range) -> Iterator["BatchRuns"]:
             start = _Start(state.n_seen, 0, [run], model)
             yield BatchRuns(OneModel(model), [case], range(run, run + 1), [start])
     if starts:
+        pool.check_running()
         first_models = [case.plan.first_model for case in cases]
         models = LaneBatch(first_models, len(group), min(each.n_seen for each in starts))
         yield BatchRuns(models, cases, group, starts)

@@ -52,11 +52,15 @@ class Simulation:
     def has_pending(self, runs: range) -> bool:
         return not self._finished.issuperset(runs)
 
-    def pending(self, runs: range) -> dict[int, RunState]:
+    def pending(self, runs: range, pool: Pool) -> dict[int, RunState]:
         """The state from which each of these runs goes on, unless it is finished."""
         if not self.checkpoint:
             return dict.fromkeys(runs, NOT_STARTED)
-        return {run: self.checkpoint.resumable(run) for run in runs if run not in self._finished}
+        states = {}
+        for run in itertools.filterfalse(self._finished.__contains__, runs):
+            pool.check_running()
+            states[run] = self.checkpoint.resumable(run)
+        return states
 
     def save(self, run: int, state: RunState) -> None:
         assert self.checkpoint is not None
@@ -99,17 +103,18 @@ def run_task(
     results = []
     for runs, states in zip(task.groups, pending, strict=True):
         batches = [[Case(k, plans[k], states[k]) for k in batch] for batch in task.batches]
-        results += RunGroup(batches, runs).finish(pool, advance, save)
+        results += RunGroup(batches, runs, pool).finish(pool, advance, save)
     return results
 
 
-def _pending(simulations: Sequence[Simulation], task: Task) -> Pending:
-    return [{case: simulations[case].pending(runs) for case in task.cases} for runs in task.groups]
+def _pending(simulations: Sequence[Simulation], task: Task, pool: Pool) -> Pending:
+    return [{k: simulations[k].pending(runs, pool) for k in task.cases} for runs in task.groups]
 
 
 def _record(simulations: Sequence[Simulation], results: list[FinishedRuns], pool: Pool) -> None:
     saving = GracefulPool(pool, GRACE_SECONDS)
     for finished in results:
+        saving.check_running()
         simulation = simulations[finished.case]
         simulation.results.add(finished)
         for run, state in zip(finished.runs, finished.states, strict=False):
@@ -138,7 +143,7 @@ def _on_threads(
         # Threads that have no task of their own help with the others'.
         with pool.part(max(1, pool.n_threads // len(tasks))) as own:
             saver = save if simulations[0].checkpoint else None
-            results = run_task(task, plans, _pending(simulations, task), own, advance, saver)
+            results = run_task(task, plans, _pending(simulations, task, own), own, advance, saver)
         _record(simulations, results, pool)
 
     keep_blocks_mapped()
@@ -160,7 +165,8 @@ def _on_executor(
     waiting: set[Future[Any]] = set()
     try:
         for task in tasks:
-            arguments = __version__, plans[task.batches], task, _pending(simulations, task), caller
+            pending = _pending(simulations, task, pool)
+            arguments = __version__, plans[task.batches], task, pending, caller
             waiting.add(executor.submit(run_on_worker, *arguments))
         for future in as_completed(waiting):
             waiting.remove(future)

@@ -32,10 +32,10 @@ Saver: TypeAlias = Callable[[int, int, RunState], None]
 class RunGroup:
     """The pending ones of some runs, for each of some cases. Each list of cases shares a batch."""
 
-    def __init__(self, batches: Sequence[Sequence[Case]], runs: range) -> None:
+    def __init__(self, batches: Sequence[Sequence[Case]], runs: range, pool: Pool) -> None:
         cases = [case for batch in batches for case in batch if case.pending]
         self._runs, self._plan = runs, cases[0].plan
-        self._batches = [each for batch in batches for each in batches_for(batch, runs)]
+        self._batches = [each for batch in batches for each in batches_for(batch, runs, pool)]
         self._resolved = _with_coverage([case.plan for case in cases])
         self._checksums: dict[int, dict[int, Floats]] = {}
         self._stored = []
@@ -125,6 +125,7 @@ class RunGroup:
                             pool.check_running()
                             yield batch.advance(n_seen, pool)
                 for batch in batches if plan.is_checkpointed else ():
+                    pool.check_running()
                     batch.pause()
         for batch in batches:
             while not batch.is_finished:

@@ -20,6 +20,8 @@ from mixfast._simulation.plan import SimulationPlan
 GROUP_SECONDS, SET_UP_SECONDS, TASK_SECONDS = 6e-3, 3e-4, 0.1
 # The most runs in a group, samples in their buffers for replay, and weights in one of its batches.
 MOST_RUNS, MOST_BUFFERED, MOST_HELD = 256, 2**19, 2**22
+# The most weights that a task holds at once, and the fewest that a model outside lanes counts as.
+MOST_IN_TASK, LEAST_IN_MODEL = 2**24, 2**12
 # A task takes more batches until learning costs so many times as much as drawing. Models that are
 # not in lanes may grow, so their seconds in one group are limited too.
 SHARING, MOST_SHARED_SECONDS = 20, 0.25
@@ -119,7 +121,9 @@ def _packed(
     learning = len(groups[0]) * sum(len(batch.cases) * batch.seconds for batch in batches)
     most = min(SHARING * drawing, math.inf if batches[0].lanes else MOST_SHARED_SECONDS)
     for_all_workers = math.ceil(n_workers / len(groups))
-    n_shares = min(len(batches), for_all_workers * math.ceil(learning / most / for_all_workers))
+    held = sum(max(batch.n_weights, 0 if batch.lanes else LEAST_IN_MODEL) for batch in batches)
+    needed = max(learning / most, len(groups[0]) * held / MOST_IN_TASK)
+    n_shares = min(len(batches), for_all_workers * math.ceil(needed / for_all_workers))
     n = min(int(TASK_SECONDS / (learning / n_shares + drawing)), len(groups) // (8 * n_workers))
     n = 1 if plan.is_checkpointed else max(1, n)
     for start, share in itertools.product(range(0, len(groups), n), range(n_shares)):

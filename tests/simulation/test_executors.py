@@ -87,10 +87,10 @@ def test_a_task_carries_a_batch_of_short_runs():
 def test_a_failure_stops_the_others_and_keeps_what_is_done(tmp_path, monkeypatch):
     original = RunGroup.__init__
 
-    def start(group, batches, runs):
+    def start(group, batches, runs, pool):
         if 8 in runs:
             raise ZeroDivisionError
-        original(group, batches, runs)
+        original(group, batches, runs, pool)
 
     with monkeypatch.context() as patch, ThreadPoolExecutor(1) as executor:
         patch.setattr(RunGroup, "__init__", start)
@@ -224,7 +224,10 @@ def test_on_a_dask_cluster(cluster, command, tmp_path):
         time.sleep(0.05)
         return np.sin(3 * x)
 
-    assert_same_result(simulate(deadly, executor=client), simulate())
+    # The runs may be a single task, so the scheduler is told to try the victim first.
+    (first,) = (name for name, pid in client.run(os.getpid).items() if pid == victim)
+    executor = client.get_executor(workers=[first], allow_other_workers=True)
+    assert_same_result(simulate(deadly, executor=executor), simulate())
     assert workers[0].wait(10) == -signal.SIGKILL
 
 

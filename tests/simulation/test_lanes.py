@@ -19,7 +19,9 @@ from mixfast._lib import threads
 from mixfast._lib.threads import Pool
 from mixfast._problems.equality import key_of
 from mixfast._problems.problem import resolve_problem
-from mixfast._simulation import batch_runs, run
+from mixfast._simulation import batch_runs, run, tasks
+from mixfast._simulation.checkpoint import Checkpoint
+from mixfast._simulation.run_state import RunState
 from mixfast._simulation.samples import SampleStream
 from mixfast._simulation.seeds import RootSeed
 from mixfast.kernels import RBF, Linear, Matern, Polynomial
@@ -366,6 +368,39 @@ def test_cases_do_not_each_hold_the_features_of_the_observed_points():
     assert peak < 30e6
     for result in results.values():
         assert_allclose(result.observed[0, 0], result.learners[0].predict(points), atol=1e-13)
+
+
+def test_the_large_models_of_many_short_cases_are_not_all_held_at_once(monkeypatch):
+    monkeypatch.setattr(tasks, "MOST_IN_TASK", 2**17)
+    held, start = [], run.RunGroup.__init__
+
+    def recorded(group, batches, runs, pool):
+        cases = itertools.chain(*batches)
+        held.append(len(runs) * sum(case.plan.first_model.basis.size for case in cases))
+        start(group, batches, runs, pool)
+
+    monkeypatch.setattr(run.RunGroup, "__init__", recorded)
+    problem = mf.Problem(mf.FiniteChain(np.full((2, 2), 0.5)), np.sin)
+    learner = mf.KernelLearner(RBF(0.01), domain=(-50, 50), method="spectral", lam=0)
+    mf.sweep(dict.fromkeys(range(16), (problem, learner)), [3], n_runs=16, n_threads=1)
+    assert max(held) < 2**18 < sum(held) / 8
+
+
+def test_a_stopped_task_neither_reads_nor_builds_more_models(tmp_path, monkeypatch):
+    """Only the main thread sees Ctrl-C, so the others must look for it as they set up."""
+    swept(t=[300], checkpoint=tmp_path)
+    for owner, name in [(Checkpoint, "resumable"), (RunState, "checked_model")]:
+        pools, calls, original = [], [], getattr(owner, name)
+
+        def stopping(*arguments, pools=pools, calls=calls, original=original):
+            calls.append(pools[0].stop())
+            return original(*arguments)
+
+        with monkeypatch.context() as patch, pytest.raises(threads.Stopped):
+            patch.setattr(Pool, "__enter__", lambda pool, pools=pools: pools.append(pool) or pool)
+            patch.setattr(owner, name, stopping)
+            swept(t=[300, 400], checkpoint=tmp_path)
+        assert len(calls) == 1
 
 
 def test_a_sweep_is_refused_if_its_results_do_not_fit_together(monkeypatch):
