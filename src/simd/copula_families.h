@@ -256,14 +256,6 @@ NEXT(negative_frank) {
 /* For |theta| > 300 that variable could overflow, but e^(-|theta| / 2) is negligible. In the half
  * where v is small, |theta| v is then the softplus of |theta| u plus a logistic variable. */
 
-INLINE void vsoftplus(int n, vec *x) {
-    vec rest[MOST_VECTORS];
-    EACH rest[g] = -vabs(x[g]);
-    vexp(n, rest);
-    vlog1p(n, rest);
-    EACH x[g] = vmax(x[g], splat(0)) + rest[g];
-}
-
 INNOVATE(strong_frank) {
     EACH e->a[g] /= 1 - e->a[g];
     vlog(n, e->a);

@@ -1,23 +1,12 @@
-/* dense.h. A product is formed in tiles that stay in registers, from copied panels of b. */
+/* dense.h. A product is formed in tiles, from copied panels of b. Its multiplications are fused by
+ * name, since every path must round alike and a compiler fuses only where it likes. */
 #include "dense.h"
 
 #include <string.h>
 
-#include "vec.h"
+#include "tiles.h"
 
-enum { ROWS = 4, VECTORS = 3, WIDTH = VECTORS * LANES, DEPTH = 128, ROWS_IN_CACHE = 256 };
-
-/* Fused by name, since every path must round alike and a compiler fuses only where it likes. */
-#if defined(__FMA__)
-#define FUSED(a, b, c) X86(fmadd)(a, b, c)
-#define FUSED_SCALAR __builtin_fma
-#elif defined(__aarch64__)
-#define FUSED(a, b, c) vfmaq_f64(c, a, b)
-#define FUSED_SCALAR __builtin_fma
-#else
-#define FUSED(a, b, c) ((a) * (b) + (c))
-#define FUSED_SCALAR FUSED
-#endif
+enum { WIDTH = WIDE * LANES, DEPTH = 128, ROWS_IN_CACHE = 256 };
 
 INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
@@ -30,18 +19,18 @@ INLINE void add_rows(int count, ptrdiff_t m, double sign, const double *a, ptrdi
     for (; j + LANES <= m; j += LANES) {
         vec sum = load(c + j);
         UNROLL for (int p = 0; p < count; p++)
-            sum = FUSED(splat(factors[p]), load(b + p * b_row + j), sum);
+            sum = vfma(splat(factors[p]), load(b + p * b_row + j), sum);
         store(c + j, sum);
     }
     for (; j < m; j++)
         UNROLL for (int p = 0; p < count; p++)
-            c[j] = FUSED_SCALAR(factors[p], b[p * b_row + j], c[j]);
+            c[j] = vfma(splat(factors[p]), splat(b[p * b_row + j]), splat(c[j]))[0];
 }
 
 /* Copy sign * b into rows of WIDTH, padded with zeros. */
 INLINE void fill_panel(ptrdiff_t depth, ptrdiff_t width, double sign, mf_matrix b, double *panel) {
     if (b.column == 1 && width == WIDTH) {
-        for (ptrdiff_t p = 0; p < depth; p++) UNROLL for (int v = 0; v < VECTORS; v++) {
+        for (ptrdiff_t p = 0; p < depth; p++) UNROLL for (int v = 0; v < WIDE; v++) {
             __builtin_prefetch(b.at + p * b.row + WIDTH + v * LANES, 0, 2);
             store(panel + p * WIDTH + v * LANES, sign * load(b.at + p * b.row + v * LANES));
         }
@@ -53,50 +42,36 @@ INLINE void fill_panel(ptrdiff_t depth, ptrdiff_t width, double sign, mf_matrix 
             panel[p * WIDTH + j] = sign * b.at[p * b.row + j * b.column];
 }
 
-/* A tile of ROWS by so many vectors. If a has fewer rows, its last is repeated. */
-INLINE void add_tile(int vectors, ptrdiff_t rows, ptrdiff_t depth, mf_matrix a, const double *panel,
-                     double *c, ptrdiff_t c_row) {
-    vec sums[ROWS][VECTORS];
-    const double *starts[ROWS];
-    UNROLL for (int i = 0; i < ROWS; i++) {
-        starts[i] = a.at + least(i, rows - 1) * a.row;
-        UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = load(c + i * c_row + v * LANES);
-    }
-    for (ptrdiff_t p = 0; p < depth; p++)
-        UNROLL for (int i = 0; i < ROWS; i++) {
-            const vec factor = splat(starts[i][p * a.column]);
-            UNROLL for (int v = 0; v < vectors; v++)
-                sums[i][v] = FUSED(factor, load(panel + p * WIDTH + v * LANES), sums[i][v]);
-        }
-    UNROLL for (int i = 0; i < ROWS; i++)
-        UNROLL for (int v = 0; v < vectors; v++) store(c + i * c_row + v * LANES, sums[i][v]);
+/* Add a tile's product to rows of c that end within a vector. */
+INLINE void add_edge(int rows, ptrdiff_t depth, ptrdiff_t width, const double *a, ptrdiff_t a_row,
+                     ptrdiff_t a_column, const double *panel, double *c, ptrdiff_t c_row) {
+    double edge[TALL][WIDTH] = {{0}};
+    for (int i = 0; i < rows; i++) memcpy(edge[i], c + i * c_row, width * sizeof(double));
+    product_tile(1, rows, WIDE, depth, a, a_row, a_column, panel, WIDTH, edge[0], WIDTH);
+    for (int i = 0; i < rows; i++) memcpy(c + i * c_row, edge[i], width * sizeof(double));
 }
 
 static void add_panel(ptrdiff_t n, ptrdiff_t depth, ptrdiff_t width, mf_matrix a,
                       const double *panel, double *c, ptrdiff_t c_row) {
-    double edge[ROWS][WIDTH] = {{0}};
-    for (; n > 0; n -= ROWS, a.at += ROWS * a.row, c += ROWS * c_row) {
-        const ptrdiff_t rows = least(n, ROWS);
-        if (rows == ROWS && width == WIDTH) add_tile(VECTORS, ROWS, depth, a, panel, c, c_row);
-        else if (rows == ROWS && width == 2 * LANES) add_tile(2, ROWS, depth, a, panel, c, c_row);
-        else if (rows == ROWS && width == LANES) add_tile(1, ROWS, depth, a, panel, c, c_row);
-        else {
-            for (int i = 0; i < rows; i++) memcpy(edge[i], c + i * c_row, width * sizeof(double));
-            add_tile(VECTORS, rows, depth, a, panel, edge[0], WIDTH);
-            for (int i = 0; i < rows; i++) memcpy(c + i * c_row, edge[i], width * sizeof(double));
-        }
-    }
+#define ADD_TILES(columns)                                                                         \
+    FOR_TILES(n, product_tile(1, rows, columns, depth, a.at + i * a.row, a.row, a.column, panel,   \
+                              WIDTH, c + i * c_row, c_row))
+    if (width == WIDTH) ADD_TILES(WIDE)
+    else if (width == 2 * LANES) ADD_TILES(2)
+    else if (width == LANES) ADD_TILES(1)
+    else FOR_TILES(n, add_edge(rows, depth, width, a.at + i * a.row, a.row, a.column, panel,
+                               c + i * c_row, c_row))
 }
 
 INLINE int is_zero(const double *row) {
     vec sizes = {0};
-    UNROLL for (int v = 0; v < VECTORS; v++) sizes += vabs(load(row + v * LANES));
+    UNROLL for (int v = 0; v < WIDE; v++) sizes += vabs(load(row + v * LANES));
     return sum_lanes(sizes) == 0;
 }
 
 static void add_product(ptrdiff_t n, ptrdiff_t k, ptrdiff_t m, double sign, mf_matrix a,
                         mf_matrix b, double *c, ptrdiff_t c_row) {
-    if (n < ROWS && b.column == 1) {
+    if (n < TALL && b.column == 1) {
         /* So few rows do not repay a copy of b. */
         for (ptrdiff_t i = 0; i < n; i++, a.at += a.row, c += c_row) {
             ptrdiff_t p = 0;

@@ -56,7 +56,6 @@ INLINE void vsin(int n, vec *x) {
         APPLY(f, x, x, size, inner, outer)                                                         \
     }
 
-MAP(vlog)
 MAP(vlog1p)
 MAP(vexp)
 MAP(vexpm1)
@@ -84,5 +83,5 @@ static void look_up(const mf_table *shared, const double *x, ptrdiff_t n, double
 }
 
 const mf_elementary_ops MF_VARIANT(mf_elementary) = {
-    vlog_all, vlog1p_all, vexp_all, vexpm1_all, sine, look_up,
+    vlog1p_all, vexp_all, vexpm1_all, sine, look_up,
 };

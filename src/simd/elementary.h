@@ -23,8 +23,8 @@ typedef struct {
 } mf_table;
 
 typedef struct {
-    /* Logarithms need a number from 1e-307 to 1e307. Exponents are clipped to +-700. */
-    mf_map log, log1p, exp, expm1;
+    /* log1p needs 1 + x from 1e-307 to 1e307. Exponents are clipped to +-700. */
+    mf_map log1p, exp, expm1;
     /* out[i] = sin(inner * x[i]), for any x and inner > 0. Neither array needs spare room. */
     void (*sine)(const double *x, ptrdiff_t n, double inner, double *out);
     /* out[i] is the table's value at |x[i]|. */

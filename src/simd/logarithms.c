@@ -19,14 +19,6 @@ INLINE void vasinh(vec *x) {
     EACH x[g] = choose((mask)(x[g] < 0), -size[g], size[g]);
 }
 
-INLINE void vsoftplus(vec *x) {
-    vec rest[n];
-    EACH rest[g] = -vabs(x[g]);
-    vexp(n, rest);
-    vlog1p(n, rest);
-    EACH x[g] = vmax(x[g], splat(0)) + rest[g];
-}
-
 INLINE void vlog_one_minus_exp(vec *x) {
     vec power[n];
     EACH power[g] = -x[g];
@@ -86,7 +78,7 @@ in_blocks(void (*volatile block)(const double *, const double *, double *), cons
 FUNCTION(log1p, vlog1p(n, v), within(vabs(x), 1e-300, 1e300) & (mask)(x > -1), log1p(x))
 FUNCTION(expm1, vexpm1(n, v), within(vabs(x), 1e-300, 700), expm1(x))
 FUNCTION(asinh, vasinh(v), within(vabs(x), 1e-300, 1e150), asinh(x))
-FUNCTION(softplus, vsoftplus(v), within(x, -690, 1e300), x > 0 ? x : exp(x))
+FUNCTION(softplus, vsoftplus(n, v), within(x, -690, 1e300), x > 0 ? x : exp(x))
 FUNCTION(log_one_minus_exp, vlog_one_minus_exp(v), within(x, 1e-300, 690),
          x > 1 ? -exp(-x) : log(x))
 FUNCTION(log_cosh, vlog_cosh(v), within(vabs(x), 1e-150, 300),

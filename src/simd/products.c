@@ -1,36 +1,12 @@
-/* The products that products.h declares. Each keeps a tile of its result in registers. */
+/* The products that products.h declares. */
 #include "products.h"
 
-#include "vec.h"
-
-/* Twelve sums and their operands fill the sixteen registers of AVX2. */
-#define TALL 4
-#define WIDE 3
-#define EACH_ROW UNROLL for (int r = 0; r < rows; r++)
-#define EACH_COLUMN UNROLL for (int c = 0; c < columns; c++)
-
-/* Runs `tile` for each i < count, with a constant number of `rows` from i on. */
-#define FOR_TILES(count, tile)                                                                     \
-    ptrdiff_t i = 0;                                                                               \
-    for (const int rows = TALL; i + rows <= (count); i += rows) tile;                              \
-    for (const int rows = 2; i + rows <= (count); i += rows) tile;                                 \
-    for (const int rows = 1; i + rows <= (count); i += rows) tile;
-
-INLINE void multiply_tile(int rows, int columns, ptrdiff_t depth, ptrdiff_t n, const double *a,
-                          ptrdiff_t a_row, ptrdiff_t a_column, const double *b, ptrdiff_t b_row,
-                          double *out) {
-    vec sums[TALL][WIDE];
-    EACH_ROW EACH_COLUMN sums[r][c] = splat(0);
-    for (ptrdiff_t k = 0; k < depth; k++, a += a_column, b += b_row)
-        EACH_ROW EACH_COLUMN sums[r][c] += a[r * a_row] * load(b + c * LANES);
-    EACH_ROW EACH_COLUMN store(out + r * n + c * LANES, sums[r][c]);
-}
+#include "tiles.h"
 
 #define MULTIPLY_COLUMNS(columns)                                                                  \
-    for (; j + columns * LANES <= n; j += columns * LANES) {                                       \
-        FOR_TILES(count, multiply_tile(rows, columns, depth, n, a + i * a_row, a_row, a_column,    \
-                                       b + j, b_row, out + i * n + j))                             \
-    }
+    for (; j + columns * LANES <= n; j += columns * LANES)                                         \
+        FOR_TILES(count, product_tile(0, rows, columns, depth, a + i * a_row, a_row, a_column,     \
+                                      b + j, b_row, out + i * n + j, n))
 
 static void multiply(ptrdiff_t count, ptrdiff_t depth, ptrdiff_t n, const double *a,
                      ptrdiff_t a_row, ptrdiff_t a_column, const double *b, ptrdiff_t b_row,
@@ -42,17 +18,15 @@ static void multiply(ptrdiff_t count, ptrdiff_t depth, ptrdiff_t n, const double
 INLINE void dots_tile(int rows, int columns, ptrdiff_t n, const double *a, const double *b,
                       double *out, ptrdiff_t out_row) {
     vec sums[TALL][WIDE];
-    EACH_ROW EACH_COLUMN sums[r][c] = splat(0);
-    for (ptrdiff_t k = 0; k < n; k += LANES)
-        EACH_ROW EACH_COLUMN sums[r][c] += load(a + r * n + k) * load(b + c * n + k);
-    EACH_ROW EACH_COLUMN out[r * out_row + c] = sum_lanes(sums[r][c]);
+    EACH_IN_TILE sums[r][c] = splat(0);
+    add_dots(rows, columns, n, a, n, b, n, sums);
+    EACH_IN_TILE out[r * out_row + c] = sum_lanes(sums[r][c]);
 }
 
 #define DOT_COLUMNS(columns)                                                                       \
-    for (; j + columns <= b_count; j += columns) {                                                 \
+    for (; j + columns <= b_count; j += columns)                                                   \
         FOR_TILES(a_count, dots_tile(rows, columns, n, a + i * n, b + j * n,                       \
-                                     out + i * out_row + j, out_row))                              \
-    }
+                                     out + i * out_row + j, out_row))
 
 static void dots(ptrdiff_t a_count, ptrdiff_t b_count, ptrdiff_t n, const double *a,
                  const double *b, double *out, ptrdiff_t out_row) {

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "vec.h"
+#include "tiles.h"
 
 #define EACH_ROW UNROLL for (int r = 0; r < MF_PAD; r++)
 #define EACH_VECTOR UNROLL for (int v = 0; v < n_vectors; v++)
@@ -41,15 +41,14 @@ static void solve(const double *T, ptrdiff_t known, ptrdiff_t n, double *x) {
     }
 }
 
-/* Add the products of four rows with `count` vectors, over the columns [from, to). */
-INLINE void add_products(int count, const double *rows, ptrdiff_t row_stride, const double *x,
-                         ptrdiff_t stride, ptrdiff_t from, ptrdiff_t to, vec *sums) {
-    vec held[3][4];
-#define EACH_SUM UNROLL for (int r = 0; r < 4; r++) UNROLL for (int s = 0; s < count; s++)
-    EACH_SUM held[s][r] = sums[s * MF_PAD + r];
-    for (ptrdiff_t j = from; j < to; j += LANES)
-        EACH_SUM held[s][r] += load(rows + r * row_stride + j) * load(x + s * stride + j);
-    EACH_SUM sums[s * MF_PAD + r] = held[s][r];
+/* Add the products of TALL rows of a block with `columns` vectors, over n entries. */
+INLINE void add_products(int columns, ptrdiff_t n, const double *block, ptrdiff_t width,
+                         const double *x, ptrdiff_t stride, vec *sums) {
+    const int rows = TALL;
+    vec held[TALL][WIDE];
+    EACH_IN_TILE held[r][c] = sums[c * MF_PAD + r];
+    add_dots(rows, columns, n, block, width, x, stride, held);
+    EACH_IN_TILE sums[c * MF_PAD + r] = held[r][c];
 }
 
 static void solve_many(const double *T, ptrdiff_t n, double *x, ptrdiff_t stride, ptrdiff_t count) {
@@ -61,13 +60,13 @@ static void solve_many(const double *T, ptrdiff_t n, double *x, ptrdiff_t stride
         vec sums[MF_MOST_SAMPLES * MF_PAD];
         memset(sums, 0, count * MF_PAD * sizeof(vec));
         for (ptrdiff_t from = 0; from < first; from += COLUMNS) {
-            const ptrdiff_t to = from + COLUMNS < first ? from + COLUMNS : first;
-#define ADD_PRODUCTS(count)                                                                        \
-    for (int r = 0; r < MF_PAD; r += 4)                                                            \
-        add_products(count, block + r * width, width, x + s * stride, stride, from, to,            \
-                     sums + s * MF_PAD + r)
+            const ptrdiff_t length = first - from < COLUMNS ? first - from : COLUMNS;
+#define ADD_PRODUCTS(columns)                                                                      \
+    for (int r = 0; r < MF_PAD; r += TALL)                                                         \
+        add_products(columns, length, block + r * width + from, width, x + s * stride + from,      \
+                     stride, sums + s * MF_PAD + r)
             ptrdiff_t s = 0;
-            for (; s + 3 <= count; s += 3) ADD_PRODUCTS(3);
+            for (; s + WIDE <= count; s += WIDE) ADD_PRODUCTS(WIDE);
             for (; s < count; s++) ADD_PRODUCTS(1);
         }
         for (ptrdiff_t s = 0; s < count; s++)

@@ -72,6 +72,15 @@ INLINE vec vmax(vec a, vec b) { return choose((mask)(a > b), a, b); }
 INLINE vec vsqrt(vec v) { return (vec){__builtin_sqrt(v[0]), __builtin_sqrt(v[1])}; }
 #endif
 
+/* a * b + c, with one rounding if the instruction set can, whatever the compiler's options. */
+#if defined(__FMA__)
+INLINE vec vfma(vec a, vec b, vec c) { return X86(fmadd)(a, b, c); }
+#elif defined(__aarch64__)
+INLINE vec vfma(vec a, vec b, vec c) { return vfmaq_f64(c, a, b); }
+#else
+INLINE vec vfma(vec a, vec b, vec c) { return a * b + c; }
+#endif
+
 /* Bit k is set where lane k of the comparison holds. */
 #if LANES == 8
 #define LANE_BITS(a, op, code, b) _mm512_cmp_pd_mask(a, splat(b), code)

@@ -17,17 +17,6 @@
 #define SQRT_HALF_BITS 0x3fe6a09e667f3bcdu
 #define ONE_BITS 0x3ff0000000000000u
 
-/* a * b + c, with one rounding if the instruction set can, whatever the compiler's options. */
-INLINE vec vfma(vec a, vec b, vec c) {
-#if LANES >= 4
-    return X86(fmadd)(a, b, c);
-#elif defined(__aarch64__)
-    return vfmaq_f64(c, a, b);
-#else
-    return a * b + c;
-#endif
-}
-
 /* The polynomial with these coefficients, lowest power first, by Horner's rule on pairs of them. */
 INLINE void polynomial(int n, const double *coefficients, int count, const vec *x, vec *out) {
     UNROLL for (int j = (count - 1) / 2; j >= 0; j--) EACH {
@@ -134,6 +123,15 @@ INLINE void vexpm1(int n, vec *x) {
     vec exponents[MOST_VECTORS];
     EACH exponents[g] = x[g];
     vexp_both(n, exponents, x);
+}
+
+/* x becomes log(1 + e^x). */
+INLINE void vsoftplus(int n, vec *x) {
+    vec rest[MOST_VECTORS];
+    EACH rest[g] = -vabs(x[g]);
+    vexp(n, rest);
+    vlog1p(n, rest);
+    EACH x[g] = vmax(x[g], splat(0)) + rest[g];
 }
 
 /* Entries k and k + 1 of every second row. */

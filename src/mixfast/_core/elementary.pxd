@@ -10,7 +10,6 @@ cdef extern from "elementary.h" nogil:
         double per_unit, last
 
     ctypedef struct mf_elementary_ops:
-        void log(double* x, Py_ssize_t n, double inner, double outer) noexcept nogil
         void log1p(double* x, Py_ssize_t n, double inner, double outer) noexcept nogil
         void exp(double* x, Py_ssize_t n, double inner, double outer) noexcept nogil
         void expm1(double* x, Py_ssize_t n, double inner, double outer) noexcept nogil
