@@ -1,5 +1,7 @@
 """The closed classes, period, powers and stationary distribution of a stochastic matrix.
 
+No product goes through BLAS, whose bits depend on its number of threads.
+
 References
 ----------
 W. K. Grassmann, M. I. Taksar and D. P. Heyman (1985), Regenerative analysis and steady state
@@ -11,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfast._core.dense import add_product, dot, product
 from mixfast._lib.checks import Floats
 
 # A smaller probability of leaving a state may have lost digits to underflow.
@@ -94,8 +97,8 @@ def _eliminated(work: Floats) -> tuple[Floats, bool]:
     with np.errstate(over="ignore", invalid="ignore"):
         for k in range(n - 2, -1, -1):
             inflows = work[k + 1 :, k].copy()
-            law[k] = law[k + 1 :] @ inflows
-            errors[k] = errors[k + 1 :] @ inflows + 1 / exits[k]
+            law[k] = dot(law[k + 1 :], inflows)
+            errors[k] = dot(errors[k + 1 :], inflows) + 1 / exits[k]
             law /= law.sum()
     return law, bool(exits.min() >= _LEAST_EXIT and (errors <= 1e295 * law + 1e10).all())
 
@@ -119,8 +122,8 @@ def _eliminate(work: Floats, exits: Floats) -> None:
     linked = np.flatnonzero(is_linked)
     rows, columns = work[:n, linked].copy(), work[linked, :n].T.copy()
     for k in range(n):
-        rows[k, k + 1 :] += columns[:k, k] @ rows[:k, k + 1 :]
-        columns[k, k + 1 :] += rows[:k, k] @ columns[:k, k + 1 :]
+        add_product(rows[k : k + 1, k + 1 :], columns[None, :k, k], rows[:k, k + 1 :], 1)
+        add_product(columns[k : k + 1, k + 1 :], rows[None, :k, k], columns[:k, k + 1 :], 1)
         exits[k] = max(rows[k, k + 1 :].sum(), 1e-300)
         columns[k, k + 1 :] /= exits[k]
     # Where the two overlap, only the columns are read again.
@@ -136,9 +139,9 @@ def _add_product(total: Floats, left: Floats, right: Floats) -> None:
         _add_product(total[:half], left[:half], right)
         _add_product(total[half:], left[half:], right)
     elif 2 * len(rows) * len(columns) > total.size:
-        total += left @ right
+        add_product(total, left, right, 1)
     else:
-        total[np.ix_(rows, columns)] += left[rows] @ right[:, columns]
+        total[np.ix_(rows, columns)] += product(left[rows], right[:, columns])
 
 
 def _stationary_law_by_logs(irreducible: Floats) -> Floats:
@@ -165,5 +168,10 @@ def power(P: Floats, k: int) -> Floats:
     if k == 1:
         return P
     half = power(P, k // 2)
-    product = half @ half @ P if k % 2 else half @ half
-    return product / product.sum(axis=1, keepdims=True)
+    whole = _product(_product(half, half), P) if k % 2 else _product(half, half)
+    return whole / whole.sum(axis=1, keepdims=True)
+
+
+def _product(left: Floats, right: Floats) -> Floats:
+    _add_product(total := np.zeros(left.shape), left, right)
+    return total

@@ -166,6 +166,17 @@ def test_every_entry_of_the_stationary_law_is_accurate_whatever_the_zeros(shape,
     assert_allclose(mf.FiniteChain(P).stationary, markov._stationary_law_by_logs(P), rtol=1e-11)
 
 
+def test_neither_the_stationary_law_nor_thinning_depends_on_the_threads_of_blas():
+    threadpoolctl = pytest.importorskip("threadpoolctl")
+    P, found = np.random.default_rng(0).dirichlet(np.ones(333), 333), []
+    for n_threads in (1, 2):
+        with threadpoolctl.threadpool_limits(n_threads):
+            chain = mf.FiniteChain(P)
+            found.append(np.vstack([chain.stationary, chain.thin(3).P]))
+    assert_array_equal(*found)
+    assert_allclose(found[0][1:], P @ P @ P, rtol=1e-13)
+
+
 GRID = np.linspace(-1.3, 1.3, 41)
 
 
