@@ -272,8 +272,9 @@ class SampledMinimisers:
         on_points = whole.values
         if self._stride > 1:
             on_points = engine.product(cloud, self._whole).times(whole.coefficients, pool)
-        found = Minimiser(self._space, *whole, largest, in_k)
-        return SampledMinimiser(found, on_points, in_rho, self._stride)
+        unsolved, unsolved_k = self._system.unsolved(whole, lam)
+        found = Minimiser(self._space, *whole, max(largest, unsolved), max(in_k, unsolved_k))
+        return SampledMinimiser(found, on_points, max(in_rho, unsolved), self._stride)
 
     def _engine(self, lam: float, residual: float) -> Engine:
         """An engine for this residual. An error in the kernel is magnified by C_K^2 / lam."""

@@ -138,6 +138,22 @@ class NystromSystem:
         coefficients, values = self.unit * self._root * found[0], self.unit * found[1]
         return GridSolution(self._grid, self._target_values, coefficients, values)
 
+    def unsolved(self, solution: GridSolution, lam: float) -> tuple[float, float]:
+        """Bounds on a solution's error in L2 and in the K-norm, if lam is near the rounding of K.
+
+        Two grids can then agree on a wrong solution, but the residual shows it.
+        """
+        grid, coefficients = self._grid, solution.coefficients
+        if not 0 < lam < LEAST_SHIFT * self._trace:
+            return 0.0, 0.0
+        penalty = lam * coefficients / np.maximum(grid.weights, 1e-300)
+        residual = grid.norm(self._target_values - solution.values - penalty)
+        return residual, residual / (2 * math.sqrt(lam))
+
+    @functools.cached_property
+    def _trace(self) -> float:
+        return float((self._grid.weights * self._terms.diagonal(self._grid.points)).sum())
+
     def _by_conjugate_gradients(
         self, lam: float, kernel: KernelProduct, pool: Pool, tolerance: float
     ) -> tuple[Floats, Floats] | None:
@@ -246,8 +262,9 @@ class Minimisers:
         # A peak that both grids miss would add a kernel section of this K-norm.
         c_k = math.sqrt(space.c_k_squared)
         missed = quadrature.missed_integral * c_k / (lam or LEAST_EIGENVALUE * c_k**2)
-        largest = float(max(np.abs(here).max(), np.abs(there).max(), missed * c_k))
-        return Minimiser(space, *fine, largest, max(in_k, missed), check)
+        unsolved, unsolved_k = self._systems[0].unsolved(fine, lam)
+        largest = float(max(np.abs(here).max(), np.abs(there).max(), missed * c_k, unsolved))
+        return Minimiser(space, *fine, largest, max(in_k, missed, unsolved_k), check)
 
 
 def _factor(features: GridFeatures | None, grid: Grid) -> LowRank | None:

@@ -209,3 +209,13 @@ def test_interpolated_errors_scale_with_the_target(size, options):
         return np.array([found.error_k, found.error_rho, *found.standard_errors.values()]) / size
 
     assert_allclose(errors(size), errors(1), rtol=1e-9)
+
+
+def test_a_solution_that_is_lost_in_rounding_says_how_far_off_it_is():
+    # K is 1e24 here, and both grids find the same constant in place of a parabola.
+    chain = mf.CopulaChain(mf.copulas.Frank(3), scipy.stats.uniform(1e6, 1))
+    problem = mf.Problem(chain, lambda x: np.sin(5 * (x - 1e6)), noise=0.1)
+    with pytest.warns(mf.AccuracyWarning):
+        assert problem.solve(Polynomial(2), 1e-4).accuracy > 0.5
+    with pytest.warns(mf.AccuracyWarning, match="f_lambda is known only"):
+        mf.simulate(problem, mf.KernelLearner(Polynomial(2), lam=1e-4), [1, 20], rng=1)
