@@ -164,6 +164,19 @@ def test_chains_stay_inside_from_either_end(copula):
     assert ((states > 0) & (states < 1)).all()
 
 
+@pytest.mark.parametrize("copula", [Gumbel(3), Joe(3)], ids=repr)
+def test_a_rotated_chain_keeps_the_digits_of_a_start_near_zero(copula):
+    # So far into the tail, each step multiplies the state by a factor that only the seed decides.
+    chain = mf.CopulaChain(copula.rotate(180))
+    near, nearer = (chain.sample(5, start=start, rng=3) / start for start in (1e-12, 1e-200))
+    assert_allclose(nearer, near, rtol=1e-8)
+
+
+@pytest.mark.parametrize("df", [0.05, 1, 30])
+def test_the_median_step_of_an_uncorrelated_t_copula_is_one_half_from_any_state(df):
+    assert_allclose(StudentT(0, df).hinv([1e-300, 1e-17, 1e-8, 1 - 1e-15], 0.5), 0.5, rtol=1e-15)
+
+
 def test_a_tail_dependent_chain_leaves_the_upper_end():
     states = mf.CopulaChain(Gumbel(1.5)).sample(20_000, start=1.0, rng=0)
     assert states[-5000:].mean() == pytest.approx(0.5, abs=0.05)

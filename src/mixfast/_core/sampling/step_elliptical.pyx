@@ -66,7 +66,8 @@ cdef class GaussianStep(VectorStep):
 
 
 cdef inline double score_of(PiecewisePolynomial score_at_hazard, Prob u) noexcept nogil:
-    return copysign(score_at_hazard.at(-log(2 * min(u.p, u.q))), u.p - u.q)
+    # At the median the table leaves a rounding error, which a heavy tail would magnify.
+    return copysign(score_at_hazard.at(-log(2 * min(u.p, u.q))), u.p - u.q) if u.p != u.q else 0
 
 
 cdef class StudentTStep(GaussianStep):
