@@ -27,14 +27,9 @@ cdef inline Py_ssize_t row_length(Py_ssize_t n) noexcept nogil:
 
 cdef inline zero_rows(leading_shape, Py_ssize_t n):
     """Zeros in padded rows, each of which starts a cache line."""
-    import numpy as np
+    from mixfast._core.arrays import aligned_zeros
 
-    shape = (*leading_shape, row_length(n))
-    size = 1
-    for length in shape:
-        size *= length
-    room = np.zeros(size + MF_ROW_UNIT)
-    return room[-room.__array_interface__["data"][0] // 8 % MF_ROW_UNIT:][:size].reshape(shape)
+    return aligned_zeros((*leading_shape, row_length(n)))
 
 
 cdef inline padded(array):
