@@ -1,10 +1,9 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
-from mixfast import embed
 from mixfast._lib.checks import Floats
 
 MOST_PATHS: int
@@ -42,16 +41,3 @@ class MixtureStep(CompositeStep):
 @disjoint_base
 class ProductStep(CompositeStep):
     def __init__(self, steps: Iterable[Step], times: Sequence[int]) -> None: ...
-
-@disjoint_base
-class PythonStep(Step):
-    def __init__(
-        self,
-        function: Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Floats]],
-        cost: float,
-        plain: Callable[[Floats, Floats], Floats] | None = None,
-    ) -> None: ...
-
-@disjoint_base
-class UserSamplerStep(Step):
-    def __init__(self, sampler: embed.Sampler) -> None: ...

@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 
 from mixfast import embed
 from mixfast._core.handles import CopulaHandle
-from mixfast._core.sampling.step import MOST_PATHS, PythonStep
+from mixfast._core.sampling.step import MOST_PATHS
+from mixfast._core.sampling.step_user import PythonStep
 from mixfast._dependence.chains.base import (
     DRAWS_PER_TASK,
     FASTEST_DRAW,

@@ -20,7 +20,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mixfast._core.sampling.step import PythonStep, RotatedStep, Step
+from mixfast._core.sampling.step import RotatedStep, Step
+from mixfast._core.sampling.step_user import PythonStep
 from mixfast._dependence.copulas import numeric
 from mixfast._dependence.copulas.prob import Prob, flattened
 from mixfast._lib.checks import Floats

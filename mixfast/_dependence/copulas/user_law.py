@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mixfast._core.sampling.step import Step, UserSamplerStep
+from mixfast._core.sampling.step import Step
+from mixfast._core.sampling.step_user import UserSamplerStep
 from mixfast._dependence.copulas import numeric
 from mixfast._dependence.copulas.law import Law
 from mixfast._dependence.copulas.prob import Prob

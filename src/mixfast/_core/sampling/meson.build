@@ -11,5 +11,6 @@ modules += [
   'sampling/step_elliptical',
   'sampling/step_explicit',
   'sampling/step_finite',
+  'sampling/step_user',
   'sampling/targets',
 ]

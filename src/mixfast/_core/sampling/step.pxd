@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 from numpy.random cimport bitgen_t
 
 from mixfast._core.elementary cimport mf_table
-from mixfast._core.sampling.draws cimport mf_pcg
+from mixfast._core.sampling.draws cimport mf_pcg, mf_pcg_next, uniform_from
 
 
 cdef extern from "copula_steps.h" nogil:
@@ -39,6 +39,11 @@ cdef extern from "copula_steps.h" nogil:
         const mf_family* families
 
     const mf_copula_steps_ops* mf_copula_steps(int isa)
+
+
+cdef enum:
+    # The most paths that advance together. A multiple of the widest vector.
+    MAX_WIDTH = 256
 
 
 # A probability p and its complement q, both to full relative accuracy, as in copulas/prob.py.
@@ -81,6 +86,20 @@ cdef inline Prob flipped(Prob u) noexcept nogil:
 cdef inline Prob inside(Prob u) noexcept nogil:
     """u kept 1e-300 from the ends: a chain with tail dependence would never leave 0 or 1."""
     return Prob(max(u.p, 1e-300), max(u.q, 1e-300))
+
+
+cdef inline double below_one(double u) noexcept nogil:
+    return min(u, 1 - 2.0 ** -53)
+
+
+cdef inline double next_uniform(const mf_paths* paths, Py_ssize_t path) noexcept nogil:
+    cdef void* generator = paths.generators[path]
+    return uniform_from(paths.next(generator) if paths.next else mf_pcg_next(generator))
+
+
+cdef inline void set_state(const mf_paths* paths, Py_ssize_t path, Prob state) noexcept nogil:
+    state = inside(state)
+    paths.p[path], paths.q[path] = state.p, state.q
 
 
 cdef inline double minus_log(Prob u) noexcept nogil:

@@ -7,19 +7,18 @@ A step advances many paths together, each from its own generator. A subclass ove
 - `advance` takes steps in another way, such as by other steps;
 - `walk` also records the states. A `VectorStep` does both in src/simd/copula_steps.c.
 
-The families are in the other step_*.pyx. A step holds no state, so threads may share it.
+The other step_*.pyx have the families and a user's steps. A step holds no state, so threads may
+share it.
 
 References
 ----------
 Nelsen (2006). An Introduction to Copulas. Springer.
 """
 
-cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.math cimport isnan
 from libc.string cimport memcpy
 
-from mixfast cimport embed
 from mixfast._core.isa cimport active_isa
 from mixfast._core.sampling.draws cimport (
     LockedGenerator, is_inline, mf_pcg_next, mf_pcg_skip, uniform_from,
@@ -27,29 +26,14 @@ from mixfast._core.sampling.draws cimport (
 
 import numpy as np
 
-cnp.import_array()
-
 
 cdef enum:
-    # The most paths that advance together. A multiple of the widest vector.
-    MAX_WIDTH = 256
     # The most steps that a recorded path takes in a latent variable. A power of 2.
     LATENT_STEPS = 512
 
 # Nominal nanoseconds: of a scalar hinv, and to go to a latent variable and back.
 cdef double HINV_COST = 40, CONVERSION_COST = 60
-cdef double BELOW_ONE = 1 - 2.0 ** -53
 MOST_PATHS = MAX_WIDTH
-
-
-cdef inline double next_uniform(const mf_paths* paths, Py_ssize_t path) noexcept nogil:
-    cdef void* generator = paths.generators[path]
-    return uniform_from(paths.next(generator) if paths.next else mf_pcg_next(generator))
-
-
-cdef inline void set_state(const mf_paths* paths, Py_ssize_t path, Prob state) noexcept nogil:
-    state = inside(state)
-    paths.p[path], paths.q[path] = state.p, state.q
 
 
 cdef class Step:
@@ -78,7 +62,7 @@ cdef class Step:
         for i in range(n):
             self.advance(paths, times)
             for j in range(paths.width):
-                out.first[i * out.per_draw + j * out.per_path] = min(u[j], BELOW_ONE)
+                out.first[i * out.per_draw + j * out.per_path] = below_one(u[j])
         return 0
 
     cdef void skip(self, mf_pcg* pcg, Py_ssize_t n) noexcept nogil:
@@ -366,91 +350,3 @@ cdef class ProductStep(CompositeStep):
         for _ in range(n):
             for k in range(self.times.shape[0]):
                 (<Step> self.part(k)).skip(pcg, self.times[k])
-
-
-cdef inline cnp.ndarray new_array(cnp.npy_intp n):
-    return cnp.PyArray_EMPTY(1, &n, cnp.NPY_DOUBLE, 0)
-
-
-cdef class PythonStep(Step):
-    """A step by a Python function, which maps arrays (u, 1 - u, p, 1 - p) to (v, 1 - v).
-
-    A `plain` function, from u and p to a contiguous array of doubles, is tried first. The other is
-    then called only to correct or refuse a result that is not one state for each path.
-    """
-
-    cdef object function, plain
-
-    def __init__(self, function, double cost, plain=None):
-        self.function, self.cost, self.plain = function, cost, plain
-
-    cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil:
-        cdef Py_ssize_t _
-        with gil:
-            for _ in range(n):
-                self.call(paths)
-        return 0
-
-    cdef int walk(self, const mf_paths* paths, Py_ssize_t n, Py_ssize_t times,
-                  mf_output out) except -1 nogil:
-        # Waiting for the GIL at each step would let another thread hold it for milliseconds.
-        with gil:
-            return Step.walk(self, paths, n, times, out)
-
-    cdef int call(self, const mf_paths* paths) except -1:
-        cdef double levels[MAX_WIDTH]
-        cdef double[:, ::1] rows
-        cdef const double[:] v, not_v
-        cdef Py_ssize_t j
-        for j in range(paths.width):
-            levels[j] = next_uniform(paths, j)
-        if self.plain is not None and self.call_plain(paths, levels):
-            return 0
-        rows = np.empty((4, paths.width))
-        for j in range(paths.width):
-            rows[0, j], rows[1, j] = paths.p[j], paths.q[j]
-            rows[2, j], rows[3, j] = levels[j], 1 - levels[j]
-        v, not_v = self.function(*rows.base)
-        for j in range(paths.width):
-            set_state(paths, j, Prob(v[j], not_v[j]))
-        return 0
-
-    cdef bint call_plain(self, const mf_paths* paths, const double* levels) except -1:
-        """Take the step, unless the result is invalid."""
-        cdef Py_ssize_t j, width = paths.width
-        cdef cnp.ndarray u = new_array(width), p = new_array(width), result
-        for j in range(width):
-            (<double*> cnp.PyArray_DATA(u))[j] = min(paths.p[j], BELOW_ONE)
-        memcpy(cnp.PyArray_DATA(p), levels, width * sizeof(double))
-        result = self.plain(u, p)
-        if cnp.PyArray_NDIM(result) != 1 or cnp.PyArray_SIZE(result) != width:
-            return False
-        cdef const double* v = <const double*> cnp.PyArray_DATA(result)
-        for j in range(width):
-            if not 0 <= v[j] <= 1:
-                return False
-        for j in range(width):
-            set_state(paths, j, of(v[j]))
-        return True
-
-
-cdef class UserSamplerStep(Step):
-    """A step by a user's compiled hinv."""
-
-    cdef embed.Sampler sampler
-
-    def __init__(self, embed.Sampler sampler not None):
-        self.sampler = sampler
-
-    cdef int advance(self, const mf_paths* paths, Py_ssize_t n) except -1 nogil:
-        cdef double u, p, v
-        cdef Py_ssize_t _, j
-        for _ in range(n):
-            for j in range(paths.width):
-                u, p = min(paths.p[j], BELOW_ONE), next_uniform(paths, j)
-                v = self.sampler.hinv(u, p)
-                if not 0 <= v <= 1:
-                    with gil:
-                        raise ValueError(f"the sampler's hinv({u}, {p}) is {v}, outside [0, 1]")
-                set_state(paths, j, of(v))
-        return 0
