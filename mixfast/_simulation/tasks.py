@@ -17,7 +17,7 @@ from mixfast._simulation.plan import SimulationPlan
 
 # The seconds of one learner's group of short runs, of any group's set-up, and of a task that has
 # several groups.
-GROUP_SECONDS, SET_UP_SECONDS, TASK_SECONDS = 6e-3, 3e-4, 0.1
+GROUP_SECONDS, SET_UP_SECONDS, TASK_SECONDS = 0.015, 3e-4, 0.1
 # The most runs in a group, samples in their buffers for replay, and weights in one of its batches.
 MOST_RUNS, MOST_BUFFERED, MOST_HELD = 256, 2**19, 2**22
 # The most weights that a task holds at once, and the fewest that a model outside lanes counts as.
@@ -89,7 +89,7 @@ def _groups(plan: SimulationPlan, batches: list[_Batch]) -> list[range]:
     drawing, learning = _drawing_seconds(plan), max(batch.seconds for batch in batches)
     widest, unit = int(GROUP_SECONDS / (drawing + learning)), lanes or 1
     # A second group would cost the shortest work more than a second thread could save.
-    at_once = 1 if 2 * n < widest and len(batches[0].cases) == 1 else 2
+    at_once = 1 if 5 * n < widest and len(batches[0].cases) == 1 else 2
     if lanes > 1:
         widest = max(widest, 2 * lanes)
     elif SHARING * drawing > learning:

@@ -55,6 +55,7 @@ INLINE void add(double *w, const double *rows, ptrdiff_t size, const pass *of,
 INLINE void learn_pass(const mf_panels *panels, double *w, const mf_panel_step *steps, int lane,
                        const double *rows, const double *y, const pass *of) {
     const ptrdiff_t size = panels->size;
+    EACH_SAMPLE __builtin_prefetch(steps[s].scale), __builtin_prefetch(steps[s].gain);
     /* The values of A, which become the amounts. */
     vec sums[MF_PASS][WIDE] = {{{0}}};
     for (ptrdiff_t at = of->first; at < of->end; at += STRETCH)
