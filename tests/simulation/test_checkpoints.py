@@ -69,8 +69,8 @@ def test_an_interrupted_simulation_resumes_where_it_was(options, blocks, tmp_pat
     with pytest.raises(KeyboardInterrupt):
         simulate(checkpoint=tmp_path, **options)
     resumed = simulate(checkpoint=tmp_path, **options)
-    # Each run has four blocks. One that was stopped makes its last block again.
-    assert len(blocks) <= 12 + 1 + options.get("n_threads", 1)
+    # Each run has four blocks. One that is stopped as it draws makes that and the last one again.
+    assert len(blocks) <= 12 + 2 * options.get("n_threads", 1)
     blocks.clear()
     assert_same_result(simulate(checkpoint=tmp_path, **options), resumed)
     assert not blocks
