@@ -75,18 +75,28 @@ def stream_of(noise, n_runs, n):
     return run
 
 
-@pytest.mark.parametrize(("n_runs", "n"), [(4, 200_000), (8, 100_000), (64, 1000)])
-def test_samples_against_the_rival(n_runs, n, race, report):
+@pytest.mark.parametrize(
+    ("n_runs", "n", "rival_block", "target"),
+    [
+        (4, 200_000, 1000, 4),
+        (8, 100_000, 1000, 4),
+        (64, 1000, 1000, 4),
+        (8, 130_048, 256, 3),
+        (64, 1024, 256, 3),
+    ],
+)
+def test_samples_against_the_rival(n_runs, n, rival_block, target, race, report):
     def theirs():
         rng, state = np.random.default_rng(0), np.full(n_runs, 0.5)
-        for _ in range(n // 1000):
-            rival.samples(1000, state, rng)
+        for _ in range(n // rival_block):
+            rival.samples(rival_block, state, rng)
 
+    theirs()  # This compiles it.
     best = race(mixfast=stream_of(0.3, n_runs, n), rival=theirs)
     report(
         f"The samples of {n_runs} runs of {n:,}, against numba and NumPy",
         best["rival"] / best["mixfast"],
-        at_least=4,
+        at_least=target,
         detail=f"{1e9 * best['mixfast'] / (n_runs * n):.1f} ns a sample",
     )
 

@@ -11,10 +11,6 @@ import pytest
 import rival
 
 import mixfast as mf
-from mixfast._lib.threads import Pool
-from mixfast._problems.problem import resolve_problem
-from mixfast._simulation.samples import SampleStream
-from mixfast._simulation.seeds import RootSeed
 
 pytestmark = pytest.mark.published
 
@@ -109,23 +105,3 @@ def test_the_rival_draws_the_same_chain():
     x, _ = rival.samples(shape[0], np.exp(-rival.FRANK * start), np.random.default_rng(0))
     levels = mf.copulas.Frank(rival.FRANK).h(np.vstack([start, x[:-1]]), x)
     np.testing.assert_allclose(levels, np.random.default_rng(0).random(shape), rtol=0, atol=1e-12)
-
-
-@pytest.mark.parametrize(("n_runs", "n"), [(8, 130_048), (64, 1024)])
-def test_drawing_a_group_of_runs(race, report, n_runs, n):
-    chain = mf.CopulaChain(mf.copulas.Frank(rival.FRANK))
-    problem = resolve_problem(mf.Problem(chain, mf.targets.sine, noise=0.3))
-    seed, rng = RootSeed.of(0), np.random.default_rng(0)
-
-    def ours():
-        for _ in SampleStream(problem, seed, range(n_runs), n).blocks(Pool(1), ahead=False):
-            pass
-
-    def theirs():
-        for _ in range(n // 256):
-            rival.samples(256, np.ones(n_runs), rng)
-
-    theirs()  # This compiles it.
-    best = race(mixfast=ours, numba=theirs)
-    gain, detail = best["numba"] / best["mixfast"], f"{1e9 * best['mixfast'] / (n_runs * n):.1f} ns"
-    report(f"samples of {n_runs} runs of {n:,}, over numba", gain, at_least=3, detail=detail)

@@ -125,8 +125,7 @@ def lane_key(model: LearnerModel) -> Hashable:
     """What the models of a `LaneBatch` have in common, or None if this one cannot be in any."""
     if not (model.basis and model.space and model.basis.size <= MOST_WEIGHTS):
         return None
-    box = model.space.low.tobytes(), model.space.high.tobytes()
-    return model.basis, box, model.options.tol, bool(model.options.average)
+    return model.basis, model.space.box_key, model.options.tol, bool(model.options.average)
 
 
 def run_lanes_for(basis: Basis) -> int:

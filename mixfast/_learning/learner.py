@@ -358,6 +358,11 @@ def with_options(learner: KernelLearner, options: DescentOptions) -> KernelLearn
     return changed
 
 
+def has_model(learner: KernelLearner) -> bool:
+    """Whether `initial` or some samples have fixed the dimension of the learner's inputs."""
+    return learner._model is not None
+
+
 def copy_of_model(learner: KernelLearner) -> DescentModel | None:
     """A copy of the learner's model, or None if the dimension of its inputs is not known yet."""
     with learner._lock:

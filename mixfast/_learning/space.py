@@ -37,6 +37,11 @@ class Space:
         return dataclasses.replace(self, low=low, high=high) if (low < high).all() else self
 
     @property
+    def box_key(self) -> tuple[bytes, bytes]:
+        """A key that spaces on the same box share."""
+        return self.low.tobytes(), self.high.tobytes()
+
+    @property
     def is_unbounded(self) -> bool:
         """Whether K(x, x) is unbounded, so that `c_k_squared` says nothing of the data."""
         return not (self.has_domain or self.terms.bounded)

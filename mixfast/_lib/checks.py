@@ -84,6 +84,8 @@ def prefixed_errors(prefix: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
+        if not prefix:
+            raise
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{prefix}{error}") from error
 

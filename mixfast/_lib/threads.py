@@ -72,7 +72,7 @@ class Pool:
     def stop(self) -> None:
         self._stop.set()
 
-    def part(self, n_threads: int = 1) -> "Pool":
+    def part(self, n_threads: int) -> "Pool":
         """A pool for use inside a task. It stops when this pool does."""
         pool = Pool(n_threads)
         pool._stop = self._stop

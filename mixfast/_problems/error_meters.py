@@ -107,7 +107,7 @@ class ErrorMeters:
 
 
 def _box_of(model: LearnerModel) -> Hashable:
-    return model.space and (model.space.low.tobytes(), model.space.high.tobytes())
+    return model.space and model.space.box_key
 
 
 class ErrorMeter(ABC):

@@ -13,7 +13,7 @@ import numpy as np
 from mixfast._learning.descent import DescentModel
 from mixfast._learning.engines.base import Workload
 from mixfast._learning.kernels.base import terms_of
-from mixfast._learning.learner import KernelLearner, copy_of_model
+from mixfast._learning.learner import KernelLearner, copy_of_model, has_model
 from mixfast._learning.model import LearnerModel, StoredLearner, model_class_of, public_class_of
 from mixfast._learning.options import DescentOptions
 from mixfast._learning.space import Space
@@ -49,7 +49,7 @@ class FirstModels:
             _require_new_and_plain(learner)
             resolved.checked_terms(options.kernel)
             return model_class_of(learner).new(options, resolved.dim)
-        if copy_of_model(learner):
+        if has_model(learner):
             return first_descent_model(resolved, learner, work, self._observe)
         if (model := self._by_engine.get(key := options.engine_key)) is None:
             model = first_descent_model(resolved, learner, work, self._observe)

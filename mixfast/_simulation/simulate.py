@@ -1,6 +1,5 @@
 """`simulate`, and the steps from requests to results that it shares with `sweep`."""
 
-import contextlib
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -126,7 +125,7 @@ def simulate_all(
         planners: dict[Hashable, Planner] = {}
         checked = []
         for request, key in zip(requests, _problem_keys(requests), strict=True):
-            with _naming_errors(request):
+            with prefixed_errors(request.prefix):
                 planner = planners[key] = planners.get(key) or Planner(request, n_local)
                 checked.append((request, planner, planner.checked_workload(request)))
         require_memory_for(requests, planner.n_points)
@@ -139,7 +138,7 @@ def simulate_all(
         meters = ErrorMeters.for_each(each.resolved for each in planners.values())
         for k in order:
             request, planner, work = checked[k]
-            with _naming_errors(request):
+            with prefixed_errors(request.prefix):
                 plan = planner.plan(request, work, meters[planner.resolved], seed, pool)
                 stored = None
                 if folder:
@@ -159,7 +158,3 @@ def _problem_keys(requests: Sequence[SimulationRequest]) -> list[Hashable]:
     pairs = {(id(each.problem), id(each.start)): (each.problem, each.start) for each in requests}
     keys = {ids: key_of(pair) if len(pairs) > 1 else ids for ids, pair in pairs.items()}
     return [keys[id(each.problem), id(each.start)] for each in requests]
-
-
-def _naming_errors(request: SimulationRequest) -> contextlib.AbstractContextManager[None]:
-    return prefixed_errors(request.prefix) if request.prefix else contextlib.nullcontext()
