@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from mixfast._core.learning.kernel import CompiledKernel, UserKernel
 from mixfast._learning.kernels.terms import Terms
 from mixfast._lib.checks import LARGEST, Floats
 
@@ -35,6 +36,14 @@ class Space:
             return self
         low, high = np.maximum(self.low, other.low), np.minimum(self.high, other.high)
         return dataclasses.replace(self, low=low, high=high) if (low < high).all() else self
+
+    def compiled_kernel(self) -> CompiledKernel:
+        """The kernel for a store, whether or not it has vector functions."""
+        if self.terms.vectorised:
+            return self.terms.compiled(self.dim)
+        first, *others = self.terms
+        scalar = None if others else first.kernel._scalar_function
+        return UserKernel((), self.dim, self.terms.gram, scalar, first.amplitude, self.c_k_squared)
 
     @property
     def box_key(self) -> tuple[bytes, bytes]:

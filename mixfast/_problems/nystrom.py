@@ -20,7 +20,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixfast._core.dense import cholesky, dot, dots, gram, product, solve_factored
-from mixfast._core.learning.kernel_values import kernel_matrix
 from mixfast._learning.engines.base import Engine
 from mixfast._learning.engines.choice import engine_to_hold
 from mixfast._learning.engines.spectral import Spectral
@@ -315,8 +314,8 @@ def operator_factor(
     compiled = terms.compiled(points.shape[1]) if terms.vectorised else None
 
     def entries(rows: Any, columns: Any) -> Floats:
-        left, right = points[rows], points[columns]
-        block = kernel_matrix(compiled, left, right) if compiled else terms.gram(left, right)
+        left, right = (np.ascontiguousarray(points[each]) for each in (rows, columns))
+        block = compiled.matrix(left, right) if compiled else terms.gram(left, right)
         block *= root[rows, None]
         block *= root[columns]
         return block + lam * (rows[:, None] == numbers[columns]) if lam else block

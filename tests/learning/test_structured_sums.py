@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mixfast as mf
-from mixfast._core.learning.kernel_values import kernel_matrix
 from mixfast._learning.engines.structured_sums import LineSum, product_by_axes
 from mixfast._learning.kernels.base import terms_of
 from mixfast._lib.threads import Pool
@@ -87,4 +86,4 @@ def test_products_by_axes(make, dim):
 def test_a_compiled_kernel_matrix():
     terms = terms_of(RBF([0.3, 1, 2]) + 2 * Matern(0.5) + Polynomial(3))
     left, right = (np.random.default_rng(n).random((n, 3)) for n in (5, 71))
-    assert_allclose(kernel_matrix(terms.compiled(3), left, right), terms.gram(left, right), 1e-14)
+    assert_allclose(terms.compiled(3).matrix(left, right), terms.gram(left, right), 1e-14)

@@ -9,6 +9,7 @@ import numpy as np
 from mixfast._core.learning.budget import BudgetStore
 from mixfast._core.learning.custom import CustomStore
 from mixfast._core.learning.direct import DirectStore
+from mixfast._core.learning.kernel import UserKernel
 from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import TermEngine, Workload, pair_cost, require_terms
 from mixfast._learning.schedules import Schedule
@@ -40,15 +41,13 @@ class Direct(TermEngine):
         return ""
 
     def _new_store(self, scaling: Scaling) -> DirectStore:
-        terms, dim = self.space.terms, self.space.dim
+        kernel = self.space.compiled_kernel()
         shared = scaling, math.sqrt(self.space.c_k_squared), self.tol, pair_cost(self.space)
-        if not terms.vectorised:
-            first, *others = terms
-            compiled = None if others else first.kernel._scalar_function
-            return CustomStore(dim, *shared, terms.gram, compiled, first.amplitude)
+        if isinstance(kernel, UserKernel):
+            return CustomStore(kernel, *shared)
         if self.budget:
-            return BudgetStore(terms.compiled(dim), *shared, self.budget)
-        return DirectStore(terms.compiled(dim), *shared)
+            return BudgetStore(kernel, *shared, self.budget)
+        return DirectStore(kernel, *shared)
 
     def start_from_terms(self, centres: Floats, coefficients: Floats, pool: Pool) -> None:
         pairs = len(centres) * min(len(centres), self.budget or len(centres))

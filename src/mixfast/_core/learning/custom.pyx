@@ -1,16 +1,14 @@
 """The direct engine's store for a user's kernel, which has no vector function.
 
-Its values come from an `embed.Kernel`, or else from any function that gives Gram matrices. The
-kernel may fail or misbehave, so a block gets all its values before it changes anything.
+The kernel may fail or misbehave, so a block gets all its values before it changes anything.
 """
 
 from libc.math cimport fabs
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from mixfast cimport embed
 from mixfast._core.learning.direct cimport DirectStore, term_at
-from mixfast._core.learning.kernel cimport MF_TILE, CompiledKernel
+from mixfast._core.learning.kernel cimport MF_TILE, UserKernel
 from mixfast._core.learning.store cimport BLOCK, Addition
 
 import numpy as np
@@ -19,57 +17,17 @@ cdef enum:
     # Centres in one call of the kernel.
     CHUNK = 1024
 
-# Values may pass C_K^2 by this factor, because C_K may have been read off a grid.
-cdef double SLACK = 1.01
-
-
-cdef class KnownDiagonal(CompiledKernel):
-    """A stand-in for the kernel in the running norm, with a K(x, x) that is already known."""
-
-    cdef double value
-
-    cdef double diagonal(self, const double* x) noexcept nogil:
-        return self.value
-
 
 cdef class CustomStore(DirectStore):
-    """A `DirectStore` for gram(X, Y), which is `amplitude` times `compiled` if that is given."""
+    """A `DirectStore` for a `UserKernel`."""
 
-    cdef embed.Kernel compiled
-    cdef object gram
-    cdef double amplitude
     # The Gram matrix of the block in hand, and its number of points.
     cdef double[::1] block_gram
     cdef Py_ssize_t block_size
 
-    def __init__(self, dim, scaling, c_k, tol, pair_cost, gram, compiled, double amplitude):
-        super().__init__(KnownDiagonal((), dim), scaling, c_k, tol, pair_cost)
-        self.gram, self.compiled, self.amplitude = gram, compiled, amplitude
+    def __init__(self, UserKernel kernel not None, scaling, c_k, tol, pair_cost):
+        super().__init__(kernel, scaling, c_k, tol, pair_cost)
         self.block_gram = np.empty(BLOCK * BLOCK)
-
-    cdef int fill(self, const double* left, Py_ssize_t n, const double* right, Py_ssize_t m,
-                  double* out) except -1 nogil:
-        """Write the Gram matrix of n and m points, and check it against C_K."""
-        cdef Py_ssize_t i, j, dim = self.dim
-        if self.compiled is None:
-            with gil:
-                np.asarray(<double[:n, :m]> out)[:] = self.gram(
-                    np.array(<double[:n, :dim]> <double*> left),
-                    np.array(<double[:m, :dim]> <double*> right),
-                )
-        else:
-            for i in range(n):
-                for j in range(m):
-                    out[i * m + j] = self.amplitude * self.compiled.value(left + i * dim,
-                                                                          right + j * dim, dim)
-        for i in range(n * m):
-            if not fabs(out[i]) <= SLACK * self.c_k * self.c_k:
-                with gil:
-                    raise ValueError(
-                        f"the kernel gave {out[i]}, but C_K^2 = sup K(x, x) was taken to be "
-                        f"{self.c_k * self.c_k:g}; state it as kernels.Custom(function, c_k=...)"
-                    )
-        return 0
 
     cdef int evaluate(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
         cdef Py_ssize_t most = min(CHUNK, self.n_terms), first = 0, m, i, j, c
@@ -86,7 +44,7 @@ cdef class CustomStore(DirectStore):
                 for i in range(m):
                     for j in range(self.dim):
                         centres[i * self.dim + j] = term_at(self, first + i)[j * MF_TILE]
-                self.fill(centres, m, x, n, gram)
+                self.kernel.fill(centres, m, x, n, gram)
                 for i in range(m):
                     term = term_at(self, first + i) + self.dim * MF_TILE
                     for c in range(self.n_functions):
@@ -103,7 +61,7 @@ cdef class CustomStore(DirectStore):
     cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
         self.block_values, self.block_size = values, n
         self.evaluate(x, n, values)
-        return self.fill(x, n, x, n, &self.block_gram[0])
+        return self.kernel.fill(x, n, x, n, &self.block_gram[0])
 
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
         pass  # Each step brings the later values of its block up to date.
@@ -111,7 +69,7 @@ cdef class CustomStore(DirectStore):
     cdef void add_step(self, const Addition* step) noexcept nogil:
         cdef const double* row = &self.block_gram[step.i * self.block_size]
         cdef Py_ssize_t j, c
-        (<KnownDiagonal> self.kernel).value = row[step.i]
+        (<UserKernel> self.kernel).known_diagonal = row[step.i]
         DirectStore.add_step(self, step)
         for c in range(self.n_functions):
             for j in range(step.i + 1, self.block_size):

@@ -73,7 +73,7 @@ cdef class Descent:
                 with gil:
                     self.hand_over(self.store.pool)
             self.store.start_block()
-        n = self.plan.uncut(self.n_seen, n)
+        n = self.store.prepare(x, self.plan.uncut(self.n_seen, n), n)
         self.store.reserve(n)
         n = self.plan.plan_scales(self.store.scaling, self.n_seen, n)
         if self.guard is not None:

@@ -19,6 +19,7 @@ cdef class DirectStore(TermStore):
     cdef Py_ssize_t n_summed
 
     cdef int grow(self, Py_ssize_t n_terms) except -1
+    cdef void clear(self) noexcept nogil
 
 
 cdef inline double* term_at(DirectStore store, Py_ssize_t index) noexcept nogil:

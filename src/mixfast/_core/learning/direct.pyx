@@ -62,6 +62,13 @@ cdef class DirectStore(TermStore):
         self.storage, self.tiles, self.capacity = storage, &view[0, 0, 0], len(storage) * MF_TILE
         return 0
 
+    cdef void clear(self) noexcept nogil:
+        """Forget the terms, which another store has taken. The running norm still counts them."""
+        if self.n_terms:
+            memset(self.tiles, 0,
+                   (self.n_terms + MF_TILE - 1 & -MF_TILE) * self.rows * sizeof(double))
+        self.n_terms = 0
+
     cdef int evaluate(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
         memset(values, 0, n * self.n_functions * sizeof(double))
         mf_sums(active_isa()).add_sums(&self.layout, self.tiles, self.n_terms, x, n, values)

@@ -1,3 +1,6 @@
+from mixfast cimport embed
+
+
 cdef extern from "learning/kernel_sums.h" nogil:
     enum:
         MF_TILE
@@ -37,3 +40,13 @@ cdef class CompiledKernel:
     cdef double[:, ::1] stretches, coefficients
 
     cdef double diagonal(self, const double* x) noexcept nogil
+    cdef int fill(self, const double* left, Py_ssize_t n, const double* right, Py_ssize_t m,
+                  double* out) except -1 nogil
+
+
+cdef class UserKernel(CompiledKernel):
+    cdef embed.Kernel compiled
+    cdef object gram
+    cdef double amplitude, c_k_squared
+    # What `diagonal` gives. A store sets it from a matrix that it has, since a call may fail.
+    cdef double known_diagonal

@@ -1,10 +1,24 @@
-"""A kernel's terms, laid out for the vector functions of src/simd/learning/kernel_values.h."""
+"""Kernels for compiled code.
 
+A `CompiledKernel` has its terms laid out for the vector functions of
+src/simd/learning/kernel_values.h. A `UserKernel` has no such terms, and only fills Gram matrices.
+"""
+
+from libc.math cimport fabs
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 from mixfast._core.isa cimport active_isa
 
 import numpy as np
+
+
+cdef enum:
+    # The columns of a Gram matrix that are filled at a time.
+    COLUMNS = 8 * MF_TILE
+
+# Values may pass C_K^2 by this factor, because C_K may have been read off a grid.
+cdef double SLACK = 1.01
 
 
 cdef int kind_of(str function) except -1:
@@ -21,7 +35,7 @@ cdef int kind_of(str function) except -1:
 cdef class CompiledKernel:
     """A sum of terms, each given as a pair of an amplitude and a `VectorForm`."""
 
-    def __cinit__(self, terms, Py_ssize_t dim):
+    def __cinit__(self, terms, Py_ssize_t dim, *args):
         cdef mf_term* specs = <mf_term*> calloc(max(len(terms), 1), sizeof(mf_term))
         cdef Py_ssize_t t
         if specs == NULL:
@@ -44,3 +58,71 @@ cdef class CompiledKernel:
 
     cdef double diagonal(self, const double* x) noexcept nogil:
         return mf_sums(active_isa()).diagonal(&self.spec, x)
+
+    cdef int fill(self, const double* left, Py_ssize_t n, const double* right, Py_ssize_t m,
+                  double* out) except -1 nogil:
+        """Write the matrix of K(left[i], right[j]). Threads may call this at once."""
+        cdef mf_layout layout = mf_layout(self.spec, 0, 0)
+        cdef Py_ssize_t i, j, size, first = 0, dim = self.spec.dim
+        cdef double row[COLUMNS]
+        cdef double* tiles = <double*> calloc(min(COLUMNS, m + MF_TILE) * dim, sizeof(double))
+        if tiles == NULL:
+            raise MemoryError
+        while first < m:
+            size = min(COLUMNS, m - first)
+            for i in range(size):
+                for j in range(dim):
+                    tiles[(i & -MF_TILE) * dim + j * MF_TILE + (i & MF_TILE - 1)] = (
+                        right[(first + i) * dim + j]
+                    )
+            for i in range(n):
+                mf_sums(active_isa()).fill_row(&layout, tiles, size, left + i * dim, row)
+                memcpy(out + i * m + first, row, size * sizeof(double))
+            first += size
+        free(tiles)
+        return 0
+
+    def matrix(self, const double[:, ::1] left, const double[:, ::1] right):
+        """The matrix of K(left[i], right[j])."""
+        cdef double[:, ::1] out = np.empty((left.shape[0], right.shape[0]))
+        if not left.shape[1] == right.shape[1] == self.spec.dim:
+            raise ValueError("the points must have the kernel's dimension")
+        if left.shape[0] and right.shape[0]:
+            with nogil:
+                self.fill(&left[0, 0], left.shape[0], &right[0, 0], right.shape[0], &out[0, 0])
+        return out.base
+
+
+cdef class UserKernel(CompiledKernel):
+    """gram(X, Y), which is `amplitude` times `compiled` if that is given. `terms` must be empty."""
+
+    def __init__(self, terms, dim, gram, compiled, double amplitude, double c_k_squared):
+        self.gram, self.compiled, self.amplitude = gram, compiled, amplitude
+        self.c_k_squared = c_k_squared
+
+    cdef double diagonal(self, const double* x) noexcept nogil:
+        return self.known_diagonal
+
+    cdef int fill(self, const double* left, Py_ssize_t n, const double* right, Py_ssize_t m,
+                  double* out) except -1 nogil:
+        """Also check the values against C_K."""
+        cdef Py_ssize_t i, j, dim = self.spec.dim
+        if self.compiled is None:
+            with gil:
+                np.asarray(<double[:n, :m]> out)[:] = self.gram(
+                    np.array(<double[:n, :dim]> <double*> left),
+                    np.array(<double[:m, :dim]> <double*> right),
+                )
+        else:
+            for i in range(n):
+                for j in range(m):
+                    out[i * m + j] = self.amplitude * self.compiled.value(left + i * dim,
+                                                                          right + j * dim, dim)
+        for i in range(n * m):
+            if not fabs(out[i]) <= SLACK * self.c_k_squared:
+                with gil:
+                    raise ValueError(
+                        f"the kernel gave {out[i]}, but C_K^2 = sup K(x, x) was taken to be "
+                        f"{self.c_k_squared:g}; state it as kernels.Custom(function, c_k=...)"
+                    )
+        return 0

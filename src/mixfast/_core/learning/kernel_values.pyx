@@ -1,7 +1,6 @@
-"""A kernel's values at fixed points, outside any store: as a matrix, and as sums on a line."""
+"""Sums of a kernel's terms at rising points of a line, outside any store."""
 
 from mixfast._core.isa cimport active_isa
-from mixfast._core.learning.kernel cimport MF_TILE, CompiledKernel, mf_layout, mf_sums
 
 import numpy as np
 
@@ -25,25 +24,6 @@ cdef extern from "learning/line_sums.h" nogil:
 
 
 LINE_BLOCK = MF_LINE_BLOCK
-
-
-def kernel_matrix(CompiledKernel kernel not None, const double[:, ::1] left,
-                  const double[:, :] right):
-    """The matrix of K(left[i], right[j]). Each row is contiguous."""
-    cdef Py_ssize_t i, j, n = right.shape[0], dim = kernel.spec.dim
-    cdef Py_ssize_t n_tiles = n // MF_TILE + 1
-    cdef mf_layout layout = mf_layout(kernel.spec, 0, 0)
-    cdef double[:, :, ::1] tiles = np.zeros((n_tiles, dim, MF_TILE))
-    cdef double[:, ::1] rows = np.empty((left.shape[0], n_tiles * MF_TILE))
-    if not left.shape[1] == right.shape[1] == dim:
-        raise ValueError("the points must have the kernel's dimension")
-    with nogil:
-        for i in range(n):
-            for j in range(dim):
-                tiles[i // MF_TILE, j, i % MF_TILE] = right[i, j]
-        for i in range(left.shape[0]):
-            mf_sums(active_isa()).fill_row(&layout, &tiles[0, 0, 0], n, &left[i, 0], &rows[i, 0])
-    return rows.base[:, :n]
 
 
 def add_line_sums(const double[::1] polynomial, double rate, double middle, bint decays,

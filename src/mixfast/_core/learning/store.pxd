@@ -36,6 +36,8 @@ cdef class FunctionStore:
     cdef void add(self, const double* x, const double* amounts) noexcept nogil
     cdef void rescale(self, double scale, double weight) noexcept nogil
 
+    cdef Py_ssize_t prepare(self, const double* x, Py_ssize_t n,
+                            Py_ssize_t n_known) except -1 nogil
     cdef int reserve(self, Py_ssize_t n) except -1 nogil
     cdef int add_many(self, const double* x, Py_ssize_t n, const double* coefficients,
                       Py_ssize_t n_rows) except -1 nogil

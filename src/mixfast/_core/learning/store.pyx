@@ -53,6 +53,15 @@ cdef class FunctionStore:
 
     # A store may define these, to grow or to be faster.
 
+    cdef Py_ssize_t prepare(self, const double* x, Py_ssize_t n,
+                            Py_ssize_t n_known) except -1 nogil:
+        """Say how many of the next n steps, at the points x, may be taken together.
+
+        The first `n_known` >= n points may be read, to call a user's function on many at once.
+        Fewer steps may then be taken, or none. A failure leaves the functions as they were.
+        """
+        return n
+
     cdef int reserve(self, Py_ssize_t n) except -1 nogil:
         """Make room for n more additions, so that none can fail half-way."""
         return 0
