@@ -1,6 +1,6 @@
 """Kernels: immutable values that can be scaled (``2 * k``), added (``k1 + k2``) and called."""
 
-from mixfast._learning.kernels.base import Kernel
+from mixfast._learning.kernels.base import Constant, Kernel
 from mixfast._learning.kernels.builtin import (
     RBF,
     Linear,
@@ -9,6 +9,17 @@ from mixfast._learning.kernels.builtin import (
     Polynomial,
     Sobolev,
 )
-from mixfast._learning.kernels.custom import Custom
+from mixfast._learning.kernels.custom import Custom, Features
 
-__all__ = ["RBF", "Custom", "Kernel", "Linear", "Matern", "PeriodicSpline", "Polynomial", "Sobolev"]
+__all__ = [
+    "RBF",
+    "Constant",
+    "Custom",
+    "Features",
+    "Kernel",
+    "Linear",
+    "Matern",
+    "PeriodicSpline",
+    "Polynomial",
+    "Sobolev",
+]

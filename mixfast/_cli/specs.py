@@ -119,7 +119,7 @@ def _classes_in(module: ModuleType, base: type) -> Lookup:
         for name, value in inspect.getmembers(module, inspect.isclass)
         if name in module.__all__
         and issubclass(value, base)
-        and value not in (base, kernels.Custom)
+        and value not in (base, kernels.Custom, kernels.Features)
     }
 
     def lookup(name: str) -> Callable[..., Any]:

@@ -28,7 +28,9 @@ class Space:
         low, high = np.full(dim, -LARGEST), np.full(dim, LARGEST)
         if terms.bounded:
             return cls(terms, low, high, False, terms.largest_diagonal(low, high))
-        return cls(terms, low, high, False, float(terms.diagonal(high[None])[0]))
+        # A user's function is not called so far out. It gets the bound of the linear kernel.
+        largest = terms.diagonal(high[None])[0] if terms.vectorised else dim * LARGEST**2
+        return cls(terms, low, high, False, float(largest))
 
     def overlap(self, other: "Space | None") -> "Space":
         """This space on the part of its box that the other shares, if there is such a part."""

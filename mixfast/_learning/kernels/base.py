@@ -10,9 +10,11 @@ import operator
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from mixfast._learning.kernels.terms import KernelFormula, Term, Terms
+from mixfast._learning.features.feature_maps import PolynomialFeatures
+from mixfast._learning.kernels.terms import KernelFormula, Term, Terms, VectorForm
 from mixfast._lib.arrays import points, require_moderate
 from mixfast._lib.checks import Floats, real
 from mixfast._lib.columns import column_names, in_known_order
@@ -80,10 +82,17 @@ class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
         )
         return terms.gram(left, right)
 
-    def __add__(self, other: "Kernel") -> "Kernel":
+    def __add__(self, other: "Kernel | float") -> "Kernel":
+        if isinstance(other, numbers.Real):
+            return self + Constant(other) if other else self
         if not isinstance(other, Kernel):
             return NotImplemented
         return Sum(_as_operand(self), _as_operand(other))
+
+    def __radd__(self, other: float) -> "Kernel":
+        if not isinstance(other, numbers.Real):
+            return NotImplemented
+        return Constant(other) + self if other else self
 
     def __mul__(self, factor: float) -> "Kernel":
         if not isinstance(factor, numbers.Real):
@@ -122,6 +131,46 @@ class Elementary(Kernel, KernelFormula):
                 f"{self!r} is code, which a saved model never holds; store this learner with pickle"
             )
         return {"kind": type(self).__name__, **vars(self)}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Constant(Elementary, storable=True):
+    """The kernel with one value everywhere. Added to another, it gives the learner an intercept.
+
+    ``1 + k`` is short for ``Constant(1) + k``.
+
+    Parameters
+    ----------
+    value : float, default 1.0
+        The value, which is positive.
+
+    Examples
+    --------
+    >>> from mixfast.kernels import RBF
+    >>> 2 + RBF(0.5)
+    Constant(2.0) + RBF(0.5)
+    """
+
+    value: float = 1.0
+
+    # The formula is that of Constant(1), since the value is the term's amplitude.
+    _length_scales = ()
+    _rough_nodes = 0
+    _vector_form = VectorForm("polynomial", degree=0, coef0=1.0)
+    _feature_map = PolynomialFeatures(0, 1.0)
+
+    def __post_init__(self) -> None:
+        vars(self)["value"] = real("a constant kernel's value", self.value, 1e-50, 1e50)
+
+    @property
+    def _terms(self) -> Terms:
+        return Terms((Term(self.value, Constant()),))
+
+    def _gram(self, left: Floats, right: Floats) -> Floats:
+        return np.ones((len(left), len(right)))
+
+    def _profiles(self, states: Floats, centres: Floats, axis: int, dim: int) -> list[Floats]:
+        return []
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

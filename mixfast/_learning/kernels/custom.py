@@ -1,4 +1,4 @@
-"""A user's function as a kernel.
+"""A user's function as a kernel: one that gives its values, or one that gives its features.
 
 Nothing is known of such a function, so it is checked as it is used: each result for its shape and
 finiteness, trial points for symmetry and positive semi-definiteness, and some pairs for depending
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import embed
+from mixfast._core import dense
 from mixfast._learning.kernels.base import Elementary, Kernel, overrides_call, terms_of
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import LARGEST, Floats, real, require_pointwise
@@ -103,12 +104,7 @@ class Custom(Elementary):
     def _largest_diagonal(self, low: Floats, high: Floats) -> float:
         """`c_k` squared, or else the largest K(x, x) at trial points, which are also checked."""
         has_no_domain = bool((high - low == 2 * LARGEST).all())
-        shares = np.random.default_rng(0).uniform(-0.1, 1.1, (1024, len(low))).clip(0, 1)
-        if has_no_domain:
-            x = 0.1 + 3 * shares
-        else:
-            extremes = [low, high, np.clip(0, low, high)]
-            x = np.vstack([low + shares * (high - low), *extremes]).clip(low, high)
+        x = 0.1 + 3 * _shares(len(low)) if has_no_domain else _trial_points(low, high)
         try:
             diagonal = self._checked_diagonal(x)
         except ValueError as error:
@@ -151,6 +147,135 @@ class Custom(Elementary):
     def _scalar_function(self) -> embed.Kernel | None:
         return self.function if isinstance(self.function, embed.Kernel) else None
 
+    @property
+    def _key(self) -> Hashable:
+        return Custom, id(self.function), self.c_k
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Features(Elementary):
+    """The kernel ``phi(x) @ phi(x')``, which makes the learner least-squares SGD on your features.
+
+    A learner needs a `domain`, a `c_k`, or an absolute step `gamma`.
+
+    Parameters
+    ----------
+    phi : callable
+        Maps an array of shape (n, d) to its (n, m) features. A flat result is one feature. Threads
+        may call it at once.
+    c_k : float, optional
+        The supremum of the length of phi(x). By default it is read off the learner's domain.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mixfast.kernels import Features
+    >>> Features(lambda X: np.hstack([X, X**2]))([1.0, 2.0])
+    array([[ 2.,  6.],
+           [ 6., 20.]])
+    """
+
+    # For each dimension, the number of features and the kinds of result that have been checked.
+    __slots__ = ("_seen",)
+
+    phi: Callable[[Floats], ArrayLike]
+    c_k: float | None = None
+
+    _finite_everywhere = True
+
+    def __post_init__(self) -> None:
+        if not callable(self.phi) or isinstance(self.phi, type):
+            raise TypeError(f"phi must be a function of an (n, d) array, not {self.phi!r}")
+        if self.c_k is not None:
+            vars(self)["c_k"] = real("c_k", self.c_k, 1e-25, 1e25)
+        object.__setattr__(self, "_seen", {})
+
+    @property
+    def _feature_function(self) -> Callable[[Floats], Floats]:
+        return self._rows
+
+    def _rows(self, x: Floats) -> Floats:
+        rows, kind = self._rows_and_type(x)
+        width, checked = self._seen.setdefault(x.shape[1], (rows.shape[1], set()))  # type: ignore[attr-defined]
+        if rows.shape[1] != width:
+            raise ValueError(
+                f"phi gave {width} features for each point, and now {rows.shape[1]}; their number "
+                "must not depend on the points"
+            )
+        key = kind, min(len(x), _CHECKED_PAIRS).bit_length()
+        if key not in checked and len(x) > 1:
+            self._require_pointwise(x, rows := rows.copy())
+            checked.add(key)
+        return rows
+
+    def _require_pointwise(self, x: Floats, rows: Floats) -> None:
+        """Check that some rows stay the same when their points are passed among others."""
+        some = np.linspace(0, len(x) - 1, min(len(x), _CHECKED_PAIRS), dtype=np.intp)
+        sizes = np.abs(rows).max(axis=0)
+        weights = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.maximum(sizes, 1e-6)
+        require_pointwise(
+            "a weighted sum of phi's features",
+            lambda points: self._rows_and_type(points)[0] @ weights,
+            x[some],
+            rows[some] @ weights,
+        )
+
+    def _rows_and_type(self, x: Floats) -> tuple[Floats, object]:
+        result = self.phi(x.copy())
+        rows = floats("phi's result", result)
+        if rows.ndim not in (1, 2) or len(rows) != len(x) or not rows.size:
+            raise ValueError(
+                f"phi must return a row of features for each point: given the shape {x.shape}, it "
+                f"returned {rows.shape}, not ({len(x)}, m)"
+            )
+        rows = rows.reshape(len(x), -1)
+        if not np.isfinite(rows).all():
+            i, j = np.argwhere(~np.isfinite(rows))[0]
+            raise ValueError(f"feature {j} of phi is {rows[i, j]} at {x[i]}")
+        return rows, getattr(result, "dtype", None)
+
+    def _gram(self, left: Floats, right: Floats) -> Floats:
+        if not (len(left) and len(right)):
+            return np.zeros((len(left), len(right)))
+        # The copy guards against a function that returns the same buffer at each call.
+        return dense.product(self._rows(left).copy(), self._rows(right).T)
+
+    def _diagonal(self, x: Floats) -> Floats:
+        diagonal = np.empty(len(x))
+        for start in range(0, len(x), 1024):
+            diagonal[start : start + 1024] = (self._rows(x[start : start + 1024]) ** 2).sum(axis=1)
+        return diagonal
+
+    def _largest_diagonal(self, low: Floats, high: Floats) -> float:
+        """`c_k` squared, or else the largest K(x, x) at trial points and at some corners."""
+        if self.c_k is not None:
+            return self.c_k**2
+        corners = np.where(_shares(len(low)) < 0.5, low, high)
+        with np.errstate(all="ignore"):
+            return float(self._diagonal(np.vstack([_trial_points(low, high), corners])).max())
+
+    @property
+    def _bounded(self) -> bool:
+        return self.c_k is not None
+
+    @property
+    def _largest_diagonal_is_estimated(self) -> bool:
+        return self.c_k is None
+
+    @property
+    def _key(self) -> Hashable:
+        return Features, id(self.phi), self.c_k
+
+
+def _shares(dim: int) -> Floats:
+    """Points of the unit cube, some of them on its faces."""
+    return np.random.default_rng(0).uniform(-0.1, 1.1, (1024, dim)).clip(0, 1)
+
+
+def _trial_points(low: Floats, high: Floats) -> Floats:
+    extremes = [low, high, np.clip(0, low, high)]
+    return np.vstack([low + _shares(len(low)) * (high - low), *extremes]).clip(low, high)
+
 
 def as_kernel(kernel: Any) -> Kernel:
     """The kernel itself, or a `Custom` around a function or a subclass with its own values."""
@@ -159,7 +284,4 @@ def as_kernel(kernel: Any) -> Kernel:
 
 def kernel_key(kernel: Kernel) -> Hashable:
     """A key for equal kernels. A user's function need have no hash, so its identity stands in."""
-    return tuple(
-        (amplitude, (id(each.function), each.c_k) if isinstance(each, Custom) else each)
-        for amplitude, each in terms_of(kernel)
-    )
+    return tuple((amplitude, each._key) for amplitude, each in terms_of(kernel))

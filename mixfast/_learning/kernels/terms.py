@@ -7,8 +7,8 @@ each of the two, and a new kernel changes nothing here.
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,14 +36,24 @@ class KernelFormula(ABC):
     K(x, x) = 1. The other members correct those defaults, or open faster engines.
     """
 
-    # Whether K(x, x) is bounded over all x. If not, the learner needs a domain.
-    _bounded: ClassVar[bool] = True
-    # Whether an unbounded one is finite at every allowed input. Absolute steps then need no domain.
-    _finite_everywhere: ClassVar[bool] = False
-
     @abstractmethod
     def _gram(self, left: Floats, right: Floats) -> Floats:
         """The matrix of K(left[i], right[j])."""
+
+    @property
+    def _bounded(self) -> bool:
+        """Whether K(x, x) is bounded over all x. If not, the learner needs a domain."""
+        return True
+
+    @property
+    def _finite_everywhere(self) -> bool:
+        """Whether it is finite at every input, so that absolute steps need no domain."""
+        return False
+
+    @property
+    def _key(self) -> Hashable:
+        """A key that equal kernels share."""
+        return self
 
     def _diagonal(self, x: Floats) -> Floats:
         """K(x, x) at each point."""
@@ -68,7 +78,7 @@ class KernelFormula(ABC):
 
     @property
     def _length_scales(self) -> tuple[float, ...]:
-        """The kernel's length scales: one for all coordinates, or one for each."""
+        """The kernel's length scales: one for all coordinates, one for each, or none."""
         return (1.0,)
 
     @property
@@ -84,6 +94,15 @@ class KernelFormula(ABC):
     @property
     def _feature_map(self) -> FeatureMap | None:
         """A finite feature map of the kernel, if it has one. The spectral engine needs one."""
+        return None
+
+    @property
+    def _feature_function(self) -> Callable[[Floats], Floats] | None:
+        """A user's map from n > 0 points to their features, if the kernel is given by one.
+
+        Its result is finite and C-contiguous, with the same number of columns at every call. It may
+        be the user's own array: never write to it, and copy it to keep it past the next call.
+        """
         return None
 
     @property
@@ -116,6 +135,11 @@ class Term(NamedTuple):
     @property
     def feature_map(self) -> FeatureMap | None:
         return self.kernel._feature_map
+
+    @property
+    def feature_function(self) -> Callable[[Floats], Floats] | None:
+        """The rows of features, without the amplitude."""
+        return self.kernel._feature_function
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,7 +174,7 @@ class Terms:
 
     @property
     def shortest_length(self) -> float:
-        return min(min(kernel._length_scales) for _, kernel in self)
+        return min((each for _, kernel in self for each in kernel._length_scales), default=1.0)
 
     @property
     def bounded(self) -> bool:
