@@ -11,6 +11,7 @@ modules += [
   'learning/lanes',
   'learning/loss',
   'learning/merging',
+  'learning/repeats',
   'learning/scaling',
   'learning/schedule',
   'learning/spectral',
