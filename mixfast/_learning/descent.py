@@ -21,6 +21,8 @@ import numpy as np
 
 from mixfast._core.arrays import first_row_outside
 from mixfast._core.learning.descent import Descent
+from mixfast._core.learning.direct import MOST_CACHED
+from mixfast._core.learning.repeats import count_distinct
 from mixfast._core.learning.schedule import DecayingSchedule
 from mixfast._learning.engines.base import Engine, Expansion, PendingWarning, Workload
 from mixfast._learning.engines.choice import (
@@ -30,7 +32,7 @@ from mixfast._learning.engines.choice import (
     only_lacks_domain,
     why_quadratic,
 )
-from mixfast._learning.engines.direct import Direct
+from mixfast._learning.engines.direct import CACHED_PAIR_COST, Direct
 from mixfast._learning.engines.rewriting import interpolated
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.features.basis import Basis
@@ -203,16 +205,29 @@ class DescentModel(LearnerModel):
             "initial_function": values,
         }
 
+    def workload(self, x: Floats) -> Workload:
+        """The work of learning at these inputs."""
+        work = Workload(len(x), self.n_seen)
+        # Only the direct engine gains from repeats, and a faster one would notice the count.
+        if self.final_engine.quadratic and len(x) > MOST_CACHED:
+            return work._replace(distinct=count_distinct(x, MOST_CACHED))
+        return work
+
     def require_feasible(self, work: Workload) -> None:
         require_some_stable_step(self.schedule, self.space, work)
         self.final_engine.require_feasible(work, self.schedule, self._advice_on_speed)
 
     def step_cost(self, work: Workload) -> float:
         engine = self.final_engine if self._changes_engine_in(work) else self.engine
+        if isinstance(engine, Direct) and not engine.budget and work.distinct <= MOST_CACHED:
+            return 30 + CACHED_PAIR_COST * work.distinct
         return engine.steady_step_cost()
 
     def warn_if_due(self, work: Workload, stacklevel: int, prefix: str = "") -> None:
         if work.n_seen + work.n < self.pending_warning.n_seen:
+            return
+        if not self.pending_warning.message and self._keeps_few_terms(work):
+            self.pending_warning = PendingWarning(work.n_seen + work.n + LONG_DIRECT_RUN)
             return
         message, self.pending_warning = self.pending_warning.message, PendingWarning()
         category = AccuracyWarning if message else SpeedWarning
@@ -280,7 +295,18 @@ class DescentModel(LearnerModel):
             return False
         most = next_engine.terms_at_hand_over()
         could = engine.store.n_terms + work.n >= most
+        # As `terms_held` of the direct store counts repeats.
+        work = work._replace(distinct=4 * work.distinct + MOST_CACHED)
         return could and engine.terms_kept(work, self.schedule)[-1] >= most
+
+    def _keeps_few_terms(self, work: Workload) -> bool:
+        """Whether the inputs repeat so much that a direct step takes a constant time."""
+        engine = self.engine
+        if not isinstance(engine, Direct):
+            return False
+        if work.distinct <= MOST_CACHED:
+            return engine.store.n_terms < LONG_DIRECT_RUN // 10
+        return work.n <= MOST_CACHED and engine.store.repeats_often
 
     def _tell_guard_first_norm(self) -> None:
         """Keep the guard from taking a large f_1 for a sign of divergence."""

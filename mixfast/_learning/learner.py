@@ -10,7 +10,6 @@ from mixfast import embed
 from mixfast._core.arrays import first_row_outside
 from mixfast._core.handles import LearnerHandle
 from mixfast._learning.descent import DescentModel
-from mixfast._learning.engines.base import Workload
 from mixfast._learning.kernels.base import Kernel, terms_of
 from mixfast._learning.model import StoredLearner
 from mixfast._learning.options import RELATIVE_STEPS, DescentOptions, named_coordinates
@@ -316,7 +315,7 @@ class KernelLearner(StoredLearner):
             require_moderate("y", targets)
         if len(rows) == 0:
             return np.empty(0)
-        work = Workload(len(rows), model.n_seen)
+        work = model.workload(rows)
         model.require_feasible(work)
         model.warn_if_due(work, stacklevel=3)
         model.expect(len(rows))

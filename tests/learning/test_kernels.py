@@ -119,7 +119,6 @@ def test_a_failing_kernel_changes_nothing():
         (lambda a, b: a @ b.T, {}, "pass domain"),
         (Custom(lambda a, b: 1 + a @ b.T, c_k=1), {}, "was taken to be 1"),
         (lambda a, b: np.nan * a @ b.T, {}, "is nan at"),
-        (gaussian, {"budget": 5}, "a budget needs"),
         (gaussian, {"method": "tree"}, "cannot serve"),
     ],
 )

@@ -227,7 +227,6 @@ def test_a_large_start_is_not_divergence():
         ({"gamma": 0}, "gamma must be"),
         ({"gamma": np.sqrt}, "number or a mixfast.Power"),
         ({"gamma": 1, "lam": 2.5}, "gamma \\* lam is 2.5"),
-        ({"kernel": lambda a, b: a @ b.T, "budget": 5}, "a budget needs"),
         ({"kernel": RBF() + mf.kernels.Custom(np.dot), "method": "spectral"}, "cannot serve"),
         ({"kernel": Polynomial(2), "method": "tree"}, "cannot serve"),
         ({"kernel": Linear(), "method": "spectral", "budget": 5}, "cannot serve"),

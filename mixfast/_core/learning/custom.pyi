@@ -4,6 +4,8 @@ from mixfast._core.learning.direct import DirectStore
 from mixfast._core.learning.kernel import UserKernel
 from mixfast._core.learning.scaling import Scaling
 
+DIVERGED: str
+
 @disjoint_base
 class CustomStore(DirectStore):
     def __init__(

@@ -5,6 +5,9 @@ from mixfast._core.learning.scaling import Scaling
 from mixfast._core.learning.store import TermStore
 from mixfast._lib.checks import Floats
 
+MOST_CACHED: int
+MOST_WAIT: int
+
 @disjoint_base
 class DirectStore(TermStore):
     def __init__(
@@ -12,5 +15,9 @@ class DirectStore(TermStore):
     ) -> None: ...
     @property
     def n_terms(self) -> int: ...
+    @property
+    def is_cached(self) -> bool: ...
+    @property
+    def repeats_often(self) -> bool: ...
     def table(self) -> Floats: ...
     def terms(self) -> tuple[Floats, Floats]: ...

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from mixfast._core.learning.budget import BudgetStore
+from mixfast._core.learning.budget import BudgetStore, CustomBudgetStore
 from mixfast._core.learning.custom import CustomStore
-from mixfast._core.learning.direct import DirectStore
+from mixfast._core.learning.direct import MOST_CACHED, MOST_WAIT, DirectStore
 from mixfast._core.learning.kernel import UserKernel
 from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import TermEngine, Workload, pair_cost, require_terms
 from mixfast._learning.schedules import Schedule
 from mixfast._learning.space import Space
-from mixfast._lib.checks import Floats, real
+from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.limits import duration, require_memory, require_time
 from mixfast._lib.threads import Pool
 from mixfast._storage.archive import require, require_array
@@ -22,6 +22,8 @@ from mixfast._storage.archive import require, require_array
 # Another engine takes over when a direct step costs this many of its own. Rewriting the terms then
 # adds a quarter to the time so far.
 HANDOVER_RATIO = 4
+# Nominal nanoseconds for a kernel value that is read from the Gram matrix of repeated inputs.
+CACHED_PAIR_COST = 0.2
 
 
 def break_even_terms(space: Space, step_cost: float) -> int:
@@ -36,13 +38,13 @@ class Direct(TermEngine):
     quadratic = True
 
     def obstacle(self) -> str:
-        if self.budget and not self.space.terms.vectorised:
-            return "a budget needs a kernel from mixfast.kernels, not a function"
         return ""
 
     def _new_store(self, scaling: Scaling) -> DirectStore:
         kernel = self.space.compiled_kernel()
         shared = scaling, math.sqrt(self.space.c_k_squared), self.tol, pair_cost(self.space)
+        if isinstance(kernel, UserKernel) and self.budget:
+            return CustomBudgetStore(kernel, *shared, self.budget)
         if isinstance(kernel, UserKernel):
             return CustomStore(kernel, *shared)
         if self.budget:
@@ -71,11 +73,17 @@ class Direct(TermEngine):
             way_out = "Lower the budget"
         require_time(self._seconds(work, terms), str(work), way_out)
         n_bytes = work.at_once * terms[-1] * 20 * (self.space.dim + self._n_functions)
+        if self._saves_gram:
+            n_bytes += work.at_once * 16 * terms[-1] ** 2
         require_memory(n_bytes, str(work), way_out)
+
+    @property
+    def _saves_gram(self) -> bool:
+        return bool(self.budget) and not self.space.terms.vectorised
 
     def estimate(self, work: Workload, steps: Schedule) -> str:
         """A sentence on the time for this work, and for ten times the steps."""
-        longer = Workload(9 * work.n_seen + 10 * work.n, work.n_seen, work.n_runs)
+        longer = work._replace(n=9 * work.n_seen + 10 * work.n)
         now, later = (duration(self._seconds(w, self.terms_kept(w, steps))) for w in (work, longer))
         until = f"{longer.n_seen + longer.n:,} steps"
         if work.n < work.n_seen:
@@ -85,6 +93,8 @@ class Direct(TermEngine):
     def _seconds(self, work: Workload, terms: Floats) -> float:
         """Nominal seconds for the work, given the number of terms over its course."""
         cost = pair_cost(self.space) * (3 if self.budget else 1)
+        if not self.budget and work.distinct <= MOST_CACHED:
+            cost = CACHED_PAIR_COST
         return 1e-9 * work.n_runs * work.n * terms.mean() * cost
 
     def terms_kept(self, work: Workload, steps: Schedule) -> Floats:
@@ -93,7 +103,7 @@ class Direct(TermEngine):
         terms = self.store.n_terms + done
         if self.budget:
             return np.minimum(terms, self.budget)
-        now = work.n_seen + done
+        terms, now = np.minimum(terms, self.store.n_terms + work.distinct), work.n_seen + done
         if self.average or steps.lam(1) == 0 or self.tol == 0:
             return terms
         # A term is forgotten once lam times the sum of the later steps has passed `age`.
@@ -106,6 +116,12 @@ class Direct(TermEngine):
         require_terms(terms := state["terms"], "terms", self.space, self._n_functions)
         for name in ("largest_value", "least_value", "lost", "lost_from_sum"):
             real(name, state[name], 0)
+        count("merge_wait", state["merge_wait"], 0, MOST_WAIT)
+        if state["new_inputs"] is not None:
+            count("new_inputs", state["new_inputs"], 0, len(terms))
+            require(not self.budget and len(terms) < 2 * MOST_CACHED, "few terms that repeat")
+        if self._saves_gram:
+            require_array(state["gram"], "gram", (len(terms), len(terms)))
         if self.budget:
             require(len(terms) <= self.budget, "no more terms than the budget")
             require_array(state["novelties"], "novelties", (len(terms),))

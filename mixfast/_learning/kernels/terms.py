@@ -88,7 +88,7 @@ class KernelFormula(ABC):
 
     @property
     def _vector_form(self) -> VectorForm | None:
-        """The kernel's C function, if it has one. The tree engine and budgets need one."""
+        """The kernel's C function, if it has one. The tree engine needs one."""
         return None
 
     @property

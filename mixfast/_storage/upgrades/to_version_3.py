@@ -60,10 +60,12 @@ def upgrade(document: Document) -> Document:
 
 
 def _model(model: Document) -> Document:
-    """Version 2 did not follow the least output, or a guard's excursions. RLS had no monomials."""
+    """Version 2 did not follow the least output, repeats or excursions. RLS had no monomials."""
     if "engine" not in model:
         return {"n_monomials": 0, "output_names": None} | model
-    added: Document = {"least_value": 0} if model["method"] == "direct" else {}
+    added: Document = {}
+    if model["method"] == "direct":
+        added = {"least_value": 0, "merge_wait": 1, "new_inputs": None}
     if "largest_y" in model["engine"]:
         added["excursion"] = [0, 0, 0]
     return model | {"engine": added | model["engine"]}

@@ -18,13 +18,16 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from mixfast._core.isa cimport active_isa
-from mixfast._core.learning.direct cimport DirectStore, term_at
-from mixfast._core.learning.kernel cimport MF_TILE, mf_layout, mf_sums
-from mixfast._core.learning.scaling cimport MF_SUM
+from mixfast._core.learning.custom cimport evaluate_by_calls, require_moderate_terms
+from mixfast._core.learning.direct cimport DirectStore, add_row_sums, term_at
+from mixfast._core.learning.kernel cimport MF_TILE, UserKernel, mf_layout, mf_sums
+from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, MF_SUM
+from mixfast._core.learning.store cimport BLOCK
 
 import numpy as np
 
 from mixfast._core.arrays import aligned_zeros, enlarged
+from mixfast._core.learning.repeats import enlarged_gram
 
 
 cdef extern from "learning/projection.h" nogil:
@@ -57,7 +60,6 @@ cdef extern from "learning/projection.h" nogil:
 cdef Py_ssize_t MOST_FOR_GRAM = 400
 
 
-@cython.final
 cdef class BudgetStore(DirectStore):
     """A `DirectStore` of at most `budget` terms."""
 
@@ -100,31 +102,21 @@ cdef class BudgetStore(DirectStore):
         self.per_diagonal = enlarged(np.asarray(self.per_diagonal), self.n_terms, size)
         self.row, self.ranks = np.zeros(size), np.zeros(size, np.int32)
         if self.gram.shape[0] == 0 and self.budget <= min(size, MOST_FOR_GRAM):
-            # A stride of an odd number of cache lines spreads a column over the cache.
-            self.gram = aligned_zeros((self.budget + 1, (self.budget | MF_TILE - 1) + 9))
+            self.gram = enlarged_gram(self.gram, 0, self.budget + 1)
         return DirectStore.grow(self, n_terms)
 
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
         """At the budget, one row of the kernel serves for the values and for the projection."""
-        cdef double parts[8]
         cdef double* row
-        cdef const double* coefficients
-        cdef Py_ssize_t c, tile, k
         if self.n_terms < self.budget:
             DirectStore.evaluate_step(self, i, x, values)
             return
         row = self.row_of(self.n_terms)
         mf_sums(active_isa()).fill_row(&self.layout, self.tiles, self.n_terms, x, row)
         self.has_row = True
-        for c in range(self.n_functions):
-            memset(parts, 0, sizeof(parts))
-            for tile in range((self.n_terms + MF_TILE - 1) // MF_TILE):
-                coefficients = self.tiles + (tile * self.rows + self.dim + c) * MF_TILE
-                for k in range(MF_TILE):
-                    parts[k % 8] += row[tile * MF_TILE + k] * coefficients[k]
-            for k in range(8):
-                values[c] += parts[k]
+        add_row_sums(self, row, values)
 
+    @cython.final
     cdef inline double* row_of(self, Py_ssize_t term) noexcept nogil:
         return &self.gram[term, 0] if self.gram.shape[0] else &self.row[0]
 
@@ -157,16 +149,19 @@ cdef class BudgetStore(DirectStore):
                 return
         self.remove(&new)
 
+    @cython.final
     cdef inline void set_diagonal(self, Py_ssize_t index, double diagonal) noexcept nogil:
         self.diagonals[index] = diagonal
         self.per_diagonal[index] = 1 / diagonal if diagonal >= DBL_MIN else 0
 
+    @cython.final
     cdef inline double share_of_sum(self, const double* a) noexcept nogil:
         """A term's coefficient in the sum of the iterates, given where its coefficients start."""
         if not self.scaling.averages:
             return 0
         return MF_SUM(self.scaling.weight, a[0], a[self.scaling.functions.n_outputs * MF_TILE])
 
+    @cython.final
     cdef inline double removal_cost(self, Py_ssize_t index) noexcept nogil:
         """The squared norm that removing a term would take from the iterate and from the mean."""
         cdef const double* a = term_at(self, index) + self.dim * MF_TILE
@@ -174,6 +169,7 @@ cdef class BudgetStore(DirectStore):
         cdef double in_mean = self.share_of_sum(a) * (self.per_unit / self.scaling.n_iterates)
         return (in_iterate * in_iterate + in_mean * in_mean) * self.residuals[index]
 
+    @cython.final
     cdef inline Py_ssize_t cheapest(self, Py_ssize_t n) noexcept nogil:
         cdef Py_ssize_t index, cheapest = 0
         cdef double cost, least = INFINITY
@@ -183,6 +179,7 @@ cdef class BudgetStore(DirectStore):
                 cheapest, least = index, cost
         return cheapest
 
+    @cython.final
     cdef inline const double* centre_of(self, Py_ssize_t index) noexcept nogil:
         cdef const double* term = term_at(self, index)
         cdef Py_ssize_t j
@@ -190,15 +187,18 @@ cdef class BudgetStore(DirectStore):
             self.centre[j] = term[j * MF_TILE]
         return &self.centre[0]
 
+    @cython.final
     cdef inline void fill_row(self, Py_ssize_t term) noexcept nogil:
         mf_sums(active_isa()).fill_row(&self.layout, self.tiles, self.n_terms, self.centre_of(term),
                                        self.row_of(term))
 
+    @cython.final
     cdef void copy_to_column(self, Py_ssize_t term) noexcept nogil:
         cdef Py_ssize_t index
         for index in range(self.n_terms):
             self.gram[index, term] = self.gram[term, index]
 
+    @cython.final
     cdef void project(self, Py_ssize_t term, Projection* out) noexcept nogil:
         """Project a term onto its nearest centres. In each step, the newest term comes first."""
         cdef Py_ssize_t index, newest = self.n_terms - 1
@@ -223,6 +223,7 @@ cdef class BudgetStore(DirectStore):
             # The allowance for rounding would make each repeat of an outlier look worth a place.
             out.shares[0], out.residual_squared = 1, 0
 
+    @cython.final
     cdef inline bint coincide(self, Py_ssize_t first, Py_ssize_t second) noexcept nogil:
         cdef Py_ssize_t j
         for j in range(self.dim):
@@ -269,3 +270,90 @@ cdef class BudgetStore(DirectStore):
         for index in range(self.n_terms):
             self.set_diagonal(index, self.kernel.diagonal(self.centre_of(index)))
         np.asarray(self.residuals)[:self.n_terms] = state["novelties"]
+
+
+@cython.final
+cdef class CustomBudgetStore(BudgetStore):
+    """A `BudgetStore` for a `UserKernel`, which is called once for a block, before any change.
+
+    No step may call it, so the centres' Gram matrix is always kept. It is saved too, since a
+    function may round otherwise when it is called with other shapes.
+    """
+
+    # The centres as the block began, and then its points.
+    cdef double[:, ::1] points
+    # A row for each point of the block, with its kernel at each of `points`.
+    cdef double[::1] block_gram
+    cdef Py_ssize_t n_old, n_points
+    # For each term, its place in `points`.
+    cdef Py_ssize_t[::1] columns
+
+    def __init__(self, UserKernel kernel not None, scaling, c_k, tol, pair_cost, budget):
+        super().__init__(kernel, scaling, c_k, tol, pair_cost, budget)
+        self.has_gram = True
+
+    cdef int grow(self, Py_ssize_t n_terms) except -1:
+        size = min(max(n_terms, 2 * self.capacity) + MF_TILE, self.budget + 1)
+        if size > self.gram.shape[0]:
+            self.columns = np.empty(size, np.intp)
+            self.points = np.empty((size + BLOCK, self.dim))
+            self.block_gram = np.empty(BLOCK * (size + BLOCK))
+            self.gram = enlarged_gram(self.gram, self.n_terms, size)
+        return BudgetStore.grow(self, n_terms)
+
+    cdef int evaluate(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
+        return evaluate_by_calls(self, x, n, values)
+
+    cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
+        cdef Py_ssize_t index
+        require_moderate_terms(self)
+        self.n_old, self.n_points = self.n_terms, self.n_terms + n
+        for index in range(self.n_terms):
+            self.columns[index] = index
+            memcpy(&self.points[index, 0], self.centre_of(index), self.dim * sizeof(double))
+        memcpy(&self.points[self.n_old, 0], x, n * self.dim * sizeof(double))
+        memset(values, 0, n * self.n_functions * sizeof(double))
+        return self.kernel.fill(x, n, &self.points[0, 0], self.n_points, &self.block_gram[0])
+
+    cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
+        cdef const double* known = &self.block_gram[i * self.n_points]
+        cdef double* row = self.row_of(self.n_terms)
+        cdef Py_ssize_t index
+        self.columns[self.n_terms] = self.n_old + i
+        for index in range(self.n_terms + 1):
+            row[index] = known[self.columns[index]]
+        (<UserKernel> self.kernel).known_diagonal, self.has_row = row[self.n_terms], True
+        if self.n_terms < self.budget:
+            self.copy_to_column(self.n_terms)
+        add_row_sums(self, row, values)
+
+    cdef int add_many(self, const double* x, Py_ssize_t n, const double* coefficients,
+                      Py_ssize_t n_rows) except -1 nogil:
+        cdef double values[BLOCK * MF_MOST_FUNCTIONS]
+        cdef double amounts[MF_MOST_FUNCTIONS]
+        cdef Py_ssize_t i, c
+        for i in range(n):
+            if i % BLOCK == 0:
+                self.reserve(min(BLOCK, n - i))
+                self.begin_steps(x + i * self.dim, min(BLOCK, n - i), values)
+            for c in range(self.n_functions):
+                amounts[c] = coefficients[c * n + i] if c < n_rows else 0
+            self.evaluate_step(i % BLOCK, x + i * self.dim, values)
+            self.add(x + i * self.dim, amounts)
+        return 0
+
+    cdef void remove(self, const Projection* projection) noexcept nogil:
+        self.columns[projection.term] = self.columns[self.n_terms - 1]
+        BudgetStore.remove(self, projection)
+
+    def get_state(self):
+        gram = np.asarray(self.gram)[:self.n_terms, :self.n_terms].copy()
+        np.fill_diagonal(gram, self.diagonals[:self.n_terms])
+        return super().get_state() | {"gram": gram}
+
+    def set_state(self, state):
+        cdef Py_ssize_t index
+        super().set_state(state)
+        np.asarray(self.gram)[:self.n_terms, :self.n_terms] = state["gram"]
+        for index in range(self.n_terms):
+            self.set_diagonal(index, self.gram[index, index])

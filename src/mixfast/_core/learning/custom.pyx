@@ -17,6 +17,49 @@ cdef enum:
     # Centres in one call of the kernel.
     CHUNK = 1024
 
+DIVERGED = "the learner has diverged: its kernel is not positive definite"
+
+
+cdef int evaluate_by_calls(DirectStore store, const double* x, Py_ssize_t n,
+                           double* values) except -1 nogil:
+    """`evaluate`, from the kernel's Gram matrices."""
+    cdef Py_ssize_t most = min(CHUNK, store.n_terms), first = 0, m, i, j, c
+    cdef double* centres = <double*> malloc((1 + most * (store.dim + n)) * sizeof(double))
+    cdef double* gram = centres + most * store.dim
+    cdef const double* term
+    cdef Py_ssize_t stride = store.n_functions
+    if centres == NULL:
+        raise MemoryError
+    memset(values, 0, n * store.n_functions * sizeof(double))
+    try:
+        while first < store.n_terms:
+            m = min(most, store.n_terms - first)
+            for i in range(m):
+                for j in range(store.dim):
+                    centres[i * store.dim + j] = term_at(store, first + i)[j * MF_TILE]
+            store.kernel.fill(centres, m, x, n, gram)
+            for i in range(m):
+                term = term_at(store, first + i) + store.dim * MF_TILE
+                for c in range(store.n_functions):
+                    for j in range(n):
+                        values[j * stride + c] += term[c * MF_TILE] * gram[i * n + j]
+            first += m
+    finally:
+        free(centres)
+    for j in range(n):
+        if not fabs(values[j * stride]) < 1e150:
+            raise ValueError(DIVERGED)
+    return 0
+
+
+cdef int require_moderate_terms(DirectStore store) except -1 nogil:
+    """Check for divergence, before steps whose values are not known yet."""
+    cdef Py_ssize_t i
+    for i in range(store.n_terms):
+        if not fabs(term_at(store, i)[store.dim * MF_TILE]) * store.c_k * store.c_k < 1e150:
+            raise ValueError(DIVERGED)
+    return 0
+
 
 cdef class CustomStore(DirectStore):
     """A `DirectStore` for a `UserKernel`."""
@@ -30,45 +73,27 @@ cdef class CustomStore(DirectStore):
         self.block_gram = np.empty(BLOCK * BLOCK)
 
     cdef int evaluate(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
-        cdef Py_ssize_t most = min(CHUNK, self.n_terms), first = 0, m, i, j, c
-        cdef double* centres = <double*> malloc((1 + most * (self.dim + n)) * sizeof(double))
-        cdef double* gram = centres + most * self.dim
-        cdef const double* term
-        cdef Py_ssize_t stride = self.n_functions
-        if centres == NULL:
-            raise MemoryError
-        memset(values, 0, n * self.n_functions * sizeof(double))
-        try:
-            while first < self.n_terms:
-                m = min(most, self.n_terms - first)
-                for i in range(m):
-                    for j in range(self.dim):
-                        centres[i * self.dim + j] = term_at(self, first + i)[j * MF_TILE]
-                self.kernel.fill(centres, m, x, n, gram)
-                for i in range(m):
-                    term = term_at(self, first + i) + self.dim * MF_TILE
-                    for c in range(self.n_functions):
-                        for j in range(n):
-                            values[j * stride + c] += term[c * MF_TILE] * gram[i * n + j]
-                first += m
-        finally:
-            free(centres)
-        for j in range(n):
-            if not fabs(values[j * stride]) < 1e150:
-                raise ValueError("the learner has diverged: its kernel is not positive definite")
-        return 0
+        return evaluate_by_calls(self, x, n, values)
 
     cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
+        if self.is_cached:
+            require_moderate_terms(self)
+            return DirectStore.begin_steps(self, x, n, values)
         self.block_values, self.block_size = values, n
         self.evaluate(x, n, values)
         return self.kernel.fill(x, n, x, n, &self.block_gram[0])
 
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
-        pass  # Each step brings the later values of its block up to date.
+        # Otherwise each step brings the later values of its block up to date.
+        if self.is_cached:
+            DirectStore.evaluate_step(self, i, x, values)
 
     cdef void add_step(self, const Addition* step) noexcept nogil:
         cdef const double* row = &self.block_gram[step.i * self.block_size]
         cdef Py_ssize_t j, c
+        if self.is_cached:
+            DirectStore.add_step(self, step)
+            return
         (<UserKernel> self.kernel).known_diagonal = row[step.i]
         DirectStore.add_step(self, step)
         for c in range(self.n_functions):

@@ -127,9 +127,17 @@ def count_distinct(const double[:, ::1] x, Py_ssize_t most):
     return count if count <= most else np.inf
 
 
+def enlarged_gram(gram, Py_ssize_t used, Py_ssize_t size):
+    """Room for the Gram matrix of `size` points, in rows of whole tiles. The first are copied."""
+    # A stride of an odd number of cache lines spreads a column over the cache.
+    larger = aligned_zeros((size, (size - 1 | MF_TILE - 1) + 9))
+    larger[:used, :used] = np.asarray(gram)[:used, :used]
+    return larger
+
+
 @cython.final
 cdef class GramCache:
-    """Points, and the kernel between them. A row of `gram` has room for whole tiles.
+    """Points, and the kernel between them.
 
     Each point gets one call of the kernel, with the points before it. So a cache that is built
     again has the same bits, even if a user's function rounds by the shapes of its arguments.
@@ -142,9 +150,7 @@ cdef class GramCache:
 
     cdef int grow(self) except -1:
         points = enlarged(np.asarray(self.points), self.n, self.n + MF_TILE)
-        # A stride of an odd number of cache lines spreads a column over the cache.
-        gram = aligned_zeros((len(points), (len(points) - 1 | MF_TILE - 1) + 9))
-        gram[:self.n, :self.n] = np.asarray(self.gram)[:self.n, :self.n]
+        gram = enlarged_gram(self.gram, self.n, len(points))
         # In a sparse table, few searches take a branch that is hard to predict.
         self.slots = np.empty(slots_for(4 * len(points)), np.intp)
         self.points, self.gram = points, gram
