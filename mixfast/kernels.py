@@ -1,4 +1,4 @@
-"""Kernels: immutable values that can be scaled (``2 * k``), added (``k1 + k2``) and called."""
+"""Kernels: immutable values that can be added (``1 + k``), multiplied (``k1 * k2``) and called."""
 
 from mixfast._learning.kernels.base import Constant, Kernel
 from mixfast._learning.kernels.builtin import (

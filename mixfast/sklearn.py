@@ -157,7 +157,7 @@ class OnlineKernelRegressor(_Regressor):
         A name takes its parameters from the next four arguments.
     length_scale : float, sequence of float or "auto", default "auto"
         For "rbf" and "matern". "auto" is the square root of the number of features.
-    nu : {0.5, 1.5, 2.5}, default 1.5
+    nu : float, default 1.5
         For "matern".
     degree : int, default 2
         For "polynomial".

@@ -13,6 +13,7 @@ import mixfast as mf
 from mixfast._cli import main
 from mixfast._core import isa as _isa
 from mixfast._dependence.copulas.scores import scores_for
+from mixfast._numerics.matern import matern_table
 from mixfast._theory.sharp import bound
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -40,6 +41,7 @@ def isa(request):
     _isa.select(before)
     # Tables made on another instruction set would not have the bits of a new process's.
     scores_for.cache_clear()
+    matern_table.cache_clear()
 
 
 @pytest.fixture

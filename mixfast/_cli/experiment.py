@@ -218,7 +218,7 @@ class LearnerConfig(Config):
 
     kernel: str | None = option(
         config.spec(specs.parse_kernel),
-        "the kernel K, like matern(0.2,1.5) or 2*rbf(1)+sobolev",
+        "the kernel K, like matern(0.2,1.5) or 1+2*rbf(1)*sobolev",
         metavar="SPEC",
     )
     lam: float | str | None = option(

@@ -150,6 +150,19 @@ class Formula:
         return ast.unparse(self._tree)
 
 
+@dataclasses.dataclass(frozen=True, repr=False)
+class Formulas:
+    """A function with a column of values for each formula."""
+
+    formulas: tuple[Formula, ...]
+
+    def __call__(self, x: Any) -> Any:
+        return np.column_stack([formula(x) for formula in self.formulas])
+
+    def __repr__(self) -> str:
+        return repr(list(self.formulas))
+
+
 def _coordinate(name: str) -> int | None:
     """The k of a variable named xk."""
     found = re.fullmatch(r"x([1-9][0-9]{0,2})", name)

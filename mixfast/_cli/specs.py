@@ -12,11 +12,13 @@ import argparse
 import ast
 import decimal
 import inspect
+import math
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from mixfast import Power, copulas, kernels
+from mixfast._cli.functions import Formula, Formulas
 
 # Finds the class or function for a name in a spec, or raises a ValueError.
 Lookup = Callable[[str], Callable[..., Any]]
@@ -108,8 +110,13 @@ def _parse_distribution(text: str, what: str, example: str) -> Any:
 
 def normal_form(text: str) -> str:
     """A valid spec on one line, with no comment, and no first minus sign to trip a spreadsheet."""
-    form = ast.unparse(ast.parse(text.strip(), mode="eval"))
+    form = ast.unparse(_tree(text))
     return f"({form})" if form.startswith("-") else form
+
+
+def _tree(text: str) -> ast.expr:
+    # In a formula ^ is a power, which binds more tightly than Python's ^.
+    return ast.parse(text.strip().replace("^", "**"), mode="eval").body
 
 
 def _classes_in(module: ModuleType, base: type) -> Lookup:
@@ -119,7 +126,7 @@ def _classes_in(module: ModuleType, base: type) -> Lookup:
         for name, value in inspect.getmembers(module, inspect.isclass)
         if name in module.__all__
         and issubclass(value, base)
-        and value not in (base, kernels.Custom, kernels.Features)
+        and value not in (base, kernels.Custom)
     }
 
     def lookup(name: str) -> Callable[..., Any]:
@@ -138,7 +145,7 @@ def _parse(text: str, what: str, example: str, lookup: Lookup, kind: Any) -> Any
     if len(text) > MAX_LENGTH:
         raise ValueError(f"the {what} {shown} is longer than {MAX_LENGTH:,} characters")
     try:
-        value = _completed(_read(ast.parse(text.strip(), mode="eval").body, lookup))
+        value = _completed(_read(_tree(text), lookup))
         if not isinstance(value, kind):
             raise SyntaxError
     except (SyntaxError, RecursionError, MemoryError):
@@ -161,10 +168,14 @@ def _read(node: ast.expr, lookup: Lookup) -> Any:
             return -number
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return [read(item) for item in items]
-        case ast.Name(id=name):
-            return _call(name, lookup, [], {})
+        case ast.Name(id="inf"):
+            return math.inf
+        case ast.Name():
+            return read(ast.Call(node, [], []))
         case ast.Call(func=ast.Name(id=name), args=given, keywords=named):
             options = {str(option.arg): read(option.value) for option in named}
+            if name.lower() == "features" and lookup(name) is kernels.Features:
+                return _features(given, options)
             return _call(name, lookup, [read(each) for each in given], options)
         case ast.Call(func=ast.Attribute(value=base, attr=method), args=[amount], keywords=[]):
             if isinstance(copula := read(base), copulas.Copula) and method in ("rotate", "power"):
@@ -175,6 +186,8 @@ def _read(node: ast.expr, lookup: Lookup) -> Any:
                     return first @ second
         case ast.BinOp(left=left, op=ast.Mult(), right=right):
             match read(left), read(right):
+                case kernels.Kernel() as a, kernels.Kernel() as b:
+                    return a * b
                 case (int() | float() as factor, value) | (value, int() | float() as factor):
                     if isinstance(value, kernels.Kernel):
                         return factor * value
@@ -186,8 +199,10 @@ def _read(node: ast.expr, lookup: Lookup) -> Any:
                     return numerator / divisor
         case ast.BinOp(left=left, op=ast.Add(), right=right):
             match _read(left, lookup), _read(right, lookup):
-                case kernels.Kernel() as a, kernels.Kernel() as b:
+                case kernels.Kernel() as a, kernels.Kernel() | int() | float() as b:
                     return a + b
+                case int() | float() as constant, kernels.Kernel() as b:
+                    return constant + b
                 case _PartialMixture() as a, _PartialMixture() as b:
                     return _PartialMixture(a.components + b.components, a.weights + b.weights)
                 case copulas.Copula() | _PartialMixture(), copulas.Copula() | _PartialMixture():
@@ -197,6 +212,13 @@ def _read(node: ast.expr, lookup: Lookup) -> Any:
 
 def _completed(value: Any) -> Any:
     return copulas.Mixture(*value) if isinstance(value, _PartialMixture) else value
+
+
+def _features(formulas: list[ast.expr], options: dict[str, Any]) -> kernels.Features:
+    if not formulas or set(options) - {"c_k"}:
+        raise ValueError("write formulas in x, and c_k if you know it, like features(1, x, c_k=2)")
+    phi = Formulas(tuple(Formula(ast.unparse(each)) for each in formulas))
+    return kernels.Features(phi, **options)
 
 
 def _call(name: str, lookup: Lookup, given: list[Any], options: dict[str, Any]) -> Any:

@@ -6,7 +6,7 @@
 #define MF_VEC_ELEMENTARY_H
 
 #include "elementary.h"
-#include "vec.h"
+#include "panels.h"
 
 #define MOST_VECTORS 4
 #define EACH UNROLL for (int g = 0; g < n; g++)
@@ -134,38 +134,13 @@ INLINE void vsoftplus(int n, vec *x) {
     EACH x[g] = vmax(x[g], splat(0)) + rest[g];
 }
 
-/* Entries k and k + 1 of every second row. */
-INLINE vec pairs_of(const double *const *rows, int k) {
-#if LANES == 8
-    const __m256d low = _mm256_loadu2_m128d(rows[2] + k, rows[0] + k);
-    const __m256d high = _mm256_loadu2_m128d(rows[6] + k, rows[4] + k);
-    return _mm512_insertf64x4(_mm512_castpd256_pd512(low), high, 1);
-#elif LANES == 4
-    return _mm256_loadu2_m128d(rows[2] + k, rows[0] + k);
-#else
-    return load(rows[0] + k);
-#endif
-}
-
 /* The table's value at |x|, for one vector. */
 INLINE vec table_at(const mf_table *table, vec x) {
     const vec raw = vfma(vabs(x), splat(table->per_unit), splat(1));
     const bits word = (bits)choose((mask)(raw < table->last), raw, splat(table->last));
     const bits panel = (word - ONE_BITS) >> (52 - MF_PANEL_BITS);
     const vec z = vfma((vec)(word << (12 + MF_PANEL_BITS) >> 12 | ONE_BITS), splat(2), splat(-3));
-    const double *rows[LANES];
-    UNROLL for (int l = 0; l < LANES; l++) rows[l] = table->rows + panel[l] * MF_PANEL_TERMS;
-    vec total = {0};
-    UNROLL for (int k = MF_PANEL_TERMS - 2; k >= 0; k -= 2) {
-        const vec even = pairs_of(rows, k), odd = pairs_of(rows + 1, k);
-#ifdef X86
-        const vec pair = vfma(X86(unpackhi)(even, odd), z, X86(unpacklo)(even, odd));
-#else
-        const vec pair = vfma((vec){even[1], odd[1]}, z, (vec){even[0], odd[0]});
-#endif
-        total = k == MF_PANEL_TERMS - 2 ? pair : vfma(total, z * z, pair);
-    }
-    return total;
+    return panel_values(table->rows, MF_PANEL_TERMS, panel, z);
 }
 
 #endif

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mixfast import copulas, kernels
 from mixfast._cli.functions import Formula
-from mixfast._cli.specs import parse_copula, parse_kernel, parse_marginal
+from mixfast._cli.specs import normal_form, parse_copula, parse_kernel, parse_marginal
 from mixfast._cli.study_file import KEYS, parse_study
 from mixfast._dependence.copulas.copula import law_of
 from mixfast.kernels import RBF, Matern, Polynomial, Sobolev
@@ -35,10 +35,24 @@ from mixfast.kernels import RBF, Matern, Polynomial, Sobolev
         (parse_kernel, "rbf(0.1)", RBF(0.1)),
         (parse_kernel, "MATERN([1, 2], nu=2.5)", Matern([1, 2], 2.5)),
         (parse_kernel, "2*(sobolev + polynomial(3))", 2 * (Sobolev() + Polynomial(3))),
+        (parse_kernel, "1 + matern(0.2, nu=0.8) * rbf(1)", 1 + Matern(0.2, 0.8) * RBF(1)),
+        (parse_kernel, "constant(2) * (sobolev + 3)", kernels.Constant(2) * (Sobolev() + 3)),
+        (parse_kernel, "matern(2, inf)", Matern(2, np.inf)),
     ],
 )
 def test_a_spec_and_a_repr_give_the_object(parse, text, expected):
     assert parse(text) == expected == parse(repr(expected))
+
+
+def test_features_are_formulas():
+    x, text = np.linspace(-1, 2, 5), "2 * features(1, (2*x)^2, sin(pi * x), c_k=3)"
+    rows = np.column_stack([x**0, 4 * x**2, np.sin(np.pi * x)])
+    for kernel in (parse_kernel(text), parse_kernel(normal_form(text))):
+        assert kernel(x) == pytest.approx(2 * rows @ rows.T)
+        assert kernel.kernel.c_k == 3
+    for bad, message in [("features", "write formulas in x"), ("features(y)", "'y' is none of")]:
+        with pytest.raises(ValueError, match=message):
+            parse_kernel(bad)
 
 
 def test_a_marginal_is_a_scipy_law():

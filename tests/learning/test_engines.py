@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from oracle import assert_close, sample, textbook
 
 import mixfast as mf
-from mixfast.kernels import RBF, Linear, Matern, PeriodicSpline, Polynomial, Sobolev
+from mixfast.kernels import RBF, Constant, Linear, Matern, PeriodicSpline, Polynomial, Sobolev
 
 ROUGH = [Matern(0.2, 0.5), Matern(0.2, 1.5), Matern(0.2, 2.5), Sobolev()]
 CASES = [
@@ -38,6 +38,12 @@ CASES = [
     *(("direct", PeriodicSpline(order), d) for order, d in [(1, 1), (4, 1), (2, 2)]),
     *((method, Linear(), d) for method in ("direct", "spectral") for d in (1, 5)),
     *(("spectral", 2 * Polynomial(1, 0.5), d) for d in (3, 47)),
+    ("direct", Matern([0.2, 1.0], 0.8), 2),
+    ("direct", RBF(0.1) + Matern(0.3) * (2 + Sobolev()) * PeriodicSpline(1) + Linear(), 1),
+    ("direct", RBF([0.2, 1.0]) * Matern(0.5, 2.5) * Polynomial(2), 2),
+    *(("spectral", 2 + RBF(0.5) * RBF(1.0), d) for d in (1, 4)),
+    ("spectral", Polynomial(2) * (3 + Linear()) * Polynomial(1, 0.5), 2),
+    ("tree", Matern(0.2, 0.5) * Constant(3) * Matern(0.1, 0.5), 1),
 ]
 ONE_OF_EACH = [("direct", RBF(0.1)), ("spectral", RBF(0.1)), ("tree", Matern(0.1, 2.5))]
 ONE_OF_EACH += [("spline", 12 * PeriodicSpline(1)), ("tiled", RBF(0.02))]

@@ -43,8 +43,9 @@ def test_sums_on_a_line(kernel):
 
 
 def test_other_kernels_have_no_sums_on_a_line():
-    for kernel, dim in [(RBF(1), 1), (Matern(1), 2), (Matern(1) + PeriodicSpline(2), 1)]:
-        assert LineSum.of(terms_of(kernel), dim) is None
+    assert LineSum.of(terms_of(Matern(1)), 2) is None
+    for kernel in (RBF(1), Matern(1) + PeriodicSpline(2), Matern(1, 0.8), Matern(1) * Sobolev()):
+        assert LineSum.of(terms_of(kernel), 1) is None
 
 
 @pytest.mark.parametrize("average", [False, True])
@@ -66,7 +67,8 @@ def test_a_learners_values_on_a_grid_are_its_predictions(kernel, average, monkey
     [
         lambda lengths: 2 * RBF(lengths) + Sobolev(),
         lambda lengths: PeriodicSpline(2),
-        *(lambda lengths, nu=nu: Matern(lengths, nu) for nu in (0.5, 1.5, 2.5)),
+        *(lambda lengths, nu=nu: Matern(lengths, nu) for nu in (0.1, 0.5, 1.5, 2.5, 40)),
+        lambda lengths: 3 + RBF(lengths),
     ],
 )
 def test_products_by_axes(make, dim):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import mpmath
 import numpy as np
+from scipy import special
 
 from mixfast import kernels
 
@@ -30,6 +31,10 @@ def gram(kernel, x, centres):
             return np.exp(-0.5 * distances(x, centres, kernel.length_scale) ** 2)
         case kernels.Matern():
             r = np.sqrt(2 * kernel.nu) * distances(x, centres, kernel.length_scale)
+            if kernel.nu not in (0.5, 1.5, 2.5):
+                z, nu = np.maximum(r, 1e-30), kernel.nu
+                values = 2 * (z / 2) ** nu * special.kv(nu, z) / math.gamma(nu)
+                return np.where(r > 0, values, 1)
             return {0.5: 1, 1.5: 1 + r, 2.5: 1 + r + r * r / 3}[kernel.nu] * np.exp(-r)
         case kernels.Sobolev():
             return (1 + np.minimum(x[:, None], centres)).prod(axis=2)
@@ -40,9 +45,16 @@ def gram(kernel, x, centres):
         case kernels.PeriodicSpline(order=m):
             values = bernoulli(2 * m, (x[:, None] - centres) % 1) / math.factorial(2 * m)
             return ((-1) ** (m - 1) * values).prod(axis=2)
+        case kernels.Constant():
+            return np.full((len(x), len(centres)), kernel.value)
+        case kernels.Features():
+            return np.inner(*(kernel.phi(each).reshape(len(each), -1) for each in (x, centres)))
+        case kernels.Custom():
+            return kernel.function(x, centres)
         case kernels.Kernel(factor=factor):
             return factor * gram(kernel.kernel, x, centres)
-    return gram(kernel.left, x, centres) + gram(kernel.right, x, centres)
+    combine = {"Sum": np.add, "Product": np.multiply}[type(kernel).__name__]
+    return combine(gram(kernel.left, x, centres), gram(kernel.right, x, centres))
 
 
 @dataclass

@@ -325,7 +325,7 @@ class NodeEngine(TermEngine):
 def pair_cost(space: Space) -> float:
     """Nominal nanoseconds for one kernel value."""
     terms = space.terms
-    return len(terms) * (0.55 + 0.08 * space.dim) * (1 if terms.vectorised else 20)
+    return terms.n_factors * (0.55 + 0.08 * space.dim) * (1 if terms.vectorised else 20)
 
 
 def kernel_error_warning(error: float, tol: float, steps: Schedule, name: str) -> PendingWarning:

@@ -6,7 +6,6 @@ products over the axes acts on one axis at a time. A Matern kernel is such a sum
 since it is a mixture of Gaussians.
 """
 
-import math
 import weakref
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,17 +15,15 @@ from numpy.typing import NDArray
 
 from mixfast._core.dense import dot
 from mixfast._core.learning.kernel_values import LINE_BLOCK, add_line_sums
+from mixfast._learning.kernels.builtin import MATERN_POLYNOMIALS
 from mixfast._learning.kernels.terms import Term, Terms, VectorForm
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
+from mixfast._numerics.matern import gaussian_mixture
 from mixfast._numerics.quadrature import Grid, along_axes
 
-# Each Matern kernel's polynomial in the distance, which is in decay lengths.
-_MATERN = {"matern12": [1.0], "matern32": [1.0, 1.0], "matern52": [1.0, 1.0, 1 / 3]}
 # Nominal nanoseconds for a point and for a term of a sum on a line.
 _POINT_COST, _TERM_COST = 4, 45
-# The trapezoid rule's step in a mixture of Gaussians, for an error of about 1e-14.
-_MIXTURE_STEP = 0.25
 # Past exp(-_FAR), a Gaussian counts as 0.
 _FAR = 40.0
 _MOST_ENTRIES = 2**23
@@ -52,8 +49,8 @@ class LineSum:
         self._sobolev = sum(amplitude for amplitude, form in forms if form.function == "sobolev")
         self._parts = []
         for amplitude, form in forms:
-            if decays := form.function in _MATERN:
-                polynomial = np.array(_MATERN[form.function])
+            if decays := form.nu in MATERN_POLYNOMIALS:
+                polynomial = np.array(MATERN_POLYNOMIALS[form.nu])
             elif self.is_periodic:
                 polynomial = np.zeros(2 * form.degree + 1)
                 polynomial[::2] = form.coefficients
@@ -64,8 +61,8 @@ class LineSum:
     @classmethod
     def of(cls, terms: Terms, dim: int) -> "LineSum | None":
         forms = [(term.amplitude, form) for term in terms if (form := term.vector_form)]
-        names = {form.function for _, form in forms}
-        is_allowed = names == {"spline"} or names <= {"sobolev", *_MATERN}
+        names = {form.function for _, form in forms if form.nu not in MATERN_POLYNOMIALS}
+        is_allowed = names <= {"sobolev"} or all(form.function == "spline" for _, form in forms)
         return cls(forms) if dim == 1 and len(forms) == len(terms) and is_allowed else None
 
     def cost(self, n_terms: float, n_points: int) -> float:
@@ -131,34 +128,24 @@ def _separated(
     term: Term, pairs: list[tuple[Floats, Floats]]
 ) -> tuple[Floats, Callable[[int], list[Floats]]] | None:
     """A term as a sum of products: their weights, and a function for each one's matrices."""
-    if not (form := term.vector_form) or form.function not in (
-        "rbf",
-        "sobolev",
-        "spline",
-        *_MATERN,
-    ):
-        return None
-    if form.function in ("sobolev", "spline"):
+    form = term.vector_form
+    if form and (form.function in ("sobolev", "spline") or not term.kernel._factors):
         on_axis = Terms((Term(1.0, term.kernel),)).gram
         return np.array([term.amplitude]), lambda _: [
             on_axis(a[:, None], b[:, None]) for a, b in pairs
         ]
-    scale = form.rate if form.function in _MATERN else math.sqrt(form.rate)
+    if not (form and (form.nu or form.function == "rbf")):
+        return None
+    lengths = np.broadcast_to(term.kernel._length_scales, len(pairs))
     squares = [
-        np.minimum(np.abs(a[:, None] - b) * (scale * stretch), 1e100) ** 2
-        for (a, b), stretch in zip(pairs, form.stretch or [1] * len(pairs), strict=True)
+        np.minimum(np.abs(a[:, None] - b) / length, 1e100) ** 2
+        for (a, b), length in zip(pairs, lengths, strict=True)
     ]
-    weights: Floats = np.ones(1)
-    rates: Floats = np.ones(1)
-    if form.function in _MATERN:
-        # exp(-z) times the polynomial is the mean of exp(-z^2 / (4 g)), for g of the law Gamma(nu).
-        nu = len(_MATERN[form.function]) - 0.5
-        g = np.exp(np.arange(math.log(_FAR), -_FAR / nu, -_MIXTURE_STEP))
-        # The Gaussians that are too narrow to reach another point are all alike.
-        nearest = min(each.min(where=each > 0, initial=1) for each in squares)
-        rates, same = np.unique(np.minimum(0.25 / g, _FAR / nearest), return_inverse=True)
-        densities = g**nu * np.exp(-g) / math.gamma(nu)
-        weights = np.asarray(np.bincount(same, _MIXTURE_STEP * densities), np.float64)
+    weights, rates = gaussian_mixture(form.nu) if form.nu else (np.ones(1), np.full(1, 0.5))
+    # The Gaussians that are too narrow to reach another point are all alike.
+    nearest = min(each.min(where=each > 0, initial=1) for each in squares)
+    rates, same = np.unique(np.minimum(rates, _FAR / nearest), return_inverse=True)
+    weights = np.asarray(np.bincount(same, weights), np.float64)
 
     def matrices_of(k: int) -> list[Floats]:
         powers = (rates[k] * each for each in squares)

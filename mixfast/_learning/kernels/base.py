@@ -1,7 +1,7 @@
-"""The public base class of kernels, their sums and multiples, and their form in a saved file.
+"""The public base class of kernels, their sums and products, and their form in a saved file.
 
-A kernel is an expression: a tree of `Sum` and `Scaled` over `Elementary` leaves. The tree is what
-is printed, compared and saved. `terms_of` flattens it into `Terms` for computing.
+A kernel is an expression: a tree of `Sum`, `Product` and `Scaled` over `Elementary` leaves. The
+tree is what is printed, compared and saved. `terms_of` flattens it into `Terms` for computing.
 """
 
 import dataclasses
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._learning.features.feature_maps import PolynomialFeatures
+from mixfast._learning.kernels.products import multiply
 from mixfast._learning.kernels.terms import KernelFormula, Term, Terms, VectorForm
 from mixfast._lib.arrays import points, require_moderate
 from mixfast._lib.checks import Floats, real
@@ -28,8 +29,9 @@ _STORABLE: dict[str, type["Elementary"]] = {}
 class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
     """The base class of kernels: positive semi-definite functions K(x, x').
 
-    Kernels are immutable. ``a * k`` scales one by a positive number, ``k1 + k2`` adds two, and
-    ``k(X, Y)`` gives a Gram matrix. For a kernel of your own, see `Custom`.
+    Kernels are immutable. They can be added and multiplied, with each other and with positive
+    numbers, and ``k(X, Y)`` gives a Gram matrix. For a kernel of your own, see `Custom` and
+    `Features`.
 
     Examples
     --------
@@ -94,7 +96,9 @@ class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
             return NotImplemented
         return Constant(other) + self if other else self
 
-    def __mul__(self, factor: float) -> "Kernel":
+    def __mul__(self, factor: "Kernel | float") -> "Kernel":
+        if isinstance(factor, Kernel):
+            return Product(_as_operand(self), _as_operand(factor))
         if not isinstance(factor, numbers.Real):
             return NotImplemented
         return Scaled(real("a kernel's factor", factor, 1e-50, 1e50), _as_operand(self))
@@ -109,7 +113,7 @@ class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
 
 
 class Elementary(Kernel, KernelFormula):
-    """A kernel that is not a sum or a multiple. Every new kernel derives from this class.
+    """A kernel that is not made of others. Every new kernel derives from this class.
 
     A subclass is a frozen dataclass of its parameters. It defines `_gram`, and may override any
     other member of `KernelFormula`. With the class keyword `storable=True`, which is not inherited,
@@ -154,7 +158,7 @@ class Constant(Elementary, storable=True):
     value: float = 1.0
 
     # The formula is that of Constant(1), since the value is the term's amplitude.
-    _length_scales = ()
+    _factors = _length_scales = ()
     _rough_nodes = 0
     _vector_form = VectorForm("polynomial", degree=0, coef0=1.0)
     _feature_map = PolynomialFeatures(0, 1.0)
@@ -191,8 +195,7 @@ class Scaled(Kernel):
         return operator.mul, (self.kernel, self.factor)
 
     def __repr__(self) -> str:
-        inner = f"({self.kernel!r})" if isinstance(self.kernel, Sum) else repr(self.kernel)
-        return f"{self.factor!r} * {inner}"
+        return f"{self.factor!r} * {_bracketed(self.kernel, Sum, Product)}"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -203,15 +206,7 @@ class Sum(Kernel):
     right: Kernel
 
     def __post_init__(self) -> None:
-        first, second = self.left._terms.dim, self.right._terms.dim
-        if first and second and first != second:
-            fewer, more = sorted([first, second])
-            raise ValueError(f"cannot add kernels with {fewer} and {more} length scales")
-        if len({side._terms.columns for side in (self.left, self.right)} - {None}) > 1:
-            raise ValueError(
-                "cannot add kernels whose length scales have other labels, or the same in another "
-                "order; align them first"
-            )
+        _require_same_coordinates("add", self.left, self.right)
 
     @property
     def _terms(self) -> Terms:
@@ -225,6 +220,47 @@ class Sum(Kernel):
 
     def __repr__(self) -> str:
         return f"{self.left!r} + {self.right!r}"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Product(Kernel):
+    """The product of two kernels."""
+
+    left: Kernel
+    right: Kernel
+
+    def __post_init__(self) -> None:
+        _require_same_coordinates("multiply", self.left, self.right)
+        vars(self)["_multiplied"] = multiply(self.left._terms, self.right._terms)
+
+    @property
+    def _terms(self) -> Terms:
+        return vars(self)["_multiplied"]
+
+    def _record(self) -> dict[str, Any]:
+        return {"kind": "product", "left": self.left._record(), "right": self.right._record()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.mul, (self.left, self.right)
+
+    def __repr__(self) -> str:
+        return f"{_bracketed(self.left, Sum)} * {_bracketed(self.right, Sum, Product, Scaled)}"
+
+
+def _bracketed(kernel: Kernel, *kinds: type) -> str:
+    return f"({kernel!r})" if isinstance(kernel, kinds) else repr(kernel)
+
+
+def _require_same_coordinates(verb: str, left: Kernel, right: Kernel) -> None:
+    first, second = left._terms, right._terms
+    if first.dim and second.dim and first.dim != second.dim:
+        fewer, more = sorted([first.dim, second.dim])
+        raise ValueError(f"cannot {verb} kernels with {fewer} and {more} length scales")
+    if len({first.columns, second.columns} - {None}) > 1:
+        raise ValueError(
+            f"cannot {verb} kernels whose length scales have other labels, or the same in another "
+            "order; align them first"
+        )
 
 
 def terms_of(kernel: Kernel) -> Terms:
@@ -245,6 +281,8 @@ def kernel_from(record: dict[str, Any]) -> Kernel:
             return kernel_from(fields["kernel"]) * fields["factor"]
         case "sum":
             return kernel_from(fields["left"]) + kernel_from(fields["right"])
+        case "product":
+            return kernel_from(fields["left"]) * kernel_from(fields["right"])
     if kind not in _STORABLE:
         raise ValueError(f"there is no kernel named {kind!r}")
     return _STORABLE[kind](**fields)
@@ -258,7 +296,7 @@ def overrides_call(kernel: Kernel) -> bool:
 def _as_operand(kernel: Kernel) -> Kernel:
     if overrides_call(kernel):
         raise TypeError(
-            f"{type(kernel).__name__} overrides __call__; to scale or add it, wrap it in "
+            f"{type(kernel).__name__} overrides __call__; to add or multiply it, wrap it in "
             "kernels.Custom"
         )
     return kernel

@@ -17,10 +17,17 @@ import numpy as np
 
 from mixfast._learning.features.feature_maps import FeatureMap, GaussianFeatures, PolynomialFeatures
 from mixfast._learning.kernels.base import Elementary
-from mixfast._learning.kernels.terms import VectorForm
+from mixfast._learning.kernels.products import combined_lengths
+from mixfast._learning.kernels.terms import KernelFormula, Term, Terms, VectorForm
 from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.columns import Names, coordinate_names
 from mixfast._numerics.bernoulli import spline_coefficients
+
+MOST_DEGREE = 100
+# For these nu, the Matern kernel is exp(-z) times a polynomial in z, here lowest power first.
+MATERN_POLYNOMIALS = {0.5: (1.0,), 1.5: (1.0, 1.0), 2.5: (1.0, 1.0, 1 / 3)}
+# From this nu on, it is the RBF kernel to within rounding.
+_GAUSSIAN_NU = 1e16
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -72,6 +79,13 @@ class Radial(Elementary):
             return scales[0], None
         return 1.0, tuple(1 / each for each in scales)
 
+    def _merged_with(self, other: "Radial", power: int) -> Terms:
+        """The product of two kernels exp(-r^power) of one class."""
+        lengths = combined_lengths([self._length_scales, other._length_scales], power)
+        merged = dataclasses.replace(self, length_scale=lengths if lengths[1:] else lengths[0])
+        merged.__setstate__(self._columns or other._columns)
+        return merged._terms
+
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class RBF(Radial, storable=True):
@@ -104,6 +118,9 @@ class RBF(Radial, storable=True):
     def _feature_map(self) -> FeatureMap:
         return GaussianFeatures(self._length_scales)
 
+    def _times(self, other: KernelFormula) -> Terms | None:
+        return self._merged_with(other, 2) if isinstance(other, RBF) else None
+
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Matern(Radial, storable=True):
@@ -114,8 +131,9 @@ class Matern(Radial, storable=True):
     length_scale : float or sequence of float, default 1.0
         One for all dimensions, or one for each. A pandas Series is matched to the columns of the
         inputs by label.
-    nu : {0.5, 1.5, 2.5}, default 1.5
-        The smoothness. 0.5 gives exp(-r), where r is the distance in length scales.
+    nu : float, default 1.5
+        The smoothness, which is positive. 0.5 gives exp(-r), where r is the distance in length
+        scales, and infinity gives `RBF`. The fastest in one dimension are 0.5, 1.5 and 2.5.
 
     Examples
     --------
@@ -128,23 +146,44 @@ class Matern(Radial, storable=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self)["nu"] = real("nu", self.nu)
-        if self.nu not in (0.5, 1.5, 2.5):
-            raise ValueError(f"nu must be 0.5, 1.5 or 2.5, not {self.nu}; RBF is the smooth limit")
+        is_infinite = np.ndim(self.nu) == 0 and self.nu in (math.inf, "inf")
+        vars(self)["nu"] = math.inf if is_infinite else real("nu", self.nu, 1e-100)
+
+    @property
+    def _terms(self) -> Terms:
+        if self.nu < _GAUSSIAN_NU:
+            return super()._terms
+        limit = RBF(self.length_scale)
+        limit.__setstate__(self._columns)
+        return limit._terms
+
+    def _record(self) -> dict[str, Any]:
+        # JSON has no infinity.
+        return super()._record() | ({"nu": "inf"} if self.nu == math.inf else {})
 
     def _gram(self, left: Floats, right: Floats) -> Floats:
+        if self.nu not in MATERN_POLYNOMIALS:
+            compiled = self._terms.compiled(left.shape[1])
+            return compiled.matrix(*(np.ascontiguousarray(each, float) for each in (left, right)))
         r = np.sqrt(2 * self.nu * self._squared_distances(left, right))
-        coefficients = [1 / 3, 1, 1][-math.ceil(self.nu) :]
-        return np.polyval(coefficients, r) * np.exp(-r)
+        return np.polyval(MATERN_POLYNOMIALS[self.nu][::-1], r) * np.exp(-r)
 
     @property
     def _vector_form(self) -> VectorForm:
-        length, stretch = self._length_and_stretch()
-        return VectorForm(f"matern{2 * self.nu:.0f}2", math.sqrt(2 * self.nu) / length, stretch)
+        nu, (length, stretch) = self.nu, self._length_and_stretch()
+        if nu in MATERN_POLYNOMIALS:
+            return VectorForm(f"matern{2 * nu:.0f}2", math.sqrt(2 * nu) / length, stretch, nu=nu)
+        return VectorForm("matern", 1 / (length * length), stretch, nu=nu)
 
     @property
     def _rough_nodes(self) -> int:
-        return {0.5: 32768, 1.5: 8192, 2.5: 4096}[self.nu]
+        return 32768 if self.nu < 1.5 else 8192 if self.nu < 2.5 else 4096
+
+    def _times(self, other: KernelFormula) -> Terms | None:
+        if not (isinstance(other, Matern) and self.nu == other.nu == 0.5):
+            return None
+        is_same_shape = np.ptp(np.divide(self._length_scales, other._length_scales)) == 0
+        return self._merged_with(other, 1) if is_same_shape else None
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -214,7 +253,7 @@ class Polynomial(Elementary, storable=True):
     _rough_nodes = 0
 
     def __post_init__(self) -> None:
-        vars(self)["degree"] = count("degree", self.degree, 1, 100)
+        vars(self)["degree"] = count("degree", self.degree, 1, MOST_DEGREE)
         vars(self)["coef0"] = real("coef0", self.coef0, 0)
 
     def _gram(self, left: Floats, right: Floats) -> Floats:
@@ -233,6 +272,9 @@ class Polynomial(Elementary, storable=True):
 
     def _profiles(self, states: Floats, centres: Floats, axis: int, dim: int) -> list[Floats]:
         return [(states / np.abs(states).max()) ** self.degree]
+
+    def _times(self, other: KernelFormula) -> Terms | None:
+        return _polynomial_product(self, other)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -262,6 +304,23 @@ class Linear(Elementary, storable=True):
 
     def _profiles(self, states: Floats, centres: Floats, axis: int, dim: int) -> list[Floats]:
         return [states / np.abs(states).max()]
+
+    def _times(self, other: KernelFormula) -> Terms | None:
+        return _polynomial_product(self, other)
+
+
+def _polynomial_product(*kernels: KernelFormula) -> Terms | None:
+    """The product of two polynomial kernels, as a sum of powers of the one with less coef0."""
+    maps = [each._feature_map for each in kernels]
+    found = sorted((m.coef0, m.degree) for m in maps if isinstance(m, PolynomialFeatures))
+    if len(found) < 2 or sum(degree for _, degree in found) > MOST_DEGREE:
+        return None
+    (low, m), (high, n) = found
+    # A power would raise on overflow.
+    amplitudes = (math.comb(n, k) * math.prod([high - low] * (n - k)) for k in range(n + 1))
+    return Terms(
+        tuple(Term(float(a), Polynomial(m + k, low)) for k, a in enumerate(amplitudes) if a)
+    )
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -8,7 +8,7 @@ on those two points alone.
 import dataclasses
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,7 +32,7 @@ class Custom(Elementary):
     """A kernel of your own. It runs on the direct engine.
 
     A bare function will do too wherever a kernel is taken. Wrap it in this class to state `c_k`,
-    or to scale or add it.
+    or to add or multiply it.
 
     Parameters
     ----------
@@ -177,6 +177,7 @@ class Features(Elementary):
 
     # For each dimension, the number of features and the kinds of result that have been checked.
     __slots__ = ("_seen",)
+    _seen: ClassVar[dict[int, tuple[int, set[Hashable]]]]
 
     phi: Callable[[Floats], ArrayLike]
     c_k: float | None = None
@@ -196,7 +197,7 @@ class Features(Elementary):
 
     def _rows(self, x: Floats) -> Floats:
         rows, kind = self._rows_and_type(x)
-        width, checked = self._seen.setdefault(x.shape[1], (rows.shape[1], set()))  # type: ignore[attr-defined]
+        width, checked = self._seen.setdefault(x.shape[1], (rows.shape[1], set()))
         if rows.shape[1] != width:
             raise ValueError(
                 f"phi gave {width} features for each point, and now {rows.shape[1]}; their number "

@@ -2,7 +2,7 @@
 
 `KernelFormula` lists all that may be asked of one elementary kernel, with a default for each
 question. `Terms` answers the same questions for a sum. So a new property of kernels is a member of
-each of the two, and a new kernel changes nothing here.
+each of the two and of `ProductFormula`, and a new kernel changes nothing here.
 """
 
 import dataclasses
@@ -16,6 +16,7 @@ from mixfast._core.learning.kernel import CompiledKernel
 from mixfast._learning.features.feature_maps import FeatureMap
 from mixfast._lib.checks import Floats
 from mixfast._lib.columns import Names
+from mixfast._numerics.matern import matern_table
 
 
 class VectorForm(NamedTuple):
@@ -27,6 +28,16 @@ class VectorForm(NamedTuple):
     degree: int = 0
     coef0: float = 0.0
     coefficients: tuple[float, ...] = ()
+    # Of any Matern kernel. The function "matern" gets its table from this, once it is compiled.
+    nu: float = 0.0
+    # Of the function "product".
+    factors: tuple["VectorForm", ...] = ()
+
+    def with_table(self) -> "VectorForm":
+        if self.function != "matern":
+            return self
+        least, rows = matern_table(self.nu)
+        return self._replace(coef0=least, degree=len(rows), coefficients=rows.ravel())  # type: ignore[arg-type]
 
 
 class KernelFormula(ABC):
@@ -54,6 +65,15 @@ class KernelFormula(ABC):
     def _key(self) -> Hashable:
         """A key that equal kernels share."""
         return self
+
+    @property
+    def _factors(self) -> tuple["KernelFormula", ...]:
+        """The kernels whose product this is. The constant 1 has none."""
+        return (self,)
+
+    def _times(self, other: "KernelFormula") -> "Terms | None":
+        """The product with another kernel, if that is a sum of elementary kernels."""
+        return None
 
     def _diagonal(self, x: Floats) -> Floats:
         """K(x, x) at each point."""
@@ -190,6 +210,11 @@ class Terms:
         return all(term.vector_form is not None for term in self)
 
     @property
+    def n_factors(self) -> int:
+        """The number of elementary kernels that one value takes."""
+        return sum(len(kernel._factors) or 1 for _, kernel in self)
+
+    @property
     def rough_nodes(self) -> int:
         return max(kernel._rough_nodes for _, kernel in self)
 
@@ -223,4 +248,9 @@ class Terms:
 
     def compiled(self, dim: int) -> CompiledKernel:
         """The kernel for compiled code. The terms must be `vectorised`."""
-        return CompiledKernel([(term.amplitude, term.vector_form) for term in self], dim)
+        listed = []
+        for term in self:
+            form = term.vector_form
+            assert form is not None
+            listed += [(term.amplitude, each.with_table()) for each in (form, *form.factors)]
+        return CompiledKernel(listed, dim)

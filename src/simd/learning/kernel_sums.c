@@ -8,17 +8,46 @@
 /* A pass over the centres fills a row of the Gram matrix, or evaluates one function or two. */
 enum { ROW, ONE_FUNCTION, TWO_FUNCTIONS };
 
+/* A product is a term whose `degree` factors follow it in the list of terms. */
 #define KIND(name, ...) KIND_##name,
-enum { MF_KERNELS(KIND) };
+enum { MF_KERNELS(KIND) KIND_product };
 
 #define NAME(name, ...) #name,
-static const char *const names[] = {MF_KERNELS(NAME) NULL};
+static const char *const names[] = {MF_KERNELS(NAME) "product", NULL};
 
 INLINE void kernel_values(int kind, int metric, const mf_term *term, ptrdiff_t dim,
                           const double *centres, const double *x, vec *out) {
 #define VALUES(name, ...)                                                                          \
     if (kind == KIND_##name) name##_values(metric, term, dim, centres, x, out);
     MF_KERNELS(VALUES)
+}
+
+/* Calls RUN(kind, metric) with the term's kind and metric as constants. */
+#define PLAIN(kind) RUN(kind, ISOTROPIC)
+#define RADIAL(kind)                                                                               \
+    if (term->stretch) RUN(kind, STRETCHED);                                                       \
+    else if (dim == 1) RUN(kind, LINE);                                                            \
+    else RUN(kind, ISOTROPIC)
+#define CASE(name, BY_METRIC, diagonal) case KIND_##name: BY_METRIC(KIND_##name); break;
+
+static const mf_term *next_term(const mf_term *term) {
+    return term + 1 + (term->kind == KIND_product ? term->degree : 0);
+}
+
+static void product_values(const mf_term *product, ptrdiff_t dim, const double *centres,
+                           const double *x, vec *restrict out) {
+#define RUN(kind, metric) kernel_values(kind, metric, term, dim, centres, x, k)
+    EACH out[g] = splat(1);
+    for (const mf_term *term = product + 1; term <= product + product->degree; term++) {
+        vec k[GROUP];
+        switch (term->kind) {
+            MF_KERNELS(CASE)
+            default: __builtin_unreachable();
+        }
+        EACH out[g] *= k[g];
+    }
+    EACH out[g] = keep((mask)(vabs(out[g]) > exp(-MF_FAR)), out[g]);
+#undef RUN
 }
 
 /* It evaluates the functions from number `function` on, and `out` starts at that one's value. */
@@ -39,7 +68,8 @@ INLINE void add_term(int job, int kind, int metric, const mf_layout *layout, con
                 UNROLL for (int at = 0; at < GROUP * LANES; at += 8)
                     __builtin_prefetch(ahead + c + at, 0, 2);
             vec k[GROUP];
-            kernel_values(kind, metric, &term, dim, centres, x + i * dim, k);
+            if (kind == KIND_product) product_values(shared, dim, centres, x + i * dim, k);
+            else kernel_values(kind, metric, &term, dim, centres, x + i * dim, k);
             EACH {
                 const ptrdiff_t at = g * LANES;
                 if (job == ROW) store(out + c + at, load(out + c + at) + term.amplitude * k[g]);
@@ -55,17 +85,12 @@ INLINE void add_term(int job, int kind, int metric, const mf_layout *layout, con
 /* Turns each term's kind and metric into constants, which leaves no branch in the loops above. */
 INLINE void add_terms(int job, const mf_layout *layout, int function, const double *tiles,
                       ptrdiff_t n_centres, const double *x, ptrdiff_t n, double *out) {
-#define ADD(kind, metric)                                                                          \
+#define RUN(kind, metric)                                                                          \
     add_term(job, kind, metric, layout, term, function, tiles, n_centres, x, n, out)
-#define PLAIN(kind) ADD(kind, ISOTROPIC)
-#define RADIAL(kind)                                                                               \
-    if (term->stretch) ADD(kind, STRETCHED);                                                       \
-    else if (layout->kernel.dim == 1) ADD(kind, LINE);                                             \
-    else ADD(kind, ISOTROPIC)
-#define CASE(name, BY_METRIC, diagonal) case KIND_##name: BY_METRIC(KIND_##name); break;
-    for (ptrdiff_t t = 0; t < layout->kernel.n_terms; t++) {
-        const mf_term *term = layout->kernel.terms + t;
-        switch (term->kind) { MF_KERNELS(CASE) }
+    const ptrdiff_t dim = layout->kernel.dim;
+    const mf_term *term = layout->kernel.terms, *end = term + layout->kernel.n_terms;
+    for (; term < end; term = next_term(term)) {
+        switch (term->kind) { MF_KERNELS(CASE) CASE(product, PLAIN, ) }
     }
 }
 
@@ -88,13 +113,20 @@ static void fill_row(const mf_layout *layout, const double *tiles, ptrdiff_t n_c
     add_terms(ROW, layout, 0, tiles, n_centres, x, 1, row);
 }
 
-static double diagonal(const mf_kernel *kernel, const double *x) {
+static double term_diagonal(const mf_term *term, ptrdiff_t dim, const double *x) {
 #define DIAGONAL(name, by_metric, function)                                                        \
-    if (term->kind == KIND_##name) total += term->amplitude * function(term, kernel->dim, x);
+    if (term->kind == KIND_##name) return function(term, dim, x);
+    MF_KERNELS(DIAGONAL)
+    double product = 1;
+    for (int k = 1; k <= term->degree; k++) product *= term_diagonal(term + k, dim, x);
+    return product;
+}
+
+static double diagonal(const mf_kernel *kernel, const double *x) {
+    const mf_term *term = kernel->terms, *end = term + kernel->n_terms;
     double total = 0;
-    for (const mf_term *term = kernel->terms; term < kernel->terms + kernel->n_terms; term++) {
-        MF_KERNELS(DIAGONAL)
-    }
+    for (; term < end; term = next_term(term))
+        total += term->amplitude * term_diagonal(term, kernel->dim, x);
     return total;
 }
 

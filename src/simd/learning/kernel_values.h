@@ -8,6 +8,7 @@
 
 #include <math.h>
 
+#include "../panels.h"
 #include "../rows.h"
 #include "kernel_sums.h"
 
@@ -17,6 +18,7 @@
     X(matern12, RADIAL, unit_diagonal)                                                             \
     X(matern32, RADIAL, unit_diagonal)                                                             \
     X(matern52, RADIAL, unit_diagonal)                                                             \
+    X(matern, RADIAL, unit_diagonal)                                                               \
     X(sobolev, PLAIN, sobolev_diagonal)                                                            \
     X(polynomial, PLAIN, polynomial_diagonal)                                                      \
     X(linear, PLAIN, linear_diagonal)                                                              \
@@ -84,6 +86,23 @@ INLINE void matern(int degree, int metric, const mf_term *term, ptrdiff_t dim,
 KERNEL_VALUES(matern12) { matern(0, metric, term, dim, centres, x, out); }
 KERNEL_VALUES(matern32) { matern(1, metric, term, dim, centres, x, out); }
 KERNEL_VALUES(matern52) { matern(2, metric, term, dim, centres, x, out); }
+
+/* For any other nu, `coefficients` has `degree` rows, from mixfast/_numerics/matern.py. Each is a
+ * polynomial on one panel of rate r^2. The panels cut each octave evenly, from `coef0` on. */
+#define OCTAVE_BITS 5
+#define ROW_SIZE 8
+KERNEL_VALUES(matern) {
+    const int shift = 52 - OCTAVE_BITS;
+    const bits first = (bits)splat(term->coef0);
+    const bits last = first + ((uint64_t)(term->degree - 1) << shift);
+    squared_distances(metric, term, dim, centres, x, out);
+    EACH {
+        const bits word = (bits)vmin(vmax(out[g] * term->rate, (vec)first), (vec)last);
+        const vec within = (vec)((word & ((1ull << shift) - 1)) | (bits)splat(1));
+        out[g] = panel_values(term->coefficients, ROW_SIZE, (word - first) >> shift,
+                              within - (1 + 0.5 / (1 << OCTAVE_BITS)));
+    }
+}
 
 KERNEL_VALUES(sobolev) {
     EACH out[g] = splat(1);
