@@ -145,7 +145,7 @@ def test_nor_is_a_simulation_of_a_finite_chain(monkeypatch):
     monkeypatch.setattr(mf.limits, "direct_hours", 1e-3)
     chain = mf.FiniteChain(np.full((5, 5), 0.2))
     learner = mf.KernelLearner(Custom(Counted(), c_k=1.5**0.5))
-    result = mf.simulate(mf.Problem(chain, np.sin), learner, t=[10, 200_000], n_runs=1, seed=0)
+    result = mf.simulate(mf.Problem(chain, np.sin), learner, t=[10, 200_000], n_runs=1, rng=0)
     assert result.error_k[0, -1] < 0.1 * result.error_k[0, 0]
 
 
