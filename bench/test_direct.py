@@ -5,7 +5,7 @@ import peers
 import pytest
 
 import mixfast as mf
-from mixfast.kernels import RBF
+from mixfast.kernels import RBF, Matern
 
 
 def direct(x, y, length, n_threads=1):
@@ -35,6 +35,21 @@ def test_against_compiled_loops(race, report, publish, dim, length, over_numba):
     gains = {"numba": best["numba"] / best["mixfast"], "JAX": best["jax"] / best["mixfast"]}
     work = f"The quadratic loop (direct engine), RBF({length:g}) in {dim} dimensions"
     publish("learning", work, per_pair["mixfast"] / 1e9, "kernel value", gains, headline=True)
+
+
+@pytest.mark.parametrize("dim", [1, 2])
+def test_any_nu(race, report, dim):
+    x, y = peers.sample(20_000, dim)
+
+    def run(nu):
+        return mf.KernelLearner(Matern(0.2, nu), method="direct", n_threads=1).update(x, y)
+
+    best = race(3, table=lambda: run(0.8), formula=lambda: run(1.5))
+    report(
+        f"direct, Matern, d = {dim}, time for nu = 0.8 over nu = 1.5",
+        best["table"] / best["formula"],
+        at_most=2.2,
+    )
 
 
 @pytest.mark.parametrize(("dim", "length"), [(1, 0.1), (8, 1.0)])

@@ -71,6 +71,8 @@ TABLE = {
     "KernelLearner.update": {
         "direct, d = 1": (100, 8 * K, lambda n: learn(n, method="direct")),
         "direct, d = 8": (6 * K, lambda n: learn(n, k.RBF(1), 8)),
+        "direct, any nu": (100, 5 * K, lambda n: learn(n, k.Matern(0.2, 0.8), 2, method="direct")),
+        "direct, product": (100, 5 * K, lambda n: learn(n, k.Matern(0.2) * k.RBF(1), 2, method="direct")),
         "budget, d = 8": (3 * K, lambda n: learn(n, k.RBF(1), 8, budget=100)),
         "budget, d = 12": (4 * K, lambda n: learn(n, k.RBF(1), 12, budget=200)),
         "spectral, d = 1": (100, M, learn),

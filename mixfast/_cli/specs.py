@@ -186,8 +186,8 @@ def _read(node: ast.expr, lookup: Lookup) -> Any:
                     return first @ second
         case ast.BinOp(left=left, op=ast.Mult(), right=right):
             match read(left), read(right):
-                case kernels.Kernel() as a, kernels.Kernel() as b:
-                    return a * b
+                case kernels.Kernel() as kernel, kernels.Kernel() as other:
+                    return kernel * other
                 case (int() | float() as factor, value) | (value, int() | float() as factor):
                     if isinstance(value, kernels.Kernel):
                         return factor * value
@@ -199,10 +199,10 @@ def _read(node: ast.expr, lookup: Lookup) -> Any:
                     return numerator / divisor
         case ast.BinOp(left=left, op=ast.Add(), right=right):
             match _read(left, lookup), _read(right, lookup):
-                case kernels.Kernel() as a, kernels.Kernel() | int() | float() as b:
-                    return a + b
-                case int() | float() as constant, kernels.Kernel() as b:
-                    return constant + b
+                case kernels.Kernel() as kernel, kernels.Kernel() | int() | float() as term:
+                    return kernel + term
+                case int() | float() as constant, kernels.Kernel() as kernel:
+                    return constant + kernel
                 case _PartialMixture() as a, _PartialMixture() as b:
                     return _PartialMixture(a.components + b.components, a.weights + b.weights)
                 case copulas.Copula() | _PartialMixture(), copulas.Copula() | _PartialMixture():

@@ -167,6 +167,8 @@ class DescentOptions:
             if self.gamma:
                 cause = "its values can overflow"
             other = ", or an absolute step gamma" if terms_of(self.kernel).finite_everywhere else ""
+            if terms_of(self.kernel).largest_diagonal_is_estimated:
+                other += ". If K(x, x) has a bound, state it as the kernel's c_k"
             raise ValueError(
                 f"{self.kernel!r} is unbounded, so {cause}; pass domain=(low, high){other}"
             )

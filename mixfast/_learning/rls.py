@@ -253,6 +253,11 @@ def widened(learner: KernelRLS, dim: int) -> KernelRLS:
     if learner._options.dim is not None:
         raise ValueError(f"{learner.kernel!r} has a fixed dimension, so it takes no new feature")
     assert learner._model is not None
+    # A new factor of a product over the coordinates, or a new feature, need not be neutral at 0.
+    terms, x = terms_of(learner.kernel), learner._model.get_state()["centres"][:16]
+    padded = np.pad(x, [(0, 0), (0, dim - x.shape[1])])
+    if len(x) and not np.allclose(terms.gram(x, x), terms.gram(padded, padded), 1e-6, 0):
+        raise ValueError(f"a new feature would change the values of {learner.kernel!r}")
     copy = wrapping(KernelRLS, learner._model.widened(dim))
     copy.metadata = learner.metadata
     return copy

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from mixfast._core.learning.guard import DivergenceGuard
+from mixfast._core.learning.guard import DivergenceGuard, UserGuard
 from mixfast._learning.engines.base import Engine, Workload
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.features.monomials import is_polynomial
@@ -85,7 +85,12 @@ def guard_for(schedule: Schedule, engine: Engine, average: bool | int) -> Diverg
     space = engine.space
     kernel = space.terms.compiled(space.dim) if space.terms.vectorised else None
     growth = _most_growth(schedule, engine, average)
-    return DivergenceGuard(kernel, space.c_k_squared, growth, not schedule.gamma.theta, refusal)
+    arguments = kernel, space.c_k_squared, growth, not schedule.gamma.theta, refusal
+    if kernel is not None or not space.is_unbounded:
+        return DivergenceGuard(*arguments)
+    guard = UserGuard(*arguments)
+    guard.diagonals = space.terms.diagonal
+    return guard
 
 
 def _most_growth(schedule: Schedule, engine: Engine, average: bool | int) -> float:

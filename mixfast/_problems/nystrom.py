@@ -296,8 +296,14 @@ def least_squares(terms: Terms, grid: Grid, right: Floats) -> Floats:
         scaled = operator_factor(terms, _standardised(terms, grid), grid.weights)
         is_complete &= len(scaled.grow_to(MOST_RANK)) <= len(values)
     elif terms.vectorised:
-        # The other built-in kernels can take any values at finitely many inputs.
-        is_complete &= np.linalg.norm(right - parts @ vectors) <= 1e-6 * np.linalg.norm(right)
+        # The other built-in kernels can take any values at finitely many inputs with K(x, x) > 0.
+        missed = (right - parts @ vectors)[terms.diagonal(grid.points) > 0]
+        is_complete &= np.linalg.norm(missed) <= 1e-6 * np.linalg.norm(right)
+    elif features := [phi(grid.points).copy() for t in terms if (phi := t.feature_function)]:
+        # Features at one scale show the functions that rounding hides in K.
+        rows = np.hstack(features) * np.sqrt(grid.weights)[:, None]
+        sizes = np.abs(rows).max(axis=0)
+        is_complete &= np.linalg.matrix_rank(rows / np.where(sizes, sizes, 1)) <= len(values)
     if not is_complete:
         raise ValueError(
             "the minimiser at lam=0 cannot be found: the kernel has eigenvalues that are lost in "

@@ -200,7 +200,7 @@ def _learner_assumptions(experiment: Experiment) -> list[str]:
     if space.terms.largest_diagonal_is_estimated and (
         atoms is None or space.terms.diagonal(atoms[0][:, None]).max() > space.c_k_squared
     ):
-        assumptions.append("C_K was read off a grid; state it with kernels.Custom(c_k=)")
+        assumptions.append("C_K was read off a grid; state it as the kernel's c_k")
     return assumptions
 
 

@@ -16,6 +16,7 @@ from mixfast._learning.kernels.base import Kernel
 from mixfast._learning.kernels.custom import as_kernel
 from mixfast._learning.learner import KernelLearner
 from mixfast._learning.schedules import Decay, Power, Schedule
+from mixfast._learning.space import Space
 from mixfast._lib.checks import count
 from mixfast._lib.warnings import AccuracyWarning
 from mixfast._problems.experiment import Experiment
@@ -108,10 +109,17 @@ def tune(problem: Problem, kernel: Kernel, t: int, **options: Any) -> KernelLear
 
     space = experiment.start.space
     domain: dict[str, Any] = {}
-    if space.has_domain and (experiment.start.engine.name == "spectral" or not space.terms.bounded):
+    if space.has_domain and (experiment.start.engine.name == "spectral" or _needs_domain(space)):
         box: Any = experiment.options.domain
         domain = {"domain": tuple(np.ravel(side).item() for side in box)}
     return KernelLearner(kernel, **(domain | search.options_at(best)))
+
+
+def _needs_domain(space: Space) -> bool:
+    try:
+        return Space.everywhere(space.terms, space.dim).is_unbounded
+    except ValueError:  # A user's kernel whose K(x, x) varies, or that is meant for one interval.
+        return True
 
 
 class _LatticeSearch:

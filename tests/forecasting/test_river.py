@@ -50,3 +50,10 @@ def test_rivers_evaluation_runs_on_a_dataset_with_dates():
         datasets.AirlinePassengers(), Forecaster(season=12), metrics.MAE(), 12
     )
     assert errors.get()[0] < 30
+
+
+def test_a_new_feature_that_would_change_the_kernel_is_refused():
+    model = KernelRLSRegressor(mf.kernels.Features(np.cos))
+    model.learn_one({"a": 0.5}, 1.0)
+    with pytest.raises(ValueError, match="a new feature would change the values"):
+        model.learn_one({"a": 0.5, "b": 1.0}, 1.0)

@@ -2,12 +2,14 @@
 
 import functools
 import math
+import operator
 import pickle
 
 import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+from exact_risk import finite_risks
 from numpy.testing import assert_array_equal
 from oracle import assert_close, gram, sample, textbook
 from sklearn.gaussian_process import kernels as sklearn_kernels
@@ -131,14 +133,64 @@ def test_a_product_needs_a_domain_where_a_factor_does():
         (Features(phi), {"domain": (0, 0.5)}),
         (Features(phi), {"gamma": 0.1}),
         (Features(phi, c_k=3), {"gamma": 0.1}),
+        (Features(phi) * Matern(1) + RBF(1), {"gamma": 0.1}),
         (Features(lambda X: X.sum(axis=1)), {"domain": (0, 0.5)}),
     ],
-    ids=["domain", "gamma", "c_k", "flat"],
+    ids=["domain", "gamma", "c_k", "compound", "flat"],
 )
 def test_features(kernel, options):
     x, y = sample(300, 2)
     got = mf.KernelLearner(kernel, **options).update(x / 2, y)
     assert_close(got, textbook(kernel, x / 2, y, **options).predictions, 1e-12)
+
+
+@pytest.mark.parametrize(
+    "kernel", [Features(phi), Features(phi) * RBF(1)], ids=["alone", "product"]
+)
+def test_features_without_a_domain_are_guarded(kernel):
+    with pytest.raises(ValueError, match=r"gamma \(lam \+ K\(x, x\)\) = 5001"):
+        mf.KernelLearner(kernel, gamma=0.5, lam=0).update([0.5] * 9 + [100] * 50, np.ones(59))
+
+
+def test_the_longest_features_are_found_in_many_dimensions():
+    kernel = Features(lambda X: np.sin(3 * X))
+    largest = terms_of(kernel).largest_diagonal(np.zeros(30), np.ones(30))
+    assert largest == pytest.approx(30, rel=2e-3)
+
+
+def test_a_bare_function_is_no_operand():
+    for combine in (operator.add, operator.mul):
+        with pytest.raises(TypeError, match=r"wrap it in kernels\.Custom"):
+            combine(RBF(1), sklearn_kernels.RBF())
+
+
+CHAIN = mf.FiniteChain([[0.5, 0.5, 0], [0, 0.5, 0.5], [0.6, 0, 0.4]], [0, 0.4, 1])
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [Constant(2), 1 + Linear(), Linear() * Matern(0.3, 0.8), Features(lambda X: X * [1, 2]) + 1],
+    ids=["constant", "affine", "zero at a state", "dependent features"],
+)
+def test_solutions_and_expected_errors(kernel):
+    problem, x, root = mf.Problem(CHAIN, np.cos), CHAIN.values, np.sqrt(CHAIN.stationary)
+    matrix = root[:, None] * gram(kernel, x, x) * root
+    for lam in (0, 0.1):
+        fit = matrix @ np.linalg.pinv(matrix + lam * np.eye(3), 1e-12) @ (root * np.cos(x)) / root
+        assert_close(problem.solve(kernel, lam).predict(x), fit, 1e-12)
+    steps = {"gamma": 0.1, "lam": 0.1}
+    error = mf.expected_error(problem, mf.KernelLearner(kernel, **steps), 21).mse_total
+    assert error == pytest.approx(finite_risks(CHAIN, kernel, np.cos, 20, **steps)[-1])
+
+
+def test_least_squares_refuses_features_that_are_lost_in_rounding():
+    with pytest.raises(ValueError, match="lost in rounding"):
+        mf.Problem(CHAIN, np.cos).solve(Features(lambda X: np.hstack([X**0, 1e-9 * X])), 0)
+
+
+def test_a_tuned_learner_has_the_domain_that_its_function_needs():
+    learner = mf.tune(mf.Problem(CHAIN, np.cos), sklearn_kernels.DotProduct(), 50)
+    assert learner.update([0.4, 1], [1, 1])[1] > 0
 
 
 def test_features_may_reuse_their_array_but_cannot_be_saved(tmp_path):

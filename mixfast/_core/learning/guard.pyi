@@ -4,6 +4,7 @@ from typing import Any
 from typing_extensions import disjoint_base
 
 from mixfast._core.learning.kernel import CompiledKernel
+from mixfast._lib.checks import Floats
 
 @disjoint_base
 class DivergenceGuard:
@@ -18,3 +19,7 @@ class DivergenceGuard:
     ) -> None: ...
     def get_state(self) -> dict[str, Any]: ...
     def set_state(self, state: dict[str, Any]) -> None: ...
+
+@disjoint_base
+class UserGuard(DivergenceGuard):
+    diagonals: Callable[[Floats], Floats]

@@ -87,7 +87,7 @@ class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
     def __add__(self, other: "Kernel | float") -> "Kernel":
         if isinstance(other, numbers.Real):
             return self + Constant(other) if other else self
-        if not isinstance(other, Kernel):
+        if not callable(other):
             return NotImplemented
         return Sum(_as_operand(self), _as_operand(other))
 
@@ -97,7 +97,7 @@ class Kernel(PickledByPublicName, ABC, home="mixfast.kernels"):
         return Constant(other) + self if other else self
 
     def __mul__(self, factor: "Kernel | float") -> "Kernel":
-        if isinstance(factor, Kernel):
+        if callable(factor):
             return Product(_as_operand(self), _as_operand(factor))
         if not isinstance(factor, numbers.Real):
             return NotImplemented
@@ -293,7 +293,10 @@ def overrides_call(kernel: Kernel) -> bool:
     return type(kernel).__call__ is not Kernel.__call__
 
 
-def _as_operand(kernel: Kernel) -> Kernel:
+def _as_operand(kernel: Any) -> Kernel:
+    # Left to its own operators, a scikit-learn kernel would take this one for a number.
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"to add or multiply the function {kernel!r}, wrap it in kernels.Custom")
     if overrides_call(kernel):
         raise TypeError(
             f"{type(kernel).__name__} overrides __call__; to add or multiply it, wrap it in "

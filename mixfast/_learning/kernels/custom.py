@@ -248,12 +248,19 @@ class Features(Elementary):
         return diagonal
 
     def _largest_diagonal(self, low: Floats, high: Floats) -> float:
-        """`c_k` squared, or else the largest K(x, x) at trial points and at some corners."""
+        """`c_k` squared, or else the largest K(x, x) found by a search from trial points."""
         if self.c_k is not None:
             return self.c_k**2
-        corners = np.where(_shares(len(low)) < 0.5, low, high)
         with np.errstate(all="ignore"):
-            return float(self._diagonal(np.vstack([_trial_points(low, high), corners])).max())
+            values = self._diagonal(x := _trial_points(low, high))
+            best, largest = x[values.argmax()], values.max()
+            # In many dimensions no trial point is near the maximum, so each axis is searched twice.
+            for axis in [*range(len(low))] * 2:
+                x = np.tile(best, (33, 1))
+                x[:, axis] = np.linspace(low[axis], high[axis], len(x))
+                if (values := self._diagonal(x)).max() > largest:
+                    best, largest = x[values.argmax()], values.max()
+        return float(largest)
 
     @property
     def _bounded(self) -> bool:

@@ -101,6 +101,7 @@ def multiply(left: Terms, right: Terms) -> Terms:
     gathered: dict[Hashable, Term] = {}
     for (a, first), (b, second) in itertools.product(left, right):
         for c, factors in _merged(first._factors, second._factors):
+            # With no factor left, both kernels are the constant 1.
             kernel = ProductFormula(factors) if factors[1:] else (*factors, first)[0]
             earlier = gathered.get(key := kernel._key, Term(0.0, kernel))
             gathered[key] = Term(earlier.amplitude + a * b * c, earlier.kernel)

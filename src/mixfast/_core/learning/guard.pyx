@@ -9,6 +9,8 @@ from libc.math cimport fabs, sqrt
 
 from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS
 
+import numpy as np
+
 # The most that a step may add. Its square stays finite, also at the store's smallest scale.
 cdef double LARGEST_ADDITION = 1e130
 # An excursion starts where f is FAR times the outputs, and ends where it is NEAR times them.
@@ -84,3 +86,23 @@ cdef class DivergenceGuard:
         self.largest_y, self.first_norm = state["largest_y"], state["first_norm"]
         start, record, n_doublings = state["excursion"]
         self.excursion = Excursion(start, record, n_doublings)
+
+
+cdef class UserGuard(DivergenceGuard):
+    """The guard for a user's kernel with no bound on K(x, x), which `diagonals` gives for rows."""
+
+    cdef public object diagonals
+    # The planned inputs, and K(x, x) at each.
+    cdef const double* planned
+    cdef Py_ssize_t dim
+    cdef const double[::1] values
+
+    cdef double diagonal(self, const double* x) noexcept nogil:
+        return self.values[(x - self.planned) // self.dim]
+
+    cdef Py_ssize_t admit(self, FunctionStore store, CompiledSchedule schedule, int64_t n_seen,
+                          const double* x, const double* y, Py_ssize_t n) except -1 nogil:
+        self.planned, self.dim = x, store.dim
+        with gil:
+            self.values = self.diagonals(np.array(<double[:n, :self.dim]> <double*> x))
+        return DivergenceGuard.admit(self, store, schedule, n_seen, x, y, n)
