@@ -26,10 +26,8 @@ from mixfast._core.learning.repeats import count_distinct
 from mixfast._core.learning.schedule import DecayingSchedule
 from mixfast._learning.engines.base import Engine, Expansion, PendingWarning, Workload
 from mixfast._learning.engines.choice import (
-    advice_on_domain,
     as_direct,
     engine_names,
-    only_lacks_domain,
     why_quadratic,
 )
 from mixfast._learning.engines.direct import CACHED_PAIR_COST, Direct
@@ -207,7 +205,7 @@ class DescentModel(LearnerModel):
 
     def workload(self, x: Floats) -> Workload:
         """The work of learning at these inputs."""
-        work = Workload(len(x), self.n_seen)
+        work = Workload(len(x), self.n_seen, inputs=x)
         # Only the direct engine gains from repeats, and a faster one would notice the count.
         if self.final_engine.quadratic and len(x) > MOST_CACHED:
             return work._replace(distinct=count_distinct(x, MOST_CACHED))
@@ -215,7 +213,7 @@ class DescentModel(LearnerModel):
 
     def require_feasible(self, work: Workload) -> None:
         require_some_stable_step(self.schedule, self.space, work)
-        self.final_engine.require_feasible(work, self.schedule, self._advice_on_speed)
+        self.final_engine.require_feasible(work, self.schedule)
 
     def step_cost(self, work: Workload) -> float:
         engine = self.final_engine if self._changes_engine_in(work) else self.engine
@@ -229,6 +227,15 @@ class DescentModel(LearnerModel):
         if not self.pending_warning.message and self._keeps_few_terms(work):
             self.pending_warning = PendingWarning(work.n_seen + work.n + LONG_DIRECT_RUN)
             return
+        engine = self.engine
+        if not (self.pending_warning.message or engine.stays_quadratic(work, self.schedule)):
+            # The speed is judged again later, unless a warning of inaccuracy comes first.
+            inaccuracy = engine.pending_warning(self.schedule)
+            if work.n_seen + work.n < inaccuracy.n_seen:
+                again = PendingWarning(max(2 * work.n_seen, LONG_DIRECT_RUN))
+                self.pending_warning = min(again, inaccuracy)
+                return
+            self.pending_warning = inaccuracy
         message, self.pending_warning = self.pending_warning.message, PendingWarning()
         category = AccuracyWarning if message else SpeedWarning
         warnings.warn(
@@ -265,6 +272,8 @@ class DescentModel(LearnerModel):
         self.prepare_for(Workload(len(y), self.n_seen), pool)
         while done < len(y):
             pool.check_running()
+            if done and self.n_seen >= self.pending_warning.n_seen:
+                self.warn_if_due(self.workload(x[done:]), stacklevel=4)
             done += self.descent.learn(x[done:], y[done:], predictions[done:], pool)
         return predictions
 
@@ -326,10 +335,7 @@ class DescentModel(LearnerModel):
         engine = self.engine
         assert isinstance(engine, Direct)
         return (
-            "this long run is on the direct engine, whose time grows with the square of the "
+            "this long run sums its terms directly, so its time grows with the square of the "
             f"steps. {engine.estimate(work, self.schedule)}. {why_quadratic(engine)}; or pass "
             "method='direct' to silence this."
         )
-
-    def _advice_on_speed(self) -> str:
-        return advice_on_domain(self.engine) if only_lacks_domain(self.engine) else ""

@@ -11,6 +11,7 @@ simd_sources = files(
   'products.c',
   'triangles.c',
   'learning/cell_sums.c',
+  'learning/chebyshev_sums.c',
   'learning/feature_sums.c',
   'learning/kernel_sums.c',
   'learning/line_sums.c',

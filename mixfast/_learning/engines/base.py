@@ -32,6 +32,9 @@ _SHORTEST_TASK = 1e6
 _LONGEST_TASK = 3e7
 # A warning is due when the deviation may pass both this many times `tol` and this share of max|y|.
 NOTABLE_TOLS, NOTABLE_DEVIATION = 100, 1e-6
+# A compaction drops what is below this share of the largest number. That number may be an
+# outlier's, so it counts as 1 at most.
+NEGLIGIBLE = 1e-40
 # The `obstacle` of every engine but one, given a budget.
 NO_BUDGET = "a budget applies only to the direct engine"
 
@@ -56,6 +59,8 @@ class Workload(NamedTuple):
     # The runs that share this machine's memory, and the most distinct inputs in one.
     at_once: int = 1
     distinct: float = math.inf
+    # The inputs, if they are known.
+    inputs: Floats | None = None
 
     def __str__(self) -> str:
         times = f" {self.n_runs:,} times" if self.n_runs > 1 else ""
@@ -141,8 +146,12 @@ class Engine(ABC):
         """An engine like this one that holds 0."""
         return dataclasses.replace(self)
 
-    def require_feasible(self, work: Workload, steps: Schedule, faster: Callable[[], str]) -> None:  # noqa: B027
-        """Refuse work that cannot finish. `faster` gives advice on getting a faster engine."""
+    def require_feasible(self, work: Workload, steps: Schedule) -> None:  # noqa: B027
+        """Refuse work that cannot finish."""
+
+    def stays_quadratic(self, work: Workload, steps: Schedule) -> bool:
+        """Whether the time for this work will grow with the square of its terms."""
+        return self.quadratic
 
     def steady_step_cost(self) -> float:
         """Nominal nanoseconds for a step of a long run, if its work does not grow."""
@@ -172,13 +181,15 @@ class Engine(ABC):
         self._check_arrays(state)
 
     def predict(self, x: Floats, pool: Pool) -> Floats:
-        store, values = self.store, np.empty(len(x))
-        cost = store.step_cost()
+        return self._in_tasks(self.store.predict, x, pool)
+
+    def _in_tasks(self, predict: Callable[[Floats, Floats], None], x: Floats, pool: Pool) -> Floats:
+        values, cost = np.empty(len(x)), self.store.step_cost()
         size = max(1, int(min(max(len(x) * cost / 16, _SHORTEST_TASK), _LONGEST_TASK) / cost))
 
         def predict_from(start: int) -> None:
             pool.check_running()
-            store.predict(x[start : start + size], values[start : start + size])
+            predict(x[start : start + size], values[start : start + size])
 
         pool.each(predict_from, range(0, len(x), size))
         return values
@@ -309,7 +320,7 @@ class NodeEngine(TermEngine):
 
     exact = True
 
-    def require_feasible(self, work: Workload, steps: Schedule, faster: Callable[[], str]) -> None:
+    def require_feasible(self, work: Workload, steps: Schedule) -> None:
         growth = min(work.n, work.distinct) * self.store.bytes_per_sample()
         n_bytes = work.at_once * min(self.store.bytes_held() + growth, self._most_bytes())
         require_memory(n_bytes, str(work), "Use fewer samples, or set a budget")

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from mixfast._learning.engines.adaptive import Adaptive
 from mixfast._learning.engines.base import Engine
 from mixfast._learning.engines.direct import HANDOVER_RATIO, Direct
+from mixfast._learning.engines.indexes.multipole import FINEST_TOL
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.engines.spline import Spline
 from mixfast._learning.engines.tiled import Tiled
 from mixfast._learning.engines.tree import Tree
-from mixfast._learning.features.feature_maps import MOST_FACTORS
 from mixfast._learning.space import Space
 
 # Fastest first.
-ENGINES: list[type[Engine]] = [Spectral, Tiled, Tree, Spline, Direct]
+ENGINES: list[type[Engine]] = [Spectral, Tiled, Tree, Spline, Adaptive, Direct]
 
 
 def engine_names() -> list[str]:
@@ -49,36 +50,26 @@ def engine_to_hold(space: Space, n_terms: int, **options: Any) -> Engine:
 
 
 def why_quadratic(engine: Engine) -> str:
-    """Sentences on why "auto" chose a quadratic engine, and what would make a long run faster."""
-    if not choose_engine(engine.space, tol=engine.tol).quadratic:
+    """Sentences on why "auto" takes quadratic time, and on what would make a long run faster."""
+    space = engine.space
+    if not isinstance(engine, Adaptive):
         return "It was saved with that engine. A new learner with initial=learner gets a faster one"
-    if only_lacks_domain(engine):
-        return f"The learner has no domain. {advice_on_domain(engine)}"
-    faster = [kind(engine.space, engine.tol) for kind in ENGINES if not kind.quadratic]
-    reasons = [f"The {each.name} engine cannot serve: {each.obstacle()}." for each in faster]
-    if not engine.space.terms.vectorised:
-        way_out = "Use a kernel from mixfast.kernels that one of them takes"
-    elif _suits_a_small_box(engine):
-        way_out = (
-            "Use a longer length scale, a larger tol, a narrower domain or inputs, or a budget"
+    if engine.tol < FINEST_TOL and space.dim <= 2:
+        return f"No faster method reaches a tol below {FINEST_TOL:g}. Raise tol"
+    if _suits_a_small_box(engine):
+        return (
+            f"In {space.dim} dimensions, inputs this far apart would need too many features. Use a "
+            "longer length scale, a larger tol or a budget"
         )
-    else:
-        way_out = "Set a budget"
-    return " ".join([*reasons, way_out])
-
-
-def advice_on_domain(engine: Engine) -> str:
-    """A sentence that suggests a domain, for a learner that only lacks one."""
-    is_many = engine.space.dim > MOST_FACTORS and engine.space.terms.bounded
-    return "Pass domain=(low, high) for the spectral engine" + is_many * (
-        f", which in {engine.space.dim} dimensions serves only a domain that is small beside the "
-        "length scale"
+    if space.dim <= 2:
+        return (
+            "The kernel's values are rough even between distant inputs, as when they are computed "
+            "in single precision. Use a larger tol or a budget"
+        )
+    return (
+        f"In {space.dim} dimensions, only a kernel of low rank on the inputs is faster. Use a "
+        "smoother kernel, a larger tol or a budget"
     )
-
-
-def only_lacks_domain(engine: Engine) -> bool:
-    """Whether a small enough domain would allow the spectral engine."""
-    return not engine.space.has_domain and _suits_a_small_box(engine)
 
 
 def _suits_a_small_box(engine: Engine) -> bool:

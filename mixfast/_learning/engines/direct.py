@@ -1,7 +1,6 @@
 """The direct engine: the kernel expansion itself. It serves any kernel, in quadratic time."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -52,9 +51,12 @@ class Direct(TermEngine):
         return DirectStore(kernel, *shared)
 
     def start_from_terms(self, centres: Floats, coefficients: Floats, pool: Pool) -> None:
-        pairs = len(centres) * min(len(centres), self.budget or len(centres))
-        require_time(1e-9 * pairs * pair_cost(self.space), "The norm of initial", "Set a budget")
+        self._require_time_for_norm(len(centres))
         super().start_from_terms(centres, coefficients, pool)
+
+    def _require_time_for_norm(self, n_terms: int) -> None:
+        pairs = n_terms * min(n_terms, self.budget or n_terms)
+        require_time(1e-9 * pairs * pair_cost(self.space), "The norm of initial", "Set a budget")
 
     def _rough_n_terms(self) -> float:
         return self.store.n_terms
@@ -63,14 +65,12 @@ class Direct(TermEngine):
         seconds = 1e-9 * n * self.value_cost()
         require_time(seconds, f"Predicting at {n:,} points", "Use fewer points")
 
-    def require_feasible(self, work: Workload, steps: Schedule, faster: Callable[[], str]) -> None:
-        # A call that is nowhere near the limits should not pay for the estimate, or the advice.
-        terms, advice = np.array([self.store.n_terms + work.n], dtype=float), ""
+    def require_feasible(self, work: Workload, steps: Schedule) -> None:
+        # A call that is nowhere near the limits should not pay for the estimate.
+        terms = np.array([self.store.n_terms + work.n], dtype=float)
         if work.n_runs * work.n * terms[0] > 1e6:
-            terms, advice = self.terms_kept(work, steps), faster()
-        way_out = f"{advice}, set a budget" if advice else "Set a budget"
-        if self.budget:
-            way_out = "Lower the budget"
+            terms = self.terms_kept(work, steps)
+        way_out = "Lower the budget" if self.budget else "Set a budget"
         require_time(self._seconds(work, terms), str(work), way_out)
         n_bytes = work.at_once * terms[-1] * 20 * (self.space.dim + self._n_functions)
         if self._saves_gram:

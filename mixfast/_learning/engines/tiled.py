@@ -14,6 +14,7 @@ import numpy as np
 from mixfast._core.learning.scaling import Scaling
 from mixfast._core.learning.tiled import MOST_KEY, TiledStore
 from mixfast._learning.engines.base import (
+    NEGLIGIBLE,
     NO_BUDGET,
     Engine,
     Expansion,
@@ -34,9 +35,6 @@ from mixfast._lib.threads import Pool
 from mixfast._storage.archive import require, require_array
 
 MOST_DIMENSIONS = 2
-# A compaction drops what is below this share of the largest number. That number may be an
-# outlier's, so it counts as 1 at most.
-NEGLIGIBLE = 1e-40
 
 
 class Tiled(Engine):

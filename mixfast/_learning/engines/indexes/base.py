@@ -1,13 +1,15 @@
 """The interface of an index, which holds the adaptive engine's terms in a faster form.
 
 An index is a plan, such as a basis or a set of pivots, from which stores are made. Such a store
-defines `cost`, `evaluate`, `add_many`, `rescale`, `get_state` and `set_state`, and perhaps
-`start_block`, which is called after each `add_many`. It checks itself at each point that it
+defines `cost`, `evaluate`, `begin_steps` (which gives whole values), `add_many` and `rescale`, and
+perhaps `start_block`, which is called after each `add_many`. It checks itself at each point that it
 evaluates, and gives NaN where it would be wrong. Terms at such points are never added to it.
 """
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
 
 from mixfast._core.learning.scaling import Scaling
 from mixfast._core.learning.store import FunctionStore
@@ -40,6 +42,8 @@ class Index(ABC):
     # `evaluate` is right everywhere. `table()` gives its functions as a few terms, in the form of
     # a direct store's, and `inner_products()` gives <A, A>, <A, B> and <B, B>.
     takes_steps: ClassVar[bool] = False
+    # Whether its store has no state, and is made again by replaying the log of its terms.
+    is_replayed: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -67,3 +71,28 @@ class Index(ABC):
     @abstractmethod
     def check_state(self, state: dict[str, Any], n_functions: int) -> None:
         """Refuse a store's state from a file unless it is safe to load."""
+
+    def may_serve(self, centres: Floats) -> bool:
+        """Whether it is safe to add terms at these centres, which come from a file."""
+        return True
+
+    @property
+    def bytes_per_term(self) -> float:
+        """Roughly what its store takes for each term."""
+        return 0
+
+    @property
+    def unproven_error(self) -> float:
+        """The error that K should have, if the store's checks are only samples; or else 0."""
+        return 0
+
+
+def drifted(centres: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """A box around the centres, with room on each side to which the newest ones have drifted."""
+    older, newest = centres[: 1 + len(centres) // 2], centres[-1 - len(centres) // 32 :]
+    first, last, width = older.min(axis=0), older.max(axis=0), np.ptp(centres, axis=0)
+    falls, rises = (each.mean(axis=0) > 0.25 for each in (newest < first, newest > last))
+    return (
+        np.where(falls, newest.min(axis=0) - width, low),
+        np.where(rises, newest.max(axis=0) + width, high),
+    )

@@ -1,3 +1,4 @@
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t
 
 from mixfast._core.learning.kernel cimport CompiledKernel
@@ -75,6 +76,14 @@ cdef class NodeStore(TermStore):
 
     cdef int grow(self, Py_ssize_t more_leaves, Py_ssize_t more_nodes) except -1
     cdef void refresh(self) noexcept nogil
+
+
+cdef inline int check_running(pool) except -1:
+    """Raise if the call that has this pool, or None, has been interrupted."""
+    PyErr_CheckSignals()
+    if pool is not None:
+        pool.check_running()
+    return 0
 
 
 cdef inline void update_norm(TermStore store, const Addition* step) noexcept nogil:

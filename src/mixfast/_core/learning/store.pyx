@@ -132,6 +132,16 @@ cdef class FunctionStore:
             with nogil:
                 self.fill_predictions(&x[0, 0], x.shape[0], &out[0])
 
+    def values(self, const double[:, ::1] x):
+        """The value of each function at each point."""
+        cdef double[:, ::1] values = np.empty((x.shape[0], self.n_functions))
+        cdef Py_ssize_t first = 0
+        with nogil:
+            while first < x.shape[0]:
+                self.evaluate(&x[first, 0], min(BLOCK, x.shape[0] - first), &values[first, 0])
+                first += BLOCK
+        return values.base
+
     def add_terms(self, const double[:, ::1] centres, const double[:, ::1] coefficients):
         """Before any step, add a row of coefficients to each of the first few functions."""
         if centres.shape[0]:

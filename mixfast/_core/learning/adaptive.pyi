@@ -1,0 +1,49 @@
+from collections.abc import Callable
+from typing import Any, final
+
+from mixfast._core.learning.direct import DirectStore
+from mixfast._core.learning.scaling import RunningNorm, Scaling
+from mixfast._core.learning.store import FunctionStore
+from mixfast._core.learning.term_log import TermLog
+from mixfast._lib.checks import Floats
+
+RECENT_TERMS: int
+
+@final
+class AdaptiveStore(FunctionStore):
+    spent: float
+    due: float
+    longest_log: int
+    def __init__(
+        self,
+        scaling: Scaling,
+        new_direct: Callable[[Scaling], DirectStore],
+        reviewer: object,
+        due: float,
+    ) -> None: ...
+    @property
+    def recent(self) -> DirectStore: ...
+    @property
+    def refused(self) -> DirectStore | None: ...
+    @property
+    def log(self) -> TermLog | None: ...
+    @property
+    def plan(self) -> Any: ...
+    @property
+    def index(self) -> FunctionStore | None: ...
+    @property
+    def n_terms(self) -> int: ...
+    @property
+    def cost_without_index(self) -> float: ...
+    @property
+    def norm(self) -> RunningNorm: ...
+    def predict_served(self, x: Floats, out: Floats) -> None: ...
+    def running_norm(self) -> float | None: ...
+    def table(self) -> Floats: ...
+    def terms(self) -> tuple[Floats, Floats]: ...
+    def new_index(
+        self, plan: Any, table: Floats, pool: object
+    ) -> tuple[FunctionStore, TermLog | None]: ...
+    def use(
+        self, plan: Any, index: FunctionStore | None, others: Floats, log: TermLog | None
+    ) -> None: ...

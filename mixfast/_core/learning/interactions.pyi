@@ -1,0 +1,12 @@
+from typing import final
+
+from mixfast._core.learning.kernel import CompiledKernel
+from mixfast._lib.checks import Floats
+
+@final
+class Interaction: ...
+
+@final
+class InteractionFitter:
+    def __init__(self, kernel: CompiledKernel, error: float, pair_cost: float) -> None: ...
+    def grid_size(self, source: Floats, target: Floats, half: Floats) -> int: ...

@@ -1,0 +1,148 @@
+"""The adaptive engine: any kernel, on the direct sum until an index of its terms would be faster.
+
+src/mixfast/_core/learning/adaptive.pyx has the store, and indexes/review.py the rule.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from mixfast._core.learning.adaptive import RECENT_TERMS, AdaptiveStore
+from mixfast._core.learning.scaling import Scaling
+from mixfast._learning.engines.base import (
+    NO_BUDGET,
+    PendingWarning,
+    Workload,
+    kernel_error_warning,
+    pair_cost,
+    require_no_overflow,
+    require_terms,
+)
+from mixfast._learning.engines.direct import Direct
+from mixfast._learning.engines.indexes.base import Index, Request
+from mixfast._learning.engines.indexes.review import FIRST_REVIEW, Reviewer, first_fitted
+from mixfast._learning.schedules import Schedule
+from mixfast._lib.checks import Floats, count, real
+from mixfast._lib.limits import require_memory
+from mixfast._lib.threads import Pool
+from mixfast._storage.archive import require, require_array
+
+# The inputs from which an index is foreseen, and the share of the direct time that this may take.
+_SAMPLE, _FORESIGHT = 8192, 1 / 16
+# In one or two dimensions, a store with so many terms has an index if it can have any.
+_SURELY_INDEXED = 90_000
+
+
+class Adaptive(Direct):
+    """Terms in an `AdaptiveStore`. A fixed function gets no index, unless it is a learner's f_1."""
+
+    name = "adaptive"
+
+    def obstacle(self) -> str:
+        return NO_BUDGET if self.budget else ""
+
+    @functools.cached_property
+    def _reviewer(self) -> Reviewer:
+        return Reviewer(self.space, self.tol)
+
+    def _new_store(self, scaling: Scaling) -> Any:
+        new_direct = Direct(self.space, self.tol)._new_store
+        return AdaptiveStore(scaling, new_direct, self._reviewer, FIRST_REVIEW)
+
+    def keeps_terms(self) -> bool:
+        return not (self.store.plan and self.store.plan.takes_steps)
+
+    def _rough_n_terms(self) -> float:
+        return math.inf if self.store.plan else self.store.n_terms
+
+    def start_from_terms(self, centres: Floats, coefficients: Floats, pool: Pool) -> None:
+        self.add_terms(centres, coefficients)
+        # The norm takes as long as a direct run of twice as many steps.
+        if (cost := len(centres) ** 2 * pair_cost(self.space)) > FIRST_REVIEW:
+            self._reviewer.fit(self.store, cost / 2, pool)
+        if not self.store.plan:
+            self._require_time_for_norm(len(centres))
+        self.store.norm.start_at(self._norm_of_terms(pool))
+
+    def predict(self, x: Floats, pool: Pool) -> Floats:
+        if self.store.log is None:
+            return super().predict(x, pool)
+        values = self._in_tasks(self.store.predict_served, x, pool)
+        if (refused := np.isnan(values)).any():
+            exact = Direct(self.space)
+            exact.add_terms(*self.terms(), pool)
+            exact.require_time_to_predict(refused.sum())
+            values[refused] = exact.predict(x[refused], pool)
+        return values
+
+    def stays_quadratic(self, work: Workload, steps: Schedule) -> bool:
+        if self.store.plan:
+            return self.store.step_cost() > self.store.cost_without_index / 2 > 1e4
+        is_overdue = self.space.dim <= 2 and self.store.n_terms > _SURELY_INDEXED
+        return is_overdue or self._foreseen_index(work, steps) is None
+
+    def require_feasible(self, work: Workload, steps: Schedule) -> None:
+        try:
+            return super().require_feasible(work, steps)
+        except (ValueError, MemoryError):
+            if not (plan := self.store.plan or self._foreseen_index(work, steps)):
+                raise
+        if not plan.takes_steps:
+            each = 20 * (self.space.dim + self._n_functions) + plan.bytes_per_term
+            n_terms = min(self.store.n_terms + work.n, 4 * self.terms_kept(work, steps)[-1] + 1e6)
+            require_memory(
+                work.at_once * n_terms * each, str(work), "Use fewer samples or a budget"
+            )
+        return None
+
+    def _foreseen_index(self, work: Workload, steps: Schedule) -> Index | None:
+        """The index that the work is likely to get, judged by its inputs or else by the domain."""
+        space, terms = self.space, self.terms_kept(work, steps)
+        low, high = (space.low, space.high) if space.has_domain else (0.1, 3.1)
+        known = self.store.table()[:, : space.dim]
+        if work.inputs is not None:
+            known = np.vstack([known, work.inputs[:: math.ceil(len(work.inputs) / _SAMPLE)]])
+        elif len(known) < _SAMPLE:
+            known = np.random.default_rng(0).uniform(low, high, (_SAMPLE, space.dim))
+        centres = known[:: math.ceil(len(known) / _SAMPLE)].copy()
+        step_cost = terms[-1] * pair_cost(space)
+        most_set_up = _FORESIGHT * (work.n_seen + work.n) * step_cost / 2
+        return first_fitted(Request(space, self.tol, centres, most_set_up, step_cost / 4, Pool(1)))
+
+    def pending_warning(self, steps: Schedule) -> PendingWarning:
+        # An index's error is far below its bound, but for a few pairs of points.
+        error = self.space.c_k_squared * self.tol / 20
+        return kernel_error_warning(error, self.tol, steps, self.name)
+
+    def _check_arrays(self, state: dict[str, Any]) -> None:
+        super()._check_arrays(state)
+        real("spent", state["spent"], 0)
+        real("due", state["due"], 0, open_low=True)
+        if (saved := state["index"]) is None:
+            return
+        plan = self._reviewer.saved_index(saved)
+        plan.check_state(saved["store"], self._n_functions)
+        n_recent = 0 if plan.takes_steps else RECENT_TERMS
+        require(len(state["terms"]) <= n_recent and state["new_inputs"] is None, "few recent terms")
+        if not plan.takes_steps:
+            self._check_log(saved)
+            require_array(saved["served"], "served", (len(state["terms"]),), np.int64)
+            centres = np.vstack(
+                [saved["centres"], state["terms"][saved["served"] != 0, : self.space.dim]]
+            )
+            require(plan.may_serve(centres), "terms inside the index's box")
+
+    def _check_log(self, saved: dict[str, Any]) -> None:
+        space, events = self.space, saved["events"]
+        require_array(saved["centres"], "centres", (None, space.dim))
+        require_array(saved["amounts"], "amounts", (len(saved["centres"]), self._n_functions))
+        for terms in (np.hstack([saved["centres"], saved["amounts"]]), saved["refused"]):
+            require_terms(terms, "terms", space, self._n_functions)
+        require_array(events, "events", (None, 3))
+        require_no_overflow(events)
+        counts = np.append(0, events[:, 0])
+        is_orderly = (np.diff(counts) >= 0).all() and not (counts % 1).any()
+        require(is_orderly and counts[-1] == len(saved["centres"]), "events in order")
+        count("longest_log", saved["longest_log"], 2**14)

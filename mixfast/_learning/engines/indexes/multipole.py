@@ -1,0 +1,153 @@
+"""The multipole tree as an index, for any kernel in up to three dimensions.
+
+src/mixfast/_core/learning/multipole.pyx has the method. Here its box is chosen, and its cost is
+estimated from a few samples of the kernel.
+"""
+
+import dataclasses
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from mixfast._core.learning.interactions import InteractionFitter
+from mixfast._core.learning.multipole import MultipoleStore
+from mixfast._core.learning.scaling import Scaling
+from mixfast._learning.engines.base import pair_cost
+from mixfast._learning.engines.indexes.base import Index, Request
+from mixfast._learning.space import Space
+from mixfast._lib.checks import Floats, real
+from mixfast._storage.archive import require, require_array
+
+# Below this tol, the rounding of the kernel's values would pass for roughness.
+FINEST_TOL = 1e-13
+# By dimension: nominal nanoseconds for a step's polynomials, and the terms that it sums directly.
+_WORK = {1: (1500, 300), 2: (3000, 2000), 3: (30_000, 20_000)}
+_MOST_NODES = 22
+
+
+@dataclasses.dataclass(frozen=True)
+class Multipole(Index):
+    """A tree on a box, which gives the kernel to within `error`."""
+
+    space: Space
+    # Rows for the low and high corners, and for each axis's length scale.
+    box: Floats
+    error: float
+    # K(x, x), if it was the same at the centres.
+    diagonal: float | None
+
+    name, is_replayed = "multipole", True
+
+    @classmethod
+    def fitted(cls, request: Request) -> Self | None:
+        space, centres = request.space, request.centres
+        if space.dim not in _WORK or request.tol < FINEST_TOL:
+            return None
+        if _step_cost(space) > request.most_step_cost or not (box := _box_for(space, centres)):
+            return None
+        some = centres[:: math.ceil(len(centres) / 256)]
+        diagonals = space.terms.diagonal(some)
+        error = request.tol / 2 * (diagonals.max() or space.c_k_squared)
+        is_constant = np.ptp(diagonals) <= error
+        lengths = _lengths(space, some, *box)
+        found = cls(space, np.array([*box, lengths]), error, diagonals[0] if is_constant else None)
+        return found if found._set_up(some) <= request.most_set_up else None
+
+    def _set_up(self, centres: Floats) -> float:
+        """Nominal nanoseconds to fit the first levels, or infinity if even small cells are rough."""
+        (low, high, lengths), dim, cost = self.box, self.space.dim, pair_cost(self.space)
+        fitter = InteractionFitter(self.space.compiled_kernel(), self.error, cost)
+        spread = np.subtract(*np.quantile(centres, [0.95, 0.05], axis=0))
+        widths = np.minimum(lengths * (spread / lengths).max(), high - low) + (high - low) / 2**30
+        # Powers of two make the cells' points exact.
+        widths = 2 ** np.floor(np.log2(widths))
+        start = np.clip(np.median(centres, axis=0), low, high - widths)
+        start = np.maximum(np.floor(start / widths * 16) * widths / 16, low)
+        large, *small = (
+            fitter.grid_size(start + half, start + 5 * half, half)
+            for half in (widths / 16, widths / 2**8, widths / 2**12)
+        )
+        if not any(small):
+            return math.inf
+        return 3 * (7**dim - 3**dim) * (large or _MOST_NODES ** (2 * dim)) * (cost + 4 * dim)
+
+    @classmethod
+    def from_record(cls, space: Space, tol: float, record: dict[str, Any]) -> Self:
+        require_array(box := record["box"], "box", (3, space.dim))
+        require(space.dim in _WORK and (box[0] < box[1]).all() and (box[2] > 0).all(), "a box")
+        require(np.abs(box).max() < 1e200, "a moderate box")
+        diagonal = None if record["diagonal"] is None else real("diagonal", record["diagonal"])
+        return cls(space, box, real("error", record["error"], 0, tol * space.c_k_squared), diagonal)
+
+    def record(self) -> dict[str, Any]:
+        return {"box": self.box, "error": self.error, "diagonal": self.diagonal}
+
+    @property
+    def step_cost(self) -> float:
+        return _step_cost(self.space)
+
+    @property
+    def bytes_per_term(self) -> float:
+        return 100 * self.space.dim
+
+    @property
+    def unproven_error(self) -> float:
+        return 0 if self.space.terms.vectorised else self.error
+
+    def new_store(self, scaling: Scaling) -> MultipoleStore:
+        diagonal = math.nan if self.diagonal is None else self.diagonal
+        low, high, lengths = self.box
+        kernel, cost = self.space.compiled_kernel(), pair_cost(self.space)
+        return MultipoleStore(kernel, scaling, low, high, lengths, self.error, cost, diagonal)
+
+    def check_state(self, state: dict[str, Any], n_functions: int) -> None:
+        require(state is None, "no state for a tree")
+
+
+def _step_cost(space: Space) -> float:
+    polynomials, terms = _WORK[space.dim]
+    return polynomials + terms * pair_cost(space)
+
+
+def _box_for(space: Space, centres: Floats) -> tuple[Floats, Floats] | None:
+    """A box with ample room around the centres, but only where the kernel can be called."""
+    first, last = centres.min(axis=0), centres.max(axis=0)
+    spread = np.maximum(last - first, 1e-6 * (last - first).max() + 1e-12 * np.abs(first) + 1e-100)
+    # Corners with few bits keep the cells' points exact. Each factor of two in room adds a level.
+    unit = 2 ** np.ceil(np.log2(spread * (256 if space.has_domain else 1)))
+    low = (np.floor(first / unit) - 1) * unit
+    roomy = np.maximum(low, space.low), np.minimum(low + 4 * unit, space.high)
+    if space.has_domain or space.terms.vectorised:
+        return roomy
+    for box in (roomy, (first, roomy[1]), (first, first + spread)):
+        if _is_defined_on(space, *box):
+            return box
+    return None
+
+
+def _is_defined_on(space: Space, low: Floats, high: Floats) -> bool:
+    shares = np.random.default_rng(0).uniform(-0.5, 1.5, (64, space.dim)).clip(0, 1)
+    try:
+        with np.errstate(all="ignore"):
+            space.compiled_kernel().matrix(*[low + shares * (high - low)] * 2)
+    # A user's function may refuse, in any way, inputs that it was never meant for.
+    except Exception:
+        return False
+    return True
+
+
+def _lengths(space: Space, centres: Floats, low: Floats, high: Floats) -> Floats:
+    """For each axis, how far to go from a typical centre for one distance in the kernel's space."""
+    middle, width = np.median(centres, axis=0), high - low
+    steps = (
+        np.where(middle < (low + high) / 2, width, -width) * 2 ** -np.arange(1, 40, 0.25)[:, None]
+    )
+    squares = []
+    for axis in np.eye(space.dim):
+        gram = space.terms.gram(*[np.vstack([middle, middle + steps * axis])] * 2)
+        squares.append(np.maximum.accumulate((gram[0, 0] + gram.diagonal() - 2 * gram[0])[:0:-1]))
+    level = min(each[-1] for each in squares) / 10
+    if not all(each[0] < level for each in squares):
+        return width
+    return np.array([abs(steps[-1 - np.argmax(s >= level), j]) for j, s in enumerate(squares)])
