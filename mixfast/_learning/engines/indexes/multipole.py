@@ -55,7 +55,7 @@ class Multipole(Index):
         return found if found._set_up(some) <= request.most_set_up else None
 
     def _set_up(self, centres: Floats) -> float:
-        """Nominal nanoseconds to fit the first levels, or infinity if even small cells are rough."""
+        """Nominal nanoseconds to fit the first levels, or infinity if small cells are rough."""
         (low, high, lengths), dim, cost = self.box, self.space.dim, pair_cost(self.space)
         fitter = InteractionFitter(self.space.compiled_kernel(), self.error, cost)
         spread = np.subtract(*np.quantile(centres, [0.95, 0.05], axis=0))

@@ -82,7 +82,7 @@ class Reviewer:
         return kinds[saved["name"]].from_record(self.space, self.tol, saved["plan"])
 
     def _shorten_log(self, store: AdaptiveStore, pool: Pool) -> None:
-        """Drop the terms that have decayed and merge repeats, if a sample shows that they abound."""
+        """Drop the terms that have decayed and merge repeats, if a sample has many of those."""
         plan, log = store.plan, store.log
         assert plan and log
         middle = log.n_terms // 2
