@@ -224,9 +224,6 @@ class DescentModel(LearnerModel):
     def warn_if_due(self, work: Workload, stacklevel: int, prefix: str = "") -> None:
         if work.n_seen + work.n < self.pending_warning.n_seen:
             return
-        if not self.pending_warning.message and self._keeps_few_terms(work):
-            self.pending_warning = PendingWarning(work.n_seen + work.n + LONG_DIRECT_RUN)
-            return
         engine = self.engine
         if not (self.pending_warning.message or engine.stays_quadratic(work, self.schedule)):
             # The speed is judged again later, unless a warning of inaccuracy comes first.
@@ -307,15 +304,6 @@ class DescentModel(LearnerModel):
         # As `terms_held` of the direct store counts repeats.
         work = work._replace(distinct=4 * work.distinct + MOST_CACHED)
         return could and engine.terms_kept(work, self.schedule)[-1] >= most
-
-    def _keeps_few_terms(self, work: Workload) -> bool:
-        """Whether the inputs repeat so much that a direct step takes a constant time."""
-        engine = self.engine
-        if not isinstance(engine, Direct):
-            return False
-        if work.distinct <= MOST_CACHED:
-            return engine.store.n_terms < LONG_DIRECT_RUN // 10
-        return work.n <= MOST_CACHED and engine.store.repeats_often
 
     def _tell_guard_first_norm(self) -> None:
         """Keep the guard from taking a large f_1 for a sign of divergence."""

@@ -273,7 +273,7 @@ def test_a_function_is_a_kernel(dim, options):
     learner = pickle.loads(pickle.dumps(learner))
     assert_close([*first, *learner.update(x[1:], y[1:])], exact.predictions, 1e-12)
     assert_close(learner.predict(x[:300]), exact.predict(x[:300]), 1e-12)
-    assert (learner.norm(), learner.method) == (pytest.approx(exact.norm()), "direct")
+    assert (learner.norm(), learner.method) == (pytest.approx(exact.norm()), "adaptive")
 
 
 def test_sums_and_the_supremum_on_a_domain():

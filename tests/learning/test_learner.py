@@ -223,11 +223,11 @@ def test_bad_settings_name_their_cause(kernel, options, message):
         (RBF(0.1), 1, {}, "tiled"),
         (RBF(1e-4), 2, {"domain": (0, 1)}, "tiled"),
         (RBF(2), 8, {"domain": (0, 1)}, "spectral"),
-        (RBF(0.1), 3, {}, "direct"),
-        (RBF(0.5), 12, {"domain": (0, 1)}, "direct"),
-        (RBF(0.001), 3, {"domain": (0, 1)}, "direct"),
-        (Polynomial(9), 20, {"domain": (0, 1)}, "direct"),
-        (Matern(0.1), 2, {}, "direct"),
+        (RBF(0.1), 3, {}, "adaptive"),
+        (RBF(0.5), 12, {"domain": (0, 1)}, "adaptive"),
+        (RBF(0.001), 3, {"domain": (0, 1)}, "adaptive"),
+        (Polynomial(9), 20, {"domain": (0, 1)}, "adaptive"),
+        (Matern(0.1), 2, {}, "adaptive"),
         (Matern(0.1) + RBF(1), 1, {"domain": (0, 1)}, "direct"),
         (Matern(0.1), 1, {"budget": 100}, "direct"),
     ],
@@ -240,16 +240,21 @@ def test_the_automatic_choice(kernel, dim, options, method):
 
 
 @pytest.mark.parametrize("one_at_a_time", [False, True])
-def test_a_long_run_that_only_lacks_a_domain_warns_once(one_at_a_time):
-    x, y = sample(49_999, 3)
-    learner = mf.KernelLearner(RBF(0.1), lam=1, theta=0)
+def test_a_long_run_that_stays_quadratic_warns_once(one_at_a_time):
+    x, y = sample(49_999, 4)
+    # It forgets after some 13,000 steps.
+    learner = mf.KernelLearner(RBF(0.01), lam=0.003, theta=0)
     learner.update(x, y)
-    with pytest.warns(mf.SpeedWarning, match="will take about .* no domain") as caught:
-        learner.learn_one(x[0], 1.0) if one_at_a_time else learner.update(x, y)
+    with pytest.warns(mf.SpeedWarning, match="will take about .* too many features") as caught:
+        learner.learn_one(x[0], 1.0) if one_at_a_time else learner.update(x[:9], y[:9])
     assert [warning.filename for warning in caught] == [__file__]
-    learner.update(x, y)
-    for silent in ({"method": "direct"}, {"budget": 2}):
-        mf.KernelLearner(RBF(0.1), lam=1, theta=0, **silent).update(*sample(60_000, 3))
+    learner.update(x[:999], y[:999])
+
+
+@pytest.mark.parametrize("options", [{"method": "direct"}, {"budget": 2}, {}], ids=str)
+def test_a_long_run_that_is_chosen_or_keeps_few_terms_is_silent(options):
+    learner = mf.KernelLearner(RBF(0.01), lam=1, theta=0, **options)
+    assert np.isfinite(learner.update(*sample(60_000, 4))).all()
 
 
 def test_a_spectral_run_that_remembers_too_long_warns():
@@ -262,10 +267,10 @@ def test_a_spectral_run_that_remembers_too_long_warns():
 
 
 def test_a_run_of_days_is_refused_with_an_estimate_and_a_way_out():
-    zeros = np.zeros(30_000_000)
-    learner = mf.KernelLearner(RBF(0.1) + RBF(1))
-    with pytest.raises(ValueError, match=r"about \d+ days .* Pass domain"):
-        learner.update(zeros, zeros)
+    x = np.random.default_rng(0).random((12_000_000, 4))
+    learner = mf.KernelLearner(Matern(0.1) + Matern(1) + Matern(2), lam=0)
+    with pytest.raises(ValueError, match=r"about \d+ days .* Set a budget"):
+        learner.update(x, np.zeros(len(x)))
     assert learner.n_seen == 0
 
 

@@ -21,7 +21,6 @@ from mixfast.kernels import RBF, Matern
 
 CHAIN = mf.CopulaChain(Frank(5))
 DEEP = mf.CopulaChain(Gumbel(2).power(10**6))
-FORGETFUL = {"lam": 1, "theta": 0}
 
 
 class Started(Exception):
@@ -83,31 +82,36 @@ def test_the_commands_refuse_an_endless_run(no_runs, command):
         command("simulate -t 1e15 --max-hours 1e5")
 
 
+def single_precision(a, b):
+    return np.exp(-np.abs(a - b.T).astype(np.float32))
+
+
 @pytest.mark.parametrize(
-    ("kernel", "dim", "domain", "reason"),
+    ("kernel", "dim", "options", "reason"),
     [
-        (RBF(0.1) + Matern(1), 4, (0, 1), "only Matern.* Set a budget"),
-        (RBF(1e-3), 3, (0, 1), "over its cap.* narrower domain"),
-        (Matern(0.1), 2, None, "one input dimension, not 2.* Set a budget"),
+        (RBF(0.1) + Matern(1), 4, {"domain": (0, 1)}, "In 4 dimensions, only a kernel of low rank"),
+        (RBF(1e-3), 5, {"domain": (0, 1)}, "too many features. Use a longer length scale"),
+        (Matern(0.1), 2, {"tol": 0}, "Raise tol"),
+        (single_precision, 1, {}, "single precision. Use a larger tol"),
     ],
     ids=str,
 )
-def test_a_long_fall_to_the_direct_engine_warns_with_its_reason(kernel, dim, domain, reason):
+def test_a_long_quadratic_run_warns_with_its_reason_before_it_starts(kernel, dim, options, reason):
     x, y = np.random.default_rng(0).random((50_000, dim)), np.ones(50_000)
-    learner = mf.KernelLearner(kernel, domain=domain, **FORGETFUL)
-    learner.update(x[1:], y[1:])
-    with pytest.warns(mf.SpeedWarning, match=reason):
-        learner.update(x[:1], y[:1])
-    mf.KernelLearner(kernel, domain=domain, method="direct", **FORGETFUL).update(x, y)
+    learner = mf.KernelLearner(kernel, **options)
+    # The tests turn warnings into errors.
+    with pytest.raises(mf.SpeedWarning, match=reason):
+        learner.update(x, y)
+    assert learner.n_seen == 0
 
 
-def test_simulate_warns_of_the_direct_engine_before_it_runs(no_runs):
+def test_simulate_warns_of_quadratic_time_before_it_runs(no_runs):
     problem = mf.Problem(mf.CopulaChain(Frank(5), stats.t(3)), np.tanh)
     with (
         pytest.warns(mf.SpeedWarning, match="square of the") as caught,
         pytest.raises(Started),
     ):
-        mf.simulate(problem, mf.KernelLearner(RBF(0.1) + RBF(1), lam=0), 8e4)
+        mf.simulate(problem, mf.KernelLearner(Matern(1, 0.8), lam=0, tol=0), 8e4)
     assert [warning.filename for warning in caught] == [__file__]
 
 

@@ -80,6 +80,8 @@ class Adaptive(Direct):
     def stays_quadratic(self, work: Workload, steps: Schedule) -> bool:
         if self.store.plan:
             return self.store.step_cost() > self.store.cost_without_index / 2 > 1e4
+        if not super().stays_quadratic(work, steps):
+            return False
         is_overdue = self.space.dim <= 2 and self.store.n_terms > _SURELY_INDEXED
         return is_overdue or self._foreseen_index(work, steps) is None
 

@@ -23,6 +23,8 @@ from mixfast._storage.archive import require, require_array
 HANDOVER_RATIO = 4
 # Nominal nanoseconds for a kernel value that is read from the Gram matrix of repeated inputs.
 CACHED_PAIR_COST = 0.2
+# A run that repeats its inputs or forgets, and so never holds this many terms, is not called slow.
+_FEW_TERMS = 10_000
 
 
 def break_even_terms(space: Space, step_cost: float) -> int:
@@ -80,6 +82,9 @@ class Direct(TermEngine):
     @property
     def _saves_gram(self) -> bool:
         return bool(self.budget) and not self.space.terms.vectorised
+
+    def stays_quadratic(self, work: Workload, steps: Schedule) -> bool:
+        return self.terms_kept(work, steps)[-1] >= _FEW_TERMS
 
     def estimate(self, work: Workload, steps: Schedule) -> str:
         """A sentence on the time for this work, and for ten times the steps."""

@@ -230,11 +230,6 @@ cdef class DirectStore(TermStore):
             return self.n_terms + CACHED
         return self.n_terms * (4 if self.merge_wait == 0 else 1)
 
-    @property
-    def repeats_often(self):
-        """Whether the terms are few, and the latest inputs were often among their centres."""
-        return self.merge_wait == 0 and self.n_terms <= CACHED + 2 * BLOCK
-
     def discarded(self):
         if self.scaling.averages:
             return self.sum_error_bound / self.scaling.n_iterates
