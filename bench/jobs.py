@@ -66,6 +66,11 @@ def learn(n, kernel=None, dim=1, law="uniform", **options):
     return f
 
 
+def cosines(m):
+    frequencies = np.arange(m)
+    return mf.kernels.Features(lambda x: np.cos(x * frequencies), c_k=m**0.5)
+
+
 def rls(n, **options):
     f = mf.KernelRLS(mf.kernels.RBF(0.3), **options)
     f.update(*samples(n, 4))

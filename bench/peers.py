@@ -46,6 +46,43 @@ def make_numba_linear():
     return loop
 
 
+def make_feature_loop():
+    """loop(phi, x, y, eta) for a feature map, which gets `chunk` rows at a time."""
+    import numba
+
+    @numba.njit(fastmath=True)
+    def steps(rows, y, gammas, w, predictions):
+        for t in range(len(y)):
+            value = 0.0
+            for j in range(len(w)):
+                value += w[j] * rows[t, j]
+            shrink, amount = 1 - gammas[t] * LAM, gammas[t] * (y[t] - value)
+            for j in range(len(w)):
+                w[j] = shrink * w[j] + amount * rows[t, j]
+            predictions[t] = value
+
+    def loop(phi, x, y, eta=1 + LAM, chunk=2048):
+        w, predictions = np.zeros(phi(x[:1]).shape[1]), np.empty(len(y))
+        gammas = step_sizes(len(y)) * ((1 + LAM) / eta)
+        for start in range(0, len(y), chunk):
+            part = slice(start, start + chunk)
+            steps(phi(x[part]), y[part], gammas[part], w, predictions[part])
+        return predictions
+
+    return loop
+
+
+def nystroem_features(kernel, error=1e-13):
+    """The map X -> K(X, Z) @ N, on the fewest greedy pivots Z of [0, 1] that give K so closely."""
+    from scipy import linalg
+
+    grid = (1 - np.cos(np.linspace(0, np.pi, 601)))[:, None] / 2
+    factor, order, rank, _ = linalg.lapack.dpstrf(kernel(grid, grid), tol=error, lower=1)
+    pivots = grid[order[:rank] - 1]
+    normaliser = linalg.solve_triangular(factor[:rank, :rank], np.eye(rank), lower=True).T
+    return lambda x: kernel(x, pivots) @ normaliser
+
+
 def make_numba_loop(dim):
     """A tuned loop: the dimension is a compile-time constant, and shrinking changes one scalar."""
     import numba

@@ -86,6 +86,8 @@ TABLE = {
         "averaged": (500 * K, lambda n: learn(n, average=True)),
         "Linear, d = 100": (100, 30 * K, lambda n: learn(n, k.Linear(), 100)),
         "Polynomial, d = 3": (100 * K, lambda n: learn(n, k.Polynomial(3), 3)),
+        "Features, m = 3": (100, 500 * K, lambda n: learn(n, j.cosines(3))),
+        "Features, m = 100": (20 * K, lambda n: learn(n, j.cosines(100))),
         "tiled, d = 1": (300 * K, lambda n: learn(n, k.RBF(0.5), 1, "heavy tails")),
         "tiled, d = 2": (100, 20 * K, lambda n: learn(n, k.RBF(0.5), 2, "heavy tails")),
         "tiled, walk": (20 * K, lambda n: learn(n, k.RBF(0.2), 2, "walk")),

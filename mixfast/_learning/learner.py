@@ -52,7 +52,7 @@ class KernelLearner(StoredLearner):
         The range of the inputs; each end is a number, or one for each dimension. The spectral
         engine needs it for RBF, which without one is quadratic in over two dimensions. Unbounded
         kernels need it too, except Linear with `gamma`.
-    method : {"auto", "spectral", "tiled", "tree", "spline", "direct"}, default "auto"
+    method : {"auto", "features", "spectral", "tiled", "tree", "spline", "direct"}, default "auto"
         The engine. "auto" takes the fastest that can serve.
     tol : float, default 1e-12
         How far from the exact iterate an engine may go to save work, relative to ``max|y|``.

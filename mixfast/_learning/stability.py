@@ -83,7 +83,7 @@ def guard_for(schedule: Schedule, engine: Engine, average: bool | int) -> Diverg
         )
 
     space = engine.space
-    kernel = space.terms.compiled(space.dim) if space.terms.vectorised else None
+    kernel = engine.diagonal_for_guard()
     growth = _most_growth(schedule, engine, average)
     arguments = kernel, space.c_k_squared, growth, not schedule.gamma.theta, refusal
     if kernel is not None or not space.is_unbounded:

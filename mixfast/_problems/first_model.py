@@ -89,6 +89,8 @@ def first_descent_model(
         box = corners.min(0), corners.max(0)
     if own is None:
         return DescentModel.new(_on_box(options, *box), dim)
+    if own.method == "features":
+        return DescentModel.from_function_of(_on_box(options, *box), own)
     centres, coefficients = own.engine.terms()
     corners = np.vstack([*box, centres])
     options = _on_box(options, corners.min(0), corners.max(0))

@@ -17,6 +17,7 @@ simd_sources = files(
   'learning/line_sums.c',
   'learning/learner_lanes.c',
   'learning/projection.c',
+  'learning/row_sums.c',
   'learning/run_lanes.c',
   'learning/spline_sums.c',
   'learning/tile_sums.c',

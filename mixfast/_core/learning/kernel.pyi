@@ -6,6 +6,8 @@ from typing_extensions import disjoint_base
 from mixfast import embed
 from mixfast._lib.checks import Floats
 
+DIAGONAL_SLACK: float
+
 @disjoint_base
 class CompiledKernel:
     def __new__(cls, terms: Sequence[tuple[float, Any]], dim: int, *args: Any) -> Self: ...

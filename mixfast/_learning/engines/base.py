@@ -15,6 +15,7 @@ import numpy as np
 
 from mixfast._core.dense import dot
 from mixfast._core.learning.direct import DirectStore
+from mixfast._core.learning.kernel import CompiledKernel
 from mixfast._core.learning.scaling import Scaling
 from mixfast._core.learning.store import FunctionStore
 from mixfast._learning.engines.norms import norm_of_expansion, unit_of
@@ -164,6 +165,10 @@ class Engine(ABC):
     def pending_warning(self, steps: Schedule) -> PendingWarning:
         """The warning, if any, that the engine's approximation will need as the run goes on."""
         return PendingWarning()
+
+    def diagonal_for_guard(self) -> CompiledKernel | None:
+        """What tells a divergence guard K(x, x) at the coming inputs, if anything can."""
+        return self.space.compiled_kernel() if self.space.terms.vectorised else None
 
     def basis_record(self) -> Any:
         """JSON values for the features, which a later release might derive differently."""
@@ -365,6 +370,12 @@ def require_terms(terms: Floats, name: str, space: Space, n_functions: int) -> N
     centres = terms[:, : space.dim]
     require(((centres >= space.low) & (centres <= space.high)).all(), "centres inside the domain")
     require_no_overflow(terms)
+
+
+def require_weights(state: dict[str, Any], n_functions: int, width: int | None) -> None:
+    """Check a saved vector of weights for each function."""
+    require_array(state["vectors"], "vectors", (n_functions, width))
+    require_no_overflow(state["vectors"])
 
 
 def require_no_overflow(values: Floats) -> None:

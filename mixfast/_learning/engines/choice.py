@@ -8,6 +8,7 @@ import numpy as np
 from mixfast._learning.engines.adaptive import Adaptive
 from mixfast._learning.engines.base import Engine
 from mixfast._learning.engines.direct import HANDOVER_RATIO, Direct
+from mixfast._learning.engines.features import FeatureWeights
 from mixfast._learning.engines.indexes.multipole import FINEST_TOL
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.engines.spline import Spline
@@ -16,7 +17,7 @@ from mixfast._learning.engines.tree import Tree
 from mixfast._learning.space import Space
 
 # Fastest first.
-ENGINES: list[type[Engine]] = [Spectral, Tiled, Tree, Spline, Adaptive, Direct]
+ENGINES: list[type[Engine]] = [FeatureWeights, Spectral, Tiled, Tree, Spline, Adaptive, Direct]
 
 
 def engine_names() -> list[str]:

@@ -12,7 +12,6 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._core.learning.spectral import SpectralStore
 from mixfast._learning.engines.base import Engine
 from mixfast._learning.engines.direct import Direct
 from mixfast._learning.features.basis import Basis
@@ -73,7 +72,9 @@ def interpolated(engine: Engine, candidates: Floats, most: int) -> tuple[Floats,
     return candidates[chosen], coefficients, missed
 
 
-def by_least_squares(store: SpectralStore, space: Space, weights: Floats) -> KernelSum | None:
+def by_least_squares(
+    features: Callable[[Floats], Floats], space: Space, weights: Floats
+) -> KernelSum | None:
     """A sum for any small basis, on about three centres for each feature."""
     if len(weights) > MOST_DENSE_FEATURES:
         return None
@@ -83,8 +84,7 @@ def by_least_squares(store: SpectralStore, space: Space, weights: Floats) -> Ker
         angles = np.linspace(0, np.pi, len(angles))[:, None]
     low, high = (-1.0, 1.0) if space.is_unbounded else (space.low, space.high)
     centres = np.clip(low + (high - low) * (1 - np.cos(angles)) / 2, space.low, space.high)
-    features = store.features(centres)
-    return centres, np.linalg.lstsq(features.T, weights, rcond=1e-14)[0].astype(np.float64)
+    return centres, np.linalg.lstsq(features(centres).T, weights, rcond=1e-14)[0].astype(np.float64)
 
 
 def from_truncated_basis(basis: Basis, space: Space, weights: Floats) -> KernelSum | None:

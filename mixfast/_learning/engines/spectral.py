@@ -14,7 +14,7 @@ from mixfast._learning.engines.base import (
     Expansion,
     PendingWarning,
     kernel_error_warning,
-    require_no_overflow,
+    require_weights,
 )
 from mixfast._learning.engines.direct import break_even_terms
 from mixfast._learning.engines.norms import euclidean_norm
@@ -39,7 +39,7 @@ from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._numerics.quadrature import Grid
-from mixfast._storage.archive import require, require_array
+from mixfast._storage.archive import require
 
 # Features that one step touches, those of them in tensor products, and those that are stored.
 MOST_ACTIVE, MOST_IN_PRODUCTS, MOST_STORED = 2**19, 2**16, 2**22
@@ -136,8 +136,7 @@ class Spectral(Engine):
         require(not self._obstacle_in_size(), "a basis within the cap on features")
 
     def _check_arrays(self, state: dict[str, Any]) -> None:
-        require_array(state["vectors"], "vectors", (self._n_functions, self.basis.size))
-        require_no_overflow(state["vectors"])
+        require_weights(state, self._n_functions, self.basis.size)
 
     def norm(self, pool: Pool) -> float:
         return euclidean_norm(self.store.coordinates())
@@ -175,7 +174,7 @@ class Spectral(Engine):
         weights = self.store.coordinates()
         ways = [
             lambda: from_truncated_basis(self.basis, self.space.overlap(within), weights),
-            lambda: by_least_squares(self.store, self.space, weights),
+            lambda: by_least_squares(self.features, self.space, weights),
         ]
         return first_accurate(self, ways)
 

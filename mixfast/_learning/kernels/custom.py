@@ -192,10 +192,10 @@ class Features(Elementary):
         object.__setattr__(self, "_seen", {})
 
     @property
-    def _feature_function(self) -> Callable[[Floats], Floats]:
+    def _feature_function(self) -> Callable[..., Floats]:
         return self._rows
 
-    def _rows(self, x: Floats) -> Floats:
+    def _rows(self, x: Floats, finite: bool = True) -> Floats:
         rows, kind = self._rows_and_type(x)
         width, checked = self._seen.setdefault(x.shape[1], (rows.shape[1], set()))
         if rows.shape[1] != width:
@@ -204,7 +204,11 @@ class Features(Elementary):
                 "must not depend on the points"
             )
         key = kind, min(len(x), _CHECKED_PAIRS).bit_length()
-        if key not in checked and len(x) > 1:
+        is_new = key not in checked and len(x) > 1
+        if (finite or is_new) and not np.isfinite(rows).all():
+            i, j = np.argwhere(~np.isfinite(rows))[0]
+            raise ValueError(f"feature {j} of phi is {rows[i, j]} at {x[i]}")
+        if is_new:
             self._require_pointwise(x, rows := rows.copy())
             checked.add(key)
         return rows
@@ -229,11 +233,7 @@ class Features(Elementary):
                 f"phi must return a row of features for each point: given the shape {x.shape}, it "
                 f"returned {rows.shape}, not ({len(x)}, m)"
             )
-        rows = rows.reshape(len(x), -1)
-        if not np.isfinite(rows).all():
-            i, j = np.argwhere(~np.isfinite(rows))[0]
-            raise ValueError(f"feature {j} of phi is {rows[i, j]} at {x[i]}")
-        return rows, getattr(result, "dtype", None)
+        return rows if rows.ndim == 2 else rows[:, None], getattr(result, "dtype", None)
 
     def _gram(self, left: Floats, right: Floats) -> Floats:
         if not (len(left) and len(right)):

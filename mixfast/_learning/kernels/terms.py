@@ -117,11 +117,12 @@ class KernelFormula(ABC):
         return None
 
     @property
-    def _feature_function(self) -> Callable[[Floats], Floats] | None:
+    def _feature_function(self) -> Callable[..., Floats] | None:
         """A user's map from n > 0 points to their features, if the kernel is given by one.
 
         Its result is finite and C-contiguous, with the same number of columns at every call. It may
-        be the user's own array: never write to it, and copy it to keep it past the next call.
+        be the user's own array: never write to it, and copy it to keep it past the next call. A
+        caller that checks the values itself may pass `finite=False`.
         """
         return None
 
@@ -157,7 +158,7 @@ class Term(NamedTuple):
         return self.kernel._feature_map
 
     @property
-    def feature_function(self) -> Callable[[Floats], Floats] | None:
+    def feature_function(self) -> Callable[..., Floats] | None:
         """The rows of features, without the amplitude."""
         return self.kernel._feature_function
 

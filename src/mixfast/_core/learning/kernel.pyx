@@ -18,7 +18,8 @@ cdef enum:
     COLUMNS = 8 * MF_TILE
 
 # Values may pass C_K^2 by this factor, because C_K may have been read off a grid.
-cdef double SLACK = 1.01
+DIAGONAL_SLACK = 1.01
+cdef double SLACK = DIAGONAL_SLACK
 
 
 cdef int kind_of(str function) except -1:

@@ -16,6 +16,7 @@ modules += [
   'learning/merging',
   'learning/multipole',
   'learning/repeats',
+  'learning/rows',
   'learning/scaling',
   'learning/schedule',
   'learning/spectral',

@@ -1,0 +1,179 @@
+"""The tabulated and the Nystroem index, against sums of the true kernel."""
+
+import numpy as np
+import pytest
+from oracle import assert_close, sample, textbook
+
+import mixfast as mf
+from mixfast._core.learning.descent import Descent
+from mixfast._core.learning.scaling import Scaling
+from mixfast._core.learning.schedule import DecayingSchedule
+from mixfast._learning.engines.indexes.base import Request
+from mixfast._learning.engines.indexes.nystrom import Nystrom
+from mixfast._learning.engines.indexes.tabulated import Tabulated
+from mixfast._lib.threads import Pool
+from mixfast._storage.stored_model import options_of
+from mixfast.kernels import RBF, Custom, Matern
+
+
+def squares(x, y):
+    return sum((a[:, None] - b) ** 2 for a, b in zip(x.T, y.T, strict=True))
+
+
+def rational(x, y):
+    return 1 / (1 + 2 * squares(x, y))
+
+
+def periodic(x, y):
+    return np.exp(-2 * np.sin(np.pi * (x - y.T) / 0.25) ** 2)
+
+
+def with_bump(width):
+    def bump(x):
+        return np.exp(-squares(x, np.full((1, x.shape[1]), 0.37)) / width**2)
+
+    return Custom(lambda x, y: rational(x, y) + bump(x) * bump(y).T, c_k=2)
+
+
+def with_warp(width):
+    """K(x, x) is 1, so only pairs of distinct points show the warp."""
+
+    def warp(x):
+        return x + 0.1 * np.exp(-(((x - 0.37) / width) ** 2))
+
+    return Custom(lambda x, y: rational(warp(x), warp(y)))
+
+
+def fitted(kind, kernel, centres, domain=(0, 1), tol=1e-12, most_set_up=1e9):
+    space = options_of(mf.KernelLearner(kernel, domain=domain)).space(centres.shape[1])
+    with Pool(1) as pool:
+        return kind.fitted(Request(space, tol, centres, most_set_up, 1e5, pool))
+
+
+def learn(store, index, x, y, gamma=0.3, lam=0.01):
+    space, out, done = index.space, np.empty(len(y)), 0
+    steps = DecayingSchedule((gamma, 0, 1), (lam, 0, 1))
+    descent = Descent(store, steps, space.c_k_squared, space.low, space.high, 1e50, 1, None)
+    while done < len(y):
+        done += descent.learn(x[done:], y[done:], out[done:])
+    return out
+
+
+def values(store, x):
+    store.predict(x, out := np.empty(len(x)))
+    return out
+
+
+@pytest.mark.parametrize(
+    ("kernel", "origin", "average"),
+    [(Custom(rational), 1e6, False), (Custom(periodic), 0, True), (RBF(0.04), -1, True)],
+    ids=["rational", "periodic", "RBF"],
+)
+def test_a_table_gives_the_iterate(isa, kernel, origin, average):
+    x, y = sample(500)
+    x = origin + np.vstack([x[2:], [[0], [1]]])
+    index = fitted(Tabulated, kernel, x[:50], (origin, origin + 1))
+    index = Tabulated.from_record(index.space, index.tol, index.record())
+    store = index.new_store(Scaling(average))
+    expected = textbook(kernel, x, y, gamma=0.3, lam=0.1, average=average)
+    assert_close(learn(store, index, x, y, lam=0.1), expected.predictions, 1e-12)
+    assert_close(values(store, x), expected.predict(x), 1e-12)
+    centres, coefficients = np.hsplit(store.table(), [1])
+    held = kernel(x, centres) @ store.scaling.combine(coefficients.T)
+    assert_close(held, expected.predict(x), 1e-12)
+    aa, _, _ = store.inner_products()
+    assert aa == pytest.approx(coefficients[:, 0] @ kernel(centres) @ coefficients[:, 0])
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        pytest.param(Matern(0.2), id="kink"),
+        pytest.param(lambda x, y: rational(x, y) + 1e-9 * np.minimum(x, y.T), id="faint kink"),
+        pytest.param(lambda x, y: rational(x, y) + 1e-9 * (x == y.T), id="nugget"),
+        pytest.param(lambda x, y: rational(x, y) - 1e-9 * np.cos(60 * (x - y.T)), id="indefinite"),
+        pytest.param(with_bump(1e-5), id="bump"),
+        pytest.param(with_warp(1e-5), id="warp"),
+    ],
+)
+def test_a_table_turns_down(kernel):
+    assert fitted(Tabulated, kernel, sample(50)[0]) is None
+
+
+def test_a_table_is_checked_at_the_centres_and_needs_a_domain():
+    assert fitted(Tabulated, with_bump(1e-8), np.array([[0.37]])) is None
+    assert fitted(Tabulated, rational, sample(50)[0], domain=None) is None
+
+
+@pytest.mark.parametrize("make", [with_bump, with_warp])
+def test_detail_that_the_scan_misses_stops_the_run(make):
+    x, y = sample(200_000)
+    index = fitted(Tabulated, make(1e-8), x[:50])
+    for cluster in (slice(4001, 4002), slice(150_001, 150_257)):
+        (inputs := x.copy())[cluster] = 0.37
+        with pytest.raises(ValueError, match=r"not smooth .* near x = 0\.37,"):
+            learn(index.new_store(Scaling(False)), index, inputs, y)
+    store = index.new_store(Scaling(False))
+    store.add_terms(x[:20], y[None, :20])
+    at = np.array([[0.2], [0.37]])
+    assert_close(values(store, at), make(1e-8)(at, x[:20]) @ y[:20], 1e-11)
+
+
+def test_a_long_run_checks_few_inputs():
+    pairs, (x, y) = [], sample(300_000)
+    index = fitted(Tabulated, lambda a, b: pairs.append(len(a) * len(b)) or rational(a, b), x[:50])
+    pairs.clear()
+    learn(index.new_store(Scaling(False)), index, x, y)
+    assert 0 < sum(pairs) < len(x)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dim", "domain"),
+    [(Custom(rational), 2, (0, 1)), (RBF(1.5), 3, None), (lambda x, y: (x @ y.T) ** 2, 9, (0, 1))],
+    ids=["rational", "RBF", "finite rank"],
+)
+def test_nystrom_gives_the_sum(isa, kernel, dim, domain):
+    x, y = sample(2000, dim)
+    index = fitted(Nystrom, kernel, x[:1500], domain, most_set_up=1e8)
+    index = Nystrom.from_record(index.space, index.tol, index.record())
+    store = index.new_store(Scaling(False))
+    store.add_terms(x[1500:1800], y[None, 1500:1800] / 30)
+    expected = kernel(x[1800:], x[1500:1800]) @ y[1500:1800] / 30
+    assert_close(values(store, x[1800:]), expected, 1e-12 * index.space.c_k_squared)
+
+
+def test_nystrom_gives_nan_just_where_it_would_be_wrong():
+    x, y = sample(700)
+    index = fitted(Nystrom, with_bump(1e-7), x[:600], domain=None)
+    store = index.new_store(Scaling(False))
+    store.add_terms(x[:600], y[None, :600] / 600)
+    at = np.vstack([[[0.37], [0.37], [0.37 + 3e-7], [5]], 0.1 + 0.8 * x[600:]])
+    got = values(store, at)
+    assert np.isnan(got[:4]).all()
+    assert_close(got[4:], with_bump(1e-7)(at[4:], x[:600]) @ y[:600] / 600, 1e-12)
+
+
+def test_nystrom_turns_down_a_high_rank_early():
+    pairs = []
+
+    def rough(x, y):
+        pairs.append(len(x) * len(y))
+        return np.exp(-np.sqrt(squares(x, y)))
+
+    assert fitted(Nystrom, rough, sample(2000, 2)[0], most_set_up=1e8) is None
+    assert sum(pairs) < 3e6
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda record: {"degrees": record["degrees"] + 1},
+        lambda record: {"table": record["table"][:0]},
+        lambda record: {"pivots": record["pivots"] + 1},
+        lambda record: {"lower": record["lower"][1:]},
+    ],
+)
+def test_a_damaged_record_is_refused(damage):
+    index = fitted(Tabulated, RBF(0.3), sample(9)[0])
+    with pytest.raises(ValueError, match="expected"):
+        Tabulated.from_record(index.space, index.tol, index.record() | damage(index.record()))
