@@ -39,6 +39,8 @@ def prepared(make):
 def samples(n, dim=1, law="uniform"):
     rng = np.random.default_rng(0)
     x = rng.random((n, dim)) if law == "uniform" else rng.standard_t(3, (n, dim))
+    if law == "64 states":
+        x = x[np.arange(n) * 37 % min(n, 64)]
     return x.cumsum(axis=0) if law == "walk" else x, rng.normal(size=n)
 
 

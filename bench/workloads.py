@@ -95,6 +95,10 @@ TABLE = {
         "tree, Matern 2.5": (300 * K, 10 * M, lambda n: learn(n, k.Matern(0.1, 2.5))),
         "tree, Sobolev": (100 * K, lambda n: learn(n, k.Sobolev())),
         "PeriodicSpline": (50 * K, lambda n: learn(n, k.PeriodicSpline(2))),
+        "sum, RBF + Matern": (100, 100 * K, lambda n: learn(n, k.RBF(0.1) + k.Matern(0.2))),
+        "sum, two tiled": (100 * K, lambda n: learn(n, 1 + k.RBF(0.5) + k.RBF(2), 1, "heavy tails")),
+        "repeats, d = 6": (200 * K, lambda n: learn(n, k.Matern(1), 6, "64 states")),
+        "budget, user's kernel": (K, lambda n: learn(n, lambda a, b: k.RBF(1)(a, b), 8, budget=100)),
     },
     "KernelLearner.learn_one": (10, 30 * K, lambda n: j.one_by_one(j.learner(domain=(0, 1)), j.floats(n))),
     "KernelLearner.predict": {

@@ -137,7 +137,7 @@ class DescentModel(LearnerModel):
         engine.check_state(state["engine"])
         selected = options.engine(dim) if state.get("provisional") else None
         require(not selected or method == Direct.name, "a fitting engine")
-        model = cls(options, engine, None if selected and selected.quadratic else selected)
+        model = cls(options, engine, None if isinstance(selected, Direct) else selected)
         model.descent.set_state(state["engine"])
         if model.n_seen >= model.pending_warning.n_seen:
             model.pending_warning = PendingWarning()
@@ -213,7 +213,10 @@ class DescentModel(LearnerModel):
 
     def require_feasible(self, work: Workload) -> None:
         require_some_stable_step(self.schedule, self.space, work)
-        self.final_engine.require_feasible(work, self.schedule)
+        # A short run does not set up a next engine, not even to ask it.
+        stays = self._next_engine and work.n < LONG_DIRECT_RUN and not self._changes_engine_in(work)
+        engine = self.engine if stays and work.n_runs == 1 else self.final_engine
+        engine.require_feasible(work, self.schedule)
 
     def step_cost(self, work: Workload) -> float:
         engine = self.final_engine if self._changes_engine_in(work) else self.engine
@@ -224,7 +227,7 @@ class DescentModel(LearnerModel):
     def warn_if_due(self, work: Workload, stacklevel: int, prefix: str = "") -> None:
         if work.n_seen + work.n < self.pending_warning.n_seen:
             return
-        engine = self.engine
+        engine = self.final_engine
         if not (self.pending_warning.message or engine.stays_quadratic(work, self.schedule)):
             # The speed is judged again later, unless a warning of inaccuracy comes first.
             inaccuracy = engine.pending_warning(self.schedule)
@@ -320,7 +323,7 @@ class DescentModel(LearnerModel):
         return engine.pending_warning(self.schedule)
 
     def _why_slow(self, work: Workload) -> str:
-        engine = self.engine
+        engine = self.final_engine.parts[-1]
         assert isinstance(engine, Direct)
         return (
             "this long run sums its terms directly, so its time grows with the square of the "

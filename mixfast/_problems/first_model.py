@@ -135,7 +135,7 @@ def _domain_for(resolved: ResolvedProblem, options: DescentOptions) -> tuple[Flo
         )
     if not resolved.process:
         is_linear = not (options.lacks_domain or terms_of(options.kernel).bounded)
-        if is_linear and not options.engine(resolved.dim).quadratic:
+        if is_linear and _has_own_engine(options, resolved.dim):
             return None
         return resolved.box()
     # A process can leave any box, so it gets one only if the learner needs it or gains speed.
@@ -144,9 +144,15 @@ def _domain_for(resolved: ResolvedProblem, options: DescentOptions) -> tuple[Flo
     box = low - margin, high + margin
     if options.lacks_domain or options.method == "spectral":
         return box
-    if not options.engine(resolved.dim).quadratic:
+    if _has_own_engine(options, resolved.dim):
         return None
-    return None if _on_box(options, *box).engine(resolved.dim).quadratic else box
+    return box if _has_own_engine(_on_box(options, *box), resolved.dim) else None
+
+
+def _has_own_engine(options: DescentOptions, dim: int) -> bool:
+    """Whether one of the engines for special kernels serves the whole kernel."""
+    engine = options.engine(dim)
+    return not engine.quadratic and len(engine.parts) == 1
 
 
 def _require_inputs_inside(resolved: ResolvedProblem, space: Space) -> None:

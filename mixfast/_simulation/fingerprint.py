@@ -23,7 +23,7 @@ from mixfast._problems.error_meters import ROUGH_NORM_TOL
 from mixfast._problems.first_model import space_of
 from mixfast._problems.resolved import ResolvedProblem
 from mixfast._simulation.plan import SimulationPlan
-from mixfast._storage import NOT_RECORDED
+from mixfast._storage import NOT_RECORDED, AnyOf
 
 N_PROBES = 1024
 # The tail probabilities of the probes that lie far out.
@@ -113,6 +113,8 @@ def first_difference(stored: dict[str, Any], current: dict[str, Any]) -> str:
 def _change(then: Any, now: Any) -> str:
     if isinstance(then, str) and then == NOT_RECORDED:
         return ""
+    if isinstance(then, AnyOf):
+        return "" if now in then else _change(then[0], now)
     if isinstance(now, _Integral):
         if math.isclose(then, now.value, rel_tol=now.rel_tol):
             return ""

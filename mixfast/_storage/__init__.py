@@ -14,3 +14,7 @@ FORMAT_VERSION = 3
 
 # Stands for a value that an earlier release did not store, and that cannot be worked out.
 NOT_RECORDED = "not recorded"
+
+
+class AnyOf(tuple[Any, ...]):
+    """Stands for a stored value, the first, that today may be any of these."""

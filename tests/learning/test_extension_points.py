@@ -114,6 +114,7 @@ STORES = {
     "tree": (Matern(0.2, 0.5) + Sobolev(), 1, "tree", None),
     "merged": (Matern(0.03, 2.5), 1, "tree", None),
     "spline": (12 * PeriodicSpline(1), 1, "spline", None),
+    "sum": (RBF(0.1) + Matern(0.2, 0.5) + PeriodicSpline(1), 1, "sum", None),
 }
 
 

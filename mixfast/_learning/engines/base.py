@@ -136,8 +136,23 @@ class Engine(ABC):
         """
 
     @functools.cached_property
+    def scaling(self) -> Scaling:
+        """The factors that the store starts with. The parts of a sum share them."""
+        return Scaling(self.average)
+
+    @functools.cached_property
     def store(self) -> Any:
-        return self._new_store(Scaling(self.average))
+        return self._new_store(self.scaling)
+
+    @property
+    def parts(self) -> tuple["Engine", ...]:
+        """The engines whose functions add up to this one's, with the most general last."""
+        return (self,)
+
+    @property
+    def is_fused(self) -> bool:
+        """Whether the store takes every block in a fused loop, and is far slower otherwise."""
+        return False
 
     def keeps_terms(self) -> bool:
         """Whether `terms` are the learnt ones. Fitted ones cancel each other to many digits."""

@@ -12,12 +12,23 @@ from mixfast._learning.engines.features import FeatureWeights
 from mixfast._learning.engines.indexes.multipole import FINEST_TOL
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.engines.spline import Spline
+from mixfast._learning.engines.sum import SumOfParts
 from mixfast._learning.engines.tiled import Tiled
 from mixfast._learning.engines.tree import Tree
 from mixfast._learning.space import Space
 
-# Fastest first.
-ENGINES: list[type[Engine]] = [FeatureWeights, Spectral, Tiled, Tree, Spline, Adaptive, Direct]
+
+class Sum(SumOfParts):
+    """The sum engine, whose parts run on the other engines of the list."""
+
+    @staticmethod
+    def _kinds() -> tuple[list[type[Engine]], list[type[Engine]]]:
+        place = ENGINES.index(Sum)
+        return ENGINES[:place], ENGINES[place + 1 :]
+
+
+# Fastest first. Those after `Sum` take any kernel.
+ENGINES: list[type[Engine]] = [FeatureWeights, Spectral, Tiled, Tree, Spline, Sum, Adaptive, Direct]
 
 
 def engine_names() -> list[str]:

@@ -31,13 +31,22 @@ _MOST_PROBES, _MOST_CANDIDATES = 2000, 4000
 KernelSum: TypeAlias = tuple[Floats, Floats]
 
 
-def first_accurate(engine: Engine, ways: Sequence[Callable[[], KernelSum | None]]) -> KernelSum:
-    """The first of these sums that reproduces the engine's values, with the true kernel."""
+def first_accurate(
+    engine: Engine,
+    ways: Sequence[Callable[[], KernelSum | None]],
+    empty_engine: Callable[[], Engine] | None = None,
+) -> KernelSum:
+    """The first of these sums that reproduces the engine's values.
+
+    It is evaluated with the true kernel, unless there is a faster `empty_engine` to hold it.
+    """
     with Pool(1) as pool:
         if engine.norm(pool) == 0:
             return np.empty((0, engine.space.dim)), np.empty(0)
         for centres, coefficients in filter(None, (way() for way in ways)):
-            rewritten = Direct(engine.space)
+            if len(centres) == 0:
+                continue
+            rewritten = empty_engine() if empty_engine else Direct(engine.space)
             rewritten.add_terms(centres, coefficients)
             ends = np.random.default_rng(0).integers(len(centres), size=(2, _MOST_PROBES))
             largest = np.argsort(np.abs(coefficients))[-100:]

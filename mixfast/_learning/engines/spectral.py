@@ -104,6 +104,10 @@ class Spectral(Engine):
     def _new_store(self, scaling: Scaling) -> SpectralStore:
         return SpectralStore(self.basis, self.space.dim, scaling)
 
+    @property
+    def is_fused(self) -> bool:
+        return not all(self.basis.placed)
+
     def empty_copy(self) -> Self:
         engine = super().empty_copy()
         engine.basis = self.basis

@@ -67,6 +67,10 @@ class Tiled(Engine):
         compact = functools.partial(_compacted, dim=self.space.dim, area=self._area)
         return TiledStore(self.windows, scaling, self.steady_step_cost(), compact)
 
+    @property
+    def is_fused(self) -> bool:
+        return True
+
     def empty_copy(self) -> Self:
         engine = super().empty_copy()
         engine.windows = self.windows

@@ -6,6 +6,7 @@ each of the two and of `ProductFormula`, and a new kernel changes nothing here.
 """
 
 import dataclasses
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
@@ -205,7 +206,7 @@ class Terms:
     def finite_everywhere(self) -> bool:
         return all(kernel._bounded or kernel._finite_everywhere for _, kernel in self)
 
-    @property
+    @functools.cached_property
     def vectorised(self) -> bool:
         """Whether every term has a C function."""
         return all(term.vector_form is not None for term in self)

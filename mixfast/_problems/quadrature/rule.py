@@ -128,7 +128,7 @@ class Quadratures:
         self._chains, self._target, self._space = chains, target, space
         engine = choose_engine(space)
         # The tiled engine serves heavy tails, where refinement would use up any number of nodes.
-        is_slow = engine.quadratic or isinstance(engine, Tiled)
+        is_slow = engine.quadratic or any(isinstance(part, Tiled) for part in engine.parts)
         most_nodes = most_nodes or (MOST_DIRECT_NODES if is_slow else MOST_NODES)
         self._most = round(most_nodes ** (1 / len(chains)))
         self._is_rough = space.terms.rough_nodes > 0

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mixfast._storage import NOT_RECORDED, Document
+from mixfast._storage import NOT_RECORDED, AnyOf, Document
 
 # The keys that versions 1 and 2 had for a checkpoint's settings, where they differ from today's.
 RENAMED_SETTINGS = {
@@ -53,6 +53,9 @@ def upgrade(document: Document) -> Document:
             return document | {"learners": kept}
         case "checkpoint":
             renamed = {RENAMED_SETTINGS.get(k, k): v for k, v in document["settings"].items()}
+            if renamed.get("engine") == "direct":
+                # "auto" has faster engines for such kernels now. Stored runs go on as they began.
+                renamed["engine"] = AnyOf(("direct", "sum", "adaptive"))
             return document | {"settings": dict.fromkeys(ADDED_SETTINGS, NOT_RECORDED) | renamed}
         case "run":
             return _run(document)

@@ -131,8 +131,8 @@ INLINE void sweep_products(int job, const batch *b) {
     }
 }
 
-/* What follows is for one RBF in one dimension. A call of the loss would take the features out of
- * the registers, so only an inline loss learns here. */
+/* What follows is for one RBF in one dimension. A call of the loss takes the features out of the
+ * registers, so an inline loss has loops of its own. */
 
 INLINE vec dot(int n_vectors, const double *w, const vec *features) {
     vec part[4] = {{0}};
@@ -164,7 +164,7 @@ INLINE void evaluate_line(int n_vectors, const batch *shared) {
 
 /* Each step depends on the last, through the weights. To shorten that chain, a sample is evaluated
  * before the previous one is added, and what that one adds at it comes from the kernel itself. */
-INLINE void learn_line(int n_vectors, int n_functions, const batch *shared,
+INLINE void learn_line(int n_vectors, int n_functions, int is_inline, const batch *shared,
                        const double *to_previous) {
     const batch b = *shared;
     const mf_factor *factor = b.basis->products->factors;
@@ -179,7 +179,8 @@ INLINE void learn_line(int n_vectors, int n_functions, const batch *shared,
         double *w = b.weights + from->place[i];
         const vec whole = sum + to_previous[i] * amount;
         b.values[i * n_functions] = whole[0];
-        amount = MF_INLINE_AMOUNT(&b.steps, i, b.y[i], whole);
+        amount = is_inline ? MF_INLINE_AMOUNT(&b.steps, i, b.y[i], whole)
+                           : splat(mf_amount(&b.steps, i, b.y[i], whole[0]));
         __builtin_prefetch(b.x + i + MF_BATCH);
         __builtin_prefetch(b.y + i + MF_BATCH);
         run_recurrence(n_vectors, from, next, constants, upcoming);
@@ -194,9 +195,11 @@ INLINE void learn_line(int n_vectors, int n_functions, const batch *shared,
 }
 
 INLINE void sweep_line(int job, int n_vectors, const batch *b, const double *to_previous) {
+    const int n_functions = b->basis->n_functions;
     if (job == EVALUATE) evaluate_line(n_vectors, b);
-    else if (b->basis->n_functions == 1) learn_line(n_vectors, 1, b, to_previous);
-    else learn_line(n_vectors, 2, b, to_previous);
+    else if (!mf_loss_is_inline(&b->steps)) learn_line(n_vectors, n_functions, 0, b, to_previous);
+    else if (n_functions == 1) learn_line(n_vectors, 1, 1, b, to_previous);
+    else learn_line(n_vectors, 2, 1, b, to_previous);
 }
 
 /* Whether the features are a constant and then one multiple of x. A square would have a parent. */
@@ -242,8 +245,7 @@ INLINE void sweep(int job, const mf_basis *basis, double *weights, const double 
     }
     const mf_product *first = basis->products;
     const int line = job != ADD && basis->n_products == 1 && basis->dim == 1 &&
-                     first->factors->kind != MF_MONOMIALS &&
-                     (job == EVALUATE || mf_loss_is_inline(steps));
+                     first->factors->kind != MF_MONOMIALS;
     for (ptrdiff_t at = 0; at < n; at += MF_BATCH) {
         batch b = {.basis = basis, .weights = weights, .scratch = scratch, .x = x + at * basis->dim,
                    .n = n - at < MF_BATCH ? n - at : MF_BATCH};

@@ -1,8 +1,7 @@
 /* What a gradient step, f <- (1 - gamma lam) f - gamma loss'(f(x), y) K(x, .), adds to a store.
  *
  * Every store learns through `mf_amount`: in a fused loop of its own, or else in the general loop
- * of src/mixfast/_core/learning/gradient_step.pyx. The loops for one dimension use its inline part
- * alone, and leave other losses to those for any dimension.
+ * of src/mixfast/_core/learning/gradient_step.pyx.
  *
  * There is one output, so A is function 0, and B, if there is one, is function 1. */
 #ifndef MF_GRADIENT_STEP_H

@@ -46,12 +46,14 @@ typedef struct {
     const double *y;
     const mf_steps *steps;
     ptrdiff_t n;
-    recurrences from[2];
-    double to_previous[MF_BATCH];
+    /* For each axis, and where this batch's samples start in them. */
+    const recurrences *from;
+    ptrdiff_t first;
+    const double *to_previous;
 } batch;
 
-/* As in feature_sums.c, with an inline loss, a sample is evaluated before the last is added. */
-INLINE void learn_line(int n_vectors, const batch *b) {
+/* As in feature_sums.c, a sample is evaluated before the last is added. */
+INLINE void learn_line(int n_vectors, int is_inline, const batch *b) {
     const int side = n_vectors * LANES;
     const double *constants = b->tiling->windows->constants, *y = b->y;
     const ptrdiff_t n_functions = b->tiling->n_functions, size = b->tiling->size, n = b->n;
@@ -66,7 +68,8 @@ INLINE void learn_line(int n_vectors, const batch *b) {
         const ptrdiff_t next = i + 1 < n ? i + 1 : i;
         const vec whole = sum + b->to_previous[i] * amount;
         values[i * n_functions] = whole[0];
-        amount = MF_INLINE_AMOUNT(&steps, i, y[i], whole);
+        amount = is_inline ? MF_INLINE_AMOUNT(&steps, i, y[i], whole)
+                           : splat(mf_amount(&steps, i, y[i], whole[0]));
         run_recurrence(n_vectors, b->from, next, constants, upcoming);
         find_line(n_vectors, side, weights, positions[next].tiles, positions[next].first[0],
                   next_at);
@@ -108,8 +111,9 @@ INLINE double pass(int job, int n_vectors, const mf_tiling *tiling, double *weig
 INLINE void sweep_sized(int job, int n_vectors, const batch *b) {
     const mf_tiling *tiling = b->tiling;
     const int is_plane = tiling->dim == 2, n_functions = tiling->n_functions;
-    if (job == LEARN && !is_plane && mf_loss_is_inline(b->steps)) {
-        learn_line(n_vectors, b);
+    if (job == LEARN && !is_plane) {
+        if (mf_loss_is_inline(b->steps)) learn_line(n_vectors, 1, b);
+        else learn_line(n_vectors, 0, b);
         return;
     }
     for (ptrdiff_t i = 0; i < b->n; i++) {
@@ -121,12 +125,13 @@ INLINE void sweep_sized(int job, int n_vectors, const batch *b) {
             for (int c = 0; c < n_functions; c++) b->values[i * n_functions + c] = 0;
             continue;
         }
-        run_recurrence(n_vectors, b->from + is_plane, i, tiling->windows[is_plane].constants, last);
-        vec sequence = load(b->from->head[i]);
+        run_recurrence(n_vectors, b->from + is_plane, b->first + i,
+                       tiling->windows[is_plane].constants, last);
+        vec sequence = load(b->from->head[b->first + i]);
         leading[0] = 1;
         for (int k = 0; is_plane && k < tiling->windows->size; k += LANES) {
             store(leading + k, sequence * load(tiling->windows->constants + k));
-            sequence *= b->from->ratio[i];
+            sequence *= b->from->ratio[b->first + i];
         }
         for (int c = 0; c < n_functions; c++) {
             double *weights = b->weights + c * tiling->size;
@@ -143,33 +148,38 @@ INLINE void sweep_sized(int job, int n_vectors, const batch *b) {
     }
 }
 
-static void start_windows(batch *b) {
-    for (int axis = 0; axis < b->tiling->dim; axis++) {
+static void start(const mf_tiling *tiling, const mf_position *positions, ptrdiff_t n,
+                  double *scratch) {
+    for (int axis = 0; axis < tiling->dim; axis++) {
         double column[1 + MF_BATCH];
-        gather(b->positions->offset + axis, sizeof(mf_position) / sizeof(double), b->n, column);
+        gather(positions->offset + axis, sizeof(mf_position) / sizeof(double), n, column);
         /* Twice the width keeps every offset in cell 0, however it was rounded. */
-        mf_factor window = b->tiling->windows[axis];
+        mf_factor window = tiling->windows[axis];
         window.cell_width *= 2;
-        start_recurrences(MF_WINDOW, &window, column + 1, b->n, b->from + axis);
+        start_recurrences(MF_WINDOW, &window, column + 1, n, (recurrences *)scratch + axis);
+    }
+}
+
+INLINE void sweep_started(int job, const batch *b) {
+    switch (b->tiling->windows[b->tiling->dim - 1].size) {
+#define SIZED(size) case size: sweep_sized(job, size / LANES, b); break
+        SIZED(16); SIZED(24); SIZED(32); SIZED(40);
     }
 }
 
 INLINE void sweep(int job, const mf_tiling *tiling, double *weights, const mf_position *positions,
                   const double *x, const double *y, const mf_steps *steps, ptrdiff_t n,
                   double *values) {
-    batch b;
-    b.tiling = tiling, b.weights = weights, b.values = values, b.positions = positions;
-    b.y = y, b.steps = steps, b.n = n;
-    start_windows(&b);
+    recurrences from[2];
+    double to_previous[MF_BATCH];
+    start(tiling, positions, n, (double *)from);
     if (job == LEARN && tiling->dim == 1) {
         double column[1 + MF_BATCH];
         gather(x, 1, n, column);
-        kernel_to_previous(tiling->windows, column + 1, n, b.to_previous);
+        kernel_to_previous(tiling->windows, column + 1, n, to_previous);
     }
-    switch (tiling->windows[tiling->dim - 1].size) {
-#define SIZED(size) case size: sweep_sized(job, size / LANES, &b); break
-        SIZED(16); SIZED(24); SIZED(32); SIZED(40);
-    }
+    sweep_started(job,
+                  &(batch){tiling, weights, values, positions, y, steps, n, from, 0, to_previous});
 }
 
 static void learn(const mf_tiling *tiling, double *weights, const mf_position *positions,
@@ -188,4 +198,16 @@ static void add(const mf_tiling *tiling, double *weights, const mf_position *pos
     sweep(ADD, tiling, weights, positions, NULL, amounts, NULL, n, NULL);
 }
 
-const mf_tile_ops MF_VARIANT(mf_tile_sums) = {learn, evaluate, add};
+static void evaluate_one(const mf_tiling *tiling, double *weights, const mf_position *position,
+                         const double *scratch, ptrdiff_t i, double *values) {
+    sweep_started(EVALUATE, &(batch){tiling, weights, values, position, NULL, NULL, 1,
+                                     (const recurrences *)scratch, i, NULL});
+}
+
+static void add_one(const mf_tiling *tiling, double *weights, const mf_position *position,
+                    const double *scratch, ptrdiff_t i, const double *amounts) {
+    sweep_started(ADD, &(batch){tiling, weights, NULL, position, amounts, NULL, 1,
+                                (const recurrences *)scratch, i, NULL});
+}
+
+const mf_tile_ops MF_VARIANT(mf_tile_sums) = {learn, evaluate, add, start, evaluate_one, add_one};

@@ -35,6 +35,13 @@ typedef struct {
     /* Add amounts[i * n_functions + c] times sample i's features to function c. */
     void (*add)(const mf_tiling *, double *weights, const mf_position *, const double *amounts,
                 ptrdiff_t n);
+    /* For samples that are taken one at a time. `start` begins the features of all n from their
+     * offsets, in scratch of 2 MF_BATCH MF_RECURRENCE_SIZE doubles. The others take sample i. */
+    void (*start)(const mf_tiling *, const mf_position *, ptrdiff_t n, double *scratch);
+    void (*evaluate_one)(const mf_tiling *, double *weights, const mf_position *,
+                         const double *scratch, ptrdiff_t i, double *values);
+    void (*add_one)(const mf_tiling *, double *weights, const mf_position *, const double *scratch,
+                    ptrdiff_t i, const double *amounts);
 } mf_tile_ops;
 
 MF_DISPATCH(mf_tile_ops, mf_tile_sums)

@@ -30,6 +30,12 @@ cdef inline bint is_plain_vector(x, Py_ssize_t size):
             and cnp.PyArray_ISBEHAVED_RO(x))
 
 
+cdef inline bint is_hand_over_due(Descent descent) noexcept nogil:
+    """Truncation can keep the terms few. A long run then repays a move at a quarter of them."""
+    cdef bint is_long = descent.n_seen >= 16 * descent.most_terms
+    return descent.store.terms_held() * (4 if is_long else 1) >= descent.most_terms
+
+
 cdef class Descent:
     """A learner for one output, with the squared loss unless another is given.
 
@@ -69,7 +75,7 @@ cdef class Descent:
                             Py_ssize_t n) except -1 nogil:
         """Learn at least one of n samples, and return how many. A failure changes nothing."""
         if self.n_seen % BLOCK == 0:
-            if self.next_store is not None and self.store.terms_held() >= self.most_terms:
+            if self.next_store is not None and is_hand_over_due(self):
                 with gil:
                     self.hand_over(self.store.pool)
             self.store.start_block()

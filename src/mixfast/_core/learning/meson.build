@@ -22,6 +22,7 @@ modules += [
   'learning/spectral',
   'learning/spline',
   'learning/store',
+  'learning/sum',
   'learning/term_log',
   'learning/tiled',
   'learning/tree',

@@ -95,6 +95,8 @@ cdef class SpectralStore(FunctionStore):
     cdef double n_active, basis_cost
     # The start and the stop of the weights of each truncated basis.
     cdef Py_ssize_t[:, ::1] truncated_spans
+    # For a small basis, the features of the block in hand, for steps that are not fused.
+    cdef double[:, ::1] block_features
 
     cdef void add_rows(self, const double* x, Py_ssize_t n, const double* coefficients,
                        Py_ssize_t n_rows) noexcept nogil

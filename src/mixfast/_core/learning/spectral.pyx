@@ -15,11 +15,31 @@ from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.factor cimport MF_BATCH, MF_RECURRENCE_SIZE, compiled_factor
 from mixfast._core.learning.loss cimport mf_steps
 from mixfast._core.learning.scaling cimport SparseRescaler
-from mixfast._core.learning.store cimport FunctionStore
+from mixfast._core.learning.store cimport BLOCK, Addition, FunctionStore
 
 import numpy as np
 
 from mixfast._core.arrays import aligned_zeros
+
+# Up to this size, steps that are not fused get the features of their whole block at once.
+cdef Py_ssize_t SMALL_BASIS = 64
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t size) noexcept nogil:
+    """The size is a multiple of MF_ALIGN, which is 4."""
+    cdef double first = 0, second = 0, third = 0, fourth = 0
+    cdef Py_ssize_t j
+    for j in range(0, size, 4):
+        first, second = first + a[j] * b[j], second + a[j + 1] * b[j + 1]
+        third, fourth = third + a[j + 2] * b[j + 2], fourth + a[j + 3] * b[j + 3]
+    return (first + third) + (second + fourth)
+
+
+cdef inline void add_multiple(double* a, double amount, const double* b,
+                              Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(size):
+        a[j] += amount * b[j]
 
 
 cdef class TruncatedBases:
@@ -90,6 +110,7 @@ cdef class SpectralStore(FunctionStore):
             self.truncated_spans = np.array(spans, np.intp)
             n_scratch = max(n_scratch, self.truncated.n_scratch)
         self.vectors = aligned_zeros((self.n_functions, basis.size))
+        self.block_features = np.empty((BLOCK, min(basis.size, SMALL_BASIS)))
         self.scratch = aligned_zeros(n_scratch)
         self.rescaler, self.n_active = SparseRescaler(self.vectors, scaling), basis.n_active
         self.rescale_cost, self.basis_cost = basis.size, basis.cost
@@ -127,7 +148,27 @@ cdef class SpectralStore(FunctionStore):
         self.report_writes(x, n)
         return True
 
+    cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
+        if self.spec.size <= SMALL_BASIS:
+            self.fill_features(x, n, &self.block_features[0, 0])
+        return 0
+
+    cdef void add_step(self, const Addition* step) noexcept nogil:
+        cdef Py_ssize_t c
+        if self.spec.size > SMALL_BASIS:
+            self.add(step.x, step.amounts)
+            return
+        for c in range(self.n_functions):
+            add_multiple(&self.vectors[c, 0], step.amounts[c], &self.block_features[step.i, 0],
+                         self.spec.size)
+        self.report_writes(step.x, 1)
+
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
+        cdef Py_ssize_t c
+        if self.spec.size <= SMALL_BASIS:
+            for c in range(self.n_functions):
+                values[c] = dot(&self.vectors[c, 0], &self.block_features[i, 0], self.spec.size)
+            return
         memset(values, 0, self.n_functions * sizeof(double))
         if self.spec.n_products:
             mf_features(active_isa()).evaluate(&self.spec, &self.vectors[0, 0], x, 1, values,

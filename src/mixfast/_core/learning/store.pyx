@@ -88,7 +88,7 @@ cdef class FunctionStore:
 
     cdef bint run_fused(self, const double* x, const double* y, const mf_steps* steps,
                         Py_ssize_t n, double* values) noexcept nogil:
-        """Take n steps in one loop, with the amounts of gradient_step.h, or else return False."""
+        """Take n >= 0 steps in one loop, with gradient_step.h's amounts, or else return False."""
         return False
 
     cdef int start_block(self) except -1 nogil:

@@ -20,7 +20,7 @@ from libc.stdlib cimport llabs
 from libc.string cimport memset
 
 from mixfast._core.isa cimport active_isa
-from mixfast._core.learning.factor cimport MF_BATCH, compiled_factor, mf_factor
+from mixfast._core.learning.factor cimport MF_BATCH, MF_RECURRENCE_SIZE, compiled_factor, mf_factor
 from mixfast._core.learning.grid_cells cimport (
     GridCell,
     GridCells,
@@ -34,7 +34,7 @@ from mixfast._core.learning.grid_cells cimport (
 )
 from mixfast._core.learning.loss cimport fill_amounts, mf_steps, mf_steps_from
 from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, SparseRescaler
-from mixfast._core.learning.store cimport FunctionStore
+from mixfast._core.learning.store cimport Addition, FunctionStore
 
 import warnings
 
@@ -58,6 +58,12 @@ cdef extern from "learning/tile_sums.h" nogil:
                       double* values) noexcept nogil
         void add(const mf_tiling*, double* weights, const mf_position*, const double* amounts,
                  Py_ssize_t n) noexcept nogil
+        void start(const mf_tiling*, const mf_position*, Py_ssize_t n,
+                   double* scratch) noexcept nogil
+        void evaluate_one(const mf_tiling*, double* weights, const mf_position*,
+                          const double* scratch, Py_ssize_t i, double* values) noexcept nogil
+        void add_one(const mf_tiling*, double* weights, const mf_position*, const double* scratch,
+                     Py_ssize_t i, const double* amounts) noexcept nogil
 
     const mf_tile_ops* mf_tile_sums(int isa)
 
@@ -109,6 +115,14 @@ cdef class TiledStore(FunctionStore):
     cdef int64_t next_compaction
     cdef bint has_warned
     cdef SparseRescaler tile_rescaler, term_rescaler
+    # For steps that are not fused: the block's size, and the start of a batch's features. Each of
+    # its samples has a position, which is complete if it needs only tiles.
+    cdef Py_ssize_t block_size
+    cdef double started[2 * MF_BATCH * MF_RECURRENCE_SIZE]
+    cdef mf_position positions[MF_BATCH]
+    cdef bint needs_only_tiles[MF_BATCH]
+    # Whether the batch may have added an explicit term since then.
+    cdef bint has_new_terms
 
     def __init__(self, windows, scaling, double cost, compacted):
         cdef Py_ssize_t j
@@ -249,8 +263,45 @@ cdef class TiledStore(FunctionStore):
                 term, n_scanned = self.older[term], n_scanned + 1
         return n_scanned
 
+    cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
+        self.block_size = n
+        return 0
+
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
-        self.evaluate_with(1, x, 1, values)
+        cdef const mf_tile_ops* ops = mf_tile_sums(active_isa())
+        cdef Py_ssize_t k = i % MF_BATCH, size = min(MF_BATCH, self.block_size - i + k)
+        cdef int64_t key[2]
+        if k == 0:
+            self.locate_batch(x, size)
+            self.has_new_terms = False
+            ops.start(&self.spec, self.positions, size, self.started)
+        elif self.has_new_terms and self.needs_only_tiles[k]:
+            self.needs_only_tiles[k] = find_on_tiles(self.cells, x, key, self.positions + k)
+        if self.needs_only_tiles[k]:
+            ops.evaluate_one(&self.spec, &self.weights[0, 0], self.positions + k, self.started, k,
+                             values)
+        else:
+            self.evaluate_with(1, x, 1, values)
+
+    cdef void locate_batch(self, const double* x, Py_ssize_t n) noexcept nogil:
+        cdef int64_t key[2]
+        cdef Py_ssize_t k
+        for k in range(n):
+            self.needs_only_tiles[k] = find_on_tiles(self.cells, x + k * self.dim, key,
+                                                     self.positions + k)
+            if not self.needs_only_tiles[k]:
+                self.positions[k].offset[0] = self.positions[k].offset[1] = 0
+
+    cdef void add_step(self, const Addition* step) noexcept nogil:
+        cdef Py_ssize_t k = step.i % MF_BATCH
+        if self.needs_only_tiles[k]:
+            mf_tile_sums(active_isa()).add_one(&self.spec, &self.weights[0, 0], self.positions + k,
+                                               self.started, k, step.amounts)
+            self.report_writes(self.positions + k, 1)
+            self.list_absorbed(step.x, step.amounts)
+            return
+        self.add(step.x, step.amounts)
+        self.has_new_terms = True
 
     cdef bint run_fused(self, const double* x, const double* y, const mf_steps* steps,
                         Py_ssize_t n, double* values) noexcept nogil:
