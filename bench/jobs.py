@@ -68,6 +68,10 @@ def learn(n, kernel=None, dim=1, law="uniform", **options):
     return f
 
 
+def rational_quadratic(x, y):
+    return 1 / (1 + sum((a[:, None] - b) ** 2 for a, b in zip(x.T, y.T, strict=True)))
+
+
 def cosines(m):
     frequencies = np.arange(m)
     return mf.kernels.Features(lambda x: np.cos(x * frequencies), c_k=m**0.5)

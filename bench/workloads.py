@@ -88,6 +88,8 @@ TABLE = {
         "Polynomial, d = 3": (100 * K, lambda n: learn(n, k.Polynomial(3), 3)),
         "Features, m = 3": (100, 500 * K, lambda n: learn(n, j.cosines(3))),
         "Features, m = 100": (20 * K, lambda n: learn(n, j.cosines(100))),
+        "tabulated": (300 * K, lambda n: learn(n, j.rational_quadratic)),
+        "Nystroem, d = 2": (10 * K, lambda n: learn(n, j.rational_quadratic, 2)),
         "tiled, d = 1": (300 * K, lambda n: learn(n, k.RBF(0.5), 1, "heavy tails")),
         "tiled, d = 2": (100, 20 * K, lambda n: learn(n, k.RBF(0.5), 2, "heavy tails")),
         "tiled, walk": (20 * K, lambda n: learn(n, k.RBF(0.2), 2, "walk")),

@@ -245,6 +245,7 @@ class DescentModel(LearnerModel):
     def prepare_for(self, work: Workload, pool: Pool) -> None:
         if self._changes_engine_in(work):
             self.descent.hand_over(pool)
+        self.engine.prepare_for(work, self.schedule, pool)
 
     def expect(self, n: int) -> None:
         self.engine.store.expect(n)
@@ -269,7 +270,7 @@ class DescentModel(LearnerModel):
     def learn(self, x: Floats, y: Floats, pool: Pool) -> Floats:
         """Learn all the samples, and return the prediction made before each."""
         predictions, done = np.empty(len(y)), 0
-        self.prepare_for(Workload(len(y), self.n_seen), pool)
+        self.prepare_for(Workload(len(y), self.n_seen, inputs=x), pool)
         while done < len(y):
             pool.check_running()
             if done and self.n_seen >= self.pending_warning.n_seen:

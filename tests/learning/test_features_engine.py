@@ -38,6 +38,18 @@ def test_sums_and_initial_terms():
     assert f.method == "features"
 
 
+@pytest.mark.parametrize("other", [mf.kernels.Constant(1), mf.kernels.Matern(0.2)], ids=str)
+def test_as_a_part_of_a_sum(other):
+    x, y = sample(3000)
+    options = {"domain": (0, 1), "average": True, "theta": 0.1}
+    f, g = (
+        mf.KernelLearner(Features(powers) + other, method=method, **options)
+        for method in ("sum", "direct")
+    )
+    assert_close(f.update(x, y), g.update(x, y), 1e-12)
+    assert f.norm() == pytest.approx(g.norm(), rel=1e-9)
+
+
 def test_the_bits_survive_cuts_single_steps_and_pickling():
     x, y = sample(9000)
     whole, f = (mf.KernelLearner(Features(powers), domain=(0, 1), average=True) for _ in range(2))

@@ -1,5 +1,7 @@
 """The tabulated and the Nystroem index, against sums of the true kernel."""
 
+import pickle
+
 import numpy as np
 import pytest
 from oracle import assert_close, sample, textbook
@@ -177,3 +179,76 @@ def test_a_damaged_record_is_refused(damage):
     index = fitted(Tabulated, RBF(0.3), sample(9)[0])
     with pytest.raises(ValueError, match="expected"):
         Tabulated.from_record(index.space, index.tol, index.record() | damage(index.record()))
+
+
+def index_of(learner):
+    return learner._model.engine.store.plan.name
+
+
+def on_features(x, y, **options):
+    """The iterate for `of_features`, from an engine that is exact."""
+    f = mf.KernelLearner(mf.kernels.Features(features, c_k=2), **options)
+    return f, f.update(x, y)
+
+
+def features(x):
+    return np.cos(x.sum(axis=1, keepdims=True) * np.arange(30)) / (1 + np.arange(30))
+
+
+of_features = Custom(lambda x, y: features(x) @ features(y).T, c_k=2)
+
+
+@pytest.mark.parametrize("average", [False, 3000])
+@pytest.mark.parametrize(
+    ("dim", "size", "index"), [(1, 40_000, "tabulated"), (1, 900, "tabulated"), (5, 900, "nystrom")]
+)
+def test_a_learner_gets_an_index(dim, size, index, average):
+    x, y = sample(40_000 if dim == 1 else 6000, dim)
+    options = {"domain": (0, 1), "average": average, "theta": 0.3, "initial": (x[:3], y[:3])}
+    exact, expected = on_features(x, y, **options)
+    f = mf.KernelLearner(of_features, **options)
+    got = [f.update(x[i : i + size], y[i : i + size]) for i in range(0, len(y), size)]
+    assert index_of(f) == index
+    assert_close(np.concatenate(got), expected, 1e-12)
+    assert f.norm() == pytest.approx(exact.norm(), rel=1e-9)
+    for each in (f, mf.KernelLearner(of_features, domain=(0, 1), initial=f)):
+        assert_close(each.predict(x[:99]), exact.predict(x[:99]), 1e-12)
+
+
+@pytest.mark.parametrize(("dim", "index"), [(1, "tabulated"), (3, "nystrom")])
+def test_a_saved_learner_goes_on_with_the_same_bits(tmp_path, dim, index):
+    x, y = sample(30_000, dim)
+    kernel = RBF(3) * mf.kernels.Polynomial(2) + Matern(30, nu=12.3)
+    f = mf.KernelLearner(kernel, domain=(0, 1), average=True, method="adaptive")
+    f.update(x[:29_500], y[:29_500])
+    f.save(tmp_path / "f.npz")
+    copies = [mf.load(tmp_path / "f.npz"), pickle.loads(pickle.dumps(f))]
+    expected = f.update(x[29_500:], y[29_500:])
+    for each in copies:
+        assert index_of(each) == index
+        got = [each.learn_one(x[i], y[i]) for i in range(29_500, 29_600)]
+        np.testing.assert_array_equal([*got, *each.update(x[29_600:], y[29_600:])], expected)
+
+
+@pytest.mark.parametrize("order", ["sorted", "late cluster"])
+@pytest.mark.parametrize("width", [1e-4, 1e-7])
+def test_a_narrow_bump_gives_the_iterate(order, width):
+    x, y = sample(5000)
+    x[-300:] = 0.37 + 16 * width * (x[-300:] - 0.5)
+    x = np.sort(x, axis=0) if order == "sorted" else x
+    got, expected = (
+        mf.KernelLearner(with_bump(width), domain=(0, 1), method=method).update(x, y)
+        for method in ("auto", "direct")
+    )
+    assert_close(got, expected, 1e-12)
+
+
+def test_a_table_is_a_part_of_a_sum():
+    x, y = sample(20_000)
+    f, exact = (
+        mf.KernelLearner(kernel + Matern(0.2), domain=(0, 1), average=True)
+        for kernel in (of_features, mf.kernels.Features(features, c_k=2))
+    )
+    assert_close(f.update(x, y), exact.update(x, y), 1e-12)
+    assert f._model.engine.parts[-1].store.plan.name == "tabulated"
+    assert f.norm() == pytest.approx(exact.norm(), rel=1e-9)

@@ -77,6 +77,13 @@ class Adaptive(Direct):
             values[refused] = exact.predict(x[refused], pool)
         return values
 
+    def prepare_for(self, work: Workload, steps: Schedule, pool: Pool) -> None:
+        store, plan, pair = self.store, self.store.plan, pair_cost(self.space)
+        if plan and not plan.takes_steps:
+            self._reviewer.tabulate(store, work, plan.step_cost, pool)
+        elif not plan and work.n * (store.n_terms + work.n) * pair > 8 * FIRST_REVIEW:
+            self._reviewer.tabulate(store, work, self.terms_kept(work, steps).mean() * pair, pool)
+
     def stays_quadratic(self, work: Workload, steps: Schedule) -> bool:
         if self.store.plan:
             return self.store.step_cost() > self.store.cost_without_index / 2 > 1e4
@@ -111,6 +118,8 @@ class Adaptive(Direct):
         centres = known[:: math.ceil(len(known) / _SAMPLE)].copy()
         step_cost = terms[-1] * pair_cost(space)
         most_set_up = _FORESIGHT * (work.n_seen + work.n) * step_cost / 2
+        if table := self._reviewer.table_within(most_set_up, step_cost / 4, Pool(1)):
+            return table
         return first_fitted(Request(space, self.tol, centres, most_set_up, step_cost / 4, Pool(1)))
 
     def pending_warning(self, steps: Schedule) -> PendingWarning:

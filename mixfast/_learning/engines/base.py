@@ -169,6 +169,9 @@ class Engine(ABC):
         """Whether the time for this work will grow with the square of its terms."""
         return self.quadratic
 
+    def prepare_for(self, work: Workload, steps: Schedule, pool: Pool) -> None:  # noqa: B027
+        """Set up at once what the work would come to need."""
+
     def steady_step_cost(self) -> float:
         """Nominal nanoseconds for a step of a long run, if its work does not grow."""
         return self.store.step_cost()

@@ -169,6 +169,10 @@ class SumOfParts(Engine):
         for part in self.parts:
             part.require_feasible(work, steps)
 
+    def prepare_for(self, work: Workload, steps: Schedule, pool: Pool) -> None:
+        for part in self.parts:
+            part.prepare_for(work, steps, pool)
+
     def stays_quadratic(self, work: Workload, steps: Schedule) -> bool:
         return any(part.stays_quadratic(work, steps) for part in self.parts)
 

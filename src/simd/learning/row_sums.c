@@ -44,17 +44,30 @@ INLINE void add_row(mf_weights w, const double *row, const double *amounts) {
     }
 }
 
-INLINE void look_up_row(const mf_feature_table *table, double x, double *row) {
-    const double place = (x - table->low) * table->panels_per_unit;
-    const ptrdiff_t last = table->n_panels - 1;
-    const ptrdiff_t panel = place < last ? (place > 0 ? (ptrdiff_t)place : 0) : last;
-    const vec t = splat(2 * (place - panel) - 1);
-    const double *at = table->coefficients + panel * table->panel_size;
+/* A point's panel, and its variable there. */
+typedef struct {
+    const double *at;
+    double t;
+} location;
+
+INLINE location locate(const mf_feature_table *table, double x) {
+    const double place = (x - table->low) * table->panels_per_unit, last = table->n_panels - 1;
+    const double below = place < last ? place : last;
+    const ptrdiff_t panel = below > 0 ? below : 0;
+    return (location){table->coefficients + panel * table->panel_size, 2 * (place - panel) - 1};
+}
+
+/* It also brings most of the panel that is `ahead` into the cache. */
+INLINE void look_up_row(const mf_feature_table *table, location here, const double *ahead,
+                        double *row) {
+    const vec t = splat(here.t);
+    const double *at = here.at;
     for (ptrdiff_t s = 0; s < table->n_strips; s++, at += MF_STRIP, row += MF_STRIP) {
         vec sums[IN_STRIP];
         UNROLL for (int v = 0; v < IN_STRIP; v++) sums[v] = load(at + v * LANES);
         for (int64_t k = table->degrees[s]; k > 0; k--) {
-            at += MF_STRIP;
+            __builtin_prefetch(ahead), __builtin_prefetch(ahead + MF_STRIP / 2);
+            at += MF_STRIP, ahead += MF_STRIP;
             UNROLL for (int v = 0; v < IN_STRIP; v++)
                 sums[v] = vfma(sums[v], t, load(at + v * LANES));
         }
@@ -67,13 +80,18 @@ INLINE void take_steps(int n_functions, mf_weights w, const mf_feature_table *ta
                        const double *x, double *rows, const double *y, mf_steps steps, ptrdiff_t n,
                        double *values) {
     w.n_functions = n_functions;
-    if (table) look_up_row(table, x[0], rows);
+    location next = {0};
+    if (table) next = locate(table, x[n > 1]), look_up_row(table, locate(table, *x), next.at, rows);
     for (ptrdiff_t i = 0; i < n; i++, values += n_functions) {
         const double *row = rows + (table ? i & 1 : i) * w.width;
         evaluate_row(w, row, values);
         const double amount = mf_amount(&steps, i, y[i], values[0]);
         const double amounts[2] = {amount, MF_SUM_AMOUNT(steps.weight[i], amount)};
-        if (table && i + 1 < n) look_up_row(table, x[i + 1], rows + (~i & 1) * w.width);
+        if (table && i + 1 < n) {
+            const location later = locate(table, x[i + 2 < n ? i + 2 : i]);
+            look_up_row(table, next, later.at, rows + (~i & 1) * w.width);
+            next = later;
+        }
         add_row(w, row, amounts);
     }
 }
@@ -101,7 +119,7 @@ static void add(const mf_weights *w, const double *row, const double *amounts) {
 }
 
 static void look_up(const mf_feature_table *table, double x, double *row) {
-    look_up_row(table, x, row);
+    look_up_row(table, locate(table, x), locate(table, x).at, row);
 }
 
 static void square(const double *rows, ptrdiff_t width, ptrdiff_t n, double *squares) {

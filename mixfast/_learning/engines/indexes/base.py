@@ -38,9 +38,9 @@ class Index(ABC):
     # What a saved state calls it.
     name: ClassVar[str]
     # Whether its store takes the steps itself, so that no terms need be kept. That store is a
-    # whole `FunctionStore`, whose `prepare` gives 0 at a point where it would be wrong. Its
-    # `evaluate` is right everywhere. `table()` gives its functions as a few terms, in the form of
-    # a direct store's, and `inner_products()` gives <A, A>, <A, B> and <B, B>.
+    # whole `FunctionStore`, whose `prepare` raises an error where it would be wrong, and which
+    # never gives NaN. `table()` gives its functions as a few terms, in the form of a direct
+    # store's, and `inner_products()` gives <A, A>, <A, B> and <B, B>.
     takes_steps: ClassVar[bool] = False
     # Whether its store has no state, and is made again by replaying the log of its terms.
     is_replayed: ClassVar[bool] = False

@@ -2,7 +2,7 @@
 
 No decision rests on a clock or on later inputs, so none depends on how the samples are cut into
 calls. As in the ski rental problem, an index is fitted only once the direct sums have cost several
-times as much as that will.
+times as much as that will. The exception is a table, which a long call fits at its start.
 """
 
 import dataclasses
@@ -14,24 +14,30 @@ from mixfast._core.learning.adaptive import AdaptiveStore
 from mixfast._core.learning.repeats import merged_repeats
 from mixfast._core.learning.store import FunctionStore
 from mixfast._core.learning.term_log import TermLog
-from mixfast._learning.engines.base import NEGLIGIBLE, pair_cost
+from mixfast._learning.engines.base import NEGLIGIBLE, Workload, pair_cost
 from mixfast._learning.engines.direct import Direct
 from mixfast._learning.engines.indexes.base import Index, Request
 from mixfast._learning.engines.indexes.box import BoxBasis
 from mixfast._learning.engines.indexes.multipole import Multipole
+from mixfast._learning.engines.indexes.nystrom import Nystrom
+from mixfast._learning.engines.indexes.tabulated import Tabulated
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._storage.archive import require
 
 # Fastest first.
-INDEXES: list[type[Index]] = [BoxBasis, Multipole]
+INDEXES: list[type[Index]] = [Tabulated, BoxBasis, Nystrom, Multipole]
 
 # Nominal nanoseconds of direct sums before the first review, and the share of those so far that an
 # index's set-up may take.
 FIRST_REVIEW, SET_UP_SHARE = 2e6, 0.25
 # The length at which a log is first examined for terms that it can do without.
 LONG_LOG = 2**17
+# From this length on, it is asked at each doubling whether a table would do instead.
+_TABLE_LOG = 2**14
+# The inputs of a call at which a new table is checked.
+_FORESEEN = 1024
 # The points of an audit, at most and at least; and the kernel values that it should take.
 _MOST_AUDITED, _FEWEST_AUDITED, _AUDIT_WORK = 2048, 128, 1e8
 
@@ -46,11 +52,15 @@ class Reviewer:
 
     space: Space
     tol: float
+    _tables: list[tuple[float, Tabulated]] = dataclasses.field(default_factory=list)
 
     def review(self, store: AdaptiveStore, pool: Pool | None) -> None:
         pool, plan = pool or Pool(1), store.plan
         if store.spent < store.due:
-            self._shorten_log(store, pool)
+            assert plan
+            # A table may take as long as this index has so far.
+            if not self.tabulate(store, Workload(4 * store.n_terms), plan.step_cost, pool):
+                self._shorten_log(store, pool)
         elif plan and store.spent < (price := store.n_terms * plan.step_cost / 2):
             store.due = 1.25 * price
         else:
@@ -66,6 +76,31 @@ class Reviewer:
         request = Request(self.space, self.tol, centres, most_set_up, most_cost, pool)
         if plan := first_fitted(request):
             self._move(store, plan, table, pool)
+
+    def tabulate(self, store: AdaptiveStore, work: Workload, step_cost: float, pool: Pool) -> bool:
+        """Move the terms to a table, if the work would repay it, at this cost for a step."""
+        most_set_up = SET_UP_SHARE * work.n * step_cost
+        if not Tabulated.may_fit(self.space, store.n_terms, most_set_up):
+            return False
+        if not (plan := self.table_within(most_set_up, step_cost / 2, pool)):
+            return False
+        points = (terms := store.table())[:, :1].copy()
+        if work.inputs is not None:
+            # A fault that is found now leaves the work to another index, and is no error.
+            points = np.vstack([points, work.inputs[:: 1 + len(work.inputs) // _FORESEEN]])
+        return plan.is_right_at(points, pool) and self._move(store, plan, terms, pool)
+
+    def table_within(self, most_set_up: float, most_cost: float, pool: Pool) -> Tabulated | None:
+        """A table that has seen no inputs. One is kept, so that foreseeing it costs nothing."""
+        for least_set_up, plan in self._tables:
+            if least_set_up <= most_set_up and plan.step_cost <= most_cost:
+                return plan
+        centres = np.empty((0, self.space.dim))
+        found = Tabulated.fitted(
+            Request(self.space, self.tol, centres, most_set_up, most_cost, pool)
+        )
+        self._tables[:] = [(most_set_up, found)] if found else []
+        return found
 
     def audit(self, store: AdaptiveStore, pool: Pool | None) -> None:
         """Called when an index has refused some inputs, which casts doubt on the others."""
@@ -87,7 +122,7 @@ class Reviewer:
         assert plan and log
         middle = log.n_terms // 2
         sample = np.vstack([log.table(middle - 4096, middle), log.table(log.n_terms - 4096)])
-        if len(self._compacted(sample)) > 0.75 * len(sample):
+        if log.n_terms < LONG_LOG or len(self._compacted(sample)) > 0.75 * len(sample):
             store.longest_log = 2 * log.n_terms
             return
         table = self._compacted(store.table())
@@ -113,7 +148,7 @@ class Reviewer:
             if is_served.mean() < 0.75 or not (log and self._agrees(plan, index, log, pool)):
                 return False
         store.use(plan, index, table[~is_served], log)
-        store.longest_log = max(2 * len(table), LONG_LOG)
+        store.longest_log = max(2 * len(table), _TABLE_LOG)
         return True
 
     def _agrees(self, plan: Index, index: FunctionStore, log: TermLog, pool: Pool) -> bool:

@@ -29,6 +29,7 @@ from mixfast._learning.engines.indexes.low_rank import (
 from mixfast._learning.features.feature_maps import kernel_error
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats, count
+from mixfast._lib.threads import Pool
 from mixfast._storage.archive import require, require_array
 
 MOST_RANK, MOST_PANELS = 768, 512
@@ -36,7 +37,8 @@ MOST_RANK, MOST_PANELS = 768, 512
 SCANNED, _SCANNED_IF_BUILT_IN = 2**14, 2**10
 # The nodes of a panel, and the degree that panels are made narrow enough for.
 _NODES, _DEGREE = 16, 10
-_STRIPS_IN_CACHE = 256
+# The strips, over all panels, that stay in a core's cache.
+_STRIPS_IN_CACHE = 512
 _ANGLES = np.pi * (np.arange(_NODES, 0, -1) - 0.5) / _NODES
 # The least error, over K(x, x), for which a Chebyshev coefficient can be told from rounding.
 _ROUNDING = 4e-15
@@ -58,17 +60,23 @@ class Tabulated(Index):
     factor: Factor
     table: FeatureTable
 
+    @staticmethod
+    def may_fit(space: Space, n_centres: int, most_set_up: float, rank: int = 1) -> bool:
+        """Whether the space is an interval, and the set-up is affordable at this rank."""
+        if space.dim > 1 or not space.has_domain:
+            return False
+        n_values = (_n_scanned(space) + n_centres) * _GROUP + 30 * rank * rank
+        return 2e6 + n_values * (pair_cost(space) + 0.07 * rank) <= most_set_up
+
     @classmethod
     def fitted(cls, request: Request) -> Self | None:
         space = request.space
-        if space.dim > 1 or not space.has_domain or request.tol < LEAST_TOL:
+        if request.tol < LEAST_TOL:
             return None
-        n_scanned = _SCANNED_IF_BUILT_IN if space.terms.vectorised else SCANNED
 
         def is_affordable(rank: int) -> bool:
-            pair = pair_cost(space) + 0.07 * rank
-            set_up = (n_scanned + len(request.centres)) * _GROUP * pair + 30 * rank * rank * pair
-            return 2e6 + set_up <= request.most_set_up and _cost(rank) <= request.most_step_cost
+            is_fast = _cost(rank) <= request.most_step_cost
+            return is_fast and cls.may_fit(space, len(request.centres), request.most_set_up, rank)
 
         most_rank = largest_rank(is_affordable, MOST_RANK)
         if not (most_rank and (n_panels := _panels_needed(space, request.tol))):
@@ -80,13 +88,9 @@ class Tabulated(Index):
             return None
         index = cls(space, request.tol, factor, table)
         # In an order that spreads each group over the interval, and changes its distances.
-        scan = np.random.default_rng(0).permutation(np.linspace(0, 1, n_scanned))
+        scan = np.random.default_rng(0).permutation(np.linspace(0, 1, _n_scanned(space)))
         points = np.vstack([_points(space, scan), request.centres])
-        for start in range(0, len(points), 512):
-            request.pool.check_running()
-            if not index.errors(points[start : start + 512]).max() <= 0.5:
-                return None
-        return index
+        return index if index.is_right_at(points, request.pool) else None
 
     @classmethod
     def from_record(cls, space: Space, tol: float, record: dict[str, Any]) -> Self:
@@ -121,10 +125,7 @@ class Tabulated(Index):
         return points, self.table.rows(points)
 
     def errors(self, x: Floats) -> Floats:
-        """For each point, the table's largest error in K over what `tol` allows.
-
-        The point is paired with itself, with the others of its group, and with the landmarks.
-        """
+        """The table's errors in K, between each point and its group, and then the landmarks."""
         (marks, mark_rows), rows, size = self.landmarks, self.table.rows(x), min(len(x), _GROUP)
         errors = np.zeros((len(x), size + len(marks)))
         for start in range(0, len(x), size):
@@ -134,16 +135,23 @@ class Tabulated(Index):
             dense.add_product(out, rows[part], rows[part].T, -1)
         errors[:, size:] = self.factor.gram(marks, x).T
         dense.add_product(errors[:, size:], rows, mark_rows.T, -1)
-        return np.abs(errors).max(axis=1) / (self.tol * self.factor.size)
+        return np.abs(errors, out=errors)
+
+    def is_right_at(self, x: Floats, pool: Pool) -> bool:
+        for start in range(0, len(x), 512):
+            pool.check_running()
+            if not self.errors(x[start : start + 512]).max() <= self.tol * self.factor.size / 2:
+                return False
+        return True
 
     def require_right_at(self, x: Floats) -> None:
         errors = self.errors(x)
-        if not errors.max() <= _FAULT:
+        if not errors.max() <= _FAULT * self.tol * self.factor.size:
+            worst = x[errors.sum(axis=1).argmax(), 0]
             raise ValueError(
-                f"the kernel is not smooth and positive semi-definite near x = "
-                f"{x[errors.argmax(), 0]}, as it was at {SCANNED:,} points across the domain: "
-                f"its table is off by {errors.max() * self.tol * self.factor.size:.2g}. Recent "
-                "steps may be wrong, so start again with method='direct'"
+                f"the kernel is not smooth and positive semi-definite near x = {worst}, as it was "
+                f"at {SCANNED:,} points across the domain: its table is off by {errors.max():.2g}. "
+                "Recent steps may be wrong, so start again with method='direct'"
             )
 
 
@@ -158,8 +166,8 @@ class _Store(TableStore):
         index, factor = self._index, self._index.factor
         rows, (marks, mark_rows) = index.table.rows(x), index.landmarks
         if self._checks:
-            errors = np.abs(factor.gram(marks, x).T - dense.product(rows, mark_rows.T))
-            if (wrong := errors.max(axis=1) > index.tol * factor.size).any():
+            errors = np.abs(factor.gram(marks, x) - dense.product(rows, mark_rows.T).T)
+            if (wrong := errors.max(axis=0) > index.tol * factor.size).any():
                 rows[wrong, : factor.rank] = factor.features(factor.gram(factor.pivots, x[wrong])).T
         return rows
 
@@ -175,6 +183,10 @@ class _Store(TableStore):
     def inner_products(self) -> Floats:
         a, b = self.weights[0], self.weights[-1] * (len(self.weights) > 1)
         return np.array([dense.dot(a, a), dense.dot(a, b), dense.dot(b, b)])
+
+
+def _n_scanned(space: Space) -> int:
+    return _SCANNED_IF_BUILT_IN if space.terms.vectorised else SCANNED
 
 
 def _cost(rank: int) -> float:

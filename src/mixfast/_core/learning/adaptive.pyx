@@ -5,7 +5,7 @@ every PERIOD steps those terms move into the index and its `TermLog`. Where the 
 serve, a value comes from the log, and the term stays in a direct store of its own.
 
 The store counts the nominal time that it spends on direct sums. When that has doubled, it asks for
-a review, which may fit a new index. An index may also take the steps itself, for as long as it can.
+a review, which may fit a new index. An index may also take the steps itself.
 """
 
 cimport cython
@@ -146,16 +146,10 @@ cdef class AdaptiveStore(FunctionStore):
 
     cdef Py_ssize_t prepare(self, const double* x, Py_ssize_t n,
                             Py_ssize_t n_known) except -1 nogil:
-        cdef Py_ssize_t taken
         self.settle()
         if self.has_log():
             return min(n, PERIOD - self.recent.n_terms)
-        taken = self.front.prepare(x, n, n_known)
-        if taken:
-            return taken
-        with gil:
-            self.use(None, None, self.table(), None)
-        return self.prepare(x, n, n_known)
+        return self.front.prepare(x, n, n_known)
 
     cdef void share_pool(self) noexcept nogil:
         if self.recent.pool is not self.pool or (self.index is not None

@@ -78,6 +78,7 @@ cdef class RowStore(FunctionStore):
 
     cdef mf_weights spec
     cdef SparseRescaler rescaler
+    cdef bint takes_steps
     # Rough nanoseconds for a row, and for each feature in it.
     cdef double row_cost, feature_cost
 
@@ -131,6 +132,9 @@ cdef class RowStore(FunctionStore):
             ops.evaluate(&self.spec, &row[0], values + i * self.n_functions)
         return 0
 
+    cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
+        return 0 if self.takes_steps else self.evaluate(x, n, values)
+
     cdef int add_many(self, const double* x, Py_ssize_t n, const double* coefficients,
                       Py_ssize_t n_rows) except -1 nogil:
         if n:
@@ -178,7 +182,7 @@ cdef class FeatureStore(RowStore):
 
     def __init__(self, dim, scaling, double c_k_squared):
         super().__init__(dim, scaling, 30)
-        self.feature_cost = 10
+        self.takes_steps, self.feature_cost = True, 10
         self.diagonal, self.c_k_squared = PreparedDiagonal((), dim), c_k_squared
         self.squares = np.empty(0)
 
@@ -301,7 +305,7 @@ cdef class TableStore(RowStore):
 
     def __init__(self, FeatureTable features not None, scaling, row_cost, check):
         super().__init__(1, scaling, row_cost)
-        self.features, self.check = features, check
+        self.takes_steps, self.features, self.check = True, features, check
         self.require_width(features.spec.n_strips * MF_STRIP)
         self.scratch = aligned_zeros(2 * self.spec.stride)
         self.passed = np.full(CHECKS_AT_ONCE, np.nan)
