@@ -228,7 +228,7 @@ def test_bad_settings_name_their_cause(kernel, options, message):
         (RBF(0.001), 3, {"domain": (0, 1)}, "adaptive"),
         (Polynomial(9), 20, {"domain": (0, 1)}, "adaptive"),
         (Matern(0.1), 2, {}, "adaptive"),
-        (Matern(0.1) + RBF(1), 1, {"domain": (0, 1)}, "direct"),
+        (Matern(0.1) + RBF(1), 1, {"domain": (0, 1)}, "sum"),
         (Matern(0.1), 1, {"budget": 100}, "direct"),
     ],
     ids=str,

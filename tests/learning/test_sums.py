@@ -11,11 +11,24 @@ from numpy.testing import assert_array_equal
 from oracle import assert_close, sample, textbook
 
 import mixfast as mf
-from mixfast.kernels import RBF, Custom, Linear, Matern, PeriodicSpline, Polynomial, Sobolev
+from mixfast.kernels import (
+    RBF,
+    Custom,
+    Features,
+    Linear,
+    Matern,
+    PeriodicSpline,
+    Polynomial,
+    Sobolev,
+)
 
 
 def cauchy(X, Y):
     return 1 / (1 + (((X[:, None] - Y) / 0.3) ** 2).sum(axis=2))
+
+
+def ramps(x):
+    return np.hstack([x, np.abs(x - 0.3)])
 
 
 SMOOTH_AND_ROUGH = RBF(0.1) + 0.5 * Matern(0.2)
@@ -38,6 +51,7 @@ CASES = [
     (RBF(0.2) + Custom(cauchy), 1, BOX, ["spectral"]),
     (RBF(1) + Matern(1), 4, BOX, ["spectral"]),
     (RBF(1) + Polynomial(2) + Matern(1), 4, BOX, ["spectral"]),
+    (RBF(0.1) + Features(ramps), 1, BOX, ["features", "spectral"]),
 ]
 
 
@@ -99,6 +113,23 @@ def test_the_parts_take_over_from_the_direct_engine(case, average):
         names.append(auto._model.engine.name)
         auto = pickle.loads(pickle.dumps(auto))
     assert (auto.method, names[0], names[-1]) == ("sum", "direct", "sum")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dim"),
+    [(Matern(0.2) + Custom(cauchy), 1), (1 + RBF(2), 3), (Linear() + Matern(0.5), 2)],
+    ids=["a factor", "a basis on the inputs' box", "a multipole tree"],
+)
+@pytest.mark.filterwarnings("ignore::mixfast.SpeedWarning")
+def test_the_last_part_gets_an_index(kernel, dim):
+    x, y = sample({1: 5000, 2: 30_000, 3: 15_000}[dim], dim)
+    options = {"domain": None if dim == 3 else BOX, "average": dim == 1, "tol": 1e-8}
+    ours, direct = (mf.KernelLearner(kernel, method=m, **options) for m in ("auto", "direct"))
+    assert_close(ours.update(x, y), direct.update(x, y), 1e-7)
+    assert ours._model.engine.parts[-1].store.plan is not None
+    assert ours.norm() == pytest.approx(direct.norm(), rel=1e-6)
+    copied = copy.deepcopy(ours)
+    assert_array_equal(copied.update(x[:600], y[:600]), ours.update(x[:600], y[:600]))
 
 
 def test_a_long_run_moves_although_truncation_keeps_its_terms_few():
@@ -170,10 +201,11 @@ def edit_header(path, edit):
         (RBF(0.1) + RBF(0.3), {}, {"domain": BOX}),
         (RBF(0.1) + RBF(0.3), {"domain": BOX}, {}),
         (RBF(0.1) + RBF(0.3) + Matern(1), {"domain": BOX}, {}),
+        (RBF(0.1) + Features(ramps), {"domain": BOX}, {"domain": BOX, "method": "direct"}),
         (1 + PeriodicSpline(1), {}, {"method": "direct"}),
         (Linear() + PeriodicSpline(1), {"domain": (0, 3)}, {"domain": (0, 4)}),
     ],
-    ids=str,
+    ids=lambda each: str(each) if isinstance(each, dict) else "",
 )
 def test_a_learner_starts_from_another(kernel, old, new):
     x, y = sample(3000)

@@ -154,6 +154,10 @@ class Engine(ABC):
         """Whether the store takes every block in a fused loop, and is far slower otherwise."""
         return False
 
+    def feature_weights(self) -> tuple[Callable[[Floats], Floats], Floats] | None:
+        """A finite feature map and the predicting function's weights on it, if it is held so."""
+        return None
+
     def keeps_terms(self) -> bool:
         """Whether `terms` are the learnt ones. Fitted ones cancel each other to many digits."""
         return False

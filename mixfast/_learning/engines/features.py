@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,9 @@ class FeatureWeights(Engine):
     def _weights(self) -> Floats:
         """Those of the function that predicts. There are none before the first term."""
         return self.store.scaling.combine(self.store.weights)
+
+    def feature_weights(self) -> tuple[Callable[[Floats], Floats], Floats]:
+        return self.store.rows, self._weights
 
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
         key = self.space.terms

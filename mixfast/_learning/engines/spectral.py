@@ -4,6 +4,7 @@ It serves RBF kernels on a box, polynomial kernels, and their sums. features/ bu
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 from mixfast._core.learning.scaling import Scaling
@@ -148,6 +149,9 @@ class Spectral(Engine):
     def features(self, x: Floats) -> Floats:
         """The values of the basis functions, in a row for each point."""
         return self.store.features(x)
+
+    def feature_weights(self) -> tuple[Callable[[Floats], Floats], Floats]:
+        return self.features, self.store.coordinates()
 
     def coordinates_of(self, other: Expansion) -> Floats:
         """The weights of a sum of kernels on this basis. They are cached with the sum."""

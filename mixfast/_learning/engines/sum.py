@@ -18,7 +18,7 @@ from mixfast._core.learning.scaling import Scaling
 from mixfast._core.learning.sum import SumStore, recount_norm
 from mixfast._learning.engines.base import NO_BUDGET, Engine, PendingWarning, TermEngine, Workload
 from mixfast._learning.engines.direct import break_even_terms
-from mixfast._learning.engines.rewriting import KernelSum, first_accurate
+from mixfast._learning.engines.rewriting import KernelSum, by_least_squares, first_accurate
 from mixfast._learning.engines.structured_sums import KernelProduct
 from mixfast._learning.kernels.terms import Terms
 from mixfast._learning.schedules import Schedule
@@ -29,7 +29,7 @@ from mixfast._numerics.quadrature import Grid
 from mixfast._storage.archive import require
 
 # Nominal nanoseconds for setting the parts up, spread over the steps before that is done.
-SET_UP_COST = 150
+SET_UP_COST = 250
 
 
 class _Plan(NamedTuple):
@@ -241,7 +241,7 @@ class SumOfParts(Engine):
         return any(part.keeps_terms() for part in self.parts)
 
     def terms(self, within: Space | None = None) -> KernelSum:
-        """The terms of a part, if they also give the others' functions."""
+        """The terms of a part, if they also give the others' functions, or else fitted ones."""
 
         def terms_of(part: Engine) -> KernelSum | None:
             try:
@@ -249,9 +249,20 @@ class SumOfParts(Engine):
             except ValueError:
                 return None
 
+        def on_all_features() -> KernelSum | None:
+            held = [each for part in self.parts if (each := part.feature_weights())]
+            if len(held) < len(self.parts):
+                return None
+            maps, weights = zip(*held, strict=True)
+            return by_least_squares(
+                lambda x: np.hstack([each(x) for each in maps]),
+                self.space.overlap(within),
+                np.concatenate(weights),
+            )
+
         # Later engines serve rougher kernels, whose terms say the most.
         parts = sorted(self.parts[::-1], key=lambda part: not part.keeps_terms())
-        ways = [functools.partial(terms_of, part) for part in parts]
+        ways = [on_all_features, *(functools.partial(terms_of, part) for part in parts)]
         return first_accurate(self, ways, self._for_fixed_function if self.keeps_terms() else None)
 
     def take_over(self, earlier: DirectStore, pool: Pool | None) -> SumStore:

@@ -5,6 +5,7 @@ tree is what is printed, compared and saved. `terms_of` flattens it into `Terms`
 """
 
 import dataclasses
+import functools
 import numbers
 import operator
 from abc import ABC, abstractmethod
@@ -208,7 +209,7 @@ class Sum(Kernel):
     def __post_init__(self) -> None:
         _require_same_coordinates("add", self.left, self.right)
 
-    @property
+    @functools.cached_property
     def _terms(self) -> Terms:
         return Terms((*self.left._terms, *self.right._terms))
 
