@@ -8,7 +8,7 @@ from oracle import assert_close, sample, textbook
 
 import mixfast as mf
 from mixfast._core.learning.repeats import count_distinct, merged_repeats
-from mixfast.kernels import RBF, Custom, Matern
+from mixfast.kernels import RBF, Custom, Features, Matern
 
 KERNEL = Matern(0.7, 1.5) + 0.5 * RBF(0.4)
 
@@ -162,3 +162,25 @@ def test_a_users_kernel_has_the_budget_of_a_built_in_one(budget, average):
     assert store_of(users).n_terms == budget
     assert users.discarded == pytest.approx(built_in.discarded, rel=1e-3)
     assert users.norm() == pytest.approx(built_in.norm(), rel=1e-7)
+
+
+@pytest.mark.parametrize("budget", [None, 40])
+def test_a_kernel_with_no_bound_is_not_taken_to_diverge(budget):
+    x, y = on_states(1000, 20)
+    kernel = Features(np.square) + KERNEL
+    learner = mf.KernelLearner(kernel, gamma=0.1, method="direct", budget=budget)
+    assert_close(learner.update(x, y), textbook(kernel, x, y, gamma=0.1).predictions, 1e-5)
+
+
+def test_a_function_that_is_no_kernel_on_the_inputs_does_not_pass_for_one():
+    def kernel(left, right):
+        gaps = np.abs(left - right.T)
+        return np.where(gaps > 10, -0.9, np.exp(-gaps))
+
+    x = np.resize([0.0, 100.0, 200.0, 300.0], 200_000)
+    options = {"method": "direct", "lam": 0, "theta": 0, "step": 0.2}
+    learner, capped = (mf.KernelLearner(kernel, budget=each, **options) for each in (None, 3))
+    capped.update(x[:50], np.ones(50))
+    assert capped.discarded > 1
+    with pytest.raises(ValueError, match="not positive definite"):
+        learner.update(x, np.ones(len(x)))

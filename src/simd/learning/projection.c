@@ -142,7 +142,8 @@ static void project(const mf_centres *centres, ptrdiff_t term, const double *row
         for (int m = k - 1; m >= 0; m--) out->shares[m] -= columns[m].at[pivots[k]] * share;
     }
     out->term = term, out->size = size;
-    out->residual_squared = (residual > 0 ? residual : 0) + RIDGE * diagonal;
+    /* A user's kernel that is not positive definite can leave it below 0, which is no better. */
+    out->residual_squared = fabs(residual) + RIDGE * diagonal;
 }
 
 const mf_projection_ops MF_VARIANT(mf_projections) = {project};

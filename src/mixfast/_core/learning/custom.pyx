@@ -56,7 +56,7 @@ cdef int require_moderate_terms(DirectStore store) except -1 nogil:
     """Check for divergence, before steps whose values are not known yet."""
     cdef Py_ssize_t i
     for i in range(store.n_terms):
-        if not fabs(term_at(store, i)[store.dim * MF_TILE]) * store.c_k * store.c_k < 1e150:
+        if not fabs(term_at(store, i)[store.dim * MF_TILE]) < 1e200:
             raise ValueError(DIVERGED)
     return 0
 
