@@ -144,15 +144,25 @@ def test_nystrom_gives_the_sum(isa, kernel, dim, domain):
     assert_close(values(store, x[1800:]), expected, 1e-12 * index.space.c_k_squared)
 
 
-def test_nystrom_gives_nan_just_where_it_would_be_wrong():
+@pytest.mark.parametrize("n_far", [1, 30])
+def test_nystrom_gives_nan_just_where_it_would_be_wrong(n_far):
     x, y = sample(700)
     index = fitted(Nystrom, with_bump(1e-7), x[:600], domain=None)
     store = index.new_store(Scaling(False))
     store.add_terms(x[:600], y[None, :600] / 600)
-    at = np.vstack([[[0.37], [0.37], [0.37 + 3e-7], [5]], 0.1 + 0.8 * x[600:]])
+    at = np.vstack([[[0.37], [0.37], [0.37 + 3e-7]], 5 + 99 * x[:n_far], 0.1 + 0.8 * x[600:]])
     got = values(store, at)
-    assert np.isnan(got[:4]).all()
-    assert_close(got[4:], with_bump(1e-7)(at[4:], x[:600]) @ y[:600] / 600, 1e-12)
+    assert np.isnan(got[: 3 + n_far]).all()
+    assert_close(got[-100:], with_bump(1e-7)(at[-100:], x[:600]) @ y[:600] / 600, 1e-12)
+
+
+def test_nystrom_refuses_a_pair_at_which_the_kernel_is_not_definite():
+    def kernel(x, y):
+        return rational(x, y) + 1e-6 * ((x == 0.25) & (y.T == 0.75) | (x == 0.75) & (y.T == 0.25))
+
+    store = fitted(Nystrom, kernel, sample(600)[0]).new_store(Scaling(False))
+    at = np.linspace(0, 1, 33)[:, None]
+    assert at[np.isnan(values(store, at)), 0].tolist() == [0.25, 0.75]
 
 
 def test_nystrom_turns_down_a_high_rank_early():

@@ -28,6 +28,8 @@ _MOST_BOX_DIMENSIONS = 3
 # The latest centres are kept out of the fit, and this share of them must be served.
 _FRESH, _LEAST_SERVED = 256, 0.98
 _BATCH = 64
+# Solving for a whole batch is so many times faster than for each of its points.
+_BATCH_SOLVE_GAIN = 8
 # Random signs, of unequal sizes so that two equal points cannot cancel.
 _PROBE = np.random.default_rng(0).permutation(np.linspace(0.75, 1.25, 256) * np.tile([1, -1], 128))
 
@@ -85,15 +87,27 @@ class Nystrom(Index):
 
     def _serves_batch(self, x: Floats, rows: Floats) -> Any:
         factor, probe, allowed = self.factor, _PROBE[: len(x)], self.tol * self.factor.size
-        residual = np.array(factor.gram(x, x), order="C")
-        coefficients = factor.interpolant(dense.product(probe[None], rows)[0])
-        if np.abs(dense.dots(residual, probe) - dense.dots(rows, coefficients)).max() < allowed / 2:
-            return np.ones(len(x), bool)
-        features = factor.features(rows.T)
-        dense.add_product(residual, features.T, features, -1)
+        gram = np.array(factor.gram(x, x), order="C")
+
+        def reproduced(at_pivots: Floats) -> Floats:
+            return dense.dots(rows, factor.interpolant(at_pivots))
+
+        test = dense.dots(gram, probe) - reproduced(dense.product(probe[None], rows)[0])
+        # The point that fails worst gets its row of the residual, and is taken out of the test.
+        residual, is_left = np.zeros_like(gram), np.ones(len(x), bool)
+        while not abs(test[worst := np.abs(test).argmax()]) < allowed / 2:
+            if (~is_left).sum() > len(x) // _BATCH_SOLVE_GAIN:
+                features, residual = factor.features(rows.T), gram
+                dense.add_product(residual, features.T, features, -1)
+                break
+            residual[worst], is_left[worst] = gram[:, worst] - reproduced(rows[worst]), False
+            test = np.where(is_left, test - probe[worst] * residual[worst], 0)
+        if is_left.all():
+            return is_left
         is_served = np.abs(residual.diagonal()) <= allowed
         # Between such points, only a kernel that is not definite can have a larger residual.
-        return is_served & (np.abs(residual[:, is_served]) <= 2 * allowed).all(axis=1)
+        is_wrong = (np.abs(residual) > 2 * allowed) & is_served & is_served[:, None]
+        return is_served & ~is_wrong.any(axis=0) & ~is_wrong.any(axis=1)
 
 
 class _Store(RowStore):
