@@ -238,7 +238,7 @@ def _allowed_error(tol: float) -> float:
 
 def _panels_needed(space: Space, tol: float) -> int:
     """The panels on which a few functions K(z, .) are polynomials, or 0 if they have kinks."""
-    centres = _points(space, np.arange(1, 7) * 0.6180339887498949 % 1)
+    centres = _points(space, np.array([k * (5**0.5 - 1) / 2 % 1 for k in range(1, 7)]))
     gram, n_panels = gram_function(space), 2
     while n_panels <= MOST_PANELS:
         values = gram(nodes := _nodes(space, n_panels), centres)
