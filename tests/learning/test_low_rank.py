@@ -262,3 +262,9 @@ def test_a_table_is_a_part_of_a_sum():
     assert_close(f.update(x, y), exact.update(x, y), 1e-12)
     assert f._model.engine.parts[-1].store.plan.name == "tabulated"
     assert f.norm() == pytest.approx(exact.norm(), rel=1e-9)
+
+
+def test_a_faster_basis_is_preferred():
+    f = mf.KernelLearner(RBF(3**0.5))
+    f.update(*sample(8000, 3))
+    assert index_of(f) == "box"

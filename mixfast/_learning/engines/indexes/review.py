@@ -6,6 +6,7 @@ times as much as that will. The exception is a table, which a long call fits at 
 """
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,12 @@ _MOST_AUDITED, _FEWEST_AUDITED, _AUDIT_WORK = 2048, 128, 1e8
 
 
 def first_fitted(request: Request) -> Index | None:
-    return next(filter(None, (kind.fitted(request) for kind in INDEXES)), None)
+    found = next(filter(None, (kind.fitted(request) for kind in INDEXES)), None)
+    if isinstance(found, Nystrom):
+        # It may be affordable just before a faster basis is, and would then be kept for good.
+        faster = request._replace(most_set_up=math.inf, most_step_cost=found.step_cost)
+        return BoxBasis.fitted(faster) or found
+    return found
 
 
 @dataclasses.dataclass(frozen=True)
