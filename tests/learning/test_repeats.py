@@ -1,5 +1,6 @@
 """Inputs that repeat take one term each."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -43,6 +44,11 @@ def in_phases():
     return x, y
 
 
+@functools.cache
+def exact_in_phases(**options):
+    return textbook(KERNEL, *in_phases(), **options)
+
+
 def direct(kernel, **options):
     return mf.KernelLearner(kernel, method="direct", domain=(0, 1), **options)
 
@@ -78,7 +84,7 @@ def test_the_iterate_is_exact_as_repeats_come_and_go(is_users, options):
         predictions.append(learner.update(x[part], y[part]))
         is_cached.append(store_of(learner).is_cached)
     assert is_cached == [True, False, True]
-    exact = textbook(KERNEL, x, y, **options)
+    exact = exact_in_phases(**options)
     assert_close(np.concatenate(predictions), exact.predictions, 1e-12)
     assert_close(learner.predict(x[::9]), exact.predict(x[::9]), 1e-12)
     assert learner.norm() == pytest.approx(exact.norm(), rel=1e-9)

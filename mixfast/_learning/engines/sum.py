@@ -193,7 +193,7 @@ class SumOfParts(Engine):
 
     def basis_record(self) -> Any:
         return [
-            {"terms": group, "method": part.name, "basis": part.basis_record()}
+            {"terms": list(group), "method": part.name, "basis": part.basis_record()}
             for part, group in zip(*self._split, strict=True)
         ]
 
@@ -262,7 +262,8 @@ class SumOfParts(Engine):
 
         # Later engines serve rougher kernels, whose terms say the most.
         parts = sorted(self.parts[::-1], key=lambda part: not part.keeps_terms())
-        ways = [on_all_features, *(functools.partial(terms_of, part) for part in parts)]
+        ways: list[Callable[[], KernelSum | None]] = [on_all_features]
+        ways += [functools.partial(terms_of, part) for part in parts]
         return first_accurate(self, ways, self._for_fixed_function if self.keeps_terms() else None)
 
     def take_over(self, earlier: DirectStore, pool: Pool | None) -> SumStore:
