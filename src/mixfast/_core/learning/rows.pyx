@@ -20,7 +20,7 @@ import numpy as np
 
 from mixfast._core.arrays import aligned_zeros
 from mixfast._core.dense import product
-from mixfast._core.learning.kernel import DIAGONAL_SLACK
+from mixfast._core.learning.kernel import DIAGONAL_SLACK as _SLACK
 
 
 cdef extern from "learning/row_sums.h" nogil:
@@ -201,7 +201,7 @@ cdef class FeatureStore(RowStore):
 
     cdef int get_rows(self, const double* x, Py_ssize_t n, Py_ssize_t n_known) except -1:
         cdef Py_ssize_t i, n_rows = n, width = self.spec.width
-        cdef double most = DIAGONAL_SLACK * self.c_k_squared
+        cdef double most = _SLACK * self.c_k_squared
         if width:
             n_rows = min(n_known, max(64, ROWS_AT_ONCE // (width + self.dim)))
         self.next, self.end, self.owner = 0, 0, None
