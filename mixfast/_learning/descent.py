@@ -232,7 +232,9 @@ class DescentModel(LearnerModel):
             # The speed is judged again later, unless a warning of inaccuracy comes first.
             inaccuracy = engine.pending_warning(self.schedule)
             if work.n_seen + work.n < inaccuracy.n_seen:
-                again = PendingWarning(max(2 * work.n_seen, LONG_DIRECT_RUN))
+                # Work on few inputs cannot turn slow, and counting them again would take time.
+                settled = work.n_seen + work.n if work.distinct <= MOST_CACHED else 0
+                again = PendingWarning(max(2 * work.n_seen, LONG_DIRECT_RUN, settled))
                 self.pending_warning = min(again, inaccuracy)
                 return
             self.pending_warning = inaccuracy
