@@ -1,7 +1,9 @@
 modules += [
   'learning/adaptive',
+  'learning/arena',
   'learning/boxed',
   'learning/budget',
+  'learning/cell_tree',
   'learning/custom',
   'learning/descent',
   'learning/direct',

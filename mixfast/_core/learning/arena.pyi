@@ -1,0 +1,6 @@
+from typing import final
+
+@final
+class Arena:
+    @property
+    def n_bytes(self) -> int: ...
