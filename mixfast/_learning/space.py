@@ -43,9 +43,14 @@ class Space:
         """The kernel for a store, whether or not it has vector functions."""
         if self.terms.vectorised:
             return self.terms.compiled(self.dim)
-        first, *others = self.terms
-        scalar = None if others else first.kernel._scalar_function
-        return UserKernel((), self.dim, self.terms.gram, scalar, first.amplitude, self.c_k_squared)
+        (amplitude, kernel), *others = self.terms
+        if others:
+            return UserKernel((), self.dim, self._contiguous_gram, None, 1, self.c_k_squared)
+        scalar = kernel._scalar_function
+        return UserKernel((), self.dim, kernel._raw_gram, scalar, amplitude, self.c_k_squared)
+
+    def _contiguous_gram(self, left: Floats, right: Floats) -> Floats:
+        return np.ascontiguousarray(self.terms.gram(left, right), np.float64)
 
     @property
     def box_key(self) -> tuple[bytes, bytes]:

@@ -1,6 +1,6 @@
 from typing import final
 
-from mixfast._core.learning.kernel import CompiledKernel
+from mixfast._core.learning.interactions import InteractionFitter
 from mixfast._core.learning.scaling import Scaling
 from mixfast._core.learning.store import FunctionStore
 from mixfast._lib.checks import Floats
@@ -9,13 +9,11 @@ from mixfast._lib.checks import Floats
 class MultipoleStore(FunctionStore):
     def __init__(
         self,
-        kernel: CompiledKernel,
+        fitter: InteractionFitter,
         scaling: Scaling,
         low: Floats,
         high: Floats,
         lengths: Floats,
-        error: float,
-        pair_cost: float,
         diagonal: float,
     ) -> None: ...
     @property

@@ -66,9 +66,15 @@ class Custom(Elementary):
             vars(self)["c_k"] = real("c_k", self.c_k, 1e-25, 1e25)
 
     def _gram(self, left: Floats, right: Floats) -> Floats:
+        if not np.isfinite(gram := self._raw_gram(left, right)).all():
+            i, j = np.argwhere(~np.isfinite(gram))[0]
+            raise ValueError(f"the kernel function is {gram[i, j]} at {left[i]} and {right[j]}")
+        return gram
+
+    def _raw_gram(self, left: Floats, right: Floats) -> Floats:
         gram, kind = self._gram_and_type(left, right)
         key = id(self), kind, min(gram.size, _CHECKED_PAIRS).bit_length()
-        if key not in _POINTWISE and gram.size > 1:
+        if key not in _POINTWISE and gram.size > 1 and np.isfinite(gram).all():
             self._require_pointwise(left, right, gram := gram.copy())
             _POINTWISE[key] = self
         return gram
@@ -92,9 +98,6 @@ class Custom(Elementary):
                 f"a kernel function must return the Gram matrix: given shapes {left.shape} and "
                 f"{right.shape}, it returned {gram.shape}, not {(len(left), len(right))}"
             )
-        if not np.isfinite(gram).all():
-            i, j = np.argwhere(~np.isfinite(gram))[0]
-            raise ValueError(f"the kernel function is {gram[i, j]} at {left[i]} and {right[j]}")
         return gram, getattr(result, "dtype", None)
 
     def _diagonal(self, x: Floats) -> Floats:

@@ -76,6 +76,10 @@ class KernelFormula(ABC):
         """The product with another kernel, if that is a sum of elementary kernels."""
         return None
 
+    def _raw_gram(self, left: Floats, right: Floats) -> Floats:
+        """`_gram` in a contiguous array, for compiled code that checks the values itself."""
+        return np.ascontiguousarray(self._gram(left, right), np.float64)
+
     def _diagonal(self, x: Floats) -> Floats:
         """K(x, x) at each point."""
         return np.ones(len(x))

@@ -73,20 +73,46 @@ static void add_moments(int dim, int degree, const double *u, const double *amou
     }
 }
 
-static void translate(const mf_translation *matrix, const double *moments, double *polynomial) {
+/* Four sums are in flight: of several uses, or else of several rows. */
+INLINE void translate_some(int n, const mf_translation *matrix, int dim,
+                           const mf_translation_use *uses) {
+    const ptrdiff_t size = mf_padded_basis_size(dim, matrix->source_degree);
     const double *row = matrix->entries;
-    for (int p = 0; p < matrix->n_panels; p++, polynomial += MF_BASIS_PANEL) {
-        const int height = matrix->heights[p];
-        vec sums[4][VECTORS] = {{{0}}};
-        int i = 0;
-        for (; i + 4 <= height; i += 4)
-            UNROLL for (int r = 0; r < 4; r++, row += MF_BASIS_PANEL)
-                EACH sums[r][v] += moments[i + r] * load(row + v * LANES);
-        for (; i < height; i++, row += MF_BASIS_PANEL)
-            EACH sums[0][v] += moments[i] * load(row + v * LANES);
-        EACH store(polynomial + v * LANES, load(polynomial + v * LANES) +
-                   ((sums[0][v] + sums[1][v]) + (sums[2][v] + sums[3][v])));
+    const int rows = MF_MOST_TRANSLATED / n;
+    double moments[n * size];
+    UNROLL for (int k = 0; k < n; k++)
+        for (ptrdiff_t i = 0; i < size; i += LANES)
+            store(moments + k * size + i, load(uses[k].moments + i) * load(uses[k].signs + i));
+#define ADD_ROW(r)                                                                                 \
+    {                                                                                              \
+        __builtin_prefetch(row + 48 * MF_BASIS_PANEL);                                             \
+        UNROLL for (int k = 0; k < n; k++)                                                         \
+            EACH sums[r * n + k][v] += moments[k * size + i] * load(row + v * LANES);              \
+        i++, row += MF_BASIS_PANEL;                                                                \
     }
+    for (int p = 0; p < matrix->n_panels; p++) {
+        const int height = matrix->heights[p];
+        vec sums[MF_MOST_TRANSLATED][VECTORS];
+        UNROLL for (int k = 0; k < MF_MOST_TRANSLATED; k++) EACH sums[k][v] = splat(0);
+        int i = 0;
+        _Pragma("GCC unroll 1") while (i + rows <= height) {
+            UNROLL for (int r = 0; r < rows; r++) ADD_ROW(r)
+        }
+        _Pragma("GCC unroll 1") while (i < height) ADD_ROW(0)
+        UNROLL for (int k = 0; k < n; k++) EACH {
+            const ptrdiff_t at = p * MF_BASIS_PANEL + v * LANES;
+            UNROLL for (int r = 1; r < rows; r++) sums[k][v] += sums[r * n + k][v];
+            store(uses[k].polynomial + at,
+                  load(uses[k].polynomial + at) + sums[k][v] * load(uses[k].signs + at));
+        }
+    }
+}
+
+static void translate(const mf_translation *matrix, int dim, int n, const mf_translation_use *uses) {
+    if (n == 1) translate_some(1, matrix, dim, uses);
+    if (n == 2) translate_some(2, matrix, dim, uses);
+    if (n == 3) translate_some(3, matrix, dim, uses);
+    if (n == 4) translate_some(4, matrix, dim, uses);
 }
 
 const mf_chebyshev_ops MF_VARIANT(mf_chebyshev_sums) = {basis, evaluate, add_moments, translate};

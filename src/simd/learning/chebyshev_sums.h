@@ -16,7 +16,8 @@ enum {
     MF_MOST_DEGREE = 24,
     /* Vectors on the basis are padded with zeros to a multiple of this. */
     MF_BASIS_PANEL = 8,
-    MF_MOST_BASIS = 2928
+    MF_MOST_BASIS = 2928,
+    MF_MOST_TRANSLATED = 4
 };
 
 static inline ptrdiff_t mf_basis_size(int dim, int degree) {
@@ -36,6 +37,13 @@ typedef struct {
     int n_panels, source_degree, target_degree;
 } mf_translation;
 
+/* polynomial += S A' S moments. The diagonal S has the `signs` by which a reflection of both cells
+ * changes the basis. */
+typedef struct {
+    const double *moments, *signs;
+    double *polynomial;
+} mf_translation_use;
+
 typedef struct {
     /* The padded basis at u. `out` has room for one more panel. */
     void (*basis)(int dim, int degree, const double *u, double *out);
@@ -45,8 +53,8 @@ typedef struct {
     /* Add amounts[c] basis(u) to row c of the moments, which are laid out in the same way. */
     void (*add_moments)(int dim, int degree, const double *u, const double *amounts, int n,
                         double *moments);
-    /* polynomial += A' moments. */
-    void (*translate)(const mf_translation *, const double *moments, double *polynomial);
+    /* Make n <= MF_MOST_TRANSLATED uses of a matrix, in one pass over it. */
+    void (*translate)(const mf_translation *, int dim, int n, const mf_translation_use *);
 } mf_chebyshev_ops;
 
 MF_DISPATCH(mf_chebyshev_ops, mf_chebyshev_sums)

@@ -5,8 +5,9 @@
 
 #include "kernel_values.h"
 
-/* A pass over the centres fills a row of the Gram matrix, or evaluates one function or two. */
-enum { ROW, ONE_FUNCTION, TWO_FUNCTIONS };
+/* A pass over the centres fills a row of the Gram matrix, or evaluates one function or two. Over
+ * scattered groups of centres, `where` is their list, and it evaluates the one or two that remain. */
+enum { ROW, ONE_FUNCTION, TWO_FUNCTIONS, SCATTERED };
 
 /* A product is a term whose `degree` factors follow it in the list of terms. */
 #define KIND(name, ...) KIND_##name,
@@ -52,19 +53,26 @@ static void product_values(const mf_term *product, ptrdiff_t dim, const double *
 
 /* It evaluates the functions from number `function` on, and `out` starts at that one's value. */
 INLINE void add_term(int job, int kind, int metric, const mf_layout *layout, const mf_term *shared,
-                     int function, const double *tiles, ptrdiff_t n_centres,
+                     int function, const void *where, ptrdiff_t n_centres,
                      const double *restrict x, ptrdiff_t n, double *restrict out) {
     const mf_term term = *shared;
     const ptrdiff_t dim = metric == LINE ? 1 : layout->kernel.dim;
     const ptrdiff_t n_functions = layout->n_functions, rows = dim + n_functions;
+    const int has_second = job == SCATTERED ? function + 1 < n_functions : job == TWO_FUNCTIONS;
+    const double *tiles = where, *const *groups = where;
     for (ptrdiff_t i = 0; i < n; i++) {
         vec first[2] = {{0}}, second = {0};
         /* The first points each fetch a share of the next panel. A thread may have only a few. */
         const double *ahead = n > 1 && i < rows ? tiles + (rows + i) * n_centres : tiles;
         for (ptrdiff_t c = 0; c < n_centres; c += GROUP * LANES) {
-            const double *centres = tiles + (c & -MF_TILE) * rows + (c & (MF_TILE - 1));
+            const double *centres =
+                job == SCATTERED ? *groups++ : tiles + (c & -MF_TILE) * rows + (c & (MF_TILE - 1));
             const double *coefficients = centres + (dim + function) * MF_TILE;
-            if (metric != LINE)
+            if (job == SCATTERED)
+                for (ptrdiff_t row = 0; row < rows; row++)
+                    UNROLL for (int at = 0; at < GROUP * LANES; at += 8)
+                        __builtin_prefetch(groups[MF_GROUPS_AHEAD - 1] + row * MF_TILE + at);
+            else if (metric != LINE)
                 UNROLL for (int at = 0; at < GROUP * LANES; at += 8)
                     __builtin_prefetch(ahead + c + at, 0, 2);
             vec k[GROUP];
@@ -74,19 +82,19 @@ INLINE void add_term(int job, int kind, int metric, const mf_layout *layout, con
                 const ptrdiff_t at = g * LANES;
                 if (job == ROW) store(out + c + at, load(out + c + at) + term.amplitude * k[g]);
                 if (job != ROW) first[g % 2] += k[g] * load(coefficients + at);
-                if (job == TWO_FUNCTIONS) second += k[g] * load(coefficients + MF_TILE + at);
+                if (has_second) second += k[g] * load(coefficients + MF_TILE + at);
             }
         }
         if (job != ROW) out[i * n_functions] += term.amplitude * sum_lanes(first[0] + first[1]);
-        if (job == TWO_FUNCTIONS) out[i * n_functions + 1] += term.amplitude * sum_lanes(second);
+        if (has_second) out[i * n_functions + 1] += term.amplitude * sum_lanes(second);
     }
 }
 
 /* Turns each term's kind and metric into constants, which leaves no branch in the loops above. */
-INLINE void add_terms(int job, const mf_layout *layout, int function, const double *tiles,
+INLINE void add_terms(int job, const mf_layout *layout, int function, const void *where,
                       ptrdiff_t n_centres, const double *x, ptrdiff_t n, double *out) {
 #define RUN(kind, metric)                                                                          \
-    add_term(job, kind, metric, layout, term, function, tiles, n_centres, x, n, out)
+    add_term(job, kind, metric, layout, term, function, where, n_centres, x, n, out)
     const ptrdiff_t dim = layout->kernel.dim;
     const mf_term *term = layout->kernel.terms, *end = term + layout->kernel.n_terms;
     for (; term < end; term = next_term(term)) {
@@ -105,6 +113,12 @@ static void add_sums(const mf_layout *layout, const double *tiles, ptrdiff_t n_c
             else add_terms(TWO_FUNCTIONS, layout, c, panel, size, x, n, values + c);
         }
     }
+}
+
+static void add_scattered(const mf_layout *layout, const double *const *groups, ptrdiff_t n_groups,
+                          const double *x, double *values) {
+    for (int c = 0; c < layout->n_functions; c += 2)
+        add_terms(SCATTERED, layout, c, groups, n_groups * GROUP * LANES, x, 1, values + c);
 }
 
 static void fill_row(const mf_layout *layout, const double *tiles, ptrdiff_t n_centres,
@@ -130,4 +144,6 @@ static double diagonal(const mf_kernel *kernel, const double *x) {
     return total;
 }
 
-const mf_sum_ops MF_VARIANT(mf_sums) = {add_sums, fill_row, diagonal, names};
+const mf_sum_ops MF_VARIANT(mf_sums) = {
+    add_sums, add_scattered, fill_row, diagonal, names, GROUP * LANES,
+};

@@ -34,6 +34,7 @@ typedef struct {
 #define MF_FAR 500.0
 
 #define MF_TILE 32
+#define MF_GROUPS_AHEAD 12
 
 typedef struct {
     mf_kernel kernel;
@@ -47,6 +48,10 @@ typedef struct {
     /* For i < n, add function c's value at x[i] to values[i * n_functions + c]. */
     void (*add_sums)(const mf_layout *, const double *tiles, ptrdiff_t n_centres, const double *x,
                      ptrdiff_t n, double *values);
+    /* The same at one point, for a list of groups of centres, each within some tile. The list must
+     * have MF_GROUPS_AHEAD more entries, which are only fetched into the cache. */
+    void (*add_scattered)(const mf_layout *, const double *const *groups, ptrdiff_t n_groups,
+                          const double *x, double *values);
     /* K(centre, x) for each centre. `row` has room for whole tiles. */
     void (*fill_row)(const mf_layout *, const double *tiles, ptrdiff_t n_centres, const double *x,
                      double *row);
@@ -54,6 +59,8 @@ typedef struct {
     double (*diagonal)(const mf_kernel *, const double *x);
     /* The name of each kind of term, and then NULL. */
     const char *const *names;
+    /* The centres in a group. It divides MF_TILE. */
+    int group;
 } mf_sum_ops;
 
 MF_DISPATCH(mf_sum_ops, mf_sums)

@@ -1,6 +1,6 @@
 """The multipole tree as an index, for any kernel in up to three dimensions.
 
-src/mixfast/_core/learning/multipole.pyx has the method. Here its box is chosen, and its cost is
+src/mixfast/_core/learning/cell_tree.pyx has the method. Here its box is chosen, and its cost is
 estimated from a few samples of the kernel.
 """
 
@@ -48,7 +48,7 @@ class Multipole(Index):
             return None
         some = centres[:: math.ceil(len(centres) / 256)]
         diagonals = space.terms.diagonal(some)
-        error = request.tol / 2 * (diagonals.max() or space.c_k_squared)
+        error = request.tol * (diagonals.max() or space.c_k_squared)
         is_constant = np.ptp(diagonals) <= error
         lengths = _lengths(space, some, *box)
         found = cls(space, np.array([*box, lengths]), error, diagonals[0] if is_constant else None)
@@ -57,7 +57,7 @@ class Multipole(Index):
     def _set_up(self, centres: Floats) -> float:
         """Nominal nanoseconds to fit the first levels, or infinity if small cells are rough."""
         (low, high, lengths), dim, cost = self.box, self.space.dim, pair_cost(self.space)
-        fitter = InteractionFitter(self.space.compiled_kernel(), self.error, cost)
+        fitter = self._new_fitter()
         spread = np.subtract(*np.quantile(centres, [0.95, 0.05], axis=0))
         widths = np.minimum(lengths * (spread / lengths).max(), high - low) + (high - low) / 2**30
         # Powers of two make the cells' points exact.
@@ -70,7 +70,7 @@ class Multipole(Index):
         )
         if not any(small):
             return math.inf
-        return 3 * (7**dim - 3**dim) * (large or _MOST_NODES ** (2 * dim)) * (cost + 4 * dim)
+        return 4 * (4**dim - 2**dim) * (large or _MOST_NODES ** (2 * dim)) * (cost + 4 * dim)
 
     @classmethod
     def from_record(cls, space: Space, tol: float, record: dict[str, Any]) -> Self:
@@ -98,8 +98,13 @@ class Multipole(Index):
     def new_store(self, scaling: Scaling) -> MultipoleStore:
         diagonal = math.nan if self.diagonal is None else self.diagonal
         low, high, lengths = self.box
-        kernel, cost = self.space.compiled_kernel(), pair_cost(self.space)
-        return MultipoleStore(kernel, scaling, low, high, lengths, self.error, cost, diagonal)
+        return MultipoleStore(self._new_fitter(), scaling, low, high, lengths, diagonal)
+
+    def _new_fitter(self) -> InteractionFitter:
+        space = self.space
+        # The bounded built-in kernels are the stationary ones.
+        is_stationary = space.terms.vectorised and space.terms.bounded
+        return InteractionFitter(space.compiled_kernel(), self.error, pair_cost(space), is_stationary)
 
     def check_state(self, state: dict[str, Any], n_functions: int) -> None:
         require(state is None, "no state for a tree")
@@ -118,7 +123,10 @@ def _box_for(space: Space, centres: Floats) -> tuple[Floats, Floats] | None:
     unit = 2 ** np.ceil(np.log2(spread * (256 if space.has_domain else 1)))
     low = (np.floor(first / unit) - 1) * unit
     roomy = np.maximum(low, space.low), np.minimum(low + 4 * unit, space.high)
-    if space.has_domain or space.terms.vectorised:
+    if space.terms.vectorised:
+        grain = 2 ** np.floor(np.log2(roomy[1] - roomy[0]) - 6)
+        return np.floor(roomy[0] / grain) * grain, np.ceil(roomy[1] / grain) * grain
+    if space.has_domain:
         return roomy
     for box in (roomy, (first, roomy[1]), (first, first + spread)):
         if _is_defined_on(space, *box):

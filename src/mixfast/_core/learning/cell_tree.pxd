@@ -5,6 +5,7 @@ from mixfast._core.learning.arena cimport Arena
 from mixfast._core.learning.interactions cimport (
     MF_MOST_AXES,
     Box,
+    Interaction,
     InteractionFitter,
     mf_translation,
 )
@@ -21,12 +22,12 @@ cdef enum:
 cdef struct SmoothLink:
     Cell* target
     const mf_translation* matrix
-    int part
+    int part, flips
 
-# From a cell to one of its size, and the axes along which the two are to be split.
+# From one cell to another, and the axes along which each is to be split.
 cdef struct RoughLink:
     Cell* target
-    int axes
+    int axes, target_axes
 
 # What a sum reads comes first, in few cache lines.
 cdef struct Cell:
@@ -47,12 +48,14 @@ cdef struct Cell:
     # As a source again. The first part of a split has the smooth links of all, and their degree.
     RoughLink* rough
     SmoothLink* smooth
-    int n_rough, n_smooth, moments_degree, near_capacity
+    int n_rough, n_smooth, moments_degree
+    # The room in `near`, and the links that have joined it or are about to.
+    int near_capacity, n_promised
     # A bit for each set of axes along which its terms are split. It has none until its first flush.
     int splits, is_queued
     Py_ssize_t capacity, flush_at
     Cell* next_in_queue
-    double padding[2]
+    double padding
 
 
 @cython.final
@@ -75,11 +78,16 @@ cdef class CellTree:
     cdef int reserve_parts(self, const Cell* cell, int axes, Cell* parts) except -1 nogil
     cdef int reserve_terms(self, Cell* cell, Py_ssize_t n) except -1 nogil
     cdef void deliver(self, const Cell* cell, int axes, Cell* parts) noexcept nogil
+    cdef void translate(self, const Cell* parts, const int* used, Py_ssize_t size) noexcept nogil
     cdef void update_terms(self, Cell* cell) noexcept nogil
     cdef void clear_terms(self, Cell* cell) noexcept nogil
     cdef int split(self, Cell* cell, pool) except -1
     cdef Cell* parts_of(self, Cell* cell, int axes) except NULL
     cdef double link(self, Cell* sources, int n, list targets, pool) except -1
+    cdef list interactions_of(self, Cell* sources, int n, list targets, pool)
+    cdef list refined(self, Cell* source, tuple pair, pool)
+    cdef int add_rough(self, Cell* source, Cell* target, Interaction found) except -1
+    cdef bint can_split(self, const Cell* cell, int axes) noexcept
     cdef int reserve_degree(self, Cell* cell, int degree) except -1
     cdef int longest(self, const Box* box, int axes) noexcept
     cdef int merge_repeats(self, Cell* cell) except -1

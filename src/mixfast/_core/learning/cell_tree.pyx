@@ -1,13 +1,14 @@
 """The cells of a multipole tree that takes terms as they come, in up to three dimensions.
 
-A cell is linked to other cells of its size. Across a smooth link, the kernel is a polynomial in
+A cell is linked to others near it. Across a smooth link, the kernel is a polynomial in
 both points (interactions.pyx), so the moments of the source's terms add to a polynomial on the
 target. Across a rough link, the terms wait in the source, and are summed directly at the target's
 points. When many wait, they are flushed to the source's parts, which are linked to the target's
 parts. So f(x) is, over the cells that contain x, each one's polynomial and direct sums.
 
-A pair of cells is split only along the axes in which it is rough. A kink along a whole line, as in
-a product of kernels on each axis, then leads to narrow cells and not to many links.
+Of a pair of cells, only one that is rough is split, and only along its rough axes. A kink at a fixed
+point or along a whole line, as in a product of kernels on each axis, then leads to narrow cells and
+not to many links.
 
 References
 ----------
@@ -22,10 +23,12 @@ from libc.string cimport memcpy, memset
 from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.interactions cimport (
     MF_MOST_BASIS,
-    Interaction,
+    MF_MOST_TRANSLATED,
     mf_chebyshev_ops,
     mf_chebyshev_sums,
     mf_padded_basis_size,
+    mf_translation_use,
+    rough_axes,
     to_cell,
 )
 from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, Scaling, bring_up_to_date
@@ -41,11 +44,11 @@ cdef extern from * nogil:
 
 cdef enum:
     # The fewest terms for which a cell is split, and the most bytes for each that this may take.
-    LEAST_SPLIT = 128
+    LEAST_SPLIT = 96
     MOST_BYTES = 600
 
 # Nominal nanoseconds for a link, and for an entry of its matrix.
-cdef double LINK_COST = 20, ENTRY_COST = 0.06
+cdef double LINK_COST = 20, ENTRY_COST = 0.03
 
 
 @cython.final
@@ -66,7 +69,7 @@ cdef class CellTree:
         for j in range(self.dim):
             self.root.box.centre[j] = (low[j] + high[j]) / 2
             self.root.box.half[j], self.lengths[j] = (high[j] - low[j]) / 2, lengths[j]
-        self.link(self.root, 1, [<size_t> self.root], None)
+        self.link(self.root, 1, addresses(self.root, 0), None)
         join(self.root, 1)
 
     # Moving terms down.
@@ -134,7 +137,6 @@ cdef class CellTree:
         cdef const double* term
         cdef double* copy
         cdef Cell* part
-        cdef const SmoothLink* link
         memset(&self.moments[0], 0, n_parts(axes) * self.n_sums * size * sizeof(double))
         for k in range(parts.n_smooth):
             __builtin_prefetch(parts.smooth[k].target.polynomials)
@@ -157,19 +159,33 @@ cdef class CellTree:
                 to_cell(&part.box, dim, term, MF_TILE, u)
                 ops.add_moments(dim, parts.moments_degree, u, amounts, self.n_sums,
                                 &self.moments[k * self.n_sums * size])
-        for i in range(parts.n_smooth):
-            link = parts.smooth + i
-            j = mf_padded_basis_size(dim, link.target.degree)
-            bring_up_to_date(&self.rescalings[0, 0], self.epoch, self.functions,
-                             link.target.polynomials, j, &link.target.polynomials_epoch)
-            for c in range(self.n_sums):
-                if used[link.part] >> c & 1:
-                    ops.translate(link.matrix, &self.moments[(link.part * self.n_sums + c) * size],
-                                  link.target.polynomials + c * j)
+        self.translate(parts, used, size)
         for k in range(n_parts(axes)):
             part = parts + k
             if part.n_terms >= part.flush_at and not part.is_queued:
                 part.is_queued, part.next_in_queue, self.queue = True, self.queue, part
+
+    cdef void translate(self, const Cell* parts, const int* used, Py_ssize_t size) noexcept nogil:
+        """Add the `used` moments of each part, which have this size, to its links' targets."""
+        cdef mf_translation_use uses[MF_MOST_TRANSLATED]
+        cdef const SmoothLink* link
+        cdef Py_ssize_t i, step
+        cdef int c, n = 0
+        for i in range(parts.n_smooth):
+            link = parts.smooth + i
+            step = mf_padded_basis_size(self.dim, link.target.degree)
+            bring_up_to_date(&self.rescalings[0, 0], self.epoch, self.functions,
+                             link.target.polynomials, step, &link.target.polynomials_epoch)
+            for c in range(self.n_sums):
+                uses[n] = mf_translation_use(&self.moments[(link.part * self.n_sums + c) * size],
+                                             &self.fitter.signs[link.flips, 0],
+                                             link.target.polynomials + c * step)
+                n += used[link.part] >> c & 1
+                if n == MF_MOST_TRANSLATED or c + 1 == self.n_sums and (
+                    i + 1 == parts.n_smooth or link[1].matrix != link.matrix
+                ):
+                    mf_chebyshev_sums(active_isa()).translate(link.matrix, self.dim, n, uses)
+                    n = 0
 
     cdef void update_terms(self, Cell* cell) noexcept nogil:
         cdef Py_ssize_t tile
@@ -192,22 +208,22 @@ cdef class CellTree:
 
     cdef int split(self, Cell* cell, pool) except -1:
         """Link a cell's parts, unless it has too few distinct terms for what that would cost."""
-        cdef int axes, j, k, splits = 0
+        cdef int axes, k, splits = 0
         cdef double cost = 0
         cdef Cell* parts
         self.merge_repeats(cell)
         if cell.n_terms < cell.flush_at * 3 // 4:
             return 0
-        for j in range(self.dim):
-            if cell.box.half[j] < 1e-15 * max(fabs(cell.box.centre[j]), self.root.box.half[j] / 1e9):
+        for k in range(cell.n_rough):
+            if not self.can_split(cell, cell.rough[k].axes):
                 cell.flush_at = 2 * cell.n_terms
                 return 0
         for axes in range(1, 1 << self.dim):
             targets = []
             for k in range(cell.n_rough):
                 if cell.rough[k].axes == axes:
-                    parts = self.parts_of(cell.rough[k].target, axes)
-                    targets += [<size_t> (parts + j) for j in range(n_parts(axes))]
+                    parts = self.parts_of(cell.rough[k].target, cell.rough[k].target_axes)
+                    targets += addresses(parts, cell.rough[k].target_axes)
             if targets:
                 cost += self.link(self.parts_of(cell, axes), n_parts(axes), targets, pool)
                 splits |= 1 << axes
@@ -219,15 +235,15 @@ cdef class CellTree:
                 parts = cell.parts[axes]
                 join(parts, n_parts(axes))
                 for k in range(n_parts(axes)):
-                    parts[k].flush_at = max(parts[k].flush_at, 2 * cell.flush_at)
+                    parts[k].flush_at = max(parts[k].flush_at, 4 * cell.flush_at // 3)
         return 0
 
     cdef Cell* parts_of(self, Cell* cell, int axes) except NULL:
         """The cell's parts along these axes, which are made if need be."""
         cdef int j, k, bit
         cdef Box* box
-        if cell.parts[axes]:
-            return cell.parts[axes]
+        if axes == 0 or cell.parts[axes]:
+            return cell.parts[axes] if axes else cell
         cell.parts[axes] = <Cell*> self.arena.take(n_parts(axes) * sizeof(Cell))
         for k in range(n_parts(axes)):
             box, bit = &cell.parts[axes][k].box, n_parts(axes)
@@ -247,58 +263,89 @@ cdef class CellTree:
 
         No sum uses the links until `join`, so a call that fails can be repeated.
         """
-        cdef Py_ssize_t s, t, m = len(targets)
-        cdef Box* boxes = <Box*> self.arena.take((n + m) * sizeof(Box))
-        cdef Interaction found
-        cdef Cell* source
-        cdef Cell* target
+        cdef Py_ssize_t s, m = len(targets)
+        cdef list pairs = self.interactions_of(sources, n, targets, pool)
+        # A part's own split will be like this one, and its terms must repay that.
+        cdef double split_cost = self.fitter.own_cost * n / m / self.fitter.pair_cost
+        cdef double split_bytes = self.fitter.own_bytes * n / m + n * n * sizeof(SmoothLink)
         cdef double cost = 0
+        cdef Interaction found
+        cdef Cell* target
         cdef dict smooth = {}
-        for s in range(n + m):
-            boxes[s] = sources[s].box if s < n else (<Cell*> <size_t> targets[s - n]).box
-        cdef list interactions = self.fitter.between(boxes, n, boxes + n, m, pool)
-        self.arena.give_back(boxes, (n + m) * sizeof(Box))
         for s in range(n):
-            source, rough = sources + s, []
-            for t in range(m):
-                found = interactions[s * m + t]
-                if found.rough_axes:
-                    rough.append(t)
-                elif found.n_entries:
-                    smooth.setdefault(found, []).append((s, t))
-            source.rough = <RoughLink*> self.arena.take(len(rough) * sizeof(RoughLink))
-            source.n_rough = 0
-            for t in rough:
-                found, target = interactions[s * m + t], <Cell*> <size_t> targets[t]
-                if target.n_near + n > target.near_capacity:
-                    target.near = <Cell**> self.arena.enlarge(target.near, 8 * target.near_capacity,
-                                                              16 * (target.n_near + n))
-                    target.near_capacity = 2 * (target.n_near + n)
-                source.rough[source.n_rough] = RoughLink(
-                    target, self.longest(&source.box, found.rough_axes)
-                )
-                source.n_rough += 1
-            # Its own split will be like this one, and its terms must repay that.
-            source.flush_at = <Py_ssize_t> max(
-                LEAST_SPLIT, sqrt(2 * self.fitter.own_cost * n / m / self.fitter.pair_cost),
-                (self.fitter.own_bytes * n / m + n * n * sizeof(SmoothLink)) * len(rough) / MOST_BYTES,
-            )
+            rough = []
+            for pair in pairs[s * m:(s + 1) * m]:
+                for place, found, flips in self.refined(sources + s, pair, pool):
+                    if rough_axes(found):
+                        rough.append((place, found))
+                    elif found.n_entries:
+                        smooth.setdefault(found, []).append((s, place, flips))
+            sources[s].rough = <RoughLink*> self.arena.take(len(rough) * sizeof(RoughLink))
+            sources[s].n_rough = 0
+            for place, found in rough:
+                self.add_rough(sources + s, <Cell*> <size_t> place, found)
+            sources[s].flush_at = <Py_ssize_t> max(LEAST_SPLIT, sqrt(2 * split_cost),
+                                                   split_bytes * len(rough) / MOST_BYTES)
         sources.smooth = <SmoothLink*> self.arena.take(sum(map(len, smooth.values()))
                                                        * sizeof(SmoothLink))
         sources.n_smooth = 0
         # The links with one matrix lie together, so that it stays in the cache.
-        for found, pairs in smooth.items():
+        for found, uses in smooth.items():
             self.interactions.add(found)
             sources.moments_degree = max(sources.moments_degree, found.matrix.source_degree)
-            for s, t in pairs:
-                target = <Cell*> <size_t> targets[t]
+            for s, place, flips in uses:
+                target = <Cell*> <size_t> place
                 self.reserve_degree(target, found.matrix.target_degree)
-                sources.smooth[sources.n_smooth] = SmoothLink(target, &found.matrix, <int> s)
+                sources.smooth[sources.n_smooth] = SmoothLink(target, &found.matrix, <int> s, flips)
                 sources.n_smooth += 1
                 cost += self.functions.n * (LINK_COST + ENTRY_COST * found.n_entries)
                 if target == sources + s:
                     target.within = &found.matrix
         return cost
+
+    cdef list interactions_of(self, Cell* sources, int n, list targets, pool):
+        """For each source and target in turn: the target, their interaction, and its flips."""
+        cdef Py_ssize_t k, m = len(targets)
+        cdef Box* boxes = <Box*> self.arena.take((n + m) * sizeof(Box))
+        for k in range(n + m):
+            boxes[k] = sources[k].box if k < n else (<Cell*> <size_t> targets[k - n]).box
+        cdef list found = self.fitter.between(boxes, n, boxes + n, m, pool)
+        self.arena.give_back(boxes, (n + m) * sizeof(Box))
+        return [(targets[k % m], found[k][0], found[k][1]) for k in range(n * m)]
+
+    cdef list refined(self, Cell* source, tuple pair, pool):
+        """Replace a target that is rough at one place of its own by ever smaller parts."""
+        cdef Interaction found = pair[1]
+        cdef Cell* target = <Cell*> <size_t> pair[0]
+        cdef int axes = self.longest(&target.box, found.rough_in_target) if rough_axes(found) else 0
+        if found.rough_in_source or not axes or not self.can_split(target, axes):
+            return [pair]
+        parts = self.interactions_of(source, 1, addresses(self.parts_of(target, axes), axes), pool)
+        if sum([rough_axes(part[1]) != 0 for part in parts]) > 1:
+            return parts
+        return [each for part in parts for each in self.refined(source, part, pool)]
+
+    cdef int add_rough(self, Cell* source, Cell* target, Interaction found) except -1:
+        cdef int axes = rough_axes(found)
+        cdef int target_axes = self.longest(&target.box, axes if found.rough_in_target else 0)
+        source.rough[source.n_rough] = RoughLink(target, self.longest(&source.box, axes),
+                                                 target_axes * self.can_split(target, target_axes))
+        source.n_rough += 1
+        # Counting a link twice, after a failure, only leaves room to spare.
+        target.n_promised += 1
+        if target.n_promised > target.near_capacity:
+            target.near = <Cell**> self.arena.enlarge(target.near, 8 * target.near_capacity,
+                                                      8 * (2 * target.near_capacity + 8))
+            target.near_capacity = 2 * target.near_capacity + 8
+        return 0
+
+    cdef bint can_split(self, const Cell* cell, int axes) noexcept:
+        cdef int j
+        for j in range(self.dim):
+            if axes >> j & 1 and cell.box.half[j] < 1e-15 * max(fabs(cell.box.centre[j]),
+                                                                1e-20 * self.root.box.half[j]):
+                return False
+        return True
 
     cdef int reserve_degree(self, Cell* cell, int degree) except -1:
         """Let the cell's polynomials have this degree."""
@@ -335,6 +382,10 @@ cdef class CellTree:
                 term_of(cell, self.rows, i)[j * MF_TILE] = merged[i, j] if i < len(merged) else 0
         cell.n_terms = len(merged)
         return 0
+
+
+cdef list addresses(Cell* parts, int axes):
+    return [<size_t> (parts + k) for k in range(n_parts(axes))]
 
 
 cdef void join(Cell* sources, int n) noexcept:

@@ -4,7 +4,7 @@ Nothing is assumed of the kernel. It is sampled along lines through both cells, 
 degree that each coordinate needs, or that none is enough. It is then interpolated on a Chebyshev
 grid, and the result is checked at probes: corners, middles and random points. Cells of the same
 size and offset share their interaction if the kernel is the same at the probes, as a stationary
-kernel is.
+kernel is. So do their mirror images.
 
 References
 ----------
@@ -13,9 +13,9 @@ Physics 228(23).
 """
 
 cimport cython
-cimport numpy as cnp
 from libc.math cimport fabs, rint
 from libc.stdint cimport int32_t
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 from mixfast._core.dense cimport mf_dense, mf_matrix
@@ -27,20 +27,19 @@ import itertools
 
 import numpy as np
 
-from mixfast._core.arrays import aligned_zeros
-
-cnp.import_array()
-
 
 cdef enum:
-    # The nodes along a line, and the most along an axis of a grid.
+    # The nodes along a line, the most that it may need, and those that a second grid adds.
     FIBRE = 27
     MOST_NODES = 22
-    MOST_PROBES = 32
+    SPARE_NODES = 2
+    MOST_PROBES = 35
     MOST_PANELS = 366
     # The most samples for one pair of cells, and in one call of the kernel.
     MOST_SAMPLES = 1 << 25
     SAMPLES_AT_ONCE = 1 << 16
+    # Nominal nanoseconds for a pair of cells, beside its samples.
+    PAIR_COST = 1500
 
 
 def _rounded(u):
@@ -59,20 +58,31 @@ def _interpolation():
 
 
 @functools.cache
-def _layout(dim):
-    """The probes, the lines, each product's place in the basis or -1, and each place's degree."""
-    lattice = np.array(list(itertools.product([-1.0, 0.0, 1.0], repeat=dim)))
-    probes = np.vstack([lattice, _rounded(np.random.default_rng(0).uniform(-1, 1, (5, dim)))])
+def _samples(dim):
+    """A cell's probes, where each goes under each reflection, and the points of its lines."""
+    lattice = np.array(list(itertools.product([1.0, 0.0, -1.0], repeat=dim)))
+    mirrors = 1 - 2 * (np.arange(2 ** dim)[:, None] >> np.arange(dim) & 1)
+    random = _rounded(np.random.default_rng(0).uniform(0.1, 1, (4 - dim, dim)))
+    probes = np.vstack([lattice, *(random * each for each in mirrors)])
+    images = [((probes * each)[:, None] == probes).all(axis=2).argmax(axis=1) for each in mirrors]
     fibres = [np.repeat(lattice[lattice[:, j] == 0], FIBRE, axis=0) for j in range(dim)]
     for j, lines in enumerate(fibres):
         lines[:, j] = np.resize(_interpolation()[0][FIBRE], len(lines))
-    powers = np.indices((MOST_NODES,) * dim).reshape(dim, -1)
-    every = np.indices((MF_MOST_DEGREE + 1,) * dim).reshape(dim, -1)
-    every = every[:, np.lexsort([*-every[::-1], every.sum(axis=0)])]
-    every = every[:, :mf_basis_size(dim, MF_MOST_DEGREE)]
+    return probes, np.array(images), np.vstack(fibres)
+
+
+@functools.cache
+def _basis(dim):
+    """Each product's place in the basis or -1; and each place's degree, and sign by reflection."""
+    powers = np.indices((MF_MOST_DEGREE + 1,) * dim).reshape(dim, -1)
+    powers = powers[:, np.lexsort([*-powers[::-1], powers.sum(axis=0)])]
+    powers = powers[:, :mf_basis_size(dim, MF_MOST_DEGREE)]
     places = np.full((MF_MOST_DEGREE + 1,) * dim, -1, np.int32)
-    places[tuple(every)] = np.arange(every.shape[1])
-    return probes, np.vstack(fibres), places[tuple(powers)], every.sum(axis=0).astype(np.int32)
+    places[tuple(powers)] = np.arange(powers.shape[1])
+    signs = np.ones((2 ** dim, MF_MOST_BASIS))
+    signs[:, :powers.shape[1]] = (-1.0) ** ((np.arange(2 ** dim)[:, None] >> np.arange(dim) & 1)
+                                            @ powers)
+    return places.ravel(), powers.sum(axis=0, dtype=np.int32), signs
 
 
 cdef object points_in(const Box* boxes, Py_ssize_t n, const double[:, ::1] u):
@@ -85,13 +95,22 @@ cdef object points_in(const Box* boxes, Py_ssize_t n, const double[:, ::1] u):
     return points
 
 
-cdef bint is_near(const double[:, :] known, const double[:, :] values, double error) noexcept:
-    cdef Py_ssize_t i, j
-    for i in range(values.shape[0]):
-        for j in range(values.shape[1]):
-            if not fabs(known[i, j] - values[i, j]) <= error:
-                return False
-    return True
+cdef object offset_of(const Box* source, const Box* target, int dim, int* backward):
+    """A key for the distance along each axis, and for the target's size where that differs.
+
+    `backward` gets the axes along which the target comes first.
+    """
+    cdef double distance
+    cdef int j
+    cdef list key = []
+    backward[0] = 0
+    for j in range(dim):
+        distance = rint((target.centre[j] - source.centre[j]) / min(source.half[j], target.half[j]))
+        backward[0] |= (distance < 0) << j
+        key.append(int(fabs(distance)))
+        if target.half[j] != source.half[j]:
+            key.append((j, target.half[j] / source.half[j]))
+    return tuple(key)
 
 
 cdef Py_ssize_t product(const int* sizes, int n) noexcept nogil:
@@ -102,16 +121,25 @@ cdef Py_ssize_t product(const int* sizes, int n) noexcept nogil:
 cdef class Interaction:
     """The kernel between a source cell and a target cell."""
 
+    def __dealloc__(self):
+        free(self.storage)
+
 
 @cython.final
 cdef class InteractionFitter:
-    """Gives the kernel to within `error`. A value takes `pair_cost` nanoseconds."""
+    """Gives the kernel to within `error`. A value takes `pair_cost` nanoseconds.
 
-    def __init__(self, CompiledKernel kernel not None, double error, double pair_cost):
+    If it `is_stationary`, it is known to depend only on the distance along each axis.
+    """
+
+    def __init__(self, CompiledKernel kernel not None, double error, double pair_cost,
+                 bint is_stationary):
+        self.is_stationary = is_stationary
         self.kernel, self.error, self.pair_cost = kernel, error, pair_cost
         self.dim, self.latest = <int> kernel.spec.dim, {}
         self.nodes, self.transforms = _interpolation()
-        self.probes, self.fibres, self.places, self.degrees = _layout(self.dim)
+        self.probes, self.images, self.fibres = _samples(self.dim)
+        self.places, self.degrees, self.signs = _basis(self.dim)
 
     def grid_size(self, source, target, half):
         """The samples that cells with these centres and half widths need, or 0 if they are rough."""
@@ -128,50 +156,87 @@ cdef class InteractionFitter:
 
     cdef list between(self, const Box* sources, Py_ssize_t n, const Box* targets, Py_ssize_t m,
                       pool):
-        """The interaction of each source with each target, row by row. All have the same size.
+        """The interaction of each source with each target, row by row, and the axes that it flips.
 
-        A call that fails changes nothing.
+        The sources have one size. A call that fails changes nothing.
         """
-        cdef Py_ssize_t s, t, j, q = self.probes.shape[0], lines = self.fibres.shape[0]
-        cdef const double[:, :] on_probes = self.sampled(sources, n, self.probes, targets, m,
-                                                         self.probes)
-        cdef const double[:, :] of_sources = None, of_targets = None, own
+        cdef Py_ssize_t s, t, q = self.probes.shape[0], lines = self.fibres.shape[0]
+        cdef const double[:, :] on_probes = None, of_sources = None, of_targets = None, own
         cdef int sizes[2 * MF_MOST_AXES]
-        cdef double cost = on_probes.size * self.pair_cost, n_bytes = 0
-        cdef int rough
+        cdef double cost = 0, n_bytes = 0, own_cost
+        cdef int backward, direction
         cdef Interaction found
-        cdef dict newer = {}
+        cdef dict alike, newer = {}
+        cdef dict latest = self.latest.setdefault((sources.half[0], sources.half[1],
+                                                   sources.half[2]), {})
         cdef list result = []
-        for s in range(n):
-            for t in range(m):
-                own = on_probes[s * q:s * q + q, t * q:t * q + q]
-                key = tuple([(sources[s].half[j], rint((targets[t].centre[j] - sources[s].centre[j])
-                                                       / sources[s].half[j]))
-                             for j in range(self.dim)])
-                earlier = newer.get(key) or self.latest.get(key)
-                if earlier and is_near(earlier[1], own, self.error / 4):
-                    result.append(earlier[0])
-                    continue
+        for s, t in itertools.product(range(n), range(m)):
+            key = offset_of(sources + s, targets + t, self.dim, &backward)
+            alike = newer.get(key) or latest.get(key, {})
+            if on_probes is None and not (alike and self.is_stationary):
+                on_probes = self.sampled(sources, n, self.probes, targets, m, self.probes)
+                cost += on_probes.size * self.pair_cost * (not self.is_stationary)
+            if on_probes is not None:
+                own = on_probes[s * q:(s + 1) * q, t * q:(t + 1) * q]
+            for direction, (found, known) in alike.items():
+                if self.is_stationary or self.is_reflection(known, own, backward ^ direction):
+                    result.append((found, backward ^ direction))
+                    break
+            if len(result) > s * m + t:
+                continue
+            earlier, own_cost = alike.get(backward), PAIR_COST
+            found = earlier and self.guessed(earlier[0], sources + s, targets + t, own)
+            if found is None:
                 if of_sources is None:
                     of_sources = self.sampled(sources, n, self.fibres, targets, m, self.probes)
                     of_targets = self.sampled(targets, m, self.fibres, sources, n, self.probes)
-                rough = self.count_nodes(of_sources[s * lines:(s + 1) * lines, t * q:t * q + q],
-                                         sizes)
-                rough |= self.count_nodes(of_targets[t * lines:(t + 1) * lines, s * q:s * q + q],
-                                          sizes + self.dim)
                 found = Interaction()
-                if not rough and not self.fit(found, sources + s, targets + t, sizes, own, pool):
-                    rough = (1 << self.dim) - 1
-                found.rough_axes, newer[key] = rough, (found, own)
-                result.append(found)
-                if earlier:
-                    cost += (2 * lines * q + (not rough) * product(sizes, 2 * self.dim)) * (
-                        self.pair_cost + 4 * self.dim
-                    )
-                    n_bytes += 200 + 8 * found.n_entries
-        self.latest.update(newer)
+                found.rough_in_source = self.count_nodes(
+                    of_sources[s * lines:(s + 1) * lines, t * q:(t + 1) * q], sizes
+                )
+                found.rough_in_target = self.count_nodes(
+                    of_targets[t * lines:(t + 1) * lines, s * q:(s + 1) * q], sizes + self.dim
+                )
+                own_cost += (self.pair_cost + 4 * self.dim) * (
+                    2 * lines * q + (not rough_axes(found)) * product(sizes, 2 * self.dim)
+                )
+                if not rough_axes(found):
+                    self.fit_or_refine(found, sources + s, targets + t, sizes, own, pool)
+            newer[key] = alike | {backward: (found, own)}
+            result.append((found, 0))
+            if earlier:
+                cost, n_bytes = cost + own_cost, n_bytes + 200 + 8 * found.n_entries
+        latest.update(newer)
         self.own_cost, self.own_bytes = cost, n_bytes
         return result
+
+    cdef bint is_reflection(self, const double[:, :] known, const double[:, :] values,
+                            int flips) noexcept:
+        """Whether the kernel at the probes is as `known`, once some axes are flipped."""
+        cdef const Py_ssize_t* image = &self.images[flips, 0]
+        cdef Py_ssize_t i, j
+        for i in range(values.shape[0]):
+            for j in range(values.shape[1]):
+                if not fabs(known[image[i], image[j]] - values[i, j]) <= self.error / 8:
+                    return False
+        return True
+
+    cdef Interaction guessed(self, Interaction earlier, const Box* source, const Box* target,
+                             const double[:, :] at_probes):
+        """The interaction, if one of other cells with this offset gives it with no more samples."""
+        cdef int sizes[2 * MF_MOST_AXES]
+        cdef int j, shared_axes = 0
+        cdef Interaction found = Interaction()
+        for j in range(self.dim):
+            sizes[j] = sizes[self.dim + j] = 3
+            shared_axes |= (source.centre[j] == target.centre[j]) << j
+        # A kink where two coordinates are equal is likely to be there again. That is always safe.
+        if rough_axes(earlier):
+            is_diagonal = earlier.rough_in_source == earlier.rough_in_target
+            return earlier if is_diagonal and not rough_axes(earlier) & ~shared_axes else None
+        if earlier.is_from_probes and self.fit(found, source, target, sizes, at_probes, None):
+            return found
+        return None
 
     cdef object sampled(self, const Box* left, Py_ssize_t n, const double[:, ::1] on_left,
                         const Box* right, Py_ssize_t m, const double[:, ::1] on_right):
@@ -193,52 +258,76 @@ cdef class InteractionFitter:
             )
             for k in range(sizes[j], FIBRE):
                 for p in range(q):
-                    if fabs(coefficients[k * q + p]) > self.error / 12:
+                    if fabs(coefficients[k * q + p]) > self.error / 24:
                         sizes[j] = <int> k + 1
         for j in range(self.dim):
             rough |= (sizes[j] > MOST_NODES) << j
+        for j in range(self.dim):
+            # Beside a rough axis, one that is barely smooth does not repay a split of its own.
+            rough |= (rough != 0 and sizes[j] > MOST_NODES // 2) << j
             # Two nodes more than a constant needs would show a feature within the cell.
             sizes[j] = max(sizes[j], 3)
         return rough
+
+    cdef int fit_or_refine(self, Interaction out, const Box* source, const Box* target, int* sizes,
+                           const double[:, :] at_probes, pool) except -1:
+        """Fit on a grid of these sizes, or else on a finer one, or else call the pair rough."""
+        cdef int j
+        if not self.fit(out, source, target, sizes, at_probes, pool):
+            for j in range(2 * self.dim):
+                sizes[j] += SPARE_NODES
+            if not self.fit(out, source, target, sizes, at_probes, pool):
+                out.rough_in_source = out.rough_in_target = (1 << self.dim) - 1
+        return 0
 
     cdef bint fit(self, Interaction out, const Box* source, const Box* target, const int* sizes,
                   const double[:, :] at_probes, pool) except -1:
         """Interpolate the kernel on a grid of these sizes, and say whether that is accurate."""
         cdef Py_ssize_t n = product(sizes, self.dim), m = product(sizes + self.dim, self.dim)
-        cdef Py_ssize_t j, rest, first = 0, n_rows = max(1, SAMPLES_AT_ONCE // m)
+        cdef Py_ssize_t i, j, first = 0, n_rows = max(1, SAMPLES_AT_ONCE // m)
         if n * m > MOST_SAMPLES:
             return False
-        cdef double[::1] room = np.empty(2 * n * m + (n + m) * self.dim)
-        cdef int32_t[::1] places = np.empty(n + m, np.int32)
-        cdef double* tensor = &room[0]
-        cdef double* spare = tensor + n * m
-        cdef double* points = spare + n * m
-        self.fill_grid(source, sizes, points, &places[0])
-        self.fill_grid(target, sizes + self.dim, points + n * self.dim, &places[n])
-        while first < n:
-            check_running(pool)
-            with nogil:
-                self.kernel.fill(points + first * self.dim, min(n_rows, n - first),
-                                 points + n * self.dim, m, tensor + first * m)
-            first += n_rows
+        cdef double* tensor = <double*> malloc(8 * (2 * n * m + (n + m) * (self.dim + 1)))
+        if tensor == NULL:
+            raise MemoryError
+        cdef double* points = tensor + 2 * n * m
+        cdef int32_t* places = <int32_t*> (points + (n + m) * self.dim)
+        try:
+            self.fill_grid(source, sizes, points, places)
+            self.fill_grid(target, sizes + self.dim, points + n * self.dim, places + n)
+            out.is_from_probes = n == m == 3 ** <unsigned int> self.dim
+            for i in range(n * m if out.is_from_probes else 0):
+                tensor[i] = at_probes[i // m, i % m]
+            while first < n and not out.is_from_probes:
+                check_running(pool)
+                with nogil:
+                    self.kernel.fill(points + first * self.dim, min(n_rows, n - first),
+                                     points + n * self.dim, m, tensor + first * m)
+                first += n_rows
+            self.transform(tensor, sizes, None if out.is_from_probes else pool)
+            # What is left out adds up, by a factor that depends on the kernel.
+            for j in range(6):
+                self.truncate(out, tensor, places, n, places + n, m, self.error / (16 << j))
+                if self.agrees(out, at_probes):
+                    return True
+            return False
+        finally:
+            free(tensor)
+
+    cdef int transform(self, double* tensor, const int* sizes, pool) except -1:
+        """Turn values on a grid into coefficients. There is room for as many again after them."""
+        cdef Py_ssize_t j, rest, size = product(sizes, 2 * self.dim)
         for j in range(2 * self.dim):
-            # Each pass turns the first axis into coefficients, and moves it to the end.
+            # Each pass transforms the first axis, and moves it to the end.
             check_running(pool)
-            with nogil:
-                rest = n * m // sizes[j]
-                memset(spare, 0, n * m * sizeof(double))
-                mf_dense(active_isa()).add_product(
-                    sizes[j], sizes[j], rest, 1,
-                    mf_matrix(&self.transforms[sizes[j], 0, 0], FIBRE, 1),
-                    mf_matrix(tensor, rest, 1), spare, rest,
-                )
-                transpose(spare, sizes[j], rest, tensor)
-        # What is left out adds up, by a factor that depends on the kernel.
-        for j in range(4):
-            self.truncate(out, tensor, &places[0], n, &places[n], m, self.error / (8 << 2 * j))
-            if self.agrees(out, at_probes):
-                return True
-        return False
+            rest = size // sizes[j]
+            memset(tensor + size, 0, 8 * size)
+            mf_dense(active_isa()).add_product(
+                sizes[j], sizes[j], rest, 1, mf_matrix(&self.transforms[sizes[j], 0, 0], FIBRE, 1),
+                mf_matrix(tensor, rest, 1), tensor + size, rest,
+            )
+            transpose(tensor + size, sizes[j], rest, tensor)
+        return 0
 
     cdef void fill_grid(self, const Box* box, const int* sizes, double* points,
                         int32_t* places) noexcept:
@@ -250,7 +339,7 @@ cdef class InteractionFitter:
                 points[i * self.dim + j] = (box.centre[j]
                                             + box.half[j] * self.nodes[sizes[j], rest % sizes[j]])
                 powers += unit * (rest % sizes[j])
-                rest, unit = rest // sizes[j], unit * MOST_NODES
+                rest, unit = rest // sizes[j], unit * (MF_MOST_DEGREE + 1)
             places[i] = self.places[powers]
 
     cdef int truncate(self, Interaction out, const double* tensor, const int32_t* rows,
@@ -271,8 +360,11 @@ cdef class InteractionFitter:
         for p in range(n_panels):
             starts[p] = out.n_entries
             out.n_entries += MF_BASIS_PANEL * heights[p]
-        out.storage = aligned_zeros(out.n_entries + n_panels + 1)
-        cdef double* entries = <double*> cnp.PyArray_DATA(out.storage)
+        free(out.storage)
+        out.storage = calloc(8 * out.n_entries + 4 * n_panels + 32, 1)
+        if out.storage == NULL:
+            raise MemoryError
+        cdef double* entries = <double*> (<size_t> out.storage + 31 & ~(<size_t> 31))
         memcpy(entries + out.n_entries, heights, n_panels * sizeof(int32_t))
         out.matrix = mf_translation(entries, <int32_t*> (entries + out.n_entries), n_panels,
                                     self.degrees[max(last_row, 0)],
@@ -286,12 +378,21 @@ cdef class InteractionFitter:
                     )
         return 0
 
+    cdef void fill_section(self, const mf_translation* matrix, const double* u,
+                           double* polynomial) noexcept nogil:
+        """The kernel as a polynomial on the target cell, for a source at u."""
+        cdef double basis[MF_MOST_BASIS + MF_BASIS_PANEL]
+        cdef mf_translation_use use = mf_translation_use(&basis[0], &self.signs[0, 0], polynomial)
+        mf_chebyshev_sums(active_isa()).basis(self.dim, matrix.source_degree, u, basis)
+        memset(polynomial, 0, 8 * mf_padded_basis_size(self.dim, matrix.target_degree))
+        mf_chebyshev_sums(active_isa()).translate(matrix, self.dim, 1, &use)
+
     cdef bint agrees(self, Interaction found, const double[:, :] at_probes) noexcept:
         cdef double polynomial[MF_MOST_BASIS]
         cdef Py_ssize_t i, j
         cdef double value
         for i in range(self.probes.shape[0]):
-            fill_section(&found.matrix, self.dim, &self.probes[i, 0], polynomial)
+            self.fill_section(&found.matrix, &self.probes[i, 0], polynomial)
             for j in range(self.probes.shape[0]):
                 value = -at_probes[i, j]
                 mf_chebyshev_sums(active_isa()).evaluate(self.dim, found.matrix.target_degree,
@@ -306,12 +407,3 @@ cdef void transpose(const double* matrix, Py_ssize_t n, Py_ssize_t m, double* ou
     for j in range(m):
         for i in range(n):
             out[j * n + i] = matrix[i * m + j]
-
-
-cdef void fill_section(const mf_translation* matrix, int dim, const double* u,
-                       double* polynomial) noexcept nogil:
-    """The kernel as a polynomial on the target cell, for a source at u."""
-    cdef double basis[MF_MOST_BASIS + MF_BASIS_PANEL]
-    mf_chebyshev_sums(active_isa()).basis(dim, matrix.source_degree, u, basis)
-    memset(polynomial, 0, mf_padded_basis_size(dim, matrix.target_degree) * sizeof(double))
-    mf_chebyshev_sums(active_isa()).translate(matrix, basis, polynomial)

@@ -4,6 +4,7 @@ from mixfast cimport embed
 cdef extern from "learning/kernel_sums.h" nogil:
     enum:
         MF_TILE
+        MF_GROUPS_AHEAD
 
     ctypedef struct mf_term:
         int kind
@@ -27,10 +28,13 @@ cdef extern from "learning/kernel_sums.h" nogil:
     ctypedef struct mf_sum_ops:
         void add_sums(const mf_layout*, const double* tiles, Py_ssize_t n_centres, const double* x,
                       Py_ssize_t n, double* values) noexcept nogil
+        void add_scattered(const mf_layout*, const double** groups, Py_ssize_t n_groups,
+                           const double* x, double* values) noexcept nogil
         void fill_row(const mf_layout*, const double* tiles, Py_ssize_t n_centres, const double* x,
                       double* row) noexcept nogil
         double diagonal(const mf_kernel*, const double* x) noexcept nogil
         const char** names
+        int group
 
     const mf_sum_ops* mf_sums(int isa)
 

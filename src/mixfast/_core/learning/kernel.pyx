@@ -4,13 +4,17 @@ A `CompiledKernel` has its terms laid out for the vector functions of
 src/simd/learning/kernel_values.h. A `UserKernel` has no such terms, and only fills Gram matrices.
 """
 
-from libc.math cimport fabs
+cimport numpy as cnp
+from libc.math cimport fabs, isfinite
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from mixfast._core.isa cimport active_isa
+from mixfast._core.per_step cimport mf_per_step
 
 import numpy as np
+
+cnp.import_array()
 
 
 cdef enum:
@@ -94,8 +98,18 @@ cdef class CompiledKernel:
         return out.base
 
 
+cdef object array_of(const double* x, Py_ssize_t n, Py_ssize_t dim):
+    cdef cnp.npy_intp[2] shape = [n, dim]
+    array = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+    memcpy(cnp.PyArray_DATA(array), x, n * dim * sizeof(double))
+    return array
+
+
 cdef class UserKernel(CompiledKernel):
-    """gram(X, Y), which is `amplitude` times `compiled` if that is given. `terms` must be empty."""
+    """`amplitude` times gram(X, Y), or times `compiled` if that is given. `terms` must be empty.
+
+    `gram` must return a contiguous array of doubles in the right shape.
+    """
 
     def __init__(self, terms, dim, gram, compiled, double amplitude, double c_k_squared):
         self.gram, self.compiled, self.amplitude = gram, compiled, amplitude
@@ -108,22 +122,32 @@ cdef class UserKernel(CompiledKernel):
                   double* out) except -1 nogil:
         """Also check the values against C_K."""
         cdef Py_ssize_t i, j, dim = self.spec.dim
+        cdef double most = SLACK * self.c_k_squared
+        cdef const double* values
+        if n * m == 0:
+            return 0
         if self.compiled is None:
             with gil:
-                np.asarray(<double[:n, :m]> out)[:] = self.gram(
-                    np.array(<double[:n, :dim]> <double*> left),
-                    np.array(<double[:m, :dim]> <double*> right),
-                )
+                gram = self.gram(array_of(left, n, dim), array_of(right, m, dim))
+                values = <const double*> cnp.PyArray_DATA(gram)
+                for i in range(n * m):
+                    out[i] = self.amplitude * values[i]
+                del gram
         else:
             for i in range(n):
                 for j in range(m):
                     out[i * m + j] = self.amplitude * self.compiled.value(left + i * dim,
                                                                           right + j * dim, dim)
-        for i in range(n * m):
-            if not fabs(out[i]) <= SLACK * self.c_k_squared:
-                with gil:
-                    raise ValueError(
-                        f"the kernel gave {out[i]}, but C_K^2 = sup K(x, x) was taken to be "
-                        f"{self.c_k_squared:g}; state it as kernels.Custom(function, c_k=...)"
-                    )
-        return 0
+        if mf_per_step(active_isa()).within(out, n * m, -most, most):
+            return 0
+        i = 0
+        while fabs(out[i]) <= most:
+            i += 1
+        with gil:
+            if self.compiled is None and not isfinite(out[i]):
+                x, y = array_of(left + i // m * dim, 1, dim), array_of(right + i % m * dim, 1, dim)
+                raise ValueError(f"the kernel function is {out[i]} at {x[0]} and {y[0]}")
+            raise ValueError(
+                f"the kernel gave {out[i]}, but C_K^2 = sup K(x, x) was taken to be "
+                f"{self.c_k_squared:g}; state it as kernels.Custom(function, c_k=...)"
+            )

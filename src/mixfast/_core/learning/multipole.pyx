@@ -21,13 +21,19 @@ from mixfast._core.learning.interactions cimport (
     MF_MOST_AXES,
     MF_MOST_BASIS,
     InteractionFitter,
-    fill_section,
     mf_chebyshev_ops,
     mf_chebyshev_sums,
     mf_padded_basis_size,
     to_cell,
 )
-from mixfast._core.learning.kernel cimport MF_TILE, CompiledKernel, UserKernel, mf_layout, mf_sums
+from mixfast._core.learning.kernel cimport (
+    MF_GROUPS_AHEAD,
+    MF_TILE,
+    CompiledKernel,
+    UserKernel,
+    mf_layout,
+    mf_sums,
+)
 from mixfast._core.learning.scaling cimport MF_ADD_RESCALED, MF_MOST_FUNCTIONS, open_epoch
 from mixfast._core.learning.store cimport FunctionStore
 
@@ -52,7 +58,7 @@ cdef enum:
     # The values of a Python function that cost as much as calling it.
     CALL = 2500
     # How many cells ahead their numbers are fetched, and the most bytes of each.
-    AHEAD = 3
+    AHEAD = 4
     MOST_FETCHED = 4096
 
 
@@ -114,9 +120,9 @@ cdef inline int take_first(uint64_t* points) noexcept nogil:
 
 @cython.final
 cdef class MultipoleStore(FunctionStore):
-    """Functions on a box as for `CellTree`, with the kernel to within `error`.
+    """Functions of the fitter's kernel, on a box as for `CellTree`.
 
-    A kernel value takes `pair_cost` ns. A user's K(x, x) must be `diagonal`, unless that is NaN.
+    A user's K(x, x) must be `diagonal`, unless that is NaN.
     """
 
     cdef CompiledKernel kernel
@@ -132,15 +138,14 @@ cdef class MultipoleStore(FunctionStore):
     # The terms that were summed directly at a recent point. It changes no result.
     cdef double near_terms
 
-    def __init__(self, CompiledKernel kernel not None, scaling, low, high, lengths, double error,
-                 double pair_cost, double diagonal):
-        super().__init__(kernel.spec.dim, scaling)
-        self.kernel, self.checks = kernel, isinstance(kernel, UserKernel)
-        self.error, self.pair_cost, self.diagonal = error, pair_cost, diagonal
-        self.tree = CellTree(InteractionFitter(kernel, error, pair_cost), scaling, self.checks, low,
-                             high, lengths)
+    def __init__(self, InteractionFitter fitter not None, scaling, low, high, lengths,
+                 double diagonal):
+        super().__init__(fitter.dim, scaling)
+        self.kernel, self.checks = fitter.kernel, isinstance(fitter.kernel, UserKernel)
+        self.error, self.pair_cost, self.diagonal = fitter.error, fitter.pair_cost, diagonal
+        self.tree = CellTree(fitter, scaling, self.checks, low, high, lengths)
         self.n_sums = self.tree.n_sums
-        self.layout = mf_layout(kernel.spec, self.n_sums, 16 * MF_TILE)
+        self.layout = mf_layout(self.kernel.spec, self.n_sums, 0)
         self.witnesses = np.empty((MOST_WITNESSES, self.dim))
         self.signs = np.sign(np.random.default_rng(0).random(MOST_WITNESSES) - 0.5)
 
@@ -291,32 +296,46 @@ cdef class MultipoleStore(FunctionStore):
                 ops.evaluate(dim, cell.degree, u, cell.polynomials, self.n_sums, parts)
                 self.add_of_epoch(batch, i, parts, cell.polynomials_epoch)
                 if self.checks and cell.within:
-                    fill_section(cell.within, dim, u, section)
+                    self.tree.fitter.fill_section(cell.within, u, section)
                     batch.diagonals[i] = 0
                     ops.evaluate(dim, cell.within.target_degree, u, section, 1, batch.diagonals + i)
 
-    cdef inline void fetch_terms(self, Batch* batch, Py_ssize_t v) noexcept nogil:
-        cdef const Cell* cell = batch.visits[min(v + AHEAD, batch.n_visits - 1)].cell
-        fetch(cell.tiles, 8 * self.tree.rows * (cell.n_terms + MF_TILE - 1 & -MF_TILE))
-
-    cdef double add_sums(self, Batch* batch) noexcept nogil:
+    cdef double add_sums(self, Batch* batch) except -1 nogil:
+        """List each point's groups of terms, so that one loop sums them and fetches the next."""
+        cdef Py_ssize_t ends[MOST_POINTS]
+        cdef Py_ssize_t v, i, k, stop, first = 0, size = mf_sums(active_isa()).group
         cdef double parts[MOST_SUMS]
-        cdef double n_summed = 0
         cdef const Cell* cell
         cdef uint64_t points
-        cdef Py_ssize_t v
-        cdef int i
+        memset(ends, 0, sizeof(ends))
         for v in range(batch.n_targets, batch.n_visits):
-            self.fetch_terms(batch, v)
+            points, k = batch.visits[v].points, <int> (batch.visits[v].cell.n_terms + size - 1) // size
+            while points:
+                ends[take_first(&points)] += k
+        for i in range(batch.n):
+            ends[i], first = first, first + ends[i]
+        cdef const double** groups = <const double**> scratch_for(batch, 2 * first + MF_GROUPS_AHEAD)
+        cdef int64_t* epochs = <int64_t*> groups + first + MF_GROUPS_AHEAD
+        memset(groups + first, 0, 8 * MF_GROUPS_AHEAD)
+        for v in range(batch.n_targets, batch.n_visits):
             cell, points = batch.visits[v].cell, batch.visits[v].points
-            while points and cell.n_terms:
-                i = take_first(&points)
+            while points:
+                i, k = take_first(&points), 0
+                while k < cell.n_terms:
+                    groups[ends[i]], epochs[ends[i]] = term_of(cell, self.tree.rows, k), cell.terms_epoch
+                    ends[i], k = ends[i] + 1, k + size
+        first = 0
+        for i in range(batch.n):
+            while first < ends[i]:
+                stop = first + 1
+                while stop < ends[i] and epochs[stop] == epochs[first]:
+                    stop += 1
                 memset(parts, 0, sizeof(parts))
-                mf_sums(active_isa()).add_sums(&self.layout, cell.tiles, cell.n_terms,
-                                               batch.x + i * self.dim, 1, parts)
-                self.add_of_epoch(batch, i, parts, cell.terms_epoch)
-                n_summed += cell.n_terms
-        return n_summed
+                mf_sums(active_isa()).add_scattered(&self.layout, groups + first, stop - first,
+                                                    batch.x + i * self.dim, parts)
+                self.add_of_epoch(batch, i, parts, epochs[first])
+                first = stop
+        return first * size
 
     cdef double add_sums_by_calls(self, Batch* batch) except -1 nogil:
         """A user's kernel gives only whole matrices, so each call serves a few points in a row.
@@ -333,8 +352,8 @@ cdef class MultipoleStore(FunctionStore):
         memset(counts, 0, sizeof(counts))
         memset(fresh, 0, sizeof(fresh))
         for v in range(batch.n_targets, batch.n_visits):
-            self.fetch_terms(batch, v)
             points = batch.visits[v].points
+            fetch(batch.visits[v].cell.tiles, 8 * batch.visits[v].cell.n_terms)
             while points:
                 i = take_first(&points)
                 counts[i] += batch.visits[v].cell.n_terms
