@@ -14,7 +14,9 @@ class MultipoleStore(FunctionStore):
         low: Floats,
         high: Floats,
         lengths: Floats,
-        diagonal: float,
+        diagonal: Floats | None,
     ) -> None: ...
+    @property
+    def is_in_doubt(self) -> bool: ...
     @property
     def n_bytes(self) -> int: ...

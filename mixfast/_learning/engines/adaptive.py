@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mixfast._core.learning.adaptive import RECENT_TERMS, AdaptiveStore
+from mixfast._core.learning.adaptive import AdaptiveStore
 from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import (
     NO_BUDGET,
@@ -33,6 +33,8 @@ from mixfast._storage.archive import require, require_array
 _SAMPLE, _FORESIGHT = 8192, 1 / 16
 # In one or two dimensions, a store with so many terms has an index if it can have any.
 _SURELY_INDEXED = 90_000
+# A shorter call leaves all checks of a table to its store.
+_FEWEST_SCREENED = 256
 
 
 class Adaptive(Direct):
@@ -70,7 +72,10 @@ class Adaptive(Direct):
         if self.store.log is None:
             return super().predict(x, pool)
         values = self._in_tasks(self.store.predict_served, x, pool)
-        if (refused := np.isnan(values)).any():
+        refused = np.isnan(values)
+        if self.store.plan.unproven_error and self.store.index.is_in_doubt:
+            refused[:] = True
+        if refused.any():
             exact = Direct(self.space)
             exact.add_terms(*self.terms(), pool)
             exact.require_time_to_predict(refused.sum())
@@ -79,7 +84,10 @@ class Adaptive(Direct):
 
     def prepare_for(self, work: Workload, steps: Schedule, pool: Pool) -> None:
         store, plan, pair = self.store, self.store.plan, pair_cost(self.space)
-        if plan and not plan.takes_steps:
+        if plan and plan.takes_steps:
+            if work.inputs is not None and work.n >= _FEWEST_SCREENED:
+                plan.require_right_for(work.inputs)
+        elif plan:
             self._reviewer.tabulate(store, work, plan.step_cost, pool)
         elif not plan and work.n * (store.n_terms + work.n) * pair > 8 * FIRST_REVIEW:
             self._reviewer.tabulate(store, work, self.terms_kept(work, steps).mean() * pair, pool)
@@ -135,7 +143,7 @@ class Adaptive(Direct):
             return
         plan = self._reviewer.saved_index(saved)
         plan.check_state(saved["store"], self._n_functions)
-        n_recent = 0 if plan.takes_steps else RECENT_TERMS
+        n_recent = 0 if plan.takes_steps else plan.period
         require(len(state["terms"]) <= n_recent and state["new_inputs"] is None, "few recent terms")
         if not plan.takes_steps:
             self._check_log(saved)
@@ -143,7 +151,8 @@ class Adaptive(Direct):
             centres = np.vstack(
                 [saved["centres"], state["terms"][saved["served"] != 0, : self.space.dim]]
             )
-            require(plan.may_serve(centres), "terms inside the index's box")
+            inside = plan.is_inside(centres)
+            require(inside is None or inside.all(), "terms inside the index's box")
 
     def _check_log(self, saved: dict[str, Any]) -> None:
         space, events = self.space, saved["events"]

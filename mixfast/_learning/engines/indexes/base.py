@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mixfast._core.learning.scaling import Scaling
 from mixfast._core.learning.store import FunctionStore
@@ -44,6 +45,8 @@ class Index(ABC):
     takes_steps: ClassVar[bool] = False
     # Whether its store has no state, and is made again by replaying the log of its terms.
     is_replayed: ClassVar[bool] = False
+    # The terms that it takes at a time, up to 64. Until then they are summed directly.
+    period: ClassVar[int] = 64
 
     @classmethod
     @abstractmethod
@@ -72,9 +75,9 @@ class Index(ABC):
     def check_state(self, state: dict[str, Any], n_functions: int) -> None:
         """Refuse a store's state from a file unless it is safe to load."""
 
-    def may_serve(self, centres: Floats) -> bool:
-        """Whether it is safe to add terms at these centres, which come from a file."""
-        return True
+    def is_inside(self, x: Floats) -> NDArray[np.bool_] | None:
+        """Which points it serves, if that is known without a store. No others may be added."""
+        return None
 
     @property
     def bytes_per_term(self) -> float:
@@ -87,12 +90,15 @@ class Index(ABC):
         return 0
 
 
+def hull(points: Floats) -> tuple[Floats, Floats]:
+    """The least and the largest of each coordinate. NumPy is slow across short rows."""
+    return np.array([each.min() for each in points.T]), np.array([each.max() for each in points.T])
+
+
 def drifted(centres: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """A box around the centres, with room on each side to which the newest ones have drifted."""
     older, newest = centres[: 1 + len(centres) // 2], centres[-1 - len(centres) // 32 :]
-    first, last, width = older.min(axis=0), older.max(axis=0), np.ptp(centres, axis=0)
+    (first, last), (lowest, highest) = hull(older), hull(newest)
+    width = np.maximum(last, highest) - np.minimum(first, lowest)
     falls, rises = (each.mean(axis=0) > 0.25 for each in (newest < first, newest > last))
-    return (
-        np.where(falls, newest.min(axis=0) - width, low),
-        np.where(rises, newest.max(axis=0) + width, high),
-    )
+    return np.where(falls, lowest - width, low), np.where(rises, highest + width, high)

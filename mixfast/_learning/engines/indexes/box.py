@@ -5,12 +5,12 @@ import math
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mixfast._core.arrays import first_row_outside
 from mixfast._core.learning.boxed import BoxedStore
 from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import pair_cost
-from mixfast._learning.engines.indexes.base import Index, Request, drifted
+from mixfast._learning.engines.indexes.base import Index, Request, drifted, hull
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats
@@ -28,7 +28,7 @@ class BoxBasis(Index):
 
     engine: Spectral
 
-    name = "box"
+    name, period = "box", 32
 
     @classmethod
     def fitted(cls, request: Request) -> Self | None:
@@ -37,7 +37,7 @@ class BoxBasis(Index):
         if request.most_set_up < _SET_UP * space.dim or not all(t.feature_map for t in space.terms):
             return None
         ordered = np.sort(centres[:: math.ceil(n / _MOST_SORTED)], axis=0)
-        whole = centres.min(axis=0), centres.max(axis=0)
+        whole = hull(centres)
         best, least = None, request.most_step_cost
         for k in (k for k in _LEFT_OUT if 20 * space.dim * k < n):
             k = k * len(ordered) // n
@@ -45,8 +45,7 @@ class BoxBasis(Index):
             found = cls._on(space, request.tol, *_rounded(low, high, space))
             if found.engine.obstacle() or found.step_cost > least:
                 break
-            box = found.engine.space
-            outside = ((centres < box.low) | (centres > box.high)).any(axis=1).sum()
+            outside = n - found.is_inside(centres).sum()
             # Each later input outside is summed with all the terms, and then adds to each step.
             cost = found.step_cost + 8 * outside * (pair_cost(space) + 1)
             if cost < least and n * found.step_cost < 2 * request.most_set_up:
@@ -80,8 +79,11 @@ class BoxBasis(Index):
     def check_state(self, state: dict[str, Any], n_functions: int) -> None:
         dataclasses.replace(self.engine, average=n_functions > 1).check_state(state)
 
-    def may_serve(self, centres: Floats) -> bool:
-        return first_row_outside(centres, self.engine.space.low, self.engine.space.high) < 0
+    def is_inside(self, x: Floats) -> NDArray[np.bool_]:
+        space, inside = self.engine.space, np.ones(len(x), bool)
+        for column, low, high in zip(x.T, space.low, space.high, strict=True):
+            inside &= (column >= low) & (column <= high)
+        return inside
 
 
 def _rounded(low: Floats, high: Floats, space: Space) -> tuple[Floats, Floats]:

@@ -9,21 +9,25 @@ import math
 from typing import Any, Self
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from mixfast._core.learning.interactions import InteractionFitter
 from mixfast._core.learning.multipole import MultipoleStore
 from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import pair_cost
-from mixfast._learning.engines.indexes.base import Index, Request
+from mixfast._learning.engines.indexes.base import Index, Request, hull
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats, real
+from mixfast._numerics.quadrature import along_axes
 from mixfast._storage.archive import require, require_array
 
 # Below this tol, the rounding of the kernel's values would pass for roughness.
 FINEST_TOL = 1e-13
 # By dimension: nominal nanoseconds for a step's polynomials, and the terms that it sums directly.
 _WORK = {1: (1500, 300), 2: (3000, 2000), 3: (30_000, 20_000)}
-_MOST_NODES = 22
+# As in interactions.pyx and chebyshev_sums.h.
+_MOST_NODES, _MOST_DEGREE = 22, 24
+_DIAGONAL_NODES = [1, 5, 14, 25]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,8 +38,8 @@ class Multipole(Index):
     # Rows for the low and high corners, and for each axis's length scale.
     box: Floats
     error: float
-    # K(x, x), if it was the same at the centres.
-    diagonal: float | None
+    # The Chebyshev coefficients of a user's K(x, x) on the box, if it is smooth there.
+    diagonal: Floats | None
 
     name, is_replayed = "multipole", True
 
@@ -49,10 +53,27 @@ class Multipole(Index):
         some = centres[:: math.ceil(len(centres) / 256)]
         diagonals = space.terms.diagonal(some)
         error = request.tol * (diagonals.max() or space.c_k_squared)
-        is_constant = np.ptp(diagonals) <= error
-        lengths = _lengths(space, some, *box)
-        found = cls(space, np.array([*box, lengths]), error, diagonals[0] if is_constant else None)
-        return found if found._set_up(some) <= request.most_set_up else None
+        found = cls(space, np.array([*box, _lengths(space, some, *box)]), error, None)
+        if found._set_up(some) > request.most_set_up:
+            return None
+        return dataclasses.replace(found, diagonal=found._smooth_diagonal(some, diagonals))
+
+    def _smooth_diagonal(self, centres: Floats, diagonals: Floats) -> Floats | None:
+        """The polynomial of the least degree that gives a user's K(x, x) at most of the centres."""
+        (low, high, _), dim = self.box, self.space.dim
+        u = (2 * centres - low - high) / (high - low)
+        for size in [] if self.space.terms.vectorised else _DIAGONAL_NODES[: 5 - dim]:
+            # Irregular nodes, since a narrow feature tends to lie at a round number.
+            nodes = np.cos(np.pi * (np.arange(size) + 0.4783) / size)
+            grid = np.stack(np.meshgrid(*[nodes] * dim, indexing="ij"), axis=-1).reshape(-1, dim)
+            values = self.space.terms.diagonal(low + (1 + grid) / 2 * (high - low))
+            transform = np.linalg.inv(chebyshev.chebvander(nodes, size - 1))
+            series = along_axes([transform.T] * dim, values[None]).reshape((size,) * dim)
+            series[np.indices(series.shape).sum(axis=0) > _MOST_DEGREE] = 0
+            value_at = chebyshev.chebval, chebyshev.chebval2d, chebyshev.chebval3d
+            if (np.abs(value_at[dim - 1](*u.T, series) - diagonals) <= self.error).mean() > 0.9:
+                return series
+        return None
 
     def _set_up(self, centres: Floats) -> float:
         """Nominal nanoseconds to fit the first levels, or infinity if small cells are rough."""
@@ -77,7 +98,8 @@ class Multipole(Index):
         require_array(box := record["box"], "box", (3, space.dim))
         require(space.dim in _WORK and (box[0] < box[1]).all() and (box[2] > 0).all(), "a box")
         require(np.abs(box).max() < 1e200, "a moderate box")
-        diagonal = None if record["diagonal"] is None else real("diagonal", record["diagonal"])
+        if (diagonal := record["diagonal"]) is not None:
+            require_array(diagonal, "diagonal", (None,) * space.dim)
         return cls(space, box, real("error", record["error"], 0, tol * space.c_k_squared), diagonal)
 
     def record(self) -> dict[str, Any]:
@@ -96,15 +118,16 @@ class Multipole(Index):
         return 0 if self.space.terms.vectorised else self.error
 
     def new_store(self, scaling: Scaling) -> MultipoleStore:
-        diagonal = math.nan if self.diagonal is None else self.diagonal
         low, high, lengths = self.box
-        return MultipoleStore(self._new_fitter(), scaling, low, high, lengths, diagonal)
+        return MultipoleStore(self._new_fitter(), scaling, low, high, lengths, self.diagonal)
 
     def _new_fitter(self) -> InteractionFitter:
         space = self.space
         # The bounded built-in kernels are the stationary ones.
         is_stationary = space.terms.vectorised and space.terms.bounded
-        return InteractionFitter(space.compiled_kernel(), self.error, pair_cost(space), is_stationary)
+        return InteractionFitter(
+            space.compiled_kernel(), self.error, pair_cost(space), is_stationary
+        )
 
     def check_state(self, state: dict[str, Any], n_functions: int) -> None:
         require(state is None, "no state for a tree")
@@ -117,7 +140,7 @@ def _step_cost(space: Space) -> float:
 
 def _box_for(space: Space, centres: Floats) -> tuple[Floats, Floats] | None:
     """A box with ample room around the centres, but only where the kernel can be called."""
-    first, last = centres.min(axis=0), centres.max(axis=0)
+    first, last = hull(centres)
     spread = np.maximum(last - first, 1e-6 * (last - first).max() + 1e-12 * np.abs(first) + 1e-100)
     # Corners with few bits keep the cells' points exact. Each factor of two in room adds a level.
     unit = 2 ** np.ceil(np.log2(spread * (256 if space.has_domain else 1)))

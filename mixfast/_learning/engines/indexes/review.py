@@ -10,13 +10,13 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mixfast._core.learning.adaptive import AdaptiveStore
 from mixfast._core.learning.repeats import merged_repeats
 from mixfast._core.learning.store import FunctionStore
 from mixfast._core.learning.term_log import TermLog
 from mixfast._learning.engines.base import NEGLIGIBLE, Workload, pair_cost
-from mixfast._learning.engines.direct import Direct
 from mixfast._learning.engines.indexes.base import Index, Request
 from mixfast._learning.engines.indexes.box import BoxBasis
 from mixfast._learning.engines.indexes.multipole import Multipole
@@ -35,12 +35,12 @@ INDEXES: list[type[Index]] = [Tabulated, BoxBasis, Nystrom, Multipole]
 FIRST_REVIEW, SET_UP_SHARE = 2e6, 0.25
 # The length at which a log is first examined for terms that it can do without.
 LONG_LOG = 2**17
-# From this length on, it is asked at each doubling whether a table would do instead.
-_TABLE_LOG = 2**14
-# The inputs of a call at which a new table is checked.
-_FORESEEN = 1024
-# The points of an audit, at most and at least; and the kernel values that it should take.
-_MOST_AUDITED, _FEWEST_AUDITED, _AUDIT_WORK = 2048, 128, 1e8
+# A log is reviewed whenever it has doubled, from twice this length on.
+_SHORTEST_LOG = 2**13
+# The most kernel values for checking every pair of an index's terms.
+_FULL_AUDIT = 1e9
+# The `due` of a store whose kernel has misled an index.
+_NEVER = 1e300
 
 
 def first_fitted(request: Request) -> Index | None:
@@ -63,7 +63,6 @@ class Reviewer:
     def review(self, store: AdaptiveStore, pool: Pool | None) -> None:
         pool, plan = pool or Pool(1), store.plan
         if store.spent < store.due:
-            assert plan
             # A table may take as long as this index has so far.
             if not self.tabulate(store, Workload(4 * store.n_terms), plan.step_cost, pool):
                 self._shorten_log(store, pool)
@@ -71,7 +70,7 @@ class Reviewer:
             store.due = 1.25 * price
         else:
             self.fit(store, store.spent * (2 if plan else SET_UP_SHARE), pool)
-            store.due = 2 * store.spent
+            store.due = max(store.due, 2 * store.spent)
 
     def fit(self, store: AdaptiveStore, most_set_up: float, pool: Pool) -> None:
         """Move the terms to a new index, if one would halve the time of a direct step."""
@@ -93,7 +92,7 @@ class Reviewer:
         points = (terms := store.table())[:, :1].copy()
         if work.inputs is not None:
             # A fault that is found now leaves the work to another index, and is no error.
-            points = np.vstack([points, work.inputs[:: 1 + len(work.inputs) // _FORESEEN]])
+            points = np.vstack([points, *plan.telling_inputs(work.inputs)])
         return plan.is_right_at(points, pool) and self._move(store, plan, terms, pool)
 
     def table_within(self, most_set_up: float, most_cost: float, pool: Pool) -> Tabulated | None:
@@ -108,14 +107,17 @@ class Reviewer:
         self._tables[:] = [(most_set_up, found)] if found else []
         return found
 
-    def audit(self, store: AdaptiveStore, pool: Pool | None) -> None:
-        """Called when an index has refused some inputs, which casts doubt on the others."""
-        plan, index, log = store.plan, store.index, store.log
-        if plan and index and log and not self._agrees(plan, index, log, pool or Pool(1)):
+    def audit_if_in_doubt(self, store: AdaptiveStore, pool: Pool | None) -> None:
+        """Give up an index that has proved wrong between two points, if no step has met that."""
+        if not (store.plan.unproven_error and store.index.is_in_doubt):
+            return
+        if store.n_terms**2 > _FULL_AUDIT or not self._is_exact(store, pool):
             raise ValueError(
                 "the kernel function has a feature too narrow for the adaptive engine to have seen "
-                "it in time, so this learner is no longer exact. Start again with method='direct'"
+                "it in time, so this learner may not be exact. Start again with method='direct'"
             )
+        store.use(None, None, store.table(), None)
+        store.due = _NEVER
 
     def saved_index(self, saved: dict[str, Any]) -> Index:
         kinds = {kind.name: kind for kind in INDEXES}
@@ -126,15 +128,18 @@ class Reviewer:
         """Drop the terms that have decayed and merge repeats, if a sample has many of those."""
         plan, log = store.plan, store.log
         assert plan and log
-        middle = log.n_terms // 2
-        sample = np.vstack([log.table(middle - 4096, middle), log.table(log.n_terms - 4096)])
-        if log.n_terms < LONG_LOG or len(self._compacted(sample)) > 0.75 * len(sample):
+        if log.n_terms < LONG_LOG or not self._may_shrink(log):
             store.longest_log = 2 * log.n_terms
             return
         table = self._compacted(store.table())
         is_few = len(table) * pair_cost(self.space) < plan.step_cost
         if is_few or not self._move(store, plan, table, pool):
             store.use(None, None, table, None)
+
+    def _may_shrink(self, log: TermLog) -> bool:
+        middle = log.n_terms // 2
+        sample = np.vstack([log.table(middle - 4096, middle), log.table(log.n_terms - 4096)])
+        return len(self._compacted(sample)) < 0.75 * len(sample)
 
     def _compacted(self, table: Floats) -> Floats:
         sizes = np.abs(table[:, self.space.dim :]).max(axis=1)
@@ -144,38 +149,33 @@ class Reviewer:
     def _move(self, store: AdaptiveStore, plan: Index, table: Floats, pool: Pool) -> bool:
         """Put the terms in an index of this plan, unless that proves wrong."""
         centres = table[:, : self.space.dim].copy()
-        is_served = np.ones(len(table), bool)
-        if not plan.takes_steps:
+        is_served = np.ones(len(table), bool) if plan.takes_steps else plan.is_inside(centres)
+        if is_served is None:
             is_served = _serves(plan.new_store(store.scaling), centres, pool)
         index, log = store.new_index(plan, table[is_served], pool)
-        # Only a tree that holds the terms can check itself on them.
-        if plan.unproven_error and not (passed := _serves(index, centres, pool))[is_served].all():
-            index, log = store.new_index(plan, table[is_served := is_served & passed], pool)
-            if is_served.mean() < 0.75 or not (log and self._agrees(plan, index, log, pool)):
+        if plan.unproven_error:
+            # Only a tree that holds the terms can check itself on them.
+            if not (passed := _serves(index, centres, pool))[is_served].all():
+                index, log = store.new_index(plan, table[is_served := is_served & passed], pool)
+                _serves(index, centres, pool)
+            if index.is_in_doubt:
+                store.due = _NEVER
                 return False
         store.use(plan, index, table[~is_served], log)
-        store.longest_log = max(2 * len(table), _TABLE_LOG)
+        store.longest_log = 2 * max(len(table), _SHORTEST_LOG)
         return True
 
-    def _agrees(self, plan: Index, index: FunctionStore, log: TermLog, pool: Pool) -> bool:
-        """Whether the index gives the sums of its terms at some of their centres."""
-        if not plan.unproven_error or log.n_terms == 0:
-            return True
-        table, dim = log.table(), self.space.dim
-        n = np.clip(_AUDIT_WORK // len(table), _FEWEST_AUDITED, _MOST_AUDITED)
-        points = table[np.linspace(0, len(table) - 1, int(n), dtype=int), :dim]
-        values = index.values(points)
-        for function, coefficients in enumerate(table[:, dim:].T):
-            exact = Direct(self.space)
-            exact.add_terms(table[:, :dim].copy(), coefficients)
-            errors = np.abs(values[:, function] - exact.predict(points, pool))
-            is_wrong = errors > 4 * plan.unproven_error * np.abs(coefficients).sum()
-            if (is_wrong & ~np.isnan(values[:, 0])).any():
-                return False
-        return True
+    def _is_exact(self, store: AdaptiveStore, pool: Pool | None) -> bool:
+        """Whether the index gives the sums of its terms at all their centres."""
+        table, dim = store.log.table(), self.space.dim
+        centres, kernel = table[:, :dim].copy(), self.space.compiled_kernel()
+        errors = np.abs(store.index.values(centres) - store.log.values(kernel, centres, pool))
+        allowed = 4 * store.plan.unproven_error * np.abs(table[:, dim:]).sum(axis=0)
+        # A centre that is refused only now may have been wrong before.
+        return bool((errors <= allowed).all())
 
 
-def _serves(index: FunctionStore, centres: Floats, pool: Pool) -> Any:
+def _serves(index: FunctionStore, centres: Floats, pool: Pool) -> NDArray[np.bool_]:
     found, size = [], 256 * (1 + int(1e5 / index.step_cost()))
     for start in range(0, len(centres), size):
         pool.check_running()

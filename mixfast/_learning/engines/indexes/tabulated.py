@@ -16,6 +16,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from mixfast._core import dense
+from mixfast._core.learning.repeats import crowded_inputs
 from mixfast._core.learning.rows import STRIP, FeatureTable, TableStore
 from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import pair_cost, require_weights
@@ -46,6 +47,8 @@ _ROUNDING = 4e-15
 _GROUP = 32
 # An error in one value of K, over `tol`, that stops a run. The fit allows a twentieth of this.
 _FAULT = 10
+# The inputs of a call at which a new table is checked.
+_FORESEEN = 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -136,6 +139,17 @@ class Tabulated(Index):
         errors[:, size:] = self.factor.gram(marks, x).T
         dense.add_product(errors[:, size:], rows, mark_rows.T, -1)
         return np.abs(errors, out=errors)
+
+    def telling_inputs(self, x: Floats) -> tuple[Floats, Floats]:
+        """Of a call's inputs: an even sample, and some from each cluster that it might miss."""
+        return x[:: 1 + len(x) // _FORESEEN], crowded_inputs(
+            x, self.space.low[0], self.space.high[0]
+        )
+
+    def require_right_for(self, x: Floats) -> None:
+        """Check a later call's clusters. The store checks an even sample as it goes."""
+        if not self.space.terms.vectorised and len(clusters := self.telling_inputs(x)[1]):
+            self.require_right_at(clusters)
 
     def is_right_at(self, x: Floats, pool: Pool) -> bool:
         for start in range(0, len(x), 512):

@@ -1,7 +1,7 @@
 """The adaptive engine's store: recent terms, an index of the older ones, and terms that it refuses.
 
 Without an index it is a direct store. With one, each step's term is summed directly at first, and
-every PERIOD steps those terms move into the index and its `TermLog`. Where the index does not
+every few dozen steps those terms move into the index and its `TermLog`. Where the index does not
 serve, a value comes from the log, and the term stays in a direct store of its own.
 
 The store counts the nominal time that it spends on direct sums. When that has doubled, it asks for
@@ -24,9 +24,7 @@ import numpy as np
 
 
 cdef enum:
-    PERIOD = 64
-
-RECENT_TERMS = PERIOD
+    LONGEST_PERIOD = 64
 
 # Nominal nanoseconds to fetch a term from the log, and a kernel value from a direct store's cache.
 cdef double LOG_COST = 3, CACHED_COST = 0.2
@@ -45,8 +43,9 @@ cdef class AdaptiveStore(FunctionStore):
     # Where the steps go: `recent`, or an index that takes them.
     cdef FunctionStore front
     cdef object new_direct, reviewer
-    # Whether the index serves each recent term, and whether it has to flush or to be audited.
-    cdef bint is_served[PERIOD]
+    # Whether the index serves each recent term, and whether it has to flush or has refused some.
+    cdef bint is_served[LONGEST_PERIOD]
+    cdef Py_ssize_t period
     cdef bint needs_flush, needs_audit
     # Nominal nanoseconds spent on direct sums. A review is due at `due`, or at a log this long.
     cdef public double spent, due
@@ -64,7 +63,7 @@ cdef class AdaptiveStore(FunctionStore):
     cdef double cost(self) noexcept nogil:
         if not self.has_log():
             return self.front.cost()
-        return (self.index.cost() + PERIOD * self.recent.pair_cost
+        return (self.index.cost() + self.period * self.recent.pair_cost
                 + self.refused.n_terms * (2 * self.recent.pair_cost + LOG_COST))
 
     cdef double direct_cost(self) noexcept nogil:
@@ -137,9 +136,14 @@ cdef class AdaptiveStore(FunctionStore):
 
     # Steps.
 
+    cdef bint is_review_due(self) noexcept nogil:
+        return self.spent >= self.due or self.has_log() and self.log.n_terms >= self.longest_log
+
     cdef int start_block(self) except -1 nogil:
-        if self.spent >= self.due or self.has_log() and self.log.n_terms >= self.longest_log:
+        if self.is_review_due():
             self.settle()
+        # Settling may have put the review off.
+        if self.is_review_due():
             with gil:
                 self.reviewer.review(self, self.pool)
         return 0 if self.has_log() else self.front.start_block()
@@ -148,7 +152,7 @@ cdef class AdaptiveStore(FunctionStore):
                             Py_ssize_t n_known) except -1 nogil:
         self.settle()
         if self.has_log():
-            return min(n, PERIOD - self.recent.n_terms)
+            return min(n, self.period - self.recent.n_terms)
         return self.front.prepare(x, n, n_known)
 
     cdef void share_pool(self) noexcept nogil:
@@ -162,48 +166,47 @@ cdef class AdaptiveStore(FunctionStore):
     cdef int settle(self) except -1 nogil:
         """Finish what the last period has left to do. A failure leaves the rest for next time."""
         self.share_pool()
-        if self.has_log() and self.recent.n_terms == PERIOD:
+        if self.has_log() and self.recent.n_terms == self.period:
             self.move_recent()
         if self.needs_flush:
             self.index.start_block()
             self.needs_flush = False
         if self.needs_audit:
             with gil:
-                self.reviewer.audit(self, self.pool)
+                self.reviewer.audit_if_in_doubt(self, self.pool)
             self.needs_audit = False
         return 0
 
     cdef int move_recent(self) except -1 nogil:
         cdef Py_ssize_t i, j, n = 0, done = 0, dim = self.dim
         cdef double* x = &self.scratch[0]
-        cdef double* coefficients = x + PERIOD * dim
+        cdef double* coefficients = x + self.period * dim
         cdef double amounts[MF_MOST_FUNCTIONS]
-        for i in range(PERIOD):
+        for i in range(self.period):
             n += self.is_served[i]
-        for i in range(PERIOD):
+        for i in range(self.period):
             if self.is_served[i]:
                 for j in range(dim):
                     x[done * dim + j] = term_at(self.recent, i)[j * MF_TILE]
                 for j in range(self.n_functions):
                     coefficients[j * n + done] = term_at(self.recent, i)[(dim + j) * MF_TILE]
                 done += 1
-        self.refused.reserve(PERIOD - n)
+        self.refused.reserve(self.period - n)
         self.log.reserve(n)
         if n:
             self.index.add_many(x, n, coefficients, self.n_functions)
             self.log.append(x, n, coefficients)
         self.needs_flush = n > 0
-        # Powers of two, so that audits stay rare.
-        self.needs_audit = self.refused.n_terms + PERIOD - n > 2 * self.refused.n_terms
-        for i in range(PERIOD if n < PERIOD else 0):
+        self.needs_audit = n < self.period
+        for i in range(self.period if n < self.period else 0):
             if not self.is_served[i]:
                 for j in range(dim):
                     x[j] = term_at(self.recent, i)[j * MF_TILE]
                 for j in range(self.n_functions):
                     amounts[j] = term_at(self.recent, i)[(dim + j) * MF_TILE]
                 self.refused.add(x, amounts)
-        self.spent += (PERIOD * self.refused.n_terms * self.recent.pair_cost
-                       + (PERIOD - n) * self.log.n_terms * (self.recent.pair_cost + LOG_COST))
+        self.spent += (self.period * self.refused.n_terms * self.recent.pair_cost
+                       + (self.period - n) * self.log.n_terms * (self.recent.pair_cost + LOG_COST))
         self.recent.clear()
         return 0
 
@@ -303,10 +306,11 @@ cdef class AdaptiveStore(FunctionStore):
         if log is not None:
             refused = self.new_direct(self.scaling)
             refused.add_terms(others[:, :self.dim].copy(), others[:, self.dim:].T.copy())
-            others, self.scratch = others[:0], np.empty(PERIOD * recent.rows)
+            others, self.scratch = others[:0], np.empty(LONGEST_PERIOD * recent.rows)
         recent.set_state(self.recent.get_state() | self.norm.get_state()
                          | {"terms": np.ascontiguousarray(others), "new_inputs": None})
         self.plan, self.index, self.log = plan, index, log
+        self.period = min(plan.period, LONGEST_PERIOD) if plan else 0
         self.index_takes_steps = index is not None and log is None
         self.recent, self.refused = recent, refused
         self.front = index if self.index_takes_steps else recent
@@ -326,7 +330,6 @@ cdef class AdaptiveStore(FunctionStore):
                 "refused": self.refused.table(),
                 "served": np.array(served, np.int64),
                 "longest_log": self.longest_log,
-                "needs_audit": self.needs_audit,
             }
         return state
 
@@ -346,7 +349,7 @@ cdef class AdaptiveStore(FunctionStore):
                 index.set_state(saved["store"])
             self.use(plan, index, saved.get("refused", state["terms"][:0]), log)
         if self.has_log():
-            self.longest_log, self.needs_audit = saved["longest_log"], saved["needs_audit"]
+            self.longest_log = saved["longest_log"]
             for i, served in enumerate(saved["served"]):
                 self.is_served[i] = served
         self.recent.set_state(state)

@@ -141,6 +141,14 @@ cdef class InteractionFitter:
         self.probes, self.images, self.fibres = _samples(self.dim)
         self.places, self.degrees, self.signs = _basis(self.dim)
 
+    def on_basis(self, coefficients):
+        """A padded vector on the basis and its degree, from coefficients with an axis for each."""
+        places = _basis(self.dim)[0].reshape((MF_MOST_DEGREE + 1,) * self.dim)
+        places = places[tuple(map(slice, coefficients.shape))]
+        vector = np.zeros(MF_MOST_BASIS)
+        vector[places[places >= 0]] = coefficients[places >= 0]
+        return vector, self.degrees[np.flatnonzero(vector).max(initial=0)]
+
     def grid_size(self, source, target, half):
         """The samples that cells with these centres and half widths need, or 0 if they are rough."""
         cdef Box boxes[2]

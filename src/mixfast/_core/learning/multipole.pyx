@@ -3,15 +3,15 @@
 Values are found for up to 64 points at a time, a level of the tree after another, so that the
 memory can be fetched ahead. No point's bits depend on the others.
 
-A user's kernel may have features that no sample shows. So the tree holds one more function: the sum
-of some of its terms, the witnesses, with random signs. At each point that is compared with the true
-sum, and K(x, x) is checked too.
+A user's kernel may have features that no sample shows, so each point is checked twice. K(x, x) must
+be as smooth as elsewhere. And the tree holds one more function, the sum of some of its terms (the
+witnesses) with random signs, which is compared with the true sum.
 """
 
 cimport cython
-from libc.math cimport NAN, fabs, log1p, sqrt
+from libc.math cimport NAN, fabs
 from libc.stdint cimport int64_t, uint64_t
-from libc.stdlib cimport calloc, free, realloc
+from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
 from mixfast._core.dense cimport mf_dense
@@ -52,9 +52,12 @@ cdef enum:
     MOST_POINTS = 64
     # The functions in the tree, with the sum of the witnesses.
     MOST_SUMS = MF_MOST_FUNCTIONS + 1
-    # The witnesses for each axis, and for each factor e in the number of terms.
-    WITNESSES = 16
-    MOST_WITNESSES = 2048
+    # Witnesses are evenly spaced terms: at first every fourth, and then at most so many over the
+    # number of terms, but no fewer than the least for each axis.
+    FIRST_GAP = 4
+    WITNESSED_PAIRS = 1 << 24
+    LEAST_WITNESSES = 128
+    MOST_WITNESSES = 4096
     # The values of a Python function that cost as much as calling it.
     CALL = 2500
     # How many cells ahead their numbers are fetched, and the most bytes of each.
@@ -106,6 +109,16 @@ cdef double* scratch_for(Batch* batch, Py_ssize_t size) except NULL nogil:
     return batch.scratch
 
 
+cdef double* new_tiles(Py_ssize_t n, Py_ssize_t rows) except NULL nogil:
+    cdef Py_ssize_t n_bytes = 8 * (n + MF_TILE) * rows
+    return <double*> memset(resized(NULL, n_bytes), 0, n_bytes)
+
+
+cdef inline double sign_of(uint64_t number) noexcept nogil:
+    """A fixed sign for each number, in no pattern."""
+    return 1 - 2 * <double> (number * number * 0x9E3779B97F4A7C15ULL >> 63)
+
+
 cdef inline void fetch(const void* start, Py_ssize_t n_bytes) noexcept nogil:
     cdef Py_ssize_t line
     for line in range((min(n_bytes, MOST_FETCHED) + 63) // 64):
@@ -122,32 +135,37 @@ cdef inline int take_first(uint64_t* points) noexcept nogil:
 cdef class MultipoleStore(FunctionStore):
     """Functions of the fitter's kernel, on a box as for `CellTree`.
 
-    A user's K(x, x) must be `diagonal`, unless that is NaN.
+    A user's K(x, x) must be the polynomial `diagonal` on the box, unless that is None.
     """
 
     cdef CompiledKernel kernel
     cdef CellTree tree
     cdef mf_layout layout
     cdef int n_sums
-    cdef double error, pair_cost, diagonal
+    cdef double error, pair_cost
     cdef bint checks
+    # Whether the witnesses have shown an error that K(x, x) did not. Other points may have it too.
+    cdef readonly bint is_in_doubt
+    cdef const double[::1] diagonal
+    cdef int diagonal_degree
     cdef double[:, ::1] witnesses
-    cdef const double[::1] signs
+    cdef double[::1] signs
     cdef Py_ssize_t n_witnesses
-    cdef int64_t n_added
+    cdef int64_t n_added, gap
     # The terms that were summed directly at a recent point. It changes no result.
     cdef double near_terms
 
-    def __init__(self, InteractionFitter fitter not None, scaling, low, high, lengths,
-                 double diagonal):
+    def __init__(self, InteractionFitter fitter not None, scaling, low, high, lengths, diagonal):
         super().__init__(fitter.dim, scaling)
         self.kernel, self.checks = fitter.kernel, isinstance(fitter.kernel, UserKernel)
-        self.error, self.pair_cost, self.diagonal = fitter.error, fitter.pair_cost, diagonal
+        self.error, self.pair_cost, self.diagonal_degree = fitter.error, fitter.pair_cost, -1
+        if diagonal is not None:
+            self.diagonal, self.diagonal_degree = fitter.on_basis(diagonal)
         self.tree = CellTree(fitter, scaling, self.checks, low, high, lengths)
         self.n_sums = self.tree.n_sums
         self.layout = mf_layout(self.kernel.spec, self.n_sums, 0)
         self.witnesses = np.empty((MOST_WITNESSES, self.dim))
-        self.signs = np.sign(np.random.default_rng(0).random(MOST_WITNESSES) - 0.5)
+        self.signs, self.gap = np.empty(MOST_WITNESSES), FIRST_GAP
 
     @property
     def n_bytes(self):
@@ -168,22 +186,21 @@ cdef class MultipoleStore(FunctionStore):
 
     cdef int add_many(self, const double* x, Py_ssize_t n, const double* coefficients,
                       Py_ssize_t n_rows) except -1 nogil:
-        cdef Py_ssize_t i, j, n_witnesses = self.n_witnesses, rows = self.tree.rows
+        cdef Py_ssize_t i, j, n_witnesses, rows = self.tree.rows
         cdef double* term
         cdef Cell new
-        new.tiles = <double*> calloc((n + MF_TILE) * rows, sizeof(double))
-        if new.tiles == NULL:
-            raise MemoryError
+        while self.n_witnesses > max(LEAST_WITNESSES * self.dim,
+                                     WITNESSED_PAIRS // (self.n_added + n)):
+            self.halve_witnesses()
+        new.tiles, n_witnesses = new_tiles(n, rows), self.n_witnesses
         for i in range(n):
             term = term_of(&new, rows, i)
             for j in range(self.dim):
                 term[j * MF_TILE] = x[i * self.dim + j]
             for j in range(n_rows):
                 term[(self.dim + j) * MF_TILE] = coefficients[j * n + i]
-            if self.checks and n_witnesses < min(
-                MOST_WITNESSES, WITNESSES * self.dim * log1p((self.n_added + i + 1) / 64.0)
-            ):
-                term[(rows - 1) * MF_TILE] = self.signs[n_witnesses]
+            if self.checks and (self.n_added + i) % self.gap == 0 and n_witnesses < MOST_WITNESSES:
+                term[(rows - 1) * MF_TILE] = self.signs[n_witnesses] = sign_of(self.n_added + i)
                 memcpy(&self.witnesses[n_witnesses, 0], x + i * self.dim, 8 * self.dim)
                 n_witnesses += 1
         try:
@@ -191,6 +208,25 @@ cdef class MultipoleStore(FunctionStore):
         finally:
             free(new.tiles)
         self.n_added, self.n_witnesses = self.n_added + n, n_witnesses
+        return 0
+
+    cdef int halve_witnesses(self) except -1 nogil:
+        """Cancel every second witness, by a term with the opposite sign."""
+        cdef Py_ssize_t i, j, n = self.n_witnesses // 2, rows = self.tree.rows
+        cdef Cell new
+        new.tiles = new_tiles(n, rows)
+        for i in range(n):
+            term_of(&new, rows, i)[(rows - 1) * MF_TILE] = -self.signs[2 * i + 1]
+            for j in range(self.dim):
+                term_of(&new, rows, i)[j * MF_TILE] = self.witnesses[2 * i + 1, j]
+        try:
+            self.tree.add(new.tiles, n)
+        finally:
+            free(new.tiles)
+        self.n_witnesses, self.gap = self.n_witnesses - n, 2 * self.gap
+        for i in range(1, self.n_witnesses):
+            self.signs[i] = self.signs[2 * i]
+            memcpy(&self.witnesses[i, 0], &self.witnesses[2 * i, 0], 8 * self.dim)
         return 0
 
     cdef int start_block(self) except -1 nogil:
@@ -219,7 +255,7 @@ cdef class MultipoleStore(FunctionStore):
                 self.add_polynomials(&batch)
                 if self.checks:
                     n_summed += self.add_sums_by_calls(&batch)
-                    served &= self.checked(&batch)
+                    served = self.checked(&batch, served)
                 else:
                     n_summed += self.add_sums(&batch)
                 for i in range(batch.n):
@@ -241,7 +277,7 @@ cdef class MultipoleStore(FunctionStore):
         cdef Visit visit
         for i in range(batch.n):
             inside |= <uint64_t> self.contains(batch.x + i * self.dim) << i
-            batch.diagonals[i] = self.diagonal
+            batch.diagonals[i] = NAN
         batch.n_visits = 0
         push(batch, self.tree.root, inside)
         while v < batch.n_visits:
@@ -410,20 +446,36 @@ cdef class MultipoleStore(FunctionStore):
         if self.checks:
             sums[self.n_functions] += parts[self.n_functions]
 
-    cdef uint64_t checked(self, Batch* batch) except? 0 nogil:
-        """The points at which the tree agrees with the kernel, on the witnesses and on K(x, x)."""
+    cdef uint64_t checked(self, Batch* batch, uint64_t inside) except? 0 nogil:
+        """The points at which the tree agrees with the kernel, on K(x, x) and on the witnesses."""
         cdef Py_ssize_t i, known = self.n_witnesses, m = known + batch.n
         cdef double* others = scratch_for(batch, m * (self.dim + batch.n))
-        cdef double* row = others + m * self.dim
-        cdef double gap, allowed = 2 * sqrt(1 + known) * self.error
+        cdef double* gram = others + m * self.dim
+        # The errors of the witnesses, past and present, have random signs.
+        cdef double gap, diagonal, allowed = 64 * self.error
         cdef uint64_t passed = 0
         memcpy(others, &self.witnesses[0, 0], 8 * known * self.dim)
         memcpy(others + known * self.dim, batch.x, 8 * batch.n * self.dim)
-        self.kernel.fill(batch.x, batch.n, others, m, row)
-        for i in range(batch.n):
-            gap = (batch.sums[i * self.n_sums + self.n_functions]
-                   - mf_dense(active_isa()).dot(row, &self.signs[0], known))
-            if not (fabs(gap) > allowed or fabs(row[known + i] - batch.diagonals[i]) > 4 * self.error):
-                passed |= <uint64_t> 1 << i
-            row += m
+        self.kernel.fill(batch.x, batch.n, others, m, gram)
+        while inside:
+            i = take_first(&inside)
+            diagonal = gram[i * m + known + i]
+            if (fabs(diagonal - batch.diagonals[i]) > 4 * self.error
+                    or fabs(diagonal - self.smooth_diagonal(batch.x + i * self.dim)) > 4 * self.error):
+                continue
+            gap = fabs(batch.sums[i * self.n_sums + self.n_functions]
+                       - mf_dense(active_isa()).dot(gram + i * m, &self.signs[0], known))
+            passed |= <uint64_t> (gap <= allowed) << i
+            if gap > 30 * allowed:
+                self.is_in_doubt = True
         return passed
+
+    cdef double smooth_diagonal(self, const double* x) noexcept nogil:
+        cdef double u[MF_MOST_AXES]
+        cdef double value = 0
+        if self.diagonal_degree < 0:
+            return NAN
+        to_cell(&self.tree.root.box, <int> self.dim, x, 1, u)
+        mf_chebyshev_sums(active_isa()).evaluate(<int> self.dim, self.diagonal_degree, u,
+                                                 &self.diagonal[0], 1, &value)
+        return value

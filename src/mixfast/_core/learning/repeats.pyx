@@ -5,7 +5,7 @@ They are equal if their coordinates are, so -0.0 equals 0.0.
 """
 
 cimport cython
-from libc.math cimport NAN, isnan
+from libc.math cimport NAN, fabs, isnan
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
@@ -17,6 +17,9 @@ from mixfast._core.arrays import aligned_zeros, enlarged
 
 
 cdef enum:
+    # For `crowded_inputs`: the parts of an interval, and the mean room for the points of each.
+    PARTS = 512
+    PER_PART = 8
     VACANT = -1
 
 # Points in tiles of `tile`, a power of two. A tile has `rows` rows, and the first are coordinates.
@@ -125,6 +128,26 @@ def count_distinct(const double[:, ::1] x, Py_ssize_t most):
                 if count > most:
                     break
     return count if count <= most else np.inf
+
+
+def crowded_inputs(const double[:, :] x, double low, double high):
+    """A few points from each narrow cluster, among inputs in the interval from `low` to `high`.
+
+    Such a point is within a millionth of the interval of the last one in its part of it.
+    """
+    cdef double[::1] latest = np.full(PARTS + 1, np.nan), found = np.empty(PER_PART * (PARTS + 1))
+    cdef Py_ssize_t[::1] counts = np.zeros(PARTS + 1, np.intp)
+    cdef double near = 1e-6 * (high - low), per_unit = PARTS / (high - low)
+    cdef Py_ssize_t i, part, n = 0
+    for i in range(x.shape[0]):
+        part = <Py_ssize_t> min(max((x[i, 0] - low) * per_unit, 0), PARTS)
+        if fabs(x[i, 0] - latest[part]) <= near:
+            counts[part] += 1
+            # The second, the fourth, the eighth and so on, so that a late cluster has its turn.
+            if counts[part] > 1 and counts[part] & counts[part] - 1 == 0 and n < found.shape[0]:
+                found[n], n = x[i, 0], n + 1
+        latest[part] = x[i, 0]
+    return found.base[:n, None]
 
 
 def enlarged_gram(gram, Py_ssize_t used, Py_ssize_t size):

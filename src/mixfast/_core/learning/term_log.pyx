@@ -109,6 +109,16 @@ cdef class TermLog:
             free(gram)
         return 0
 
+    def values(self, CompiledKernel kernel not None, const double[:, ::1] x, pool):
+        """The sum of all the terms, for each point and function."""
+        cdef double[:, ::1] values = np.zeros((x.shape[0], self.functions.n))
+        cdef Py_ssize_t first
+        for first in range(0, x.shape[0], 64):
+            with nogil:
+                self.add_values(kernel, &x[first, 0], min(64, x.shape[0] - first),
+                                &values[first, 0], pool)
+        return values.base
+
     def table(self, Py_ssize_t first=0, stop=None):
         """A row for each of some terms: its centre, and then its present coefficients."""
         cdef Py_ssize_t event = self.n_events, end = self.n_terms if stop is None else stop
