@@ -5,6 +5,7 @@ estimated from a few samples of the kernel.
 """
 
 import dataclasses
+import functools
 import math
 from typing import Any, Self
 
@@ -70,8 +71,9 @@ class Multipole(Index):
             transform = np.linalg.inv(chebyshev.chebvander(nodes, size - 1))
             series = along_axes([transform.T] * dim, values[None]).reshape((size,) * dim)
             series[np.indices(series.shape).sum(axis=0) > _MOST_DEGREE] = 0
-            value_at = chebyshev.chebval, chebyshev.chebval2d, chebyshev.chebval3d
-            if (np.abs(value_at[dim - 1](*u.T, series) - diagonals) <= self.error).mean() > 0.9:
+            products = functools.reduce(_row_products, chebyshev.chebvander(u.T, size - 1))
+            fitted = (products * series.ravel()).sum(axis=1)
+            if (np.abs(fitted - diagonals) <= self.error).mean() > 0.9:
                 return series
         return None
 
@@ -131,6 +133,10 @@ class Multipole(Index):
 
     def check_state(self, state: dict[str, Any], n_functions: int) -> None:
         require(state is None, "no state for a tree")
+
+
+def _row_products(left: Floats, right: Floats) -> Floats:
+    return (left[:, :, None] * right[:, None]).reshape(len(left), -1)
 
 
 def _step_cost(space: Space) -> float:

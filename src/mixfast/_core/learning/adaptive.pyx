@@ -301,7 +301,7 @@ cdef class AdaptiveStore(FunctionStore):
         return index, None if plan.takes_steps else log
 
     def use(self, plan, FunctionStore index, others, TermLog log):
-        """Go on with an index that holds the terms of its log, if it has one, and with the others."""
+        """Go on with an index, which holds the terms of its log if any, and with other terms."""
         cdef DirectStore recent = self.new_direct(self.scaling), refused = None
         if log is not None:
             refused = self.new_direct(self.scaling)

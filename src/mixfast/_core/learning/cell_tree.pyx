@@ -6,9 +6,9 @@ target. Across a rough link, the terms wait in the source, and are summed direct
 points. When many wait, they are flushed to the source's parts, which are linked to the target's
 parts. So f(x) is, over the cells that contain x, each one's polynomial and direct sums.
 
-Of a pair of cells, only one that is rough is split, and only along its rough axes. A kink at a fixed
-point or along a whole line, as in a product of kernels on each axis, then leads to narrow cells and
-not to many links.
+Of a pair of cells, only one that is rough is split, and only along its rough axes. A kink at a
+fixed point or along a whole line, as in a product of kernels on each axis, then leads to narrow
+cells and not to many links.
 
 References
 ----------
@@ -259,7 +259,7 @@ cdef class CellTree:
         return cell.parts[axes]
 
     cdef double link(self, Cell* sources, int n, list targets, pool) except -1:
-        """Link each of a split's n parts to each target. Returns the nominal nanoseconds of a flush.
+        """Link a split's n parts to each target. Returns the nominal nanoseconds of a flush.
 
         No sum uses the links until `join`, so a call that fails can be repeated.
         """

@@ -53,7 +53,8 @@ def _interpolation():
     nodes, transforms = np.zeros((FIBRE + 1, FIBRE)), np.zeros((FIBRE + 1, FIBRE, FIBRE))
     for n in range(1, FIBRE + 1):
         nodes[n, :n] = _rounded(np.cos(np.linspace(0, np.pi, n))) if n > 1 else 0
-        transforms[n, :n, :n] = np.linalg.inv(np.polynomial.chebyshev.chebvander(nodes[n, :n], n - 1))
+        values = np.polynomial.chebyshev.chebvander(nodes[n, :n], n - 1)
+        transforms[n, :n, :n] = np.linalg.inv(values)
     return nodes, transforms
 
 
@@ -150,7 +151,7 @@ cdef class InteractionFitter:
         return vector, self.degrees[np.flatnonzero(vector).max(initial=0)]
 
     def grid_size(self, source, target, half):
-        """The samples that cells with these centres and half widths need, or 0 if they are rough."""
+        """The samples that cells with these centres and half widths need, or 0 if rough."""
         cdef Box boxes[2]
         cdef int sizes[2 * MF_MOST_AXES]
         cdef int j, rough = 0
@@ -262,7 +263,8 @@ cdef class InteractionFitter:
             memset(coefficients, 0, FIBRE * q * sizeof(double))
             mf_dense(active_isa()).add_product(
                 FIBRE, FIBRE, q, 1, mf_matrix(&self.transforms[FIBRE, 0, 0], FIBRE, 1),
-                mf_matrix(&on_fibres[line * FIBRE, 0], on_fibres.strides[0] // 8, 1), coefficients, q,
+                mf_matrix(&on_fibres[line * FIBRE, 0], on_fibres.strides[0] // 8, 1),
+                coefficients, q,
             )
             for k in range(sizes[j], FIBRE):
                 for p in range(q):

@@ -9,7 +9,7 @@ witnesses) with random signs, which is compared with the true sum.
 """
 
 cimport cython
-from libc.math cimport NAN, fabs
+from libc.math cimport NAN, fabs, fmax
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
@@ -345,12 +345,14 @@ cdef class MultipoleStore(FunctionStore):
         cdef uint64_t points
         memset(ends, 0, sizeof(ends))
         for v in range(batch.n_targets, batch.n_visits):
-            points, k = batch.visits[v].points, <int> (batch.visits[v].cell.n_terms + size - 1) // size
+            points = batch.visits[v].points
+            k = <int> (batch.visits[v].cell.n_terms + size - 1) // <int> size
             while points:
                 ends[take_first(&points)] += k
         for i in range(batch.n):
             ends[i], first = first, first + ends[i]
-        cdef const double** groups = <const double**> scratch_for(batch, 2 * first + MF_GROUPS_AHEAD)
+        scratch_for(batch, 2 * first + MF_GROUPS_AHEAD)
+        cdef const double** groups = <const double**> batch.scratch
         cdef int64_t* epochs = <int64_t*> groups + first + MF_GROUPS_AHEAD
         memset(groups + first, 0, 8 * MF_GROUPS_AHEAD)
         for v in range(batch.n_targets, batch.n_visits):
@@ -358,7 +360,8 @@ cdef class MultipoleStore(FunctionStore):
             while points:
                 i, k = take_first(&points), 0
                 while k < cell.n_terms:
-                    groups[ends[i]], epochs[ends[i]] = term_of(cell, self.tree.rows, k), cell.terms_epoch
+                    groups[ends[i]] = term_of(cell, self.tree.rows, k)
+                    epochs[ends[i]] = cell.terms_epoch
                     ends[i], k = ends[i] + 1, k + size
         first = 0
         for i in range(batch.n):
@@ -452,16 +455,15 @@ cdef class MultipoleStore(FunctionStore):
         cdef double* others = scratch_for(batch, m * (self.dim + batch.n))
         cdef double* gram = others + m * self.dim
         # The errors of the witnesses, past and present, have random signs.
-        cdef double gap, diagonal, allowed = 64 * self.error
+        cdef double gap, diagonal, smooth, allowed = 64 * self.error
         cdef uint64_t passed = 0
         memcpy(others, &self.witnesses[0, 0], 8 * known * self.dim)
         memcpy(others + known * self.dim, batch.x, 8 * batch.n * self.dim)
         self.kernel.fill(batch.x, batch.n, others, m, gram)
         while inside:
             i = take_first(&inside)
-            diagonal = gram[i * m + known + i]
-            if (fabs(diagonal - batch.diagonals[i]) > 4 * self.error
-                    or fabs(diagonal - self.smooth_diagonal(batch.x + i * self.dim)) > 4 * self.error):
+            diagonal, smooth = gram[i * m + known + i], self.smooth_diagonal(batch.x + i * self.dim)
+            if fmax(fabs(diagonal - batch.diagonals[i]), fabs(diagonal - smooth)) > 4 * self.error:
                 continue
             gap = fabs(batch.sums[i * self.n_sums + self.n_functions]
                        - mf_dense(active_isa()).dot(gram + i * m, &self.signs[0], known))

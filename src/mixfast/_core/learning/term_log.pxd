@@ -13,7 +13,8 @@ cdef class TermLog:
     cdef Py_ssize_t n_events
 
     cdef int reserve(self, Py_ssize_t n) except -1 nogil
-    cdef void append(self, const double* x, Py_ssize_t n, const double* coefficients) noexcept nogil
+    cdef void append(self, const double* x, Py_ssize_t n,
+                     const double* coefficients) noexcept nogil
     cdef void note(self, double scale, double weight) noexcept nogil
     cdef void fill_coefficients(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t* event,
                                 double* since, double* out) noexcept nogil

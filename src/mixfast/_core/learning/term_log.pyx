@@ -46,7 +46,8 @@ cdef class TermLog:
                 self.events = enlarged(np.asarray(self.events), self.n_events, self.n_events + 64)
         return 0
 
-    cdef void append(self, const double* x, Py_ssize_t n, const double* coefficients) noexcept nogil:
+    cdef void append(self, const double* x, Py_ssize_t n,
+                     const double* coefficients) noexcept nogil:
         """Log what `FunctionStore.add_many` was given, for every function."""
         cdef Py_ssize_t i, c
         memcpy(&self.centres[self.n_terms, 0], x, n * self.centres.shape[1] * sizeof(double))
