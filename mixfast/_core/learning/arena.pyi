@@ -1,6 +1,4 @@
 from typing import final
 
 @final
-class Arena:
-    @property
-    def n_bytes(self) -> int: ...
+class Arena: ...

@@ -68,7 +68,7 @@ class Multipole(Index):
             nodes = np.cos(np.pi * (np.arange(size) + 0.4783) / size)
             grid = np.stack(np.meshgrid(*[nodes] * dim, indexing="ij"), axis=-1).reshape(-1, dim)
             values = self.space.terms.diagonal(low + (1 + grid) / 2 * (high - low))
-            transform = np.linalg.inv(chebyshev.chebvander(nodes, size - 1))
+            transform = np.linalg.inv(chebyshev.chebvander(nodes, size - 1)).astype(np.float64)
             series = along_axes([transform.T] * dim, values[None]).reshape((size,) * dim)
             series[np.indices(series.shape).sum(axis=0) > _MOST_DEGREE] = 0
             products = functools.reduce(_row_products, chebyshev.chebvander(u.T, size - 1))

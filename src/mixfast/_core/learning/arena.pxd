@@ -6,7 +6,7 @@ cdef class Arena:
     cdef list chunks
     cdef char* unused
     cdef Py_ssize_t n_unused
-    cdef readonly Py_ssize_t n_bytes
+    cdef Py_ssize_t n_bytes
     # For each class of sizes, the first block of a list of free ones.
     cdef void* freed[256]
 

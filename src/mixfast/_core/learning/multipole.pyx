@@ -153,7 +153,7 @@ cdef class MultipoleStore(FunctionStore):
     cdef Py_ssize_t n_witnesses
     cdef int64_t n_added, gap
     # The terms that were summed directly at a recent point. It changes no result.
-    cdef double near_terms
+    cdef readonly double near_terms
 
     def __init__(self, InteractionFitter fitter not None, scaling, low, high, lengths, diagonal):
         super().__init__(fitter.dim, scaling)
@@ -166,10 +166,6 @@ cdef class MultipoleStore(FunctionStore):
         self.layout = mf_layout(self.kernel.spec, self.n_sums, 0)
         self.witnesses = np.empty((MOST_WITNESSES, self.dim))
         self.signs, self.gap = np.empty(MOST_WITNESSES), FIRST_GAP
-
-    @property
-    def n_bytes(self):
-        return self.tree.arena.n_bytes
 
     cdef double cost(self) noexcept nogil:
         return 1000 * self.dim + (self.near_terms + self.n_witnesses) * self.pair_cost
