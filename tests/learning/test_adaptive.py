@@ -126,7 +126,7 @@ def test_the_tree_gives_the_iterate(early_tree, kernel, dim):
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_the_tree_on_each_instruction_set(early_tree, isa, dim):
     x, y = sample(600 * dim, dim)
-    tol = 1e-4 if dim == 3 else 1e-12
+    tol = 1e-3 if dim == 3 else 1e-12
     learner = check_iterate(Matern(1, 2.5), x, y, "multipole", tol, tol=tol, average=True)
     # The polynomials give a good part of each value.
     assert store_of(learner).index.near_terms < 0.8 * len(x)

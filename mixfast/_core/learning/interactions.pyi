@@ -9,7 +9,12 @@ class Interaction: ...
 @final
 class InteractionFitter:
     def __init__(
-        self, kernel: CompiledKernel, error: float, pair_cost: float, is_stationary: bool
+        self,
+        kernel: CompiledKernel,
+        error: float,
+        tol: float,
+        pair_cost: float,
+        is_stationary: bool,
     ) -> None: ...
     def on_basis(self, coefficients: Floats) -> tuple[Floats, int]: ...
     def grid_size(self, source: Floats, target: Floats, half: Floats) -> int: ...

@@ -26,8 +26,8 @@ from mixfast._storage.archive import require, require_array
 FINEST_TOL = 1e-13
 # By dimension: nominal nanoseconds for a step's polynomials, and the terms that it sums directly.
 _WORK = {1: (1500, 300), 2: (3000, 2000), 3: (30_000, 20_000)}
-# As in interactions.pyx and chebyshev_sums.h.
-_MOST_NODES, _MOST_DEGREE = 22, 24
+# As in chebyshev_sums.h.
+_MOST_DEGREE = 24
 _DIAGONAL_NODES = [1, 5, 14, 25]
 
 
@@ -36,6 +36,7 @@ class Multipole(Index):
     """A tree on a box, which gives the kernel to within `error`."""
 
     space: Space
+    tol: float
     # Rows for the low and high corners, and for each axis's length scale.
     box: Floats
     error: float
@@ -54,7 +55,7 @@ class Multipole(Index):
         some = centres[:: math.ceil(len(centres) / 256)]
         diagonals = space.terms.diagonal(some)
         error = request.tol * (diagonals.max() or space.c_k_squared)
-        found = cls(space, np.array([*box, _lengths(space, some, *box)]), error, None)
+        found = cls(space, request.tol, np.array([*box, _lengths(space, some, *box)]), error, None)
         if found._set_up(some) > request.most_set_up:
             return None
         return dataclasses.replace(found, diagonal=found._smooth_diagonal(some, diagonals))
@@ -93,16 +94,19 @@ class Multipole(Index):
         )
         if not any(small):
             return math.inf
-        return 4 * (4**dim - 2**dim) * (large or _MOST_NODES ** (2 * dim)) * (cost + 4 * dim)
+        return 4 * (4**dim - 2**dim) * (large or 10 * max(small)) * (cost + 4 * dim)
 
     @classmethod
     def from_record(cls, space: Space, tol: float, record: dict[str, Any]) -> Self:
         require_array(box := record["box"], "box", (3, space.dim))
         require(space.dim in _WORK and (box[0] < box[1]).all() and (box[2] > 0).all(), "a box")
+        require(tol >= FINEST_TOL, "a tol that a tree can reach")
         require(np.abs(box).max() < 1e200, "a moderate box")
         if (diagonal := record["diagonal"]) is not None:
             require_array(diagonal, "diagonal", (None,) * space.dim)
-        return cls(space, box, real("error", record["error"], 0, tol * space.c_k_squared), diagonal)
+        return cls(
+            space, tol, box, real("error", record["error"], 0, tol * space.c_k_squared), diagonal
+        )
 
     def record(self) -> dict[str, Any]:
         return {"box": self.box, "error": self.error, "diagonal": self.diagonal}
@@ -128,7 +132,7 @@ class Multipole(Index):
         # The bounded built-in kernels are the stationary ones.
         is_stationary = space.terms.vectorised and space.terms.bounded
         return InteractionFitter(
-            space.compiled_kernel(), self.error, pair_cost(space), is_stationary
+            space.compiled_kernel(), self.error, self.tol, pair_cost(space), is_stationary
         )
 
     def check_state(self, state: dict[str, Any], n_functions: int) -> None:

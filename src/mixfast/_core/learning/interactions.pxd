@@ -56,7 +56,7 @@ cdef class Interaction:
 @cython.final
 cdef class InteractionFitter:
     cdef CompiledKernel kernel
-    cdef int dim
+    cdef int dim, most_nodes
     cdef double error, pair_cost
     cdef bint is_stationary
     # By size and distance of cells, then direction: the latest interaction, and K at its probes.

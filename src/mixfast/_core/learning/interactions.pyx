@@ -13,7 +13,7 @@ Physics 228(23).
 """
 
 cimport cython
-from libc.math cimport fabs, rint
+from libc.math cimport fabs, log, rint, sqrt
 from libc.stdint cimport int32_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
@@ -114,6 +114,17 @@ cdef object offset_of(const Box* source, const Box* target, int dim, int* backwa
     return tuple(key)
 
 
+cdef bint is_rough_where_they_touch(Interaction found, const Box* source, const Box* target,
+                                    int dim) noexcept:
+    """Whether it is rough across their common face. Its kink is then a point, not a line."""
+    cdef int j, across = 0
+    for j in range(dim):
+        if fabs(target.centre[j] - source.centre[j]) > 1.5 * (source.half[j] + target.half[j]):
+            return False
+        across |= (target.centre[j] != source.centre[j]) << j
+    return found.rough_in_source & found.rough_in_target & across
+
+
 cdef Py_ssize_t product(const int* sizes, int n) noexcept nogil:
     return sizes[0] * product(sizes + 1, n - 1) if n else 1
 
@@ -130,11 +141,14 @@ cdef class Interaction:
 cdef class InteractionFitter:
     """Gives the kernel to within `error`. A value takes `pair_cost` nanoseconds.
 
-    If it `is_stationary`, it is known to depend only on the distance along each axis.
+    If it `is_stationary`, it is known to depend only on the distance along each axis. `tol` is the
+    error over the kernel's size.
     """
 
-    def __init__(self, CompiledKernel kernel not None, double error, double pair_cost,
+    def __init__(self, CompiledKernel kernel not None, double error, double tol, double pair_cost,
                  bint is_stationary):
+        # Enough for a kink that is one cell away. Splitting is cheaper than a higher degree.
+        self.most_nodes = <int> min(3 - log(tol) / log(2 + sqrt(5)), MOST_NODES)
         self.is_stationary = is_stationary
         self.kernel, self.error, self.pair_cost = kernel, error, pair_cost
         self.dim, self.latest = <int> kernel.spec.dim, {}
@@ -206,6 +220,8 @@ cdef class InteractionFitter:
                 found.rough_in_target = self.count_nodes(
                     of_targets[t * lines:(t + 1) * lines, s * q:(s + 1) * q], sizes + self.dim
                 )
+                if is_rough_where_they_touch(found, sources + s, targets + t, self.dim):
+                    found.rough_in_source = found.rough_in_target = (1 << self.dim) - 1
                 own_cost += (self.pair_cost + 4 * self.dim) * (
                     2 * lines * q + (not rough_axes(found)) * product(sizes, 2 * self.dim)
                 )
@@ -271,10 +287,10 @@ cdef class InteractionFitter:
                     if fabs(coefficients[k * q + p]) > self.error / 24:
                         sizes[j] = <int> k + 1
         for j in range(self.dim):
-            rough |= (sizes[j] > MOST_NODES) << j
+            rough |= (sizes[j] > self.most_nodes) << j
         for j in range(self.dim):
             # Beside a rough axis, one that is barely smooth does not repay a split of its own.
-            rough |= (rough != 0 and sizes[j] > MOST_NODES // 2) << j
+            rough |= (rough != 0 and sizes[j] > max(self.most_nodes // 2, 3)) << j
             # Two nodes more than a constant needs would show a feature within the cell.
             sizes[j] = max(sizes[j], 3)
         return rough
