@@ -72,6 +72,10 @@ def rational_quadratic(x, y):
     return 1 / (1 + sum((a[:, None] - b) ** 2 for a, b in zip(x.T, y.T, strict=True)))
 
 
+def bridge(x, y):
+    return np.minimum(x, y.T) - x * y.T
+
+
 def cosines(m):
     frequencies = np.arange(m)
     return mf.kernels.Features(lambda x: np.cos(x * frequencies), c_k=m**0.5)

@@ -37,8 +37,9 @@ def test_features(race, report, m):
     )
 
 
+@pytest.mark.published
 @pytest.mark.parametrize("name", SMOOTH)
-def test_a_smooth_kernel_on_an_interval(race, report, name):
+def test_a_smooth_kernel_on_an_interval(race, report, publish, name):
     (x, y), loop, kernel = peers.sample(10**6), peers.make_feature_loop(), SMOOTH[name]
 
     def ours():
@@ -55,3 +56,6 @@ def test_a_smooth_kernel_on_an_interval(race, report, name):
         at_least=10,
         detail=f"{best['ours']:.3f} and {best['nystroem']:.2f} s",
     )
+    gains = {"Nyström features and numba": best["nystroem"] / best["ours"]}
+    work, is_headline = f"A function in 1 dimension: {name}", name.startswith("scikit")
+    publish("learning", work, best["ours"] / len(y), "step", gains, headline=is_headline)

@@ -76,6 +76,8 @@ def simulated_curves(script, names):
         yield "spline 2, $B_1$", names["SIZES"], names["means"]
     elif script == "noise_laws":
         yield "AR(0.8)", names["t"], names["scaled"].mean(axis=0)
+    elif script == "matern_plane":
+        yield "2 runs", names["result"].t, mean_square(names["result"].error_k)
     elif script == "chain_bias":
         for label, result in names["results"].items():
             yield label, result.t, mean_square(result.error_total) - 0.1
@@ -91,7 +93,7 @@ def test_a_script_of_the_gallery_draws_its_results(script, figures, monkeypatch,
     if script.stem == "vine":
         pytest.importorskip("pyvinecopulib")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["", "2"])
+    monkeypatch.setattr(sys, "argv", ["", "2", "3e4"])
     expected = list(simulated_curves(script.stem, runpy.run_path(str(script))))
     assert expected
     ((axes,),) = (figure.axes for figure in figures)
