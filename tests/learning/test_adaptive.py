@@ -201,7 +201,7 @@ def test_detail_that_a_witness_meets_too_late_is_an_error(early_tree):
     x[601], x[701], x[900:920], x[1100] = 0.37, 0.81, 0.37, 0.81
     learner = mf.KernelLearner(between_two_bumps, domain=(0, 1), gamma=0.2)
     for _ in range(2):
-        with pytest.raises(ValueError, match="feature too narrow .* method='direct'"):
+        with pytest.raises(ValueError, match=r"feature too narrow .* method='direct'"):
             learner.update(x, y)
 
 
