@@ -25,7 +25,7 @@ def problem_thinned_by(k, dim=1):
         lambda: mf.simulate(problem_thinned_by(10**6), LEARNER, 10**9),
         lambda: mf.simulate(problem_thinned_by(10**6), mf.KernelRLS(RBF(1)), 10**6, n_runs=10**6),
         lambda: mf.simulate(problem_thinned_by(10**9), LEARNER, 2),
-        lambda: mf.simulate(problem_thinned_by(1, 2), mf.KernelLearner(Matern(1)), 10**9),
+        lambda: mf.simulate(problem_thinned_by(1, 4), mf.KernelLearner(Matern(1)), 10**9),
         lambda: mf.sweep({1: (problem_thinned_by(10**6), LEARNER)}, 10**9),
         lambda: mf.sweep({k: (problem_thinned_by(k), LEARNER) for k in (1, 10**6)}, 10**9),
         lambda: problem_thinned_by(10**9).solve(RBF(1), 0.1),
