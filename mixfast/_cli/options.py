@@ -32,8 +32,8 @@ def add_execution_flags(parser: argparse.ArgumentParser, *, simulates: bool = Fa
     meaning = "the number of threads (default: one for each core)"
     add("--threads", type=whole, metavar="N", help=meaning)
     meaning = (
-        "refuse work that would take over H hours of one core on the direct engine (default: "
-        f"{mf.limits.direct_hours:g}); a simulation on another engine may last H hours or a week, "
+        "refuse work that would take over H hours of one core in quadratic time (default: "
+        f"{mf.limits.direct_hours:g}); any other simulation may last H hours or a week, "
         "whichever is longer"
     )
     # `main` applies it while the command runs.

@@ -49,11 +49,13 @@ class KernelLearner(StoredLearner):
     t0 : float, default 1.0
         The number of steps over which the decay sets in.
     domain : (low, high), optional
-        The range of the inputs; each end is a number, or one for each dimension. The spectral
-        engine needs it for RBF, which without one is quadratic in over two dimensions. Unbounded
-        kernels need it too, except Linear with `gamma`.
-    method : {"auto", "features", "spectral", "tiled", "tree", "spline", "direct"}, default "auto"
-        The engine. "auto" takes the fastest that can serve.
+        The range of the inputs; each end is a number, or one for each dimension. It makes RBF,
+        and a smooth kernel of your own in one dimension, faster and constant in memory. Unbounded
+        kernels need it, except Linear with `gamma`.
+    method : str, default "auto"
+        The engine: "features", "spectral", "tiled", "tree", "spline", "sum", "adaptive" or
+        "direct". "auto" takes the first of these that can serve. The last two take any kernel;
+        "direct" is the textbook loop, whose time is quadratic.
     tol : float, default 1e-12
         How far from the exact iterate an engine may go to save work, relative to ``max|y|``.
     budget : int, optional
@@ -75,7 +77,7 @@ class KernelLearner(StoredLearner):
     Warns
     -----
     SpeedWarning
-        From `update`, once a long run has been left on the direct engine by "auto".
+        From `update`, if "auto" has no faster way for a long run than to sum all its terms.
     AccuracyWarning
         From `update`, once an engine's error may have added up to far more than `tol`.
 

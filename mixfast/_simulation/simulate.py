@@ -86,7 +86,7 @@ def simulate(
     AccuracyWarning
         If the quadrature or the held-out points leave an error uncertain.
     SpeedWarning
-        Before long runs on the direct engine, unless the learner asks for that engine.
+        Before long runs for which "auto" has no faster way than to sum all the terms.
 
     See Also
     --------

@@ -29,7 +29,10 @@ _CHECKED_PAIRS = 64
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Custom(Elementary):
-    """A kernel of your own. It runs on the direct engine.
+    """A kernel of your own. It runs on the adaptive engine.
+
+    A long run takes near-linear time if the kernel is smooth and of moderate rank on the inputs,
+    or if they have one or two dimensions. A `domain` makes a smooth kernel on a line faster still.
 
     A bare function will do too wherever a kernel is taken. Wrap it in this class to state `c_k`,
     or to add or multiply it.

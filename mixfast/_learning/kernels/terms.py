@@ -44,7 +44,7 @@ class VectorForm(NamedTuple):
 class KernelFormula(ABC):
     """The mathematics of an elementary kernel. Points have the shape (n, d).
 
-    Only `_gram` is required. The kernel then runs on the direct engine, and is taken to have
+    Only `_gram` is required. The kernel then runs on the adaptive engine, and is taken to have
     K(x, x) = 1. The other members correct those defaults, or open faster engines.
     """
 
