@@ -1,6 +1,6 @@
 """The accuracy studies of docs/validation.md: python bench/accuracy.py STUDY
 
-STUDY is sweep, small-lam, drift, budget, rls, solve, estimate or intervals.
+STUDY is sweep, adaptive, small-lam, drift, budget, rls, solve, estimate or intervals.
 """
 
 import ctypes
@@ -12,6 +12,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import jobs
 import numpy as np
 from scipy.stats import norm
 
@@ -47,6 +48,28 @@ def sweep():
                 learner = mf.KernelLearner(RBF(length), method="spectral", tol=tol, **options)
                 worst[k] = max(worst[k], np.abs(learner.update(x, y) - exact).max() / 1.3)
         print(dim, *(f"{each:.0e}" for each in worst), sep="\t")
+
+
+def adaptive():
+    """The adaptive engine's worst deviation from the direct one, over max|y|, with each index."""
+    cases = {
+        "table": (jobs.rational_quadratic, 1, (0, 1)),
+        "box": (RBF(1), 3, None),
+        "Nystroem": (jobs.rational_quadratic, 2, (0, 1)),
+        "multipole, 1": (Matern(0.2, 0.8), 1, None),
+        "multipole, 2": (Matern(0.2, 0.5), 2, None),
+    }
+    tols = [1e-3, 1e-6, 1e-9, 1e-12]
+    print("index", *tols, sep="\t")
+    for name, (kernel, dim, domain) in cases.items():
+        (x, y), worst = jumpy_data(40_000, dim), np.zeros(len(tols))
+        for lam, theta in [(1e-3, 0), (1e-3, 0.5), (0.1, 0.75)]:
+            options = {"lam": lam, "theta": theta, "domain": domain}
+            exact = mf.KernelLearner(kernel, method="direct", tol=0, **options).update(x, y)
+            for k, tol in enumerate(tols):
+                learner = mf.KernelLearner(kernel, tol=tol, **options)
+                worst[k] = max(worst[k], np.abs(learner.update(x, y) - exact).max() / 1.3)
+        print(name, *(f"{each:.0e}" for each in worst), sep="\t")
 
 
 def extended_precision_run(n, lam, theta, every):
@@ -165,7 +188,7 @@ def intervals():
 if __name__ == "__main__":
     studies = {
         f.__name__.replace("_", "-"): f
-        for f in (sweep, small_lam, drift, budget, rls, solve, estimate, intervals)
+        for f in (sweep, adaptive, small_lam, drift, budget, rls, solve, estimate, intervals)
     }
     if len(sys.argv) != 2 or sys.argv[1] not in studies:
         sys.exit(__doc__)

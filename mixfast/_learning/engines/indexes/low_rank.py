@@ -23,6 +23,8 @@ from mixfast._storage.archive import require, require_array
 LEAST_TOL = 1e-13
 # A round of pivots takes those whose residuals are at least this share of the largest.
 _PIVOT_SHARE = 0.1
+# The least residual, over K(x, x), that can be told from rounding.
+_ROUNDING = 5e-15
 
 
 def gram_function(space: Space) -> Callable[[Floats, Floats], Floats]:
@@ -56,7 +58,7 @@ class Factor:
         size = min(float(residuals.max()), request.space.c_k_squared)
         if request.tol < LEAST_TOL or not size > 1e-100:
             return None
-        goal = kernel_error(request.tol) * size
+        goal = max(kernel_error(request.tol) / 3, _ROUNDING) * size
         features, order = np.empty((most_rank, len(candidates))), np.empty(0, np.intp)
         history: list[tuple[int, float]] = []
         # Residuals below 0 show the level of the rounding, or a kernel that is not definite.

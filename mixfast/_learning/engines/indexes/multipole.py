@@ -54,7 +54,10 @@ class Multipole(Index):
             return None
         some = centres[:: math.ceil(len(centres) / 256)]
         diagonals = space.terms.diagonal(some)
-        error = request.tol * (diagonals.max() or space.c_k_squared)
+        # Errors add up over the steps. On a line, a further digit costs next to nothing.
+        error = max(request.tol / (8 if space.dim == 1 else 2), FINEST_TOL) * (
+            diagonals.max() or space.c_k_squared
+        )
         found = cls(space, request.tol, np.array([*box, _lengths(space, some, *box)]), error, None)
         if found._set_up(some) > request.most_set_up:
             return None

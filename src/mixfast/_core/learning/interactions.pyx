@@ -141,14 +141,14 @@ cdef class Interaction:
 cdef class InteractionFitter:
     """Gives the kernel to within `error`. A value takes `pair_cost` nanoseconds.
 
-    If it `is_stationary`, it is known to depend only on the distance along each axis. `tol` is the
-    error over the kernel's size.
+    If it `is_stationary`, it is known to depend only on the distance along each axis. `tol` is
+    about the error over the kernel's size.
     """
 
     def __init__(self, CompiledKernel kernel not None, double error, double tol, double pair_cost,
                  bint is_stationary):
         # Enough for a kink that is one cell away. Splitting is cheaper than a higher degree.
-        self.most_nodes = <int> min(3 - log(tol) / log(2 + sqrt(5)), MOST_NODES)
+        self.most_nodes = <int> min(4 - log(tol) / log(2 + sqrt(5)), MOST_NODES)
         self.is_stationary = is_stationary
         self.kernel, self.error, self.pair_cost = kernel, error, pair_cost
         self.dim, self.latest = <int> kernel.spec.dim, {}
