@@ -207,7 +207,7 @@ class DescentModel(LearnerModel):
         """The work of learning at these inputs."""
         work = Workload(len(x), self.n_seen, inputs=x)
         # Only the direct engine gains from repeats, and a faster one would notice the count.
-        if self.final_engine.quadratic and len(x) > MOST_CACHED:
+        if len(x) > MOST_CACHED and self.final_engine.quadratic:
             return work._replace(distinct=count_distinct(x, MOST_CACHED))
         return work
 
@@ -222,7 +222,7 @@ class DescentModel(LearnerModel):
         engine = self.final_engine if self._changes_engine_in(work) else self.engine
         if isinstance(engine, Direct) and not engine.budget and work.distinct <= MOST_CACHED:
             return 30 + CACHED_PAIR_COST * work.distinct
-        return engine.steady_step_cost()
+        return engine.step_cost_in(work, self.schedule)
 
     def warn_if_due(self, work: Workload, stacklevel: int, prefix: str = "") -> None:
         if work.n_seen + work.n < self.pending_warning.n_seen:

@@ -76,7 +76,7 @@ def first_descent_model(
         raise ValueError(f"the learner's inputs have dimension {given}, but the problem's {dim}")
     if work and resolved.process and _no_domain_would_help(options, dim):
         # Refuse hopeless work before the held-out stretch is drawn, which can be slow.
-        DescentModel.new(options, dim).require_feasible(work)
+        DescentModel.new(options, dim).require_feasible(work._replace(typical_inputs=None))
     if options.domain is not None:
         model = own or DescentModel.new(options, dim)
         _require_inputs_inside(resolved, model.space)
@@ -113,7 +113,9 @@ def _require_new_and_plain(learner: StoredLearner, advice: str = "") -> None:
 
 
 def _no_domain_would_help(options: DescentOptions, dim: int) -> bool:
-    """Whether the learner's engine takes quadratic time, whatever domain is chosen for it."""
+    """Whether the learner's engine may take quadratic time, whatever domain is chosen for it."""
+    if options.method != "direct" and not terms_of(options.kernel).vectorised:
+        return False  # Nothing says on what scale a user's kernel varies, until it meets inputs.
     if options.lacks_domain or options.method == "spectral" or not options.engine(dim).quadratic:
         return False
     return options.domain is not None or options.best_case_engine(dim).quadratic

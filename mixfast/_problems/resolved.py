@@ -91,6 +91,14 @@ class ResolvedProblem:
         """Whether each step of some chain takes a Python call, which a group of runs shares."""
         return any(each.steps_in_python for each in (*self.sources, self.noise.source) if each)
 
+    def typical_inputs(self, n: int) -> Floats:
+        """About n inputs from the stationary law, the same at every call."""
+        if self.process:
+            points = self.stretch.cloud.points
+            return points[:: math.ceil(len(points) / n)]
+        levels = np.random.default_rng(0).random((self.dim, n))
+        return np.column_stack([c.quantile(u) for c, u in zip(self.chains, levels, strict=True)])
+
     def with_target(self, target_at: InputFunction) -> "ResolvedProblem":
         """A copy with another target. It shares the held-out points, if they have been drawn."""
         other = copy.copy(self)

@@ -194,9 +194,8 @@ class Planner:
         """The work of a request. It is refused if its samples alone would pass the limits."""
         resolved, n_local, n_runs = self.resolved, self._n_local, request.n_runs
         n_steps, at_once = int(request.t.rising[-1]) - 1, min(n_runs, n_local)
-        work = Workload(
-            n_steps, 0, n_runs, n_runs if request.keep else at_once, resolved.distinct_inputs
-        )
+        held, distinct = n_runs if request.keep else at_once, resolved.distinct_inputs
+        work = Workload(n_steps, 0, n_runs, held, distinct, typical_inputs=resolved.typical_inputs)
         seconds = 1e-9 * n_steps * resolved.sample_cost * max(1, n_runs / (n_local or MOST_WORKERS))
         require_time_to_simulate(seconds, str(work), _SHORTEN)
         if resolved.process:

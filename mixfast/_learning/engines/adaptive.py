@@ -31,6 +31,8 @@ from mixfast._storage.archive import require, require_array
 
 # The inputs from which an index is foreseen, and the share of the direct time that this may take.
 _SAMPLE, _FORESIGHT = 8192, 1 / 16
+# Nominal seconds of direct sums from which a simulation's time is estimated by its index.
+_WORTH_FORESEEING = 3600
 # In one or two dimensions, a store with so many terms has an index if it can have any.
 _SURELY_INDEXED = 90_000
 # A shorter call leaves all checks of a table to its store.
@@ -114,14 +116,24 @@ class Adaptive(Direct):
             )
         return None
 
+    def step_cost_in(self, work: Workload, steps: Schedule) -> float:
+        is_long = self._seconds(work, self.terms_kept(work, steps)) > _WORTH_FORESEEING
+        plan = is_long and not self.store.plan and self._foreseen_index(work, steps)
+        return plan.step_cost if plan else self.steady_step_cost()
+
     def _foreseen_index(self, work: Workload, steps: Schedule) -> Index | None:
-        """The index that the work is likely to get, judged by its inputs or else by the domain."""
+        """The index that the work is likely to get, judged by what is known of its inputs."""
         space, terms = self.space, self.terms_kept(work, steps)
-        low, high = (space.low, space.high) if space.has_domain else (0.1, 3.1)
         known = self.store.table()[:, : space.dim]
         if work.inputs is not None:
             known = np.vstack([known, work.inputs[:: math.ceil(len(work.inputs) / _SAMPLE)]])
+        elif work.typical_inputs:
+            known = work.typical_inputs(_SAMPLE)
         elif len(known) < _SAMPLE:
+            # With nothing known, the inputs are taken to span only a few length scales.
+            side = 3 * space.terms.shortest_length
+            low = np.maximum(space.low, np.minimum(0, space.high - side))
+            high = np.minimum(low + side, space.high)
             known = np.random.default_rng(0).uniform(low, high, (_SAMPLE, space.dim))
         centres = known[:: math.ceil(len(known) / _SAMPLE)].copy()
         step_cost = terms[-1] * pair_cost(space)

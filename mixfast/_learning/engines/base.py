@@ -60,8 +60,9 @@ class Workload(NamedTuple):
     # The runs that share this machine's memory, and the most distinct inputs in one.
     at_once: int = 1
     distinct: float = math.inf
-    # The inputs, if they are known.
+    # The inputs if they are known, or else perhaps a function that gives about n typical ones.
     inputs: Floats | None = None
+    typical_inputs: Callable[[int], Floats] | None = None
 
     def __str__(self) -> str:
         times = f" {self.n_runs:,} times" if self.n_runs > 1 else ""
@@ -179,6 +180,10 @@ class Engine(ABC):
     def steady_step_cost(self) -> float:
         """Nominal nanoseconds for a step of a long run, if its work does not grow."""
         return self.store.step_cost()
+
+    def step_cost_in(self, work: Workload, steps: Schedule) -> float:
+        """`steady_step_cost`, with whatever the work is likely to set up."""
+        return self.steady_step_cost()
 
     def terms_at_hand_over(self) -> int:
         """The number of terms up to which the direct engine is faster than this one."""

@@ -100,7 +100,7 @@ class Direct(TermEngine):
         cost = pair_cost(self.space) * (3 if self.budget else 1)
         if not self.budget and work.distinct <= MOST_CACHED:
             cost = CACHED_PAIR_COST
-        return 1e-9 * work.n_runs * work.n * terms.mean() * cost
+        return 1e-9 * work.n_runs * work.n * terms.sum() / len(terms) * cost
 
     def terms_kept(self, work: Workload, steps: Schedule) -> Floats:
         """The number of stored terms at evenly spaced times over the work."""

@@ -183,6 +183,9 @@ class SumOfParts(Engine):
     def steady_step_cost(self) -> float:
         return sum(part.steady_step_cost() for part in self.parts)
 
+    def step_cost_in(self, work: Workload, steps: Schedule) -> float:
+        return sum(part.step_cost_in(work, steps) for part in self.parts)
+
     def terms_at_hand_over(self) -> int:
         return self._plan.terms_at_hand_over
 
