@@ -22,7 +22,7 @@ from mixfast._learning.engines.base import (
 )
 from mixfast._learning.engines.direct import Direct
 from mixfast._learning.engines.indexes.base import Index, Request
-from mixfast._learning.engines.indexes.review import FIRST_REVIEW, Reviewer, first_fitted
+from mixfast._learning.engines.indexes.review import FIRST_REVIEW, Reviewer
 from mixfast._learning.schedules import Schedule
 from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.limits import require_memory
@@ -65,7 +65,10 @@ class Adaptive(Direct):
         self.add_terms(centres, coefficients)
         # The norm takes as long as a direct run of twice as many steps.
         if (cost := len(centres) ** 2 * pair_cost(self.space)) > FIRST_REVIEW:
-            self._reviewer.fit(self.store, cost / 2, pool)
+            store, reviewer = self.store, self._reviewer
+            reviewer.attempt(
+                store, lambda: reviewer.fit(store, store.table(), cost / 2, pool), pool
+            )
         if not self.store.plan:
             self._require_time_for_norm(len(centres))
         self.store.norm.start_at(self._norm_of_terms(pool))
@@ -89,10 +92,10 @@ class Adaptive(Direct):
         if plan and plan.takes_steps:
             if work.inputs is not None and work.n >= _FEWEST_SCREENED:
                 plan.require_right_for(work.inputs)
-        elif plan:
-            self._reviewer.tabulate(store, work, plan.step_cost, pool)
-        elif not plan and work.n * (store.n_terms + work.n) * pair > 8 * FIRST_REVIEW:
-            self._reviewer.tabulate(store, work, self.terms_kept(work, steps).mean() * pair, pool)
+        elif plan or work.n * (store.n_terms + work.n) * pair > 8 * FIRST_REVIEW:
+            cost = plan.step_cost if plan else self.terms_kept(work, steps).mean() * pair
+            reviewer = self._reviewer
+            reviewer.attempt(store, lambda: reviewer.tabulate(store, work, cost, pool), pool)
 
     def stays_quadratic(self, work: Workload, steps: Schedule) -> bool:
         if self.store.plan:
@@ -138,9 +141,8 @@ class Adaptive(Direct):
         centres = known[:: math.ceil(len(known) / _SAMPLE)].copy()
         step_cost = terms[-1] * pair_cost(space)
         most_set_up = _FORESIGHT * (work.n_seen + work.n) * step_cost / 2
-        if table := self._reviewer.table_within(most_set_up, step_cost / 4, Pool(1)):
-            return table
-        return first_fitted(Request(space, self.tol, centres, most_set_up, step_cost / 4, Pool(1)))
+        request = Request(space, self.tol, centres, most_set_up, step_cost / 4, Pool(1))
+        return self._reviewer.foreseen(request)
 
     def pending_warning(self, steps: Schedule) -> PendingWarning:
         # An index's error is far below its bound, but for a few pairs of points.

@@ -75,8 +75,8 @@ def why_quadratic(engine: Engine) -> str:
         )
     if space.dim <= 2:
         return (
-            "The kernel's values are rough even between distant inputs, as when they are computed "
-            "in single precision. Use a larger tol or a budget"
+            "The kernel is undefined somewhere between the inputs, or rough even between distant "
+            "ones, as in single precision. Use a budget, or in the second case a larger tol"
         )
     return (
         f"In {space.dim} dimensions, only a kernel of low rank on the inputs is faster. Use a "

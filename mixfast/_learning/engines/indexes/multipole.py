@@ -17,6 +17,7 @@ from mixfast._core.learning.multipole import MultipoleStore
 from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import pair_cost
 from mixfast._learning.engines.indexes.base import Index, Request, hull
+from mixfast._learning.engines.indexes.undefined import is_defined
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats, real
 from mixfast._numerics.quadrature import along_axes
@@ -131,11 +132,17 @@ class Multipole(Index):
         return MultipoleStore(self._new_fitter(), scaling, low, high, lengths, self.diagonal)
 
     def _new_fitter(self) -> InteractionFitter:
-        space = self.space
+        space, (low, high, _) = self.space, self.box
         # The bounded built-in kernels are the stationary ones.
         is_stationary = space.terms.vectorised and space.terms.bounded
         return InteractionFitter(
-            space.compiled_kernel(), self.error, self.tol, pair_cost(space), is_stationary
+            space.compiled_kernel(),
+            self.error,
+            self.tol,
+            pair_cost(space),
+            is_stationary,
+            low,
+            high,
         )
 
     def check_state(self, state: dict[str, Any], n_functions: int) -> None:
@@ -172,13 +179,8 @@ def _box_for(space: Space, centres: Floats) -> tuple[Floats, Floats] | None:
 
 def _is_defined_on(space: Space, low: Floats, high: Floats) -> bool:
     shares = np.random.default_rng(0).uniform(-0.5, 1.5, (64, space.dim)).clip(0, 1)
-    try:
-        with np.errstate(all="ignore"):
-            space.compiled_kernel().matrix(*[low + shares * (high - low)] * 2)
-    # A user's function may refuse, in any way, inputs that it was never meant for.
-    except Exception:
-        return False
-    return True
+    x = low + shares * (high - low)
+    return is_defined(space, lambda: space.compiled_kernel().matrix(x, x), None)
 
 
 def _lengths(space: Space, centres: Floats, low: Floats, high: Floats) -> Floats:

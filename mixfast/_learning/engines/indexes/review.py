@@ -7,6 +7,7 @@ times as much as that will. The exception is a table, which a long call fits at 
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from mixfast._learning.engines.indexes.box import BoxBasis
 from mixfast._learning.engines.indexes.multipole import Multipole
 from mixfast._learning.engines.indexes.nystrom import Nystrom
 from mixfast._learning.engines.indexes.tabulated import Tabulated
+from mixfast._learning.engines.indexes.undefined import is_defined, is_undefined
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -39,7 +41,7 @@ LONG_LOG = 2**17
 _SHORTEST_LOG = 2**13
 # The most kernel values for checking every pair of an index's terms.
 _FULL_AUDIT = 1e9
-# The `due` of a store whose kernel has misled an index.
+# The `due` of a store whose kernel has misled an index, or allows none.
 _NEVER = 1e300
 
 
@@ -61,7 +63,25 @@ class Reviewer:
     _tables: list[tuple[float, Tabulated]] = dataclasses.field(default_factory=list)
 
     def review(self, store: AdaptiveStore, pool: Pool | None) -> None:
-        pool, plan = pool or Pool(1), store.plan
+        self.attempt(store, lambda: self._review(store, pool or Pool(1)), pool)
+
+    def attempt(
+        self, store: AdaptiveStore, action: Callable[[], object], pool: Pool | None
+    ) -> None:
+        """Run an action that fits an index, or do without one if the kernel allows none."""
+        if not is_defined(self.space, action, pool):
+            _end_indexes(store)
+
+    def gives_up(
+        self, store: AdaptiveStore, failed: Callable[[], object], pool: Pool | None
+    ) -> bool:
+        """Do without an index, if an action of its own has failed where the kernel is undefined."""
+        if is_hopeless := is_undefined(self.space, failed, pool):
+            _end_indexes(store)
+        return is_hopeless
+
+    def _review(self, store: AdaptiveStore, pool: Pool) -> None:
+        plan = store.plan
         if store.spent < store.due:
             # A table may take as long as this index has so far.
             if not self.tabulate(store, Workload(4 * store.n_terms), plan.step_cost, pool):
@@ -69,18 +89,37 @@ class Reviewer:
         elif plan and store.spent < (price := store.n_terms * plan.step_cost / 2):
             store.due = 1.25 * price
         else:
-            self.fit(store, store.spent * (2 if plan else SET_UP_SHARE), pool)
-            store.due = max(store.due, 2 * store.spent)
+            if plan:
+                self._refit(store, pool)
+            else:
+                self.fit(store, store.table(), SET_UP_SHARE * store.spent, pool)
+            wait = self._stake(store, store.n_terms) if store.plan else store.spent
+            store.due = max(store.due, store.spent + wait)
 
-    def fit(self, store: AdaptiveStore, most_set_up: float, pool: Pool) -> None:
-        """Move the terms to a new index, if one would halve the time of a direct step."""
-        table = self._compacted(store.table()) if store.plan else store.table()
+    def fit(self, store: AdaptiveStore, table: Floats, most_set_up: float, pool: Pool) -> bool:
+        """Move a table of the terms to a new index, if one would halve a direct step's time."""
         if len(table) == 0:
+            return False
+        step_cost = store.cost_without_index * (len(table) / store.n_terms)
+        centres = table[:, : self.space.dim].copy()
+        plan = first_fitted(
+            Request(self.space, self.tol, centres, most_set_up, step_cost / 2, pool)
+        )
+        return plan is not None and self._move(store, plan, table, pool)
+
+    def _refit(self, store: AdaptiveStore, pool: Pool) -> None:
+        """Replace an index that refuses many inputs, or drop it if direct sums are faster."""
+        table, pair = self._compacted(store.table()), pair_cost(self.space)
+        if self.fit(store, table, 2 * self._stake(store, len(table)), pool):
             return
-        centres, most_cost = table[:, : self.space.dim].copy(), store.cost_without_index / 2
-        request = Request(self.space, self.tol, centres, most_set_up, most_cost, pool)
-        if plan := first_fitted(request):
-            self._move(store, plan, table, pool)
+        # A refused input costs a step, and a pass over the log as well.
+        step_cost = store.plan.step_cost + store.refused.n_terms * (2 * pair + 3)
+        if step_cost > len(table) * pair and store.spent > 4 * FIRST_REVIEW:
+            store.use(None, None, table, None)
+
+    def _stake(self, store: AdaptiveStore, n_terms: int) -> float:
+        """The time of the direct sums so far, without those of terms that have decayed."""
+        return min(store.spent, max(n_terms**2 * pair_cost(self.space), FIRST_REVIEW))
 
     def tabulate(self, store: AdaptiveStore, work: Workload, step_cost: float, pool: Pool) -> bool:
         """Move the terms to a table, if the work would repay it, at this cost for a step."""
@@ -107,6 +146,16 @@ class Reviewer:
         self._tables[:] = [(most_set_up, found)] if found else []
         return found
 
+    def foreseen(self, request: Request) -> Index | None:
+        """The index that a store would get, if any."""
+        found: list[Index | None] = []
+
+        def fit() -> None:
+            table = self.table_within(request.most_set_up, request.most_step_cost, request.pool)
+            found.append(table or first_fitted(request))
+
+        return found[0] if is_defined(self.space, fit, request.pool) else None
+
     def audit_if_in_doubt(self, store: AdaptiveStore, pool: Pool | None) -> None:
         """Give up an index that has proved wrong between two points, if no step has met that."""
         if not (store.plan.unproven_error and store.index.is_in_doubt):
@@ -116,8 +165,7 @@ class Reviewer:
                 "the kernel function has a feature too narrow for the adaptive engine to have seen "
                 "it in time, so this learner may not be exact. Start again with method='direct'"
             )
-        store.use(None, None, store.table(), None)
-        store.due = _NEVER
+        _end_indexes(store)
 
     def saved_index(self, saved: dict[str, Any]) -> Index:
         kinds = {kind.name: kind for kind in INDEXES}
@@ -173,6 +221,11 @@ class Reviewer:
         allowed = 4 * store.plan.unproven_error * np.abs(table[:, dim:]).sum(axis=0)
         # A centre that is refused only now may have been wrong before.
         return bool((errors <= allowed).all())
+
+
+def _end_indexes(store: AdaptiveStore) -> None:
+    store.use(None, None, store.table(), None)
+    store.due = _NEVER
 
 
 def _serves(index: FunctionStore, centres: Floats, pool: Pool) -> NDArray[np.bool_]:

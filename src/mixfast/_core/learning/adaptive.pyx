@@ -20,6 +20,8 @@ from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS
 from mixfast._core.learning.store cimport BLOCK, Addition, FunctionStore
 from mixfast._core.learning.term_log cimport TermLog
 
+import sys
+
 import numpy as np
 
 
@@ -51,6 +53,8 @@ cdef class AdaptiveStore(FunctionStore):
     cdef public double spent, due
     cdef public Py_ssize_t longest_log
     cdef double[::1] scratch
+    # The older terms' sums for the steps in hand. They are added last, wherever a call began.
+    cdef double older[BLOCK * MF_MOST_FUNCTIONS]
 
     def __init__(self, scaling, new_direct, reviewer, double due):
         self.recent = self.front = new_direct(scaling)
@@ -169,13 +173,30 @@ cdef class AdaptiveStore(FunctionStore):
         if self.has_log() and self.recent.n_terms == self.period:
             self.move_recent()
         if self.needs_flush:
-            self.index.start_block()
+            self.flush_or_give_up()
             self.needs_flush = False
         if self.needs_audit:
             with gil:
                 self.reviewer.audit_if_in_doubt(self, self.pool)
             self.needs_audit = False
         return 0
+
+    cdef int flush_or_give_up(self) except -1 nogil:
+        cdef bint has_failed = True
+        try:
+            self.index.start_block()
+            has_failed = False
+        # An `except` clause would need the GIL even if nothing fails.
+        finally:
+            if has_failed:
+                with gil:
+                    if (isinstance(sys.exc_info()[1], Exception)
+                            and self.reviewer.gives_up(self, self.flush, self.pool)):
+                        return 0
+        return 0
+
+    def flush(self):
+        self.index.start_block()
 
     cdef int move_recent(self) except -1 nogil:
         cdef Py_ssize_t i, j, n = 0, done = 0, dim = self.dim
@@ -223,11 +244,15 @@ cdef class AdaptiveStore(FunctionStore):
     cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
         self.front.begin_steps(x, n, values)
         if self.has_log():
-            self.add_older(x, n, values, self.is_served + self.recent.n_terms, True)
+            memset(self.older, 0, n * self.n_functions * sizeof(double))
+            self.add_older(x, n, self.older, self.is_served + self.recent.n_terms, True)
         return 0
 
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
+        cdef Py_ssize_t c
         self.front.evaluate_step(i, x, values)
+        for c in range(self.n_functions if self.has_log() else 0):
+            values[c] += self.older[i * self.n_functions + c]
 
     cdef void add_step(self, const Addition* step) noexcept nogil:
         self.front.add_step(step)
@@ -283,10 +308,13 @@ cdef class AdaptiveStore(FunctionStore):
         return self.recent.discarded()
 
     def table(self):
-        """One row for each term: its centre, then its coefficients."""
-        if self.has_log():
-            return np.vstack([self.refused.table(), self.log.table(), self.recent.table()])
-        return self.front.table()
+        """One row for each term: its centre, then its coefficients. Roughly the oldest first."""
+        if not self.has_log():
+            return self.front.table()
+        # Under drift the refused terms are new, and otherwise they are unlike the coming inputs.
+        late = 7 * self.log.n_terms // 8
+        return np.vstack([self.log.table(0, late), self.refused.table(), self.log.table(late),
+                          self.recent.table()])
 
     def terms(self):
         """The centres and coefficients of the function that predicts."""

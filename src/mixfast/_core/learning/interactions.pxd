@@ -59,6 +59,8 @@ cdef class InteractionFitter:
     cdef int dim, most_nodes
     cdef double error, pair_cost
     cdef bint is_stationary
+    # The corners of the box that holds all cells.
+    cdef const double[:] low, high
     # By size and distance of cells, then direction: the latest interaction, and K at its probes.
     cdef dict latest
     cdef const double[:, ::1] probes, fibres, nodes

@@ -86,13 +86,20 @@ def _basis(dim):
     return places.ravel(), powers.sum(axis=0, dtype=np.int32), signs
 
 
-cdef object points_in(const Box* boxes, Py_ssize_t n, const double[:, ::1] u):
+cdef inline double coordinate(InteractionFitter fitter, const Box* box, Py_ssize_t j,
+                              double u) noexcept:
+    """Of a point in a cell. Rounding must not take it to where the kernel may be undefined."""
+    return min(max(box.centre[j] + box.half[j] * u, fitter.low[j]), fitter.high[j])
+
+
+cdef object points_in(InteractionFitter fitter, const Box* boxes, Py_ssize_t n,
+                      const double[:, ::1] u):
     cdef Py_ssize_t b, i, j, size = u.shape[0]
     cdef double[:, ::1] points = np.empty((n * size, u.shape[1]))
     for b in range(n):
         for i in range(size):
             for j in range(u.shape[1]):
-                points[b * size + i, j] = boxes[b].centre[j] + boxes[b].half[j] * u[i, j]
+                points[b * size + i, j] = coordinate(fitter, boxes + b, j, u[i, j])
     return points
 
 
@@ -146,7 +153,8 @@ cdef class InteractionFitter:
     """
 
     def __init__(self, CompiledKernel kernel not None, double error, double tol, double pair_cost,
-                 bint is_stationary):
+                 bint is_stationary, low, high):
+        self.low, self.high = low, high
         # Enough for a kink that is one cell away. Splitting is cheaper than a higher degree.
         self.most_nodes = <int> min(4 - log(tol) / log(2 + sqrt(5)), MOST_NODES)
         self.is_stationary = is_stationary
@@ -266,7 +274,8 @@ cdef class InteractionFitter:
     cdef object sampled(self, const Box* left, Py_ssize_t n, const double[:, ::1] on_left,
                         const Box* right, Py_ssize_t m, const double[:, ::1] on_right):
         """The kernel between the same points of each of some cells, and of each of some others."""
-        return self.kernel.matrix(points_in(left, n, on_left), points_in(right, m, on_right))
+        return self.kernel.matrix(points_in(self, left, n, on_left),
+                                  points_in(self, right, m, on_right))
 
     cdef int count_nodes(self, const double[:, :] on_fibres, int* sizes) noexcept:
         """Find the nodes that each axis of a cell needs. Returns those that need too many."""
@@ -362,8 +371,8 @@ cdef class InteractionFitter:
         for i in range(product(sizes, self.dim)):
             rest, powers, unit = i, 0, 1
             for j in range(self.dim - 1, -1, -1):
-                points[i * self.dim + j] = (box.centre[j]
-                                            + box.half[j] * self.nodes[sizes[j], rest % sizes[j]])
+                points[i * self.dim + j] = coordinate(self, box, j,
+                                                      self.nodes[sizes[j], rest % sizes[j]])
                 powers += unit * (rest % sizes[j])
                 rest, unit = rest // sizes[j], unit * (MF_MOST_DEGREE + 1)
             places[i] = self.places[powers]

@@ -1,0 +1,99 @@
+"""The adaptive engine under its own rule, on awkward inputs and kernels, against direct sums."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from oracle import assert_close, sample
+
+import mixfast as mf
+from mixfast.kernels import RBF
+
+
+def exponential(x, y):
+    return np.exp(-3 * np.abs(x - y.T))
+
+
+def store_of(learner):
+    return learner._model.engine.store
+
+
+def checked_against_direct(kernel, x, y, **options):
+    fast, direct = (mf.KernelLearner(kernel, method=m, **options) for m in ("adaptive", "direct"))
+    assert_close(fast.update(x, y), direct.update(x, y), 1e-11)
+    assert_close(fast.predict(x[::50]), direct.predict(x[::50]), 1e-11)
+    return fast
+
+
+def test_rounding_takes_no_sample_beyond_the_domain():
+    def kernel(x, y):
+        assert 0.1 <= min(x.min(), y.min()) <= max(x.max(), y.max()) <= 0.7
+        return exponential(x, y)
+
+    x, y = sample(5000)
+    learner = checked_against_direct(kernel, 0.1 + 0.6 * x, y, domain=(0.1, 0.7))
+    assert store_of(learner).plan.name == "multipole"
+
+
+@pytest.mark.parametrize("hole", [0, 0.5 + 2**-6], ids=["met by the fit", "met by a later split"])
+def test_a_kernel_need_not_be_defined_between_the_inputs(hole):
+    def kernel(x, y):
+        if hole in x or hole in y:
+            raise ZeroDivisionError
+        return exponential(x, y)
+
+    x, y = sample(7000)
+    x[:5000] = 8 * x[:5000] - 4
+    learner = mf.KernelLearner(kernel)
+    direct = mf.KernelLearner(exponential, method="direct")
+    assert_close(learner.update(x, y), direct.update(x, y), 1e-11)
+    assert store_of(learner).plan is None
+
+
+def test_an_outage_of_the_kernel_does_not_cost_the_index():
+    calls_left = np.inf
+
+    def kernel(x, y):
+        nonlocal calls_left
+        calls_left -= 1
+        if calls_left < 0:
+            raise OSError
+        return exponential(x, y)
+
+    x, y = sample(5000)
+    learner, steady = mf.KernelLearner(kernel), mf.KernelLearner(exponential)
+    learner.update(x[:1], y[:1])
+    # Each try gets further than the last, so that a long fit passes in the end.
+    for n_calls in range(1, 1000, 3):
+        calls_left = n_calls
+        try:
+            learner.update(x[learner.n_seen :], y[learner.n_seen :])
+        except OSError:
+            continue
+        break
+    calls_left = np.inf
+    steady.update(x, y)
+    assert store_of(learner).plan.name == "multipole"
+    assert_array_equal(learner.predict(x[:99]), steady.predict(x[:99]))
+
+
+def test_a_tree_for_a_users_kernel_gives_the_same_bits_for_any_calls():
+    x, y = sample(5000)
+    whole, cut = mf.KernelLearner(exponential), mf.KernelLearner(exponential)
+    parts = [cut.update(x[i : i + 333], y[i : i + 333]) for i in range(0, len(x), 333)]
+    assert_array_equal(np.concatenate(parts), whole.update(x, y))
+    assert store_of(whole).plan.name == "multipole"
+
+
+def test_a_new_box_has_room_for_drift():
+    x, y = sample(60_000, 3)
+    learner = mf.KernelLearner(RBF(3.0))
+    learner.update(x + np.linspace(0, 12, len(x))[:, None], y)
+    assert store_of(learner).plan.name == "box"
+    assert store_of(learner).refused.n_terms < 100
+
+
+def test_an_index_that_refuses_the_inputs_is_dropped_and_old_terms_are_forgotten():
+    x, y = sample(35_000, 3)
+    x[15_000:] *= 200
+    learner = checked_against_direct(RBF(4.0), x, y, theta=0, lam=0.005)
+    assert store_of(learner).n_terms < 10_000
