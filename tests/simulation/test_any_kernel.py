@@ -78,7 +78,7 @@ def narrow_gaussian(X, Y):
 @pytest.mark.parametrize(
     ("inputs", "kernel", "domain"),
     [
-        (normal_process(2, 1e-3), narrow_gaussian, None),
+        (normal_process(4, 1e-3), narrow_gaussian, None),
         (normal_process(4, 1), RBF(3), (-1000, 1000)),
         ([mf.CopulaChain(mf.copulas.Frank(5), scipy.stats.norm())] * 4, RBF(3), (-100, 100)),
     ],
