@@ -103,6 +103,14 @@ def test_resume_and_predict(command, figures):
     assert "--lam is 0.5" in command("fit rest.csv --resume model --lam 0.5")[2]
 
 
+def test_a_kernel_that_cannot_be_saved_is_refused_before_any_row_is_read(command):
+    Path("data.csv").write_text("x,y\nnot a number,1\n")
+    flags = "--target y --features x --kernel 1+features(x) --gamma 0.1 --save model"
+    status, _, err = command(f"fit data.csv {flags}")
+    assert status == 1
+    assert "--save cannot take a kernel with features" in err
+
+
 def test_predict_needs_only_the_features(command):
     x = np.random.default_rng(0).random(400)
     write({"x": x, "y": 100 + x})

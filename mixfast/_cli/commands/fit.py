@@ -7,6 +7,7 @@ from typing import Any
 from mixfast import KernelLearner, __version__, kernels
 from mixfast._cli import options, output, plots, specs, tables
 from mixfast._learning import options as _defaults
+from mixfast._learning.kernels.base import record_of
 from mixfast._lib import text
 from mixfast._tables import FitResult, Preprocessing, TableLearner
 
@@ -83,7 +84,16 @@ def _new(arguments: argparse.Namespace) -> TableLearner:
     # --method and --domain select an exact engine, which takes no budget.
     exact = arguments.method not in (None, "auto") or arguments.domain is not None
     defaults = DEFAULTS | {"kernel": kernel, "budget": None if exact else BUDGET}
-    return TableLearner(options.learner_from(arguments, defaults), preprocessing)
+    learner = options.learner_from(arguments, defaults)
+    if arguments.save:
+        try:
+            record_of(learner.kernel)
+        except ValueError:
+            raise ValueError(
+                "a saved model never holds formulas, so --save cannot take a kernel with "
+                "features(...). Put them in columns, and use the kernel linear"
+            ) from None
+    return TableLearner(learner, preprocessing)
 
 
 def _resumed(arguments: argparse.Namespace, path: Path) -> TableLearner:
