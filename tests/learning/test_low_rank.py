@@ -268,3 +268,16 @@ def test_a_faster_basis_is_preferred():
     f = mf.KernelLearner(RBF(3**0.5))
     f.update(*sample(8000, 3))
     assert index_of(f) == "box"
+
+
+@pytest.mark.parametrize("kernel", [3 * Custom(rational), RBF(0.5) + RBF(1)], ids=["own", "RBF"])
+def test_nystrom_treats_a_lone_point_as_it_does_one_of_many(isa, kernel):
+    rng = np.random.default_rng(0)
+    centres, coefficients = rng.random((2000, 2)), rng.normal(size=(1, 100))
+    store = fitted(Nystrom, kernel, centres, domain=None).new_store(Scaling(False))
+    store.add_terms(centres[:100], coefficients)
+    x = np.vstack([rng.uniform(0.1, 0.9, (20, 2)), [[3.0, 0.5], [1e3, 0]]])
+    alone = np.concatenate([values(store, each[None]) for each in x])
+    np.testing.assert_array_equal(alone, values(store, x))
+    assert np.isnan(alone[20:]).all()
+    assert_close(alone[:20], kernel(x[:20], centres[:100]) @ coefficients[0], 1e-10)

@@ -21,6 +21,18 @@ class RowStore(FunctionStore):
     def weights(self) -> Floats: ...
 
 @disjoint_base
+class PivotStore(RowStore):
+    def __init__(
+        self,
+        scaling: Scaling,
+        row_cost: float,
+        kernel: CompiledKernel,
+        pivots: Floats,
+        lower: Floats,
+        allowed: float,
+    ) -> None: ...
+
+@disjoint_base
 class PreparedDiagonal(CompiledKernel): ...
 
 @disjoint_base

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from mixfast._core import dense
-from mixfast._core.learning.rows import RowStore
+from mixfast._core.learning.rows import PivotStore
 from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import pair_cost, require_weights
 from mixfast._learning.engines.indexes.base import Index, Request
@@ -73,7 +73,7 @@ class Nystrom(Index):
     def step_cost(self) -> float:
         return _cost(self.space, self.factor.rank)
 
-    def new_store(self, scaling: Scaling) -> RowStore:
+    def new_store(self, scaling: Scaling) -> PivotStore:
         return _Store(self, scaling)
 
     def check_state(self, state: dict[str, Any], n_functions: int) -> None:
@@ -110,10 +110,12 @@ class Nystrom(Index):
         return is_served & ~is_wrong.any(axis=0) & ~is_wrong.any(axis=1)
 
 
-class _Store(RowStore):
+class _Store(PivotStore):
     def __init__(self, index: Nystrom, scaling: Scaling) -> None:
-        super().__init__(index.space.dim, scaling, index.step_cost)
-        self.require_width(index.factor.rank)
+        # A pivot need not be an input, so values there may pass C_K^2.
+        kernel = dataclasses.replace(index.space, c_k_squared=1e300).compiled_kernel()
+        factor, allowed = index.factor, index.tol * index.factor.size
+        super().__init__(scaling, index.step_cost, kernel, factor.pivots, factor.lower, allowed)
         self._index, self._latest = index, (b"", np.empty(0))
 
     def rows(self, x: Floats) -> Floats:

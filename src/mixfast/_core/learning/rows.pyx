@@ -1,15 +1,18 @@
 """Stores of weights on dense rows of features: a function's value is the product of the two.
 
-A `RowStore` gets its rows from Python, and takes no steps. A `FeatureStore` also takes steps, with
-rows that it gets many at a time. A `TableStore` takes them with rows from piecewise polynomials.
-Their loops are in src/simd/learning/row_sums.c.
+A `RowStore` or a `PivotStore` gets its rows from Python, and takes no steps. A `FeatureStore` also
+takes steps, with rows that it gets many at a time. A `TableStore` takes them with rows from
+piecewise polynomials. Their loops are in src/simd/learning/row_sums.c.
 """
 
 from cpython.ref cimport Py_REFCNT
+from libc.math cimport NAN, fabs
 from libc.stdint cimport int64_t
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
 from mixfast._core.arrays cimport address
+from mixfast._core.dense cimport mf_dense
 from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.kernel cimport CompiledKernel
 from mixfast._core.learning.loss cimport mf_steps
@@ -155,6 +158,50 @@ cdef class RowStore(FunctionStore):
         super().set_state(state)
         self.require_width(state["vectors"].shape[1])
         self.weights[:] = state["vectors"]
+
+
+cdef class PivotStore(RowStore):
+    """Rows K(x, pivots), where K(pivots, pivots) = lower @ lower.T.
+
+    It does without `rows` for a lone point, since Python would take many times as long. The values
+    there are NaN if the Nystroem approximation misses K(x, x) by more than `allowed`.
+    """
+
+    cdef CompiledKernel kernel
+    cdef const double[:, ::1] pivots, lower
+    cdef double allowed
+
+    def __init__(self, scaling, double row_cost, kernel, pivots, lower, double allowed):
+        super().__init__(pivots.shape[1], scaling, row_cost)
+        self.require_width(len(pivots))
+        self.kernel, self.pivots, self.lower, self.allowed = kernel, pivots, lower, allowed
+
+    cdef int evaluate(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
+        if n != 1:
+            return RowStore.evaluate(self, x, n, values)
+        cdef Py_ssize_t i, rank = self.spec.width, size = rank * self.dim
+        cdef Py_ssize_t room = self.spec.stride + 1
+        cdef double residual
+        cdef double* row = <double*> malloc((room + size + self.dim) * sizeof(double))
+        if row == NULL:
+            raise MemoryError
+        cdef double* points = row + room
+        memcpy(points, &self.pivots[0, 0], size * sizeof(double))
+        memcpy(points + size, x, self.dim * sizeof(double))
+        try:
+            self.kernel.fill(x, 1, points, rank + 1, row)
+            residual = row[rank]
+            memset(row + rank, 0, (self.spec.stride - rank) * sizeof(double))
+            mf_row_sums(active_isa()).evaluate(&self.spec, row, values)
+            for i in range(rank):
+                row[i] -= mf_dense(active_isa()).dot(&self.lower[i, 0], row, i)
+                row[i] /= self.lower[i, i]
+                residual -= row[i] * row[i]
+        finally:
+            free(row)
+        for i in range(0 if fabs(residual) <= self.allowed else self.n_functions):
+            values[i] = NAN
+        return 0
 
 
 cdef class PreparedDiagonal(CompiledKernel):
