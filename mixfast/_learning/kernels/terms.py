@@ -89,6 +89,8 @@ class KernelFormula(ABC):
 
         A box that the kernel cannot be used on raises a ValueError.
         """
+        if type(self)._diagonal is KernelFormula._diagonal:
+            return 1.0
         corner = np.maximum(np.abs(low), np.abs(high))[None]
         with np.errstate(over="ignore"):
             return float(self._diagonal(corner)[0])
@@ -215,7 +217,7 @@ class Terms:
         """Whether every term has a C function."""
         return all(term.vector_form is not None for term in self)
 
-    @property
+    @functools.cached_property
     def n_factors(self) -> int:
         """The number of elementary kernels that one value takes."""
         return sum(len(kernel._factors) or 1 for _, kernel in self)
