@@ -24,6 +24,7 @@ from mixfast._core.learning.descent import Descent
 from mixfast._core.learning.direct import MOST_CACHED
 from mixfast._core.learning.repeats import count_distinct
 from mixfast._core.learning.schedule import DecayingSchedule
+from mixfast._learning.engines.adaptive import Adaptive
 from mixfast._learning.engines.base import Engine, Expansion, PendingWarning, Workload
 from mixfast._learning.engines.choice import (
     as_direct,
@@ -163,9 +164,12 @@ class DescentModel(LearnerModel):
         return model
 
     def with_steps_of(self, options: DescentOptions) -> Self:
-        """A model at f_1 with other steps. It shares this one's store until it changes engines."""
-        next_engine = self._next_engine and self._next_engine.empty_copy()
-        return type(self)(options.with_domain_of(self.options), self._engine, next_engine)
+        """Like this model, which holds 0, but with other steps. It may share this one's store."""
+        engine, next_engine = self._engine, self._next_engine and self._next_engine.empty_copy()
+        # `prepare_for` may give such a store an index, depending on the steps.
+        if isinstance(engine.parts[-1], Adaptive):
+            engine = engine.empty_copy()
+        return type(self)(options.with_domain_of(self.options), engine, next_engine)
 
     @property
     def engine(self) -> Engine:

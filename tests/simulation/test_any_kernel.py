@@ -101,3 +101,12 @@ def test_the_time_of_a_simulation_is_estimated_by_its_index():
     problem, learner = mf.Problem([UNIFORM] * 2, first_coordinate), mf.KernelLearner(Matern(0.3))
     with pytest.raises(ValueError, match="simulation_hours"):
         mf.simulate(problem, learner, 10**6, n_runs=500_000, n_threads=1)
+
+
+def test_a_table_that_one_case_of_a_sweep_gets_does_not_change_another():
+    problem = mf.Problem(UNIFORM, np.sin, noise=0.3)
+    forgetful = problem, mf.KernelLearner(cauchy, lam=1, theta=0)
+    cases = {"tabulates": (problem, mf.KernelLearner(cauchy, lam=0)), "forgets": forgetful}
+    options = {"t": [2, 300, 60_000], "rng": 1, "observe": np.linspace(0, 1, 9)}
+    found, alone = mf.sweep(cases, **options)["forgets"], mf.simulate(*forgetful, **options)
+    np.testing.assert_array_equal(found.observed, alone.observed)
