@@ -6,6 +6,10 @@ from numpy.testing import assert_array_equal
 from oracle import assert_close, sample
 
 import mixfast as mf
+from mixfast._learning.engines.base import Workload
+from mixfast._learning.engines.indexes.base import Request
+from mixfast._learning.engines.indexes.multipole import Multipole
+from mixfast._lib.threads import Pool
 from mixfast.kernels import RBF
 
 
@@ -47,6 +51,7 @@ def test_a_kernel_need_not_be_defined_between_the_inputs(hole):
     direct = mf.KernelLearner(exponential, method="direct")
     assert_close(learner.update(x, y), direct.update(x, y), 1e-11)
     assert store_of(learner).plan is None
+    assert learner._model.engine.stays_quadratic(Workload(10**5, len(x)), learner._model.schedule)
 
 
 def test_an_outage_of_the_kernel_does_not_cost_the_index():
@@ -97,3 +102,31 @@ def test_an_index_that_refuses_the_inputs_is_dropped_and_old_terms_are_forgotten
     x[15_000:] *= 200
     learner = checked_against_direct(RBF(4.0), x, y, theta=0, lam=0.005)
     assert store_of(learner).n_terms < 10_000
+
+
+def test_a_tree_that_would_sum_nearly_all_terms_is_not_taken():
+    def waves(x, y):
+        return np.cos(x - y.T)
+
+    x = np.random.default_rng(0).uniform(0, 3000, (6000, 1))
+    learner = mf.KernelLearner(waves, tol=1e-9)
+    learner.update(x[:1], [1.0])
+    engine, table = learner._model.engine, np.hstack([x, np.ones_like(x)])
+    with Pool(1) as pool:
+        plan = Multipole.fitted(Request(engine.space, 1e-9, x, 1e12, 1e5, pool))
+        assert plan
+        assert not engine._reviewer._move(engine.store, plan, table, pool)
+    assert engine.store.plan is None
+
+
+def test_rounding_at_a_singular_end_of_the_domain_takes_few_samples():
+    n_calls = 0
+
+    def kernel(x, y):
+        nonlocal n_calls
+        n_calls += 1
+        return exponential(np.sqrt(x - 0.1), np.sqrt(y - 0.1))
+
+    x, y = sample(6000)
+    mf.KernelLearner(kernel, domain=(0.1, 0.7)).update(0.1 + 0.6 * x, y)
+    assert n_calls < 10_000

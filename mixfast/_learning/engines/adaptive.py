@@ -142,7 +142,7 @@ class Adaptive(Direct):
         step_cost = terms[-1] * pair_cost(space)
         most_set_up = _FORESIGHT * (work.n_seen + work.n) * step_cost / 2
         request = Request(space, self.tol, centres, most_set_up, step_cost / 4, Pool(1))
-        return self._reviewer.foreseen(request)
+        return self._reviewer.foreseen(self.store, request)
 
     def pending_warning(self, steps: Schedule) -> PendingWarning:
         # An index's error is far below its bound, but for a few pairs of points.

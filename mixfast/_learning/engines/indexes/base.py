@@ -79,6 +79,10 @@ class Index(ABC):
         """Which points it serves, if that is known without a store. No others may be added."""
         return None
 
+    def step_cost_at(self, store: Any, x: Floats) -> float:
+        """`step_cost` at a few points, for a store that holds its terms."""
+        return self.step_cost
+
     @property
     def bytes_per_term(self) -> float:
         """Roughly what its store takes for each term."""

@@ -119,6 +119,9 @@ class Multipole(Index):
     def step_cost(self) -> float:
         return _step_cost(self.space)
 
+    def step_cost_at(self, store: MultipoleStore, x: Floats) -> float:
+        return _WORK[self.space.dim][0] + store.n_summed(x) * pair_cost(self.space)
+
     @property
     def bytes_per_term(self) -> float:
         return 100 * self.space.dim

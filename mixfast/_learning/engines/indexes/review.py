@@ -39,6 +39,8 @@ FIRST_REVIEW, SET_UP_SHARE = 2e6, 0.25
 LONG_LOG = 2**17
 # A log is reviewed whenever it has doubled, from twice this length on.
 _SHORTEST_LOG = 2**13
+# An index of no more terms than this is not judged slow, since little time is at stake.
+_FEW_TERMS = 2**12
 # The most kernel values for checking every pair of an index's terms.
 _FULL_AUDIT = 1e9
 # The `due` of a store whose kernel has misled an index, or allows none.
@@ -83,8 +85,14 @@ class Reviewer:
     def _review(self, store: AdaptiveStore, pool: Pool) -> None:
         plan = store.plan
         if store.spent < store.due:
+            latest = store.log.table(store.log.n_terms - _SHORTEST_LOG)[:, : self.space.dim]
+            if self._is_slow(plan, store.index, latest, 0, store.n_terms):
+                # A tree gains nothing if the kernel stays rough between distant cells.
+                store.spent = max(store.spent, store.n_terms**2 * pair_cost(self.space) / 2)
+                store.use(None, None, store.table(), None)
+                store.due = 4 * store.spent
             # A table may take as long as this index has so far.
-            if not self.tabulate(store, Workload(4 * store.n_terms), plan.step_cost, pool):
+            elif not self.tabulate(store, Workload(4 * store.n_terms), plan.step_cost, pool):
                 self._shorten_log(store, pool)
         elif plan and store.spent < (price := store.n_terms * plan.step_cost / 2):
             store.due = 1.25 * price
@@ -109,13 +117,22 @@ class Reviewer:
 
     def _refit(self, store: AdaptiveStore, pool: Pool) -> None:
         """Replace an index that refuses many inputs, or drop it if direct sums are faster."""
-        table, pair = self._compacted(store.table()), pair_cost(self.space)
+        table = self._compacted(store.table())
         if self.fit(store, table, 2 * self._stake(store, len(table)), pool):
             return
-        # A refused input costs a step, and a pass over the log as well.
-        step_cost = store.plan.step_cost + store.refused.n_terms * (2 * pair + 3)
-        if step_cost > len(table) * pair and store.spent > 4 * FIRST_REVIEW:
+        centres = table[:, : self.space.dim]
+        if not len(table) or self._is_slow(
+            store.plan, store.index, centres, store.refused.n_terms, len(table)
+        ):
             store.use(None, None, table, None)
+
+    def _is_slow(self, plan: Index, index: Any, x: Floats, n_refused: int, n_terms: int) -> bool:
+        """Whether steps at points like x would be faster with direct sums over so many terms."""
+        pair = pair_cost(self.space)
+        some = x[:: 1 + len(x) // 64].copy()
+        # A refused input costs a term in each step, and a pass over the log.
+        cost = plan.step_cost_at(index, some) + n_refused * (2 * pair + 3)
+        return n_terms + n_refused > _FEW_TERMS and cost > 0.75 * n_terms * pair
 
     def _stake(self, store: AdaptiveStore, n_terms: int) -> float:
         """The time of the direct sums so far, without those of terms that have decayed."""
@@ -146,8 +163,10 @@ class Reviewer:
         self._tables[:] = [(most_set_up, found)] if found else []
         return found
 
-    def foreseen(self, request: Request) -> Index | None:
-        """The index that a store would get, if any."""
+    def foreseen(self, store: AdaptiveStore, request: Request) -> Index | None:
+        """The index that the store would get, if any."""
+        if store.due >= _NEVER:
+            return None
         found: list[Index | None] = []
 
         def fit() -> None:
@@ -201,6 +220,8 @@ class Reviewer:
         if is_served is None:
             is_served = _serves(plan.new_store(store.scaling), centres, pool)
         index, log = store.new_index(plan, table[is_served], pool)
+        if log and self._is_slow(plan, index, centres, (~is_served).sum(), len(table)):
+            return False
         if plan.unproven_error:
             # Only a tree that holds the terms can check itself on them.
             if not (passed := _serves(index, centres, pool))[is_served].all():
@@ -208,6 +229,8 @@ class Reviewer:
                 _serves(index, centres, pool)
             if index.is_in_doubt:
                 store.due = _NEVER
+                return False
+            if self._is_slow(plan, index, centres, (~is_served).sum(), len(table)):
                 return False
         store.use(plan, index, table[~is_served], log)
         store.longest_log = 2 * max(len(table), _SHORTEST_LOG)

@@ -275,7 +275,10 @@ cdef class CellTree:
         for s in range(n):
             rough = []
             for pair in pairs[s * m:(s + 1) * m]:
-                for place, found, flips in self.refined(sources + s, pair, pool):
+                target = <Cell*> <size_t> pair[0]
+                is_final = is_tiny(target, sources + s, self.dim)
+                for place, found, flips in [pair] if is_final else self.refined(sources + s, pair,
+                                                                                pool):
                     if rough_axes(found):
                         rough.append((place, found))
                     elif found.n_entries:
@@ -328,8 +331,10 @@ cdef class CellTree:
     cdef int add_rough(self, Cell* source, Cell* target, Interaction found) except -1:
         cdef int axes = rough_axes(found)
         cdef int target_axes = self.longest(&target.box, axes if found.rough_in_target else 0)
+        if is_tiny(target, source, self.dim) or not self.can_split(target, target_axes):
+            target_axes = 0
         source.rough[source.n_rough] = RoughLink(target, self.longest(&source.box, axes),
-                                                 target_axes * self.can_split(target, target_axes))
+                                                 target_axes)
         source.n_rough += 1
         # Counting a link twice, after a failure, only leaves room to spare.
         target.n_promised += 1
@@ -382,6 +387,15 @@ cdef class CellTree:
                 term_of(cell, self.rows, i)[j * MF_TILE] = merged[i, j] if i < len(merged) else 0
         cell.n_terms = len(merged)
         return 0
+
+
+cdef bint is_tiny(const Cell* target, const Cell* source, int dim) noexcept:
+    """Whether a target is so small that its roughness is rounding, which no split would end."""
+    cdef int j
+    for j in range(dim):
+        if target.box.half[j] < 1e-7 * min(source.box.half[j], fabs(target.box.centre[j])):
+            return True
+    return False
 
 
 cdef list addresses(Cell* parts, int axes):

@@ -45,6 +45,7 @@ from mixfast._core.arrays import enlarged
 cdef extern from * nogil:
     void __builtin_prefetch(const void*)
     int __builtin_ctzll(uint64_t)
+    int __builtin_popcountll(uint64_t)
 
 
 cdef enum:
@@ -169,6 +170,21 @@ cdef class MultipoleStore(FunctionStore):
 
     cdef double cost(self) noexcept nogil:
         return 1000 * self.dim + (self.near_terms + self.n_witnesses) * self.pair_cost
+
+    def n_summed(self, const double[:, ::1] x):
+        """The mean number of kernel values that a step takes, at up to 64 of these points."""
+        cdef Batch batch
+        cdef Py_ssize_t v
+        cdef double total = 0
+        batch.x, batch.n = &x[0, 0], min(x.shape[0], MOST_POINTS)
+        batch.visits, batch.capacity = NULL, 0
+        try:
+            self.find_cells(&batch)
+            for v in range(batch.n_targets, batch.n_visits):
+                total += batch.visits[v].cell.n_terms * __builtin_popcountll(batch.visits[v].points)
+        finally:
+            free(batch.visits)
+        return total / batch.n + self.n_witnesses
 
     cdef int reserve(self, Py_ssize_t n) except -1 nogil:
         if self.tree.epoch + 2 > self.tree.rescalings.shape[0]:
