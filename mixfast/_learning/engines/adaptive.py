@@ -22,7 +22,9 @@ from mixfast._learning.engines.base import (
 )
 from mixfast._learning.engines.direct import Direct
 from mixfast._learning.engines.indexes.base import Index, Request
-from mixfast._learning.engines.indexes.review import FIRST_REVIEW, Reviewer
+from mixfast._learning.engines.indexes.box import BoxBasis
+from mixfast._learning.engines.indexes.multipole import Multipole
+from mixfast._learning.engines.indexes.review import FIRST_REVIEW, SET_UP_SHARE, Reviewer
 from mixfast._learning.schedules import Schedule
 from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.limits import require_memory
@@ -102,6 +104,8 @@ class Adaptive(Direct):
             return self.store.step_cost() > self.store.cost_without_index / 2 > 1e4
         if not super().stays_quadratic(work, steps):
             return False
+        if self.space.dim > 2 and self._is_indexed_later(work, steps):
+            return False
         is_overdue = self.space.dim <= 2 and self.store.n_terms > _SURELY_INDEXED
         return is_overdue or self._foreseen_index(work, steps) is None
 
@@ -124,9 +128,8 @@ class Adaptive(Direct):
         plan = is_long and not self.store.plan and self._foreseen_index(work, steps)
         return plan.step_cost if plan else self.steady_step_cost()
 
-    def _foreseen_index(self, work: Workload, steps: Schedule) -> Index | None:
-        """The index that the work is likely to get, judged by what is known of its inputs."""
-        space, terms = self.space, self.terms_kept(work, steps)
+    def _likely_centres(self, work: Workload) -> Floats:
+        space = self.space
         known = self.store.table()[:, : space.dim]
         if work.inputs is not None:
             known = np.vstack([known, work.inputs[:: math.ceil(len(work.inputs) / _SAMPLE)]])
@@ -138,7 +141,23 @@ class Adaptive(Direct):
             low = np.maximum(space.low, np.minimum(0, space.high - side))
             high = np.minimum(low + side, space.high)
             known = np.random.default_rng(0).uniform(low, high, (_SAMPLE, space.dim))
-        centres = known[:: math.ceil(len(known) / _SAMPLE)].copy()
+        return known[:: math.ceil(len(known) / _SAMPLE)].copy()
+
+    def _is_indexed_later(self, work: Workload, steps: Schedule) -> bool:
+        """Whether ten times the steps would get one of the indexes that are quick to foresee."""
+        longer = work.tenfold()
+        step_cost = self.terms_kept(longer, steps)[-1] * pair_cost(self.space)
+        most_set_up = SET_UP_SHARE * (longer.n_seen + longer.n) * step_cost / 2
+        centres = self._likely_centres(work)
+        request = Request(self.space, self.tol, centres, most_set_up, step_cost / 4, Pool(1))
+        plan = BoxBasis.fitted(request) or Multipole.fitted(request)
+        # One that is long overdue has been tried, and has failed.
+        return plan is not None and self.store.cost_without_index < 8 * plan.step_cost
+
+    def _foreseen_index(self, work: Workload, steps: Schedule) -> Index | None:
+        """The index that the work is likely to get, judged by what is known of its inputs."""
+        space, terms = self.space, self.terms_kept(work, steps)
+        centres = self._likely_centres(work)
         step_cost = terms[-1] * pair_cost(space)
         most_set_up = _FORESIGHT * (work.n_seen + work.n) * step_cost / 2
         request = Request(space, self.tol, centres, most_set_up, step_cost / 4, Pool(1))

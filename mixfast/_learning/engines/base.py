@@ -64,6 +64,10 @@ class Workload(NamedTuple):
     inputs: Floats | None = None
     typical_inputs: Callable[[int], Floats] | None = None
 
+    def tenfold(self) -> "Workload":
+        """The work that ends after ten times as many steps."""
+        return self._replace(n=9 * self.n_seen + 10 * self.n)
+
     def __str__(self) -> str:
         times = f" {self.n_runs:,} times" if self.n_runs > 1 else ""
         return f"Learning {self.n:,} samples{times}"

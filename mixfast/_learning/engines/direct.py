@@ -88,7 +88,7 @@ class Direct(TermEngine):
 
     def estimate(self, work: Workload, steps: Schedule) -> str:
         """A sentence on the time for this work, and for ten times the steps."""
-        longer = work._replace(n=9 * work.n_seen + 10 * work.n)
+        longer = work.tenfold()
         now, later = (duration(self._seconds(w, self.terms_kept(w, steps))) for w in (work, longer))
         until = f"{longer.n_seen + longer.n:,} steps"
         if work.n < work.n_seen:
