@@ -92,7 +92,7 @@ def single_precision(a, b):
         (RBF(0.1) + Matern(1), 4, {"domain": (0, 1)}, "In 4 dimensions, only a kernel of low rank"),
         (RBF(1e-3), 5, {"domain": (0, 1)}, "too many features. Use a longer length scale"),
         (Matern(0.1), 2, {"tol": 0}, "Raise tol"),
-        (single_precision, 1, {}, "single precision. Use a larger tol"),
+        (single_precision, 1, {}, "single precision. Use a budget, .* a larger tol"),
     ],
     ids=str,
 )
