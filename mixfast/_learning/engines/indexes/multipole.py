@@ -124,7 +124,8 @@ class Multipole(Index):
 
     @property
     def bytes_per_term(self) -> float:
-        return 100 * self.space.dim
+        """A kernel that is not stationary may have kinks along the axes, which take far more."""
+        return 100 * self.space.dim ** (1 if self.space.terms.bounded else 3)
 
     @property
     def unproven_error(self) -> float:
