@@ -28,6 +28,16 @@ def checked_against_direct(kernel, x, y, **options):
     return fast
 
 
+def test_a_table_is_kept_if_it_is_fitted_just_as_a_review_falls_due():
+    x, y = sample(30_000)
+    learner = mf.KernelLearner(lambda a, b: 1 / (1 + (a - b.T) ** 2), domain=(0, 1))
+    learner.learn_one(x[0], y[0])
+    while store_of(learner).spent < store_of(learner).due:
+        learner.learn_one(x[learner.n_seen], y[learner.n_seen])
+    learner.update(x, y)
+    assert store_of(learner).plan.name == "tabulated"
+
+
 def test_rounding_takes_no_sample_beyond_the_domain():
     def kernel(x, y):
         assert 0.1 <= min(x.min(), y.min()) <= max(x.max(), y.max()) <= 0.7

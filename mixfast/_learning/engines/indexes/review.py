@@ -120,6 +120,7 @@ class Reviewer:
         table = self._compacted(store.table())
         if self.fit(store, table, 2 * self._stake(store, len(table)), pool):
             return
+        assert store.refused is not None
         centres = table[:, : self.space.dim]
         if not len(table) or self._is_slow(
             store.plan, store.index, centres, store.refused.n_terms, len(table)
@@ -234,6 +235,9 @@ class Reviewer:
                 return False
         store.use(plan, index, table[~is_served], log)
         store.longest_log = 2 * max(len(table), _SHORTEST_LOG)
+        if plan.takes_steps:
+            # It refuses no input, so a review that was due has nothing left to decide.
+            store.due = max(store.due, 2 * store.spent)
         return True
 
     def _is_exact(self, store: AdaptiveStore, pool: Pool | None) -> bool:
