@@ -1,16 +1,18 @@
 """The adaptive engine under its own rule, on awkward inputs and kernels, against direct sums."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from oracle import assert_close, sample
+from oracle import assert_close, gram, sample
 
 import mixfast as mf
 from mixfast._learning.engines.base import Workload
 from mixfast._learning.engines.indexes.base import Request
 from mixfast._learning.engines.indexes.multipole import Multipole
 from mixfast._lib.threads import Pool
-from mixfast.kernels import RBF
+from mixfast.kernels import RBF, Custom, Linear, Matern, PeriodicSpline
 
 
 def exponential(x, y):
@@ -140,3 +142,35 @@ def test_rounding_at_a_singular_end_of_the_domain_takes_few_samples():
     x, y = sample(6000)
     mf.KernelLearner(kernel, domain=(0.1, 0.7)).update(0.1 + 0.6 * x, y)
     assert n_calls < 10_000
+
+
+def test_a_product_that_is_zero_at_the_origin():
+    rng, kernel = np.random.default_rng(0), Linear() * Matern(0.3, 1.5)
+    x = rng.standard_t(3, (30_000, 1))
+    x[0] = 300
+    y = np.sin(x.sum(axis=1)) * (np.arange(len(x)) > 0)
+    learner = mf.KernelLearner(kernel, gamma=mf.Power(0.02, 0.5))
+    learner.update(x, y)
+    centres, coefficients = learner._model.engine.terms()
+    assert store_of(learner).plan.name == "multipole"
+    assert_close(learner.predict(x[1:60]), gram(kernel, x[1:60], centres) @ coefficients, 1e-9)
+
+
+@pytest.mark.parametrize("length", [3.0, 1e5])
+def test_a_periodic_factor_over_thousands_of_periods(length):
+    x, y = sample(15_000)
+    learner = checked_against_direct(PeriodicSpline(2) * Matern(length, 1.5), 2e6 * x, y)
+    assert bool(store_of(learner).plan) == (length == 3)
+
+
+def test_one_distant_input_does_not_rule_out_a_tree():
+    x, y = sample(15_000)
+    x[0] = 1e40
+    assert store_of(checked_against_direct(Matern(0.3, 0.7), x, y)).plan.name == "multipole"
+
+
+def test_a_tree_is_saved_although_the_kernel_passes_c_k_a_little():
+    x, y = sample(5000)
+    learner = mf.KernelLearner(Custom(exponential, c_k=0.998), tol=1e-13)
+    learner.update(x, y)
+    assert store_of(pickle.loads(pickle.dumps(learner))).plan.name == "multipole"

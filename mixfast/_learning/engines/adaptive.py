@@ -165,7 +165,8 @@ class Adaptive(Direct):
 
     def pending_warning(self, steps: Schedule) -> PendingWarning:
         # An index's error is far below its bound, but for a few pairs of points.
-        error = self.space.c_k_squared * self.tol / 20
+        # It is relative to K(x, x) at the inputs, which seldom passes 2 / gamma in a stable run.
+        error = min(self.space.c_k_squared, 2 / steps.gamma(1)) * self.tol / 20
         return kernel_error_warning(error, self.tol, steps, self.name)
 
     def _check_arrays(self, state: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import pair_cost
 from mixfast._learning.engines.indexes.base import Index, Request, hull
 from mixfast._learning.engines.indexes.undefined import is_defined
+from mixfast._learning.kernels.builtin import PeriodicSpline, Radial
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats, real
 from mixfast._numerics.quadrature import along_axes
@@ -30,6 +31,8 @@ _WORK = {1: (1500, 300), 2: (3000, 2000), 3: (30_000, 20_000)}
 # As in chebyshev_sums.h.
 _MOST_DEGREE = 24
 _DIAGONAL_NODES = [1, 5, 14, 25]
+# About a third, in few enough bits to keep the cells' points exact.
+_THIRD = (2**32 // 3) / 2**32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,11 +56,13 @@ class Multipole(Index):
             return None
         if _step_cost(space) > request.most_step_cost or not (box := _box_for(space, centres)):
             return None
+        if _hides_periods(space, *box):
+            return None
         some = centres[:: math.ceil(len(centres) / 256)]
         diagonals = space.terms.diagonal(some)
         # Errors add up over the steps. On a line, a further digit costs next to nothing.
         error = max(request.tol / (8 if space.dim == 1 else 2), FINEST_TOL) * (
-            diagonals.max() or space.c_k_squared
+            min(diagonals.max(), space.c_k_squared) or space.c_k_squared
         )
         found = cls(space, request.tol, np.array([*box, _lengths(space, some, *box)]), error, None)
         if found._set_up(some) > request.most_set_up:
@@ -164,7 +169,7 @@ def _step_cost(space: Space) -> float:
 
 def _box_for(space: Space, centres: Floats) -> tuple[Floats, Floats] | None:
     """A box with ample room around the centres, but only where the kernel can be called."""
-    first, last = hull(centres)
+    first, last = hull(_without_outliers(centres))
     spread = np.maximum(last - first, 1e-6 * (last - first).max() + 1e-12 * np.abs(first) + 1e-100)
     # Corners with few bits keep the cells' points exact. Each factor of two in room adds a level.
     unit = 2 ** np.ceil(np.log2(spread * (256 if space.has_domain else 1)))
@@ -172,13 +177,38 @@ def _box_for(space: Space, centres: Floats) -> tuple[Floats, Floats] | None:
     roomy = np.maximum(low, space.low), np.minimum(low + 4 * unit, space.high)
     if space.terms.vectorised:
         grain = 2 ** np.floor(np.log2(roomy[1] - roomy[0]) - 6)
-        return np.floor(roomy[0] / grain) * grain, np.ceil(roomy[1] / grain) * grain
+        low, high = np.floor(roomy[0] / grain) * grain, np.ceil(roomy[1] / grain) * grain
+        # A linear factor would hide a kink between cells that meet at 0, so none may meet there.
+        is_moved = (low < 0) & (high > 0) & (space.terms.n_factors > len(space.terms))
+        is_moved &= not space.terms.bounded
+        width = 2 ** np.ceil(np.log2(3.1 * np.maximum(-low, high)))
+        return np.where(is_moved, -_THIRD * width, low), np.where(
+            is_moved, (1 - _THIRD) * width, high
+        )
     if space.has_domain:
         return roomy
     for box in (roomy, (first, roomy[1]), (first, first + spread)):
         if _is_defined_on(space, *box):
             return box
     return None
+
+
+def _without_outliers(centres: Floats) -> Floats:
+    """Leave out a few centres that are so distant that the others would seem to be one point."""
+    low, high = np.quantile(centres[:: math.ceil(len(centres) / 1024)], [0.05, 0.95], axis=0)
+    room = np.where(high > low, 1e6 * (high - low), np.inf)
+    is_near = ((centres >= low - room) & (centres <= high + room)).all(axis=1)
+    return centres[is_near] if 0.995 < is_near.mean() < 1 else centres
+
+
+def _hides_periods(space: Space, low: Floats, high: Floats) -> bool:
+    """Whether a periodic factor matters between cells so wide that all their nodes are whole."""
+    for _, kernel in space.terms if (high - low).max() >= 4096 else []:
+        factors = kernel._factors or [kernel]
+        is_local = any(isinstance(f, Radial) and max(f._length_scales) <= 64 for f in factors)
+        if any(isinstance(f, PeriodicSpline) for f in factors) and not is_local:
+            return True
+    return False
 
 
 def _is_defined_on(space: Space, low: Floats, high: Floats) -> bool:
