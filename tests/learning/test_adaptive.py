@@ -233,7 +233,7 @@ def test_the_box_gives_the_iterate(early_box, isa, order, options):
     [
         (RBF(1), 3, 12_000, "box"),
         (Matern(0.2, 0.8), 1, 12_000, "multipole"),
-        (Matern(0.2), 2, 30_000, "multipole"),
+        (Matern(0.2), 2, 36_000, "multipole"),
         (Matern(0.2), 2, 3000, None),
         (Matern(0.2), 4, 12_000, None),
     ],

@@ -28,6 +28,8 @@ from mixfast._storage.archive import require, require_array
 FINEST_TOL = 1e-13
 # By dimension: nominal nanoseconds for a step's polynomials, and the terms that it sums directly.
 _WORK = {1: (1500, 300), 2: (3000, 2000), 3: (30_000, 20_000)}
+# Nominal nanoseconds to make a tree, and by dimension to move a term into it.
+_FIRST_MOVE, _MOVE = 1e6, {1: 200, 2: 2000, 3: 10_000}
 # As in chebyshev_sums.h.
 _MOST_DEGREE = 24
 _DIAGONAL_NODES = [1, 5, 14, 25]
@@ -54,6 +56,9 @@ class Multipole(Index):
         space, centres = request.space, request.centres
         if space.dim not in _WORK or request.tol < FINEST_TOL:
             return None
+        moving = _FIRST_MOVE + _MOVE[space.dim] * len(centres)
+        if moving > request.most_set_up:
+            return None
         if _step_cost(space) > request.most_step_cost or not (box := _box_for(space, centres)):
             return None
         if _hides_periods(space, *box):
@@ -65,7 +70,7 @@ class Multipole(Index):
             min(diagonals.max(), space.c_k_squared) or space.c_k_squared
         )
         found = cls(space, request.tol, np.array([*box, _lengths(space, some, *box)]), error, None)
-        if found._set_up(some) > request.most_set_up:
+        if found._set_up(some) + moving > request.most_set_up:
             return None
         return dataclasses.replace(found, diagonal=found._smooth_diagonal(some, diagonals))
 
