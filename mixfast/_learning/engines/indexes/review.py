@@ -35,6 +35,8 @@ INDEXES: list[type[Index]] = [Tabulated, BoxBasis, Nystrom, Multipole]
 # Nominal nanoseconds of direct sums before the first review, and the share of those so far that an
 # index's set-up may take.
 FIRST_REVIEW, SET_UP_SHARE = 2e6, 0.25
+# Set aside for the many small calls of a user's function, whose values may be cheaper than nominal.
+_CALLS = 1.5e7
 # The length at which a log is first examined for terms that it can do without.
 LONG_LOG = 2**17
 # A log is reviewed whenever it has doubled, from twice this length on.
@@ -100,13 +102,13 @@ class Reviewer:
             if plan:
                 self._refit(store, pool)
             else:
-                self.fit(store, store.table(), SET_UP_SHARE * store.spent, pool)
+                self.fit(store, store.table(), self._set_up_for(store.spent), pool)
             wait = self._stake(store, store.n_terms) if store.plan else store.spent
             store.due = max(store.due, store.spent + wait)
 
     def fit(self, store: AdaptiveStore, table: Floats, most_set_up: float, pool: Pool) -> bool:
         """Move a table of the terms to a new index, if one would halve a direct step's time."""
-        if len(table) == 0:
+        if len(table) == 0 or most_set_up <= 0:
             return False
         step_cost = store.cost_without_index * (len(table) / store.n_terms)
         centres = table[:, : self.space.dim].copy()
@@ -135,13 +137,17 @@ class Reviewer:
         cost = plan.step_cost_at(index, some) + n_refused * (2 * pair + 3)
         return n_terms + n_refused > _FEW_TERMS and cost > 0.75 * n_terms * pair
 
+    def _set_up_for(self, direct_time: float) -> float:
+        """The most that an index may take to set up, in place of direct sums that take so long."""
+        return SET_UP_SHARE * direct_time - _CALLS * (not self.space.terms.vectorised)
+
     def _stake(self, store: AdaptiveStore, n_terms: int) -> float:
         """The time of the direct sums so far, without those of terms that have decayed."""
         return min(store.spent, max(n_terms**2 * pair_cost(self.space), FIRST_REVIEW))
 
     def tabulate(self, store: AdaptiveStore, work: Workload, step_cost: float, pool: Pool) -> bool:
         """Move the terms to a table, if the work would repay it, at this cost for a step."""
-        most_set_up = SET_UP_SHARE * work.n * step_cost
+        most_set_up = self._set_up_for(work.n * step_cost)
         if not Tabulated.may_fit(self.space, store.n_terms, most_set_up):
             return False
         if not (plan := self.table_within(most_set_up, step_cost / 2, pool)):
