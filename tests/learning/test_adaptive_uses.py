@@ -160,7 +160,7 @@ def test_a_product_that_is_zero_at_the_origin():
 def test_a_periodic_factor_over_thousands_of_periods(length):
     x, y = sample(15_000)
     learner = checked_against_direct(PeriodicSpline(2) * Matern(length, 1.5), 2e6 * x, y)
-    assert bool(store_of(learner).plan) == (length == 3)
+    assert store_of(learner).plan.name == "multipole"
 
 
 def test_one_distant_input_does_not_rule_out_a_tree():

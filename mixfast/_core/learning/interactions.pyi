@@ -15,6 +15,7 @@ class InteractionFitter:
         tol: float,
         pair_cost: float,
         is_stationary: bool,
+        widest_touching: float,
         low: Floats,
         high: Floats,
     ) -> None: ...

@@ -18,7 +18,6 @@ from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import pair_cost
 from mixfast._learning.engines.indexes.base import Index, Request, hull
 from mixfast._learning.engines.indexes.undefined import is_defined
-from mixfast._learning.kernels.builtin import PeriodicSpline, Radial
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats, real
 from mixfast._numerics.quadrature import along_axes
@@ -33,8 +32,8 @@ _FIRST_MOVE, _MOVE = 1e6, {1: 200, 2: 2000, 3: 10_000}
 # As in chebyshev_sums.h.
 _MOST_DEGREE = 24
 _DIAGONAL_NODES = [1, 5, 14, 25]
-# About a third, in few enough bits to keep the cells' points exact.
-_THIRD = (2**32 // 3) / 2**32
+# In length scales: the widest cells whose nodes are sure to show a kink where they touch.
+_WIDEST_TOUCHING = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,8 +59,6 @@ class Multipole(Index):
         if moving > request.most_set_up:
             return None
         if _step_cost(space) > request.most_step_cost or not (box := _box_for(space, centres)):
-            return None
-        if _hides_periods(space, *box):
             return None
         some = centres[:: math.ceil(len(centres) / 256)]
         diagonals = space.terms.diagonal(some)
@@ -149,12 +146,15 @@ class Multipole(Index):
         space, (low, high, _) = self.space, self.box
         # The bounded built-in kernels are the stationary ones.
         is_stationary = space.terms.vectorised and space.terms.bounded
+        # A factor such as Linear can vanish just where two cells touch, and so hide another's kink.
+        may_hide = not space.terms.bounded and space.terms.n_factors > len(space.terms)
         return InteractionFitter(
             space.compiled_kernel(),
             self.error,
             self.tol,
             pair_cost(space),
             is_stationary,
+            _WIDEST_TOUCHING * space.terms.shortest_length if may_hide else math.inf,
             low,
             high,
         )
@@ -182,14 +182,7 @@ def _box_for(space: Space, centres: Floats) -> tuple[Floats, Floats] | None:
     roomy = np.maximum(low, space.low), np.minimum(low + 4 * unit, space.high)
     if space.terms.vectorised:
         grain = 2 ** np.floor(np.log2(roomy[1] - roomy[0]) - 6)
-        low, high = np.floor(roomy[0] / grain) * grain, np.ceil(roomy[1] / grain) * grain
-        # A linear factor would hide a kink between cells that meet at 0, so none may meet there.
-        is_moved = (low < 0) & (high > 0) & (space.terms.n_factors > len(space.terms))
-        is_moved &= not space.terms.bounded
-        width = 2 ** np.ceil(np.log2(3.1 * np.maximum(-low, high)))
-        return np.where(is_moved, -_THIRD * width, low), np.where(
-            is_moved, (1 - _THIRD) * width, high
-        )
+        return np.floor(roomy[0] / grain) * grain, np.ceil(roomy[1] / grain) * grain
     if space.has_domain:
         return roomy
     for box in (roomy, (first, roomy[1]), (first, first + spread)):
@@ -204,16 +197,6 @@ def _without_outliers(centres: Floats) -> Floats:
     room = np.where(high > low, 1e6 * (high - low), np.inf)
     is_near = ((centres >= low - room) & (centres <= high + room)).all(axis=1)
     return centres[is_near] if 0.995 < is_near.mean() < 1 else centres
-
-
-def _hides_periods(space: Space, low: Floats, high: Floats) -> bool:
-    """Whether a periodic factor matters between cells so wide that all their nodes are whole."""
-    for _, kernel in space.terms if (high - low).max() >= 4096 else []:
-        factors = kernel._factors or [kernel]
-        is_local = any(isinstance(f, Radial) and max(f._length_scales) <= 64 for f in factors)
-        if any(isinstance(f, PeriodicSpline) for f in factors) and not is_local:
-            return True
-    return False
 
 
 def _is_defined_on(space: Space, low: Floats, high: Floats) -> bool:

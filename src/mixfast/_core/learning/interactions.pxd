@@ -57,7 +57,9 @@ cdef class Interaction:
 cdef class InteractionFitter:
     cdef CompiledKernel kernel
     cdef int dim, most_nodes
-    cdef double error, pair_cost
+    cdef double error, pair_cost, widest_touching
+    # For each axis, a power of two whose multiples are exact throughout the tree.
+    cdef const double[::1] grains
     cdef bint is_stationary
     # The corners of the box that holds all cells.
     cdef const double[:] low, high
@@ -92,7 +94,9 @@ cdef class InteractionFitter:
                       Py_ssize_t n, const int32_t* columns, Py_ssize_t m, double least) except -1
     cdef void fill_section(self, const mf_translation* matrix, const double* u,
                            double* polynomial) noexcept nogil
-    cdef bint agrees(self, Interaction found, const double[:, :] at_probes) noexcept
+    cdef void place_probes(self, const Box* box, double* u) noexcept
+    cdef bint agrees(self, Interaction found, const Box* source, const Box* target,
+                     const double[:, :] at_probes) noexcept
 
 
 cdef inline int rough_axes(Interaction found) noexcept:

@@ -33,6 +33,8 @@ cdef enum:
     FIBRE = 27
     MOST_NODES = 22
     SPARE_NODES = 2
+    # Nodes are multiples of the half width over this.
+    NODE_STEPS = 4096
     MOST_PROBES = 35
     MOST_PANELS = 366
     # The most samples for one pair of cells, and in one call of the kernel.
@@ -44,7 +46,7 @@ cdef enum:
 
 def _rounded(u):
     """Few bits make a cell's points exact, however far it is from the origin."""
-    return np.rint(4096 * u) / 4096
+    return np.rint(NODE_STEPS * u) / NODE_STEPS
 
 
 @functools.cache
@@ -63,7 +65,7 @@ def _samples(dim):
     """A cell's probes, where each goes under each reflection, and the points of its lines."""
     lattice = np.array(list(itertools.product([1.0, 0.0, -1.0], repeat=dim)))
     mirrors = 1 - 2 * (np.arange(2 ** dim)[:, None] >> np.arange(dim) & 1)
-    random = _rounded(np.random.default_rng(0).uniform(0.1, 1, (4 - dim, dim)))
+    random = np.random.default_rng(0).uniform(0.1, 1, (4 - dim, dim))
     probes = np.vstack([lattice, *(random * each for each in mirrors)])
     images = [((probes * each)[:, None] == probes).all(axis=2).argmax(axis=1) for each in mirrors]
     fibres = [np.repeat(lattice[lattice[:, j] == 0], FIBRE, axis=0) for j in range(dim)]
@@ -89,7 +91,11 @@ def _basis(dim):
 cdef inline double coordinate(InteractionFitter fitter, const Box* box, Py_ssize_t j,
                               double u) noexcept:
     """Of a point in a cell. Rounding must not take it to where the kernel may be undefined."""
-    return min(max(box.centre[j] + box.half[j] * u, fitter.low[j]), fitter.high[j])
+    cdef double offset = box.half[j] * u, grain = fitter.grains[j]
+    # A random probe keeps every bit that any cell can, or else a period might divide all offsets.
+    if NODE_STEPS * u != rint(NODE_STEPS * u) and box.half[j] > NODE_STEPS * grain:
+        offset = rint(offset / grain) * grain
+    return min(max(box.centre[j] + offset, fitter.low[j]), fitter.high[j])
 
 
 cdef object points_in(InteractionFitter fitter, const Box* boxes, Py_ssize_t n,
@@ -121,15 +127,17 @@ cdef object offset_of(const Box* source, const Box* target, int dim, int* backwa
     return tuple(key)
 
 
-cdef bint is_rough_where_they_touch(Interaction found, const Box* source, const Box* target,
-                                    int dim) noexcept:
+cdef bint is_rough_where_they_touch(InteractionFitter fitter, Interaction found, const Box* source,
+                                    const Box* target) noexcept:
     """Whether it is rough across their common face. Its kink is then a point, not a line."""
     cdef int j, across = 0
-    for j in range(dim):
+    cdef bint is_wide = False
+    for j in range(fitter.dim):
         if fabs(target.centre[j] - source.centre[j]) > 1.5 * (source.half[j] + target.half[j]):
             return False
         across |= (target.centre[j] != source.centre[j]) << j
-    return found.rough_in_source & found.rough_in_target & across
+        is_wide |= source.half[j] + target.half[j] > fitter.widest_touching
+    return is_wide or found.rough_in_source & found.rough_in_target & across
 
 
 cdef Py_ssize_t product(const int* sizes, int n) noexcept nogil:
@@ -149,12 +157,14 @@ cdef class InteractionFitter:
     """Gives the kernel to within `error`. A value takes `pair_cost` nanoseconds.
 
     If it `is_stationary`, it is known to depend only on the distance along each axis. `tol` is
-    about the error over the kernel's size.
+    about the error over the kernel's size. Cells that touch, and are wider than `widest_touching`,
+    count as rough. Samples stay between `low` and `high`.
     """
 
     def __init__(self, CompiledKernel kernel not None, double error, double tol, double pair_cost,
-                 bint is_stationary, low, high):
-        self.low, self.high = low, high
+                 bint is_stationary, double widest_touching, low, high):
+        self.low, self.high, self.widest_touching = low, high, widest_touching
+        self.grains = 2 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
         # Enough for a kink that is one cell away. Splitting is cheaper than a higher degree.
         self.most_nodes = <int> min(4 - log(tol) / log(2 + sqrt(5)), MOST_NODES)
         self.is_stationary = is_stationary
@@ -228,7 +238,7 @@ cdef class InteractionFitter:
                 found.rough_in_target = self.count_nodes(
                     of_targets[t * lines:(t + 1) * lines, s * q:(s + 1) * q], sizes + self.dim
                 )
-                if is_rough_where_they_touch(found, sources + s, targets + t, self.dim):
+                if is_rough_where_they_touch(self, found, sources + s, targets + t):
                     found.rough_in_source = found.rough_in_target = (1 << self.dim) - 1
                 own_cost += (self.pair_cost + 4 * self.dim) * (
                     2 * lines * q + (not rough_axes(found)) * product(sizes, 2 * self.dim)
@@ -343,7 +353,7 @@ cdef class InteractionFitter:
             # What is left out adds up, by a factor that depends on the kernel.
             for j in range(6):
                 self.truncate(out, tensor, places, n, places + n, m, self.error / (16 << j))
-                if self.agrees(out, at_probes):
+                if self.agrees(out, source, target, at_probes):
                     return True
             return False
         finally:
@@ -422,16 +432,29 @@ cdef class InteractionFitter:
         memset(polynomial, 0, 8 * mf_padded_basis_size(self.dim, matrix.target_degree))
         mf_chebyshev_sums(active_isa()).translate(matrix, self.dim, 1, &use)
 
-    cdef bint agrees(self, Interaction found, const double[:, :] at_probes) noexcept:
+    cdef void place_probes(self, const Box* box, double* u) noexcept:
+        """Where the probes of a cell truly lie, in its own coordinates."""
+        cdef Py_ssize_t i, j
+        for i in range(self.probes.shape[0]):
+            for j in range(self.dim):
+                u[i * self.dim + j] = (coordinate(self, box, j, self.probes[i, j])
+                                       - box.centre[j]) / box.half[j]
+
+    cdef bint agrees(self, Interaction found, const Box* source, const Box* target,
+                     const double[:, :] at_probes) noexcept:
         cdef double polynomial[MF_MOST_BASIS]
+        cdef double u[MOST_PROBES * MF_MOST_AXES]
+        cdef double v[MOST_PROBES * MF_MOST_AXES]
         cdef Py_ssize_t i, j
         cdef double value
+        self.place_probes(source, u)
+        self.place_probes(target, v)
         for i in range(self.probes.shape[0]):
-            self.fill_section(&found.matrix, &self.probes[i, 0], polynomial)
+            self.fill_section(&found.matrix, u + i * self.dim, polynomial)
             for j in range(self.probes.shape[0]):
                 value = -at_probes[i, j]
                 mf_chebyshev_sums(active_isa()).evaluate(self.dim, found.matrix.target_degree,
-                                                         &self.probes[j, 0], polynomial, 1, &value)
+                                                         v + j * self.dim, polynomial, 1, &value)
                 if not fabs(value) <= self.error / 2:
                     return False
         return True
