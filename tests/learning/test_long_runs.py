@@ -94,7 +94,7 @@ def single_precision(a, b):
         (Matern(0.1), 2, {"tol": 0}, "Raise tol"),
         (single_precision, 1, {}, "single precision. Use a budget, .* a larger tol"),
     ],
-    ids=str,
+    ids=["rough", "short", "tol", "single precision"],
 )
 def test_a_long_quadratic_run_warns_with_its_reason_before_it_starts(kernel, dim, options, reason):
     x, y = np.random.default_rng(0).random((50_000, dim)), np.ones(50_000)

@@ -1,4 +1,5 @@
 from typing import final
 
 @final
-class Arena: ...
+class Arena:
+    def __init__(self) -> None: ...
