@@ -1,5 +1,4 @@
 from typing import final
 
 @final
-class Arena:
-    def __init__(self) -> None: ...
+class Arena: ...

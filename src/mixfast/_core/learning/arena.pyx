@@ -32,9 +32,6 @@ cdef inline int size_class(Py_ssize_t* n_bytes) noexcept nogil:
 cdef class Arena:
     """Blocks of zeros that start on a cache line."""
 
-    def __init__(self):
-        self.chunks = []
-
     cdef void* take(self, Py_ssize_t n_bytes) except NULL nogil:
         cdef int size = size_class(&n_bytes)
         cdef void* block = self.freed[size]
@@ -45,7 +42,7 @@ cdef class Arena:
             with gil:
                 chunk = aligned_zeros(max(n_bytes, min(self.n_bytes + FIRST_CHUNK, LARGEST_CHUNK)),
                                       "uint8")
-                self.chunks.append(chunk)
+                self.chunks = [*(self.chunks or []), chunk]
                 self.unused, self.n_unused = <char*> address(chunk), len(chunk)
                 self.n_bytes += len(chunk)
         self.unused += n_bytes
