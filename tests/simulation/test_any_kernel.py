@@ -115,10 +115,15 @@ def test_a_table_that_one_case_of_a_sweep_gets_does_not_change_another():
 @pytest.mark.usefixtures("stops_once_accepted")
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    ("dim", "kernel", "outcome"),
-    [(5, RBF(2.2), Accepted), (3, Matern(1), Accepted), (4, Matern(1), mf.SpeedWarning)],
+    ("dim", "kernel", "tol", "outcome"),
+    [
+        (5, RBF(2.2), 1e-12, Accepted),
+        (3, Matern(1), 1e-6, Accepted),
+        (3, Matern(1), 1e-12, mf.SpeedWarning),
+        (4, Matern(1), 1e-12, mf.SpeedWarning),
+    ],
 )
-def test_no_warning_foretells_quadratic_time_that_an_index_will_end(dim, kernel, outcome):
+def test_no_warning_foretells_quadratic_time_that_an_index_will_end(dim, kernel, tol, outcome):
     problem = mf.Problem(normal_process(dim, 1), first_coordinate)
     with pytest.raises(outcome):
-        mf.simulate(problem, mf.KernelLearner(kernel, lam=0, domain=(-1e3, 1e3)), 50_001)
+        mf.simulate(problem, mf.KernelLearner(kernel, lam=0, tol=tol, domain=(-1e3, 1e3)), 50_001)

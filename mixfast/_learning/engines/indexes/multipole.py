@@ -25,6 +25,8 @@ from mixfast._storage.archive import require, require_array
 
 # Below this tol, the rounding of the kernel's values would pass for roughness.
 FINEST_TOL = 1e-13
+# In three dimensions, more digits need grids so large that the tree hardly gains.
+_FINEST = {1: FINEST_TOL, 2: FINEST_TOL, 3: 1e-7}
 # By dimension: nominal nanoseconds for a step's polynomials, and the terms that it sums directly.
 _WORK = {1: (1500, 300), 2: (3000, 2000), 3: (30_000, 20_000)}
 # Nominal nanoseconds to make a tree, and by dimension to move a term into it.
@@ -53,7 +55,7 @@ class Multipole(Index):
     @classmethod
     def fitted(cls, request: Request) -> Self | None:
         space, centres = request.space, request.centres
-        if space.dim not in _WORK or request.tol < FINEST_TOL:
+        if space.dim not in _WORK or request.tol < _FINEST[space.dim]:
             return None
         moving = _FIRST_MOVE + _MOVE[space.dim] * len(centres)
         if moving > request.most_set_up:
