@@ -70,7 +70,7 @@ def top_level_names() -> dict[str, list[str]]:
 
 def public_classes() -> dict[str, str]:
     """The full name of each class that a docstring may give as a type."""
-    modules = ["", ".kernels", ".copulas", ".mixing", ".bounds", ".hilbert"]
+    modules = ["", ".kernels", ".losses", ".copulas", ".mixing", ".bounds", ".hilbert"]
     return {
         name: f"{module.__name__}.{name}"
         for module in (importlib.import_module(f"mixfast{each}") for each in modules)

@@ -3,6 +3,7 @@ from . import copulas as copulas
 from . import embed as embed
 from . import hilbert as hilbert
 from . import kernels as kernels
+from . import losses as losses
 from . import mixing as mixing
 from . import targets as targets
 from ._dependence.chains.copula_chain import CopulaChain as CopulaChain
@@ -20,6 +21,7 @@ from ._forecasting.results import Prediction as Prediction
 from ._learning.learner import KernelLearner as KernelLearner
 from ._learning.rls import KernelRLS as KernelRLS
 from ._learning.schedules import Power as Power
+from ._learning.temporal_difference import KernelTD as KernelTD
 from ._lib.limits import limits as limits
 from ._lib.warnings import AccuracyWarning as AccuracyWarning
 from ._lib.warnings import DataWarning as DataWarning

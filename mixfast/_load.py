@@ -8,6 +8,7 @@ from mixfast._forecasting.forecaster import Forecaster
 from mixfast._forecasting.forecaster_set import set_from_document
 from mixfast._learning.learner import KernelLearner
 from mixfast._learning.rls import KernelRLS
+from mixfast._learning.temporal_difference import KernelTD
 from mixfast._simulation.result import result_from_document
 from mixfast._simulation.sweep_result import sweep_from_document
 from mixfast._storage import archive
@@ -15,6 +16,7 @@ from mixfast._storage.stored_model import from_document
 
 _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "learner": functools.partial(from_document, KernelLearner),
+    "td": functools.partial(from_document, KernelTD),
     "rls": functools.partial(from_document, KernelRLS),
     "forecaster": functools.partial(from_document, Forecaster),
     "forecasters": set_from_document,
@@ -35,7 +37,7 @@ def load(path: archive.PathLike) -> Any:
 
     Returns
     -------
-    KernelLearner, KernelRLS, Forecaster, ForecasterSet, SimulationResult or Sweep
+    KernelLearner, KernelTD, KernelRLS, Forecaster, ForecasterSet, SimulationResult or Sweep
         The object that was saved.
 
     Raises

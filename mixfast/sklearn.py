@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from mixfast import kernels
 from mixfast._learning import options as _defaults
+from mixfast._learning.descent_learner import with_options as _with_options
 from mixfast._learning.kernels.custom import as_kernel as _as_kernel
 from mixfast._learning.learner import KernelLearner
-from mixfast._learning.learner import with_options as _with_options
 from mixfast._learning.options import OPTION_NAMES as _OPTION_NAMES
 from mixfast._learning.options import DescentOptions as _DescentOptions
 from mixfast._learning.options import named_coordinates as _named_coordinates
@@ -257,6 +257,7 @@ class OnlineKernelRegressor(_Regressor):
         options = self._options_for(rows.shape[1])
         # The domain is passed as it was given, since the checked options have lost its labels.
         arguments = vars(options) | {"domain": self.domain}
+        del arguments["discount"]
         learner = self._learner_with(options) if fitted else KernelLearner(**arguments)
         learner.update(rows, targets)
         self.learner_: KernelLearner = learner

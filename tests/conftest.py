@@ -13,6 +13,9 @@ import mixfast as mf
 from mixfast._cli import main
 from mixfast._core import isa as _isa
 from mixfast._dependence.copulas.scores import scores_for
+from mixfast._learning.engines import adaptive
+from mixfast._learning.engines.indexes import multipole, review
+from mixfast._learning.engines.indexes.box import BoxBasis
 from mixfast._numerics.matern import matern_table
 from mixfast._theory.sharp import bound
 
@@ -42,6 +45,22 @@ def isa(request):
     # Tables made on another instruction set would not have the bits of a new process's.
     scores_for.cache_clear()
     matern_table.cache_clear()
+
+
+@pytest.fixture
+def early_tree(monkeypatch):
+    """A tree from the first review on, so that the textbook loop can keep up."""
+    monkeypatch.setattr(adaptive, "FIRST_REVIEW", 1.0)
+    monkeypatch.setattr(review, "SET_UP_SHARE", 1e9)
+    monkeypatch.setattr(review, "INDEXES", [multipole.Multipole])
+    monkeypatch.setattr(review.Reviewer, "tabulate", lambda *_: False)
+    monkeypatch.setattr(multipole, "_WORK", dict.fromkeys([1, 2, 3], (10, 10)))
+
+
+@pytest.fixture
+def early_box(early_tree, monkeypatch):
+    monkeypatch.setattr(review, "INDEXES", [BoxBasis])
+    monkeypatch.setattr(BoxBasis, "step_cost", 1.0)
 
 
 @pytest.fixture

@@ -13,7 +13,11 @@ from mixfast._lib.checks import Floats
 @disjoint_base
 class LearnerHandle(embed.Learner):
     def __init__(
-        self, descent: Descent, lock: Lock, check_points: Callable[[str, Floats], None]
+        self,
+        descent: Descent,
+        lock: Lock,
+        check_points: Callable[[str, Floats], None],
+        check_outputs: Callable[[str, Floats], None],
     ) -> None: ...
 
 @disjoint_base

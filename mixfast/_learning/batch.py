@@ -12,9 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfast._core.learning.lanes import LEARNER_LANES, MOST_RUN_FEATURES, RUN_LANES, DescentLanes
+from mixfast._core.learning.lanes import (
+    LEARNER_LANES,
+    MOST_RUN_FEATURES,
+    MOST_RUN_POINTS,
+    RUN_LANES,
+    DescentLanes,
+)
 from mixfast._learning.descent import DescentModel
-from mixfast._learning.features.basis import Basis
 from mixfast._learning.model import EXACT_PAUSE, LearnerModel
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -57,6 +62,8 @@ class ModelBatch(ABC):
     ) -> None:
         """Learn the first samples, for some hundredths of a second. They are by step and run.
 
+        A third axis of y has the rows of `LearnerModel.learn_some`.
+
         A batch on a fixed basis may be given rising times t. For each t[k] that it reaches or
         starts at, coordinates[learner, run, k] gets those of f_t.
         """
@@ -90,10 +97,13 @@ class LaneBatch(ModelBatch):
 
     def __init__(self, models: Sequence[Any], n_runs: int, n_seen: int) -> None:
         engine = models[0].engine.empty_copy()
-        self._models = [DescentModel(each.options, engine) for each in models]
-        has_run_lanes = run_lanes_for(engine.basis) > 1 and n_runs % RUN_LANES == 0
+        self._models = [
+            DescentModel(each.options, engine, None, each.output_shape) for each in models
+        ]
+        has_run_lanes = run_lanes_for(models[0]) > 1 and n_runs % RUN_LANES == 0
         descents = [each.descent for each in self._models]
-        self._lanes = DescentLanes(descents, n_runs, n_seen, len(models) > 1, has_run_lanes)
+        has_learner_lanes = len(models) > 1 and _points_in_step(models[0]) == 1
+        self._lanes = DescentLanes(descents, n_runs, n_seen, has_learner_lanes, has_run_lanes)
         cost = engine.steady_step_cost() * n_runs * len(models)
         self._most_steps = EXACT_PAUSE * math.ceil(_SLICE / cost / EXACT_PAUSE)
 
@@ -118,32 +128,48 @@ class LaneBatch(ModelBatch):
         self, x: Floats, y: Floats, t: NDArray[np.int64], coordinates: Floats, pool: Pool
     ) -> None:
         n = self._most_steps - self.n_seen % EXACT_PAUSE
-        self._lanes.learn(x[:n], y[:n], t, coordinates)
+        outputs, x_next = self._models[0].outputs_and_next_states(np.atleast_3d(y[:n]))
+        self._lanes.learn(x[:n], outputs, t, coordinates, x_next)
 
 
 def lane_key(model: LearnerModel) -> Hashable:
     """What the models of a `LaneBatch` have in common, or None if this one cannot be in any."""
-    if not (model.basis and model.space and model.basis.size <= MOST_WEIGHTS):
+    if not (model.basis and model.space):
         return None
-    return model.basis, model.space.box_key, model.options.tol, bool(model.options.average)
+    options, n_outputs = model.options, math.prod(model.output_shape)
+    held = n_outputs * model.basis.size + (options.batch - 1) * (model.dim + n_outputs)
+    if held > MOST_WEIGHTS or not (loss := options.loss._compiled_form):
+        return None
+    rule = loss, options.batch, options.discount is None, model.output_shape
+    return model.basis, model.space.box_key, options.tol, bool(options.average), rule
 
 
-def run_lanes_for(basis: Basis) -> int:
-    """The runs of one learner that fill a vector, or 1 if each step's features do that better."""
-    tensors, truncated = basis.placed
+def _points_in_step(model: LearnerModel) -> float:
+    """The points at which a step evaluates f. Several outputs count as too many for any lanes."""
+    if math.prod(model.output_shape) > 1:
+        return math.inf
+    return model.options.batch * (1 if model.options.discount is None else 2)
+
+
+def run_lanes_for(model: LearnerModel) -> int:
+    """The runs of a model with a `lane_key` that fill a vector, or 1 if a run does that alone."""
+    assert model.basis is not None
+    tensors, truncated = model.basis.placed
     # Gathering many coordinates into lanes would cost more than it saves.
     is_simple = all(len(each.factors) == 1 and each.factors[0].dim <= 48 for _, each in tensors)
-    is_simple &= not truncated
-    return RUN_LANES if is_simple and basis.n_active <= MOST_RUN_FEATURES else 1
+    is_simple &= not truncated and _points_in_step(model) <= MOST_RUN_POINTS
+    return RUN_LANES if is_simple and model.basis.n_active <= MOST_RUN_FEATURES else 1
 
 
-def learners_in_batch(basis: Basis, n_learners: int, n_runs: int) -> int:
-    """How many of the learners on a basis should share a `LaneBatch`."""
+def learners_in_batch(model: LearnerModel, n_learners: int, n_runs: int) -> int:
+    """How many of the learners with this model's `lane_key` should share a `LaneBatch`."""
+    if not (basis := model.basis) or _points_in_step(model) > 1:
+        return 1
     n = min(n_learners, MOST_LEARNERS)
     # Nominal nanoseconds for a step of them all: the features, and then each panel's weights.
     per_panel = 6 + 0.36 * (basis.size + basis.n_active)
     together = 15 + 0.33 * basis.size + math.ceil(n / LEARNER_LANES) * per_panel
-    apart = n * basis.cost * (0.5 if 1 < run_lanes_for(basis) <= n_runs else 1)
+    apart = n * basis.cost * (0.5 if 1 < run_lanes_for(model) <= n_runs else 1)
     if together > apart or basis.size > MOST_LANE_WEIGHTS:
         return 1
     # A few runs are not enough work for two threads, unless the learners are in two batches.

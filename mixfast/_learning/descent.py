@@ -1,8 +1,8 @@
-"""The model of a `KernelLearner`: online regularised gradient descent in an RKHS.
+"""The model of a `KernelLearner` or a `KernelTD`: online regularised gradient descent in an RKHS.
 
-A `DescentModel` joins four parts. The engine (engines/) holds the function, the schedule
-(schedules.py) gives gamma_t and lam_t, the compiled `Descent` applies the update rule, and under
-absolute step sizes a guard (stability.py) stops a run that diverges.
+A `DescentModel` joins five parts. The engine (engines/) holds the function, the schedule
+(schedules.py) gives gamma_t and lam_t, the compiled `Descent` applies the update rule with a loss
+(losses.py), and a guard (stability.py) stops a run that diverges.
 
 References
 ----------
@@ -14,7 +14,9 @@ phi-mixing sequences.
 """
 
 import functools
+import math
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -23,9 +25,16 @@ from mixfast._core.arrays import first_row_outside
 from mixfast._core.learning.descent import Descent
 from mixfast._core.learning.direct import MOST_CACHED
 from mixfast._core.learning.repeats import count_distinct
+from mixfast._core.learning.scaling import MOST_OUTPUTS
 from mixfast._core.learning.schedule import DecayingSchedule
 from mixfast._learning.engines.adaptive import Adaptive
-from mixfast._learning.engines.base import Engine, Expansion, PendingWarning, Workload
+from mixfast._learning.engines.base import (
+    Engine,
+    Expansion,
+    PendingWarning,
+    Workload,
+    require_terms,
+)
 from mixfast._learning.engines.choice import (
     as_direct,
     engine_names,
@@ -35,18 +44,24 @@ from mixfast._learning.engines.direct import CACHED_PAIR_COST, Direct
 from mixfast._learning.engines.rewriting import interpolated
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.features.basis import Basis
+from mixfast._learning.losses import compiled_loss, loss_fingerprint, require_labels
 from mixfast._learning.model import LearnerModel
 from mixfast._learning.options import OPTION_NAMES, DescentOptions
+from mixfast._learning.schedules import Decay
 from mixfast._learning.space import Space
-from mixfast._learning.stability import guard_for, require_some_stable_step
+from mixfast._learning.stability import growth_guard, guard_for, require_some_stable_step
 from mixfast._lib.arrays import require_moderate
-from mixfast._lib.checks import LARGEST, Floats, count, real
+from mixfast._lib.checks import Floats, count, real
+from mixfast._lib.columns import Names
+from mixfast._lib.limits import require_memory
 from mixfast._lib.threads import Pool
 from mixfast._lib.warnings import AccuracyWarning, SpeedWarning
-from mixfast._storage.archive import require
+from mixfast._storage.archive import require, require_array, stored_names
 
 # After this many steps, a learner that method="auto" has left on the direct engine warns.
 LONG_DIRECT_RUN = 50_000
+# A state of so many numbers is copied before any call that may have to be undone.
+_SMALL_STATE = 50_000
 
 
 class DescentModel(LearnerModel):
@@ -60,43 +75,68 @@ class DescentModel(LearnerModel):
     space: Space
 
     def __init__(
-        self, options: DescentOptions, engine: Engine, next_engine: Engine | None = None
+        self,
+        options: DescentOptions,
+        engine: Engine,
+        next_engine: Engine | None = None,
+        output_shape: tuple[int, ...] = (),
     ) -> None:
         self.options, self.space, self.dim = options, engine.space, engine.space.dim
+        self.output_shape = output_shape
+        self.output_names: Names = None
         self._engine, self._next_engine = engine, next_engine
         self.schedule = options.schedule(self.space)
+        # Estimates of cost and error count samples. Temporal differences drop no old terms.
+        self._steps = self._dropping = self.schedule.by_samples(options.batch)
+        if options.discount is not None:
+            self._dropping = self._steps._replace(lam=Decay(0))
+        is_plain = options.is_least_squares and options.batch == 1 == engine.n_outputs
         self._guard = None
-        if options.gamma:
+        if options.gamma and is_plain:
             self._guard = guard_for(self.schedule, self.final_engine, options.average)
         self.descent = Descent(
             engine.store,
             DecayingSchedule(*self.schedule),
+            compiled_loss(options.loss),
             self.space.c_k_squared,
             self.space.low,
             self.space.high,
-            LARGEST,
-            options.average or 1,
+            options.first_averaged,
+            options.batch,
+            options.discount,
             self._guard,
         )
-        if next_engine:
-            self.descent.set_next_store(next_engine.take_over, next_engine.terms_at_hand_over())
+        if options.discount is not None or (not is_plain and self._may_overshoot(1)):
+            self.descent.growth = growth_guard(options.gamma, options.discount)
+        self._plan_hand_over()
 
     @classmethod
-    def new(cls, options: DescentOptions, dim: int, n_terms: float = 0) -> Self:
+    def new(
+        cls,
+        options: DescentOptions,
+        dim: int,
+        output_shape: tuple[int, ...] = (),
+        n_terms: float = 0,
+    ) -> Self:
         """A model that holds 0, on the engine that suits an f_1 of `n_terms` terms."""
-        engine = options.engine(dim)
+        if (n_outputs := math.prod(output_shape)) > MOST_OUTPUTS:
+            raise ValueError(
+                f"a learner takes at most {MOST_OUTPUTS} outputs, not {n_outputs:,}; share them "
+                "among several learners"
+            )
+        engine = options.engine(dim, n_outputs)
         if options.method == "auto" and n_terms < engine.terms_at_hand_over():
-            return cls(options, as_direct(engine), engine)
-        return cls(options, engine)
+            return cls(options, as_direct(engine), engine, output_shape)
+        return cls(options, engine, None, output_shape)
 
     @classmethod
     def from_terms(cls, options: DescentOptions, centres: Floats, coefficients: Floats) -> Self:
-        """A model whose f_1 is the sum of coefficient * K(centre, .)."""
-        model = cls.new(options, centres.shape[1], len(centres))
+        """A model whose f_1 is the sum of coefficient * K(centre, .). An output has a row."""
+        model = cls.new(options, centres.shape[1], coefficients.shape[:-1], len(centres))
         model.check_points("initial's centres", centres)
         with Pool(options.n_threads) as pool:
             model.engine.start_from_terms(centres, coefficients, pool)
-        model._tell_guard_first_norm()
+        model._tell_guards_first_norm()
         return model
 
     @classmethod
@@ -107,16 +147,17 @@ class DescentModel(LearnerModel):
                 f"initial has inputs of dimension {source.dim}, "
                 f"but this learner's have dimension {options.dim}"
             )
-        engine = options.engine(source.dim)
+        engine = options.engine(source.dim, source.engine.n_outputs)
         if engine.start_as_copy(source.engine):
-            model = cls(options, engine)
-            model._tell_guard_first_norm()
+            model = cls(options, engine, None, source.output_shape)
+            model._tell_guards_first_norm()
             return model
-        centres, coefficients = source.engine.terms(engine.space)
+        (centres, coefficients), shape = source.engine.terms(engine.space), source.output_shape
         if not options.budget or len(centres) <= options.budget or source.engine.keeps_terms():
-            return cls.from_terms(options, centres, coefficients)
+            return cls.from_terms(options, centres, coefficients.reshape(*shape, len(centres)))
         # Fitted terms cancel each other, so the budget must not drop them one by one.
         centres, coefficients, missed = interpolated(source.engine, centres, options.budget)
+        coefficients = coefficients.reshape(*shape, len(centres))
         state = cls.from_terms(options, centres, coefficients).get_state()
         for name in ("lost", "lost_from_sum"):
             state["engine"][name] += missed
@@ -127,40 +168,72 @@ class DescentModel(LearnerModel):
         dim, method = count("dim", state["dim"], 1, 10**7), state["method"]
         require(options.dim in (None, dim), "the dimension of the kernel and the domain")
         require(method in engine_names() and options.method in ("auto", method), "a fitting engine")
-        engine = options.stored_engine(dim, method, state["basis"])
+        shape = tuple(count("outputs", k, 1, MOST_OUTPUTS) for k in state.get("output_shape", ()))
+        require(len(shape) <= 1, "one axis of outputs")
+        engine = options.stored_engine(dim, math.prod(shape), method, state["basis"])
         require(type(state["engine"]["n_seen"]) is int, "n_seen to be a whole number")
         count("n_seen", state["engine"]["n_seen"])
-        if options.gamma:
-            for name in ("largest_y", "first_norm"):
-                real(name, state["engine"][name], 0)
-            for each in state["engine"]["excursion"]:
-                real("excursion", each, 0)
         engine.check_state(state["engine"])
-        selected = options.engine(dim) if state.get("provisional") else None
+        selected = options.engine(dim, engine.n_outputs) if state.get("provisional") else None
         require(not selected or method == Direct.name, "a fitting engine")
-        model = cls(options, engine, None if isinstance(selected, Direct) else selected)
-        model.descent.set_state(state["engine"])
+        model = cls(options, engine, None if isinstance(selected, Direct) else selected, shape)
+        model._check_rule_state(state["engine"])
+        model.set_descent_state(state["engine"])
+        model.output_names = stored_names(state.get("output_names"), engine.n_outputs)
         if model.n_seen >= model.pending_warning.n_seen:
             model.pending_warning = PendingWarning()
         return model
 
+    def _check_rule_state(self, state: dict[str, Any]) -> None:
+        """Refuse what a file says of the guards and the open batch, unless it is safe to load."""
+        if self._guard:
+            for name in ("largest_y", "first_norm"):
+                real(name, state[name], 0)
+            for each in state["excursion"]:
+                real("excursion", each, 0)
+        real("usual_size", state.get("usual_size", 0), 0)
+        batch, waiting = self.options.batch, state.get("open_batch")
+        n, n_outputs = len(waiting["x"]) if waiting else 0, self.engine.n_outputs
+        is_open = bool(waiting and waiting["step"] is not None)
+        require(n == (batch if is_open else state["n_seen"] % batch), "the batch's samples")
+        if waiting:
+            require(n <= state["n_seen"], "the batch's samples")
+            require_array(waiting["x"], "the batch's x", (n, self.dim))
+            terms = np.hstack([waiting["x"], waiting["derivatives"]])
+            require_terms(terms, "the batch", self.space, n_outputs)
+            count("n_added", waiting["n_added"], 0, n - 1 if is_open else 0)
+            for name in ("largest_y", "total_weight"):
+                real(name, waiting[name], 0)
+            if is_open:
+                require_array(waiting["step"], "the open step", (4,))
+
+    def set_descent_state(self, state: dict[str, Any]) -> None:
+        """Give the compiled learner a state. Its store must be new, or on a fixed basis."""
+        if "usual_size" in state and not self.descent.growth:
+            self.descent.growth = growth_guard(self.options.gamma, self.options.discount)
+        self.descent.set_state({"usual_size": 0} | state)
+
     def get_state(self) -> dict[str, Any]:
         # The basis is stored, not derived again, so that a later release continues the same run.
         # A "provisional" engine is one that a next engine is to take over from.
-        return {
+        state = {
             "dim": self.dim,
             "method": self.engine.name,
             "basis": self.engine.basis_record(),
             "engine": self.descent.get_state(),
-        } | ({"provisional": True} if self._next_engine else {})
+        }
+        if self.output_shape:
+            names = self.output_names and list(self.output_names)
+            state |= {"output_shape": list(self.output_shape), "output_names": names}
+        return state | ({"provisional": True} if self._next_engine else {})
 
     def copy(self) -> Self:
         # Reading `engine` clears a next engine that has taken over, so it comes first.
         engine = self.engine.empty_copy()
         next_engine = self._next_engine and self._next_engine.empty_copy()
-        model = type(self)(self.options, engine, next_engine)
-        model.descent.set_state(self.descent.get_state())
-        model.pending_warning = self.pending_warning
+        model = type(self)(self.options, engine, next_engine, self.output_shape)
+        model.set_descent_state(self.descent.get_state())
+        model.pending_warning, model.output_names = self.pending_warning, self.output_names
         return model
 
     def with_steps_of(self, options: DescentOptions) -> Self:
@@ -169,7 +242,8 @@ class DescentModel(LearnerModel):
         # `prepare_for` may give such a store an index, depending on the steps.
         if isinstance(engine.parts[-1], Adaptive):
             engine = engine.empty_copy()
-        return type(self)(options.with_domain_of(self.options), engine, next_engine)
+        options = options.with_domain_of(self.options)
+        return type(self)(options, engine, next_engine, self.output_shape)
 
     @property
     def engine(self) -> Engine:
@@ -202,6 +276,10 @@ class DescentModel(LearnerModel):
         # The domain and the method are compared by what they have been resolved to.
         given = [name for name in OPTION_NAMES if name not in ("domain", "method")]
         return {name: getattr(self.options, name) for name in given} | {
+            # These are None for the plain rule, as in a checkpoint that lacks them.
+            "loss": loss_fingerprint(self.options.loss),
+            "batch": self.options.batch if self.options.batch > 1 else None,
+            "discount": self.options.discount,
             "c_k_squared": np.array([self.space.c_k_squared]),
             "domain": np.array([self.space.low, self.space.high]),
             "initial_function": values,
@@ -216,25 +294,30 @@ class DescentModel(LearnerModel):
         return work
 
     def require_feasible(self, work: Workload) -> None:
-        require_some_stable_step(self.schedule, self.space, work)
+        if self._guard and not work.is_weighted:
+            require_some_stable_step(self.schedule, self.space, work)
+        width = self.dim + self.engine.n_outputs
+        n_bytes = 20.0 * width * min(self.options.batch, work.n_seen + work.n) * work.at_once
+        if n_bytes > 1e6:
+            require_memory(n_bytes, f"A batch of {self.options.batch:,} samples", "Lower batch")
         # A short run does not set up a next engine, not even to ask it.
         stays = self._next_engine and work.n < LONG_DIRECT_RUN and not self._changes_engine_in(work)
         engine = self.engine if stays and work.n_runs == 1 else self.final_engine
-        engine.require_feasible(work, self.schedule)
+        engine.require_feasible(work, self._dropping)
 
     def step_cost(self, work: Workload) -> float:
         engine = self.final_engine if self._changes_engine_in(work) else self.engine
         if isinstance(engine, Direct) and not engine.budget and work.distinct <= MOST_CACHED:
             return 30 + CACHED_PAIR_COST * work.distinct
-        return engine.step_cost_in(work, self.schedule)
+        return engine.step_cost_in(work, self._dropping)
 
     def warn_if_due(self, work: Workload, stacklevel: int, prefix: str = "") -> None:
         if work.n_seen + work.n < self.pending_warning.n_seen:
             return
         engine = self.final_engine
-        if not (self.pending_warning.message or engine.stays_quadratic(work, self.schedule)):
+        if not (self.pending_warning.message or engine.stays_quadratic(work, self._dropping)):
             # The speed is judged again later, unless a warning of inaccuracy comes first.
-            inaccuracy = engine.pending_warning(self.schedule)
+            inaccuracy = engine.pending_warning(self._steps)
             if work.n_seen + work.n < inaccuracy.n_seen:
                 # Work on few inputs cannot turn slow, and counting them again would take time.
                 settled = work.n_seen + work.n if work.distinct <= MOST_CACHED else 0
@@ -251,7 +334,7 @@ class DescentModel(LearnerModel):
     def prepare_for(self, work: Workload, pool: Pool) -> None:
         if self._changes_engine_in(work):
             self.descent.hand_over(pool)
-        self.engine.prepare_for(work, self.schedule, pool)
+        self.engine.prepare_for(work, self._dropping, pool)
 
     def expect(self, n: int) -> None:
         self.engine.store.expect(n)
@@ -273,23 +356,92 @@ class DescentModel(LearnerModel):
             f"[{low[axis]}, {high[axis]}]; widen the domain or clip the inputs"
         )
 
-    def learn(self, x: Floats, y: Floats, pool: Pool) -> Floats:
-        """Learn all the samples, and return the prediction made before each."""
-        predictions, done = np.empty(len(y)), 0
+    def check_outputs(self, name: str, y: Floats) -> None:
+        outputs, x_next = self.outputs_and_next_states(y.reshape(len(y), -1))
+        require_labels(self.options.loss, name, outputs)
+        if x_next is not None:
+            self.check_points(f"the next states of {name}", x_next)
+
+    def outputs_and_next_states(self, y: Floats) -> tuple[Floats, Floats | None]:
+        """The two parts of the last axis of a y for `learn_some`, each contiguous."""
+        if self.options.discount is None:
+            return y, None
+        return y[..., : -self.dim].copy(), y[..., -self.dim :].copy()
+
+    def learn(
+        self,
+        x: Floats,
+        y: Floats,
+        pool: Pool,
+        weights: Floats | None = None,
+        x_next: Floats | None = None,
+    ) -> Floats:
+        """Learn all the samples, and return the prediction made before each, in the shape of y.
+
+        A call in which f outgrows its guard is undone, unless that came without warning in a call
+        far shorter than the state.
+        """
+        rows, done = y.reshape(len(y), -1), 0
+        predictions, undo = np.empty(rows.shape), self._way_back(x, weights, pool)
         self.prepare_for(Workload(len(y), self.n_seen, inputs=x), pool)
         while done < len(y):
             pool.check_running()
             if done and self.n_seen >= self.pending_warning.n_seen:
                 self.warn_if_due(self.workload(x[done:]), stacklevel=4)
-            done += self.descent.learn(x[done:], y[done:], predictions[done:], pool)
-        return predictions
+            others = (None if each is None else each[done:] for each in (weights, x_next))
+            try:
+                done += self.descent.learn(x[done:], rows[done:], predictions[done:], pool, *others)
+            except ValueError:
+                if undo:
+                    undo()
+                raise
+        return predictions.reshape(y.shape)
 
     def learn_some(self, x: Floats, y: Floats, pool: Pool) -> int:
-        return self.descent.learn(x, y, np.empty(len(y)), pool)
+        outputs, x_next = self.outputs_and_next_states(y.reshape(len(y), -1))
+        return self.descent.learn(x, outputs, np.empty(outputs.shape), pool, None, x_next)
+
+    def _may_overshoot(self, weight: float) -> bool:
+        """Whether a coming step with this sample weight could start a divergence."""
+        if self.options.loss._is_bounded:
+            return False
+        gamma, lam = (each(self.n_seen // self.options.batch + 1) for each in self.schedule)
+        return gamma * (lam + weight * self.options.loss.curvature * self.space.c_k_squared) > 2
+
+    def _way_back(self, x: Floats, weights: Floats | None, pool: Pool) -> Callable[[], None] | None:
+        """Get a guard ready for these samples if they need one, and return what would undo them."""
+        growth = self.descent.growth
+        is_heavy = weights is not None and self._may_overshoot(weights.max())
+        if not (growth or is_heavy):
+            return None
+        if not (growth and self.n_seen):
+            # Neither f_1, nor what earlier outputs have made of f, is a sign of divergence.
+            usual = max(self._bound_on_f(pool), np.abs(self.engine.predict(x[:256], pool)).max())
+            growth = growth or growth_guard(self.options.gamma, self.options.discount)
+            growth.start_at(usual)
+            self.descent.growth = growth
+        engine, next_engine = self.engine, self._next_engine
+        is_cheap = engine.state_size(self.n_seen) < _SMALL_STATE + len(x) * engine.value_cost() / 2
+        if not (is_cheap or is_heavy or growth.latest > 3 * growth.usual):
+            return None
+        state = self.descent.get_state()
+
+        def undo() -> None:
+            self._engine = engine.empty_copy()
+            self._next_engine = next_engine and next_engine.empty_copy()
+            self.descent.use(self._engine.store)
+            self._plan_hand_over()
+            self.descent.set_state(state)
+
+        return undo
+
+    def _plan_hand_over(self) -> None:
+        if engine := self._next_engine:
+            self.descent.set_next_store(engine.take_over, engine.terms_at_hand_over())
 
     @property
     def fixed_lam(self) -> float:
-        return self.schedule.lam.fixed
+        return self.options.fixed_lam
 
     def distance_from(self, other: Expansion, own_values: Floats, pool: Pool) -> float:
         return self.engine.distance_from(other, own_values, pool)
@@ -313,13 +465,20 @@ class DescentModel(LearnerModel):
         could = engine.store.n_terms + work.n >= most
         # As `terms_held` of the direct store counts repeats.
         work = work._replace(distinct=4 * work.distinct + MOST_CACHED)
-        return could and engine.terms_kept(work, self.schedule)[-1] >= most
+        return could and engine.terms_kept(work, self._dropping)[-1] >= most
 
-    def _tell_guard_first_norm(self) -> None:
-        """Keep the guard from taking a large f_1 for a sign of divergence."""
-        if self._guard:
-            with Pool(self.options.n_threads) as pool:
+    def _tell_guards_first_norm(self) -> None:
+        """Keep the guards from taking a large f_1 for a sign of divergence."""
+        with Pool(self.options.n_threads) as pool:
+            if self._guard:
                 self._guard.first_norm = self.engine.norm(pool)
+            if self.descent.growth:
+                self.descent.growth.start_at(self._bound_on_f(pool))
+
+    def _bound_on_f(self, pool: Pool) -> float:
+        """A bound on |f(x)|. If K(x, x) has none, it is for inputs at which that is 1."""
+        c_k = 1 if self.space.is_unbounded else math.sqrt(self.space.c_k_squared)
+        return c_k * self.engine.norm(pool)
 
     @functools.cached_property
     def pending_warning(self) -> PendingWarning:
@@ -327,13 +486,13 @@ class DescentModel(LearnerModel):
         if self.options.method == "auto" and engine.quadratic and not engine.budget:
             # The message is left empty, because it depends on the work that makes it due.
             return PendingWarning(LONG_DIRECT_RUN)
-        return engine.pending_warning(self.schedule)
+        return engine.pending_warning(self._steps)
 
     def _why_slow(self, work: Workload) -> str:
         engine = self.final_engine.parts[-1]
         assert isinstance(engine, Direct)
         return (
             "this long run sums its terms directly, so its time grows with the square of the "
-            f"steps. {engine.estimate(work, self.schedule)}. {why_quadratic(engine)}; or pass "
+            f"steps. {engine.estimate(work, self._dropping)}. {why_quadratic(engine)}; or pass "
             "method='direct' to silence this."
         )

@@ -1,42 +1,40 @@
-"""`KernelLearner`: the checks of a user's inputs, and a lock, around a `DescentModel`."""
+"""`KernelLearner`: gradient descent on a loss between f(x) and y."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast import embed
-from mixfast._core.arrays import first_row_outside
 from mixfast._core.handles import LearnerHandle
 from mixfast._learning.descent import DescentModel
-from mixfast._learning.kernels.base import Kernel, terms_of
-from mixfast._learning.model import StoredLearner
-from mixfast._learning.options import RELATIVE_STEPS, DescentOptions, named_coordinates
+from mixfast._learning.descent_learner import DescentLearner, Initial
+from mixfast._learning.kernels.base import Kernel
+from mixfast._learning.losses import SQUARED, Loss
+from mixfast._learning.samples import one_sample
 from mixfast._learning.schedules import Power
-from mixfast._lib.arrays import floats, points, require_moderate
-from mixfast._lib.checks import LARGEST, Floats, count
-from mixfast._lib.columns import Names, column_names, in_known_order, in_row_order, row_names
-from mixfast._lib.threads import Pool
-from mixfast._storage.stored_model import option
-
-_LARGEST_Y = np.array([LARGEST])
-
-Initial: TypeAlias = "KernelLearner | tuple[ArrayLike, ArrayLike] | None"
+from mixfast._lib.checks import Floats, count
+from mixfast._lib.columns import column_names, output_names, paired, row_names
 
 
-class KernelLearner(StoredLearner):
+class KernelLearner(DescentLearner):
     """Regularised gradient descent in a reproducing kernel Hilbert space, one sample at a time.
 
     After t - 1 samples the learner holds f_t, where::
 
-        f_{t+1} = (1 - gamma_t lam_t) f_t + gamma_t (y_t - f_t(x_t)) K(x_t, .)
+        f_{t+1} = (1 - gamma_t lam_t) f_t - gamma_t w_t loss'(f_t(x_t), y_t) K(x_t, .)
         gamma_t = step / ((lam_1 + C_K^2) (1 + (t - 1) / t0)^theta),   C_K^2 = sup K(x, x)
 
     Parameters
     ----------
     kernel : Kernel or callable
         From `mixfast.kernels`, or a function as for `kernels.Custom`.
+    loss : Loss, default Squared()
+        From `mixfast.losses`, or your own. The default's derivative is f - y.
+    batch : int, default 1
+        The samples in one step, which takes the mean of their gradients at the same f. The k-th
+        batch has gamma_k and lam_k, and an unfinished one waits for the next call.
     lam : float or Power, default 0.01
         The regularisation, at least 0.
     gamma : float or Power, optional
@@ -62,7 +60,7 @@ class KernelLearner(StoredLearner):
         A cap on the number of stored terms. This approximates: see `discarded`.
     average : bool or int, default False
         True predicts with the mean of f_1, ..., f_t instead of f_t. A number N predicts with the
-        mean of f_N, ..., f_t, and with f_t while t < N.
+        mean of f_N, ..., f_t, and with f_t while t < N. With batches, each step counts once.
     n_threads : int, optional
         Threads for `update` and `predict`; by default one for each core. Results do not depend
         on it.
@@ -83,6 +81,7 @@ class KernelLearner(StoredLearner):
 
     See Also
     --------
+    KernelTD : The same steps on temporal differences, for a value function.
     KernelRLS : Kernel ridge regression, which has no step size.
     simulate : Run copies of a learner on a problem, and measure their errors.
 
@@ -111,26 +110,14 @@ class KernelLearner(StoredLearner):
     ('spectral', 100000)
     """
 
-    kernel: Kernel = option("kernel")
-    lam: float | Power = option("lam")
-    gamma: float | Power | None = option("gamma")
-    theta: float = option("theta")
-    step: float = option("step")
-    t0: float = option("t0")
-    domain: tuple[Any, Any] | None = option("domain")
-    tol: float = option("tol")
-    budget: int | None = option("budget")
-    average: bool | int = option("average")
-    n_threads: int | None = option("n_threads")
-
-    _KIND, _OPTIONS, _MODEL = "learner", DescentOptions, DescentModel
-    _options: DescentOptions
-    _model: DescentModel | None
+    _KIND, _MODEL = "learner", DescentModel
 
     def __init__(
         self,
         kernel: Kernel | Callable[[Floats, Floats], ArrayLike],
         *,
+        loss: Loss = SQUARED,
+        batch: int = 1,
         lam: float | Power = 0.01,
         gamma: float | Power | None = None,
         theta: float = 0.75,
@@ -144,121 +131,76 @@ class KernelLearner(StoredLearner):
         n_threads: int | None = None,
         initial: Initial = None,
     ) -> None:
-        # The options turn a bare function into a Kernel, which their annotation cannot say.
-        given: Any = kernel
-        options = DescentOptions(
-            given, lam, theta, step, t0, domain, method, tol, budget, average, n_threads, gamma
+        super().__init__(
+            initial,
+            kernel=kernel,
+            loss=loss,
+            batch=batch,
+            lam=lam,
+            gamma=gamma,
+            theta=theta,
+            step=step,
+            t0=t0,
+            domain=domain,
+            method=method,
+            tol=tol,
+            budget=budget,
+            average=average,
+            n_threads=n_threads,
         )
-        super().__init__(options)
-        self._columns = named_coordinates(self.kernel, domain)
-        self._model = None if initial is None else self._model_from(initial)
-        self._columns = self._columns or _columns_of(initial)
-        # Bad options should fail here, not at the first update. But `simulate` may yet supply a
-        # domain, and a user's kernel cannot be called until the dimension is known.
-        cannot_call_kernel = options.dim is None and not terms_of(self.kernel).vectorised
-        if options.lacks_domain or cannot_call_kernel:
-            options.best_case_engine(options.dim or 1)
-        elif self._model is None:
-            # Some engine serves any space, unless a method or a budget is asked for.
-            is_free = options.method == "auto" and not options.budget
-            (options.space if is_free else options.engine)(options.dim or 1)
 
-    @property
-    def method(self) -> str:
-        """The engine in use. Until the input dimension is known, the engine for one dimension."""
-        options = self._options
-        return self._model.method if self._model else options.engine(options.dim or 1).name
-
-    @property
-    def discarded(self) -> float:
-        """A bound on the K-norm of the change that `budget` and dropped terms have made.
-
-        Predictions are within C_K times this of the exact ones, beside the deviation that `tol`
-        allows the other engines.
-        """
-        with self._lock:
-            return 0.0 if self._model is None else self._model.engine.store.discarded()
-
-    def update(self, x: ArrayLike, y: ArrayLike) -> Floats:
+    def update(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Floats:
         """Learn n samples in order.
 
         Parameters
         ----------
         x : array_like of shape (n,) or (n, d)
             The column names of the first data frame are kept, and later frames are read by name.
-        y : array_like of shape (n,)
-            If x and y are pandas objects with the same labels, their rows are paired by label.
+        y : array_like of shape (n,) or (n, k)
+            Up to 256 outputs, which share their kernel values. If x and y are pandas objects with
+            the same labels, their rows are paired by label.
+        sample_weight : float or array_like of shape (n,), optional
+            The factors w_t, which are at least 0. By default each is 1.
 
         Returns
         -------
-        ndarray of shape (n,)
-            The prediction for each sample, made just before it was learnt.
+        ndarray
+            The prediction for each sample, made just before it was learnt, in the shape of y.
         """
+        y, weights = paired("x", x, y, sample_weight)
         with self._lock:
-            return self._update(x, in_row_order("y", y, "x", x), column_names(x))
+            return self._update(x, column_names(x), "y", y, output_names(y), weights)
 
-    def learn_one(self, x: ArrayLike, y: float) -> float:
+    def learn_one(self, x: ArrayLike, y: ArrayLike, sample_weight: float | None = None) -> Any:
         """Learn one sample.
 
         Parameters
         ----------
         x : float or array_like of shape (d,)
-        y : float
+        y : float or array_like of shape (k,)
+        sample_weight : float, optional
 
         Returns
         -------
-        float
+        float or ndarray of shape (k,)
             The prediction made before learning.
         """
         with self._lock:
             model = self._model
-            if model is not None:
+            if model is not None and sample_weight is None:
                 # The fast path takes plain valid floats, and gives None for anything else.
                 prediction = model.descent.learn_one(x, y, model.pending_warning.n_seen)
                 if prediction is not None:
                     return prediction
-            point, target = floats("x", x), floats("y", y)
-            if point.ndim > 1 or target.ndim > 0:
-                raise ValueError(
-                    f"learn_one takes one point and one number, not shapes {point.shape} and "
-                    f"{target.shape}; update takes many"
-                )
-            return float(self._update(point.reshape(1, -1), target.reshape(1), row_names(x))[0])
-
-    def predict(self, x: ArrayLike) -> Floats:
-        """Evaluate the learnt function.
-
-        Parameters
-        ----------
-        x : float or array_like of shape (n,) or (n, d)
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            A number if x is a number.
-        """
-        given = floats("x", x)
-        array = given.reshape(1) if given.ndim == 0 else given
-        with self._lock, Pool(self.n_threads) as pool:
-            rows, model = self._checked_points(array, column_names(x))
-            model.engine.require_time_to_predict(len(rows))
-            values = model.engine.predict(rows, pool)
-        return values[0] if given.ndim == 0 else values
-
-    def norm(self) -> float:
-        """The norm of the learnt function in the kernel's Hilbert space.
-
-        Returns
-        -------
-        float
-        """
-        with self._lock, Pool(self.n_threads) as pool:
-            return 0.0 if self._model is None else self._model.engine.norm(pool)
+            point, outputs = one_sample(x, "y", y, model)
+            found = self._update(point, row_names(x), "y", outputs, row_names(y), sample_weight)[0]
+            return found if found.ndim else float(found)
 
     def handle(self, dim: int = 1) -> embed.Learner:
         """A handle through which Cython code can step this learner without the GIL.
 
-        The handle shares the learner's state; it is no copy.
+        The handle shares the learner's state; it is no copy. If the learner has several
+        outputs, each sample has a row of them.
 
         Parameters
         ----------
@@ -271,100 +213,4 @@ class KernelLearner(StoredLearner):
         """
         with self._lock:
             self._model = model = self._checked_points(np.empty((0, count("dim", dim, 1))))[1]
-            return LearnerHandle(model.descent, self._lock, model.check_points)
-
-    def _reported_settings(self) -> dict[str, Any]:
-        unused = dict.fromkeys(RELATIVE_STEPS if self.gamma else ())
-        settings = (
-            vars(self._options) | unused | {"initial_norm": self.norm() if self._model else 0.0}
-        )
-        del settings["n_threads"]
-        return settings
-
-    def _model_from(self, initial: Initial) -> DescentModel | None:
-        options = self._options
-        if not isinstance(initial, KernelLearner):
-            terms = _checked_terms(initial, options.dim, self._columns)
-            return DescentModel.from_terms(options, *terms)
-        if self._columns and initial._columns not in (None, self._columns):
-            raise ValueError(
-                f"initial has the columns {list(initial._columns or ())}, so the length scales and "
-                f"the domain must have those labels in that order, not {list(self._columns)}"
-            )
-        if not terms_of(initial.kernel).is_same_function(terms_of(self.kernel)):
-            raise ValueError(
-                f"initial has the kernel {initial.kernel!r}, but this learner has {self.kernel!r}"
-            )
-        with initial._lock:
-            return initial._model and DescentModel.from_function_of(options, initial._model)
-
-    def _checked_points(self, x: ArrayLike, names: Names = None) -> tuple[Floats, DescentModel]:
-        """The inputs as rows, and a model for them. A new one is kept only by the caller."""
-        rows = points("x", x, self._model.dim if self._model else self._options.dim)
-        rows = in_known_order("x", rows, names, self._columns)
-        model = self._model or DescentModel.new(self._options, rows.shape[1])
-        model.check_points("x", rows)
-        return rows, model
-
-    def _update(self, x: ArrayLike, y: ArrayLike, names: Names) -> Floats:
-        rows, model = self._checked_points(x, names)
-        targets = floats("y", y)
-        if targets.shape != (len(rows),):
-            raise ValueError(
-                f"x has {len(rows)} rows, so y must have shape ({len(rows)},), not {targets.shape}"
-            )
-        if first_row_outside(targets[:, None], -_LARGEST_Y, _LARGEST_Y) >= 0:
-            require_moderate("y", targets)
-        if len(rows) == 0:
-            return np.empty(0)
-        work = model.workload(rows)
-        model.require_feasible(work)
-        model.warn_if_due(work, stacklevel=3)
-        model.expect(len(rows))
-        self._model, self._columns = model, self._columns or names
-        with Pool(self.n_threads) as pool:
-            return model.learn(rows, targets, pool)
-
-
-def _checked_terms(initial: Any, dim: int | None, columns: Names) -> tuple[Floats, Floats]:
-    """The centres and coefficients of an `initial` that is not a learner."""
-    if not isinstance(initial, tuple | list) or len(initial) != 2:
-        raise TypeError("initial must be a KernelLearner or a pair (centres, coefficients)")
-    centres = points("initial's centres", initial[0], dim)
-    centres = in_known_order("initial", centres, column_names(initial[0]), columns)
-    coefficients = floats(
-        "initial's coefficients", in_row_order("coefficients", initial[1], "centres", initial[0])
-    )
-    if coefficients.shape != (len(centres),):
-        raise ValueError(
-            f"initial has {len(centres)} centres, so its coefficients must have shape "
-            f"({len(centres)},), not {coefficients.shape}"
-        )
-    require_moderate("initial's coefficients", coefficients)
-    return centres, coefficients
-
-
-def _columns_of(initial: Initial) -> Names:
-    if isinstance(initial, KernelLearner):
-        return initial._columns
-    return None if initial is None else column_names(initial[0])
-
-
-def with_options(learner: KernelLearner, options: DescentOptions) -> KernelLearner:
-    """A copy that goes on from the same function and step number, with other step sizes."""
-    if fixed := learner._options.fixed_differences(options):
-        raise ValueError(f"{' and '.join(fixed)} cannot change once learning has begun")
-    changed = KernelLearner.__new__(KernelLearner)
-    changed.__setstate__(learner.__getstate__() | {"settings": vars(options)})
-    return changed
-
-
-def has_model(learner: KernelLearner) -> bool:
-    """Whether `initial` or some samples have fixed the dimension of the learner's inputs."""
-    return learner._model is not None
-
-
-def copy_of_model(learner: KernelLearner) -> DescentModel | None:
-    """A copy of the learner's model, or None if the dimension of its inputs is not known yet."""
-    with learner._lock:
-        return learner._model and learner._model.copy()
+            return LearnerHandle(model.descent, self._lock, model.check_points, model.check_outputs)

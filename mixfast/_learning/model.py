@@ -5,6 +5,7 @@ dimension of the inputs is known, it builds a `LearnerModel`, which does the ari
 interface is all that simulations and error meters use.
 """
 
+import inspect
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
@@ -12,8 +13,10 @@ from mixfast._core.lock import Lock
 from mixfast._learning.engines.base import Evaluable, Expansion, Workload
 from mixfast._learning.features.basis import Basis
 from mixfast._learning.kernels.base import kernel_from, record_of
+from mixfast._learning.losses import loss_from, loss_record
 from mixfast._learning.schedules import Power
 from mixfast._learning.space import Space
+from mixfast._lib.arrays import require_moderate
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
 from mixfast._storage.stored_model import StoredModel
@@ -26,18 +29,20 @@ EXACT_PAUSE = 256
 class LearnerModel(ABC):
     """The state of a learner for inputs of a known dimension, and its update rule.
 
-    A model has no lock, and checks samples only in `check_points`. Its `options` are a frozen
+    A model has no lock, and checks samples only when it is asked. Its `options` are a frozen
     dataclass of the public class's arguments, with a `kernel`.
     """
 
     options: Any
     dim: int
+    # The shape of one sample's outputs: () or (k,).
+    output_shape: tuple[int, ...] = ()
     # The kernel on the box that the inputs must stay in, if the model has such a box.
     space: Space | None = None
 
     @classmethod
     @abstractmethod
-    def new(cls, options: Any, dim: int) -> Self:
+    def new(cls, options: Any, dim: int, output_shape: tuple[int, ...] = ()) -> Self:
         """A model that holds the function 0."""
 
     @classmethod
@@ -105,9 +110,16 @@ class LearnerModel(ABC):
     def check_points(self, name: str, x: Floats) -> None:
         """Refuse inputs that the model cannot take. Messages call them `name`."""
 
+    def check_outputs(self, name: str, y: Floats) -> None:
+        """Refuse rows that `learn_some` cannot take as its y."""
+        require_moderate(name, y)
+
     @abstractmethod
     def learn_some(self, x: Floats, y: Floats, pool: Pool) -> int:
-        """Learn the first samples, for some hundredths of a second. Returns how many."""
+        """Learn the first samples, for some hundredths of a second. Returns how many.
+
+        A row of y has a sample's outputs, and then its next state if the rule needs that.
+        """
 
     # For a model that converges to f_lambda.
 
@@ -137,7 +149,7 @@ class LearnerModel(ABC):
 
 
 class StoredLearner(StoredModel):
-    """The base of the public learners, whose options have a kernel and may have a `Power`."""
+    """The base of the public learners. Their options have a kernel, and perhaps other objects."""
 
     _MODEL: ClassVar[type[LearnerModel]]
     _lock: Lock
@@ -149,11 +161,11 @@ class StoredLearner(StoredModel):
 
     def __repr__(self) -> str:
         public: Any = public_class_of(self)
-        defaults = public.__init__.__kwdefaults__
+        parameters = inspect.signature(public).parameters
         changed = [
             f", {name}={value!r}"
             for name, value in vars(self._options).items()
-            if name in defaults and value != defaults[name]
+            if name != "kernel" and name in parameters and value != parameters[name].default
         ]
         return f"{public.__name__}({self._options.kernel!r}{''.join(changed)})"
 
@@ -163,13 +175,15 @@ class StoredLearner(StoredModel):
     @staticmethod
     def _to_record(settings: dict[str, Any]) -> dict[str, Any]:
         powers = {k: dict(vars(value)) for k, value in settings.items() if isinstance(value, Power)}
-        return settings | powers | {"kernel": record_of(settings["kernel"])}
+        loss = {"loss": loss_record(settings["loss"])} if "loss" in settings else {}
+        return settings | powers | loss | {"kernel": record_of(settings["kernel"])}
 
     @staticmethod
     def _from_record(record: dict[str, Any]) -> dict[str, Any]:
-        others = {k: value for k, value in record.items() if k != "kernel"}
+        others = {k: value for k, value in record.items() if k not in ("kernel", "loss")}
         powers = {k: Power(**value) for k, value in others.items() if isinstance(value, dict)}
-        return {"kernel": kernel_from(record["kernel"])} | others | powers
+        loss = {"loss": loss_from(record["loss"])} if "loss" in record else {}
+        return {"kernel": kernel_from(record["kernel"])} | others | powers | loss
 
 
 def public_class_of(learner: StoredLearner) -> type[StoredLearner]:

@@ -1,7 +1,7 @@
-"""The options of a `KernelLearner`: their checks, and the engine and schedule that they select.
+"""The options of gradient descent: their checks, and the engine and schedule that they select.
 
-To add an option, give `DescentOptions` a field, and `KernelLearner` and `OnlineKernelRegressor` an
-argument. Files and checkpoints store every field, so old ones need an upgrade in `_storage`.
+To add an option, give `DescentOptions` a field, and `KernelLearner` and `KernelTD` an argument.
+Files store every field. Its default is what a file that lacks it gets.
 """
 
 import dataclasses
@@ -15,6 +15,7 @@ from mixfast._learning.engines.base import Engine
 from mixfast._learning.engines.choice import choose_engine, engine_named, engine_names
 from mixfast._learning.kernels.base import Kernel, terms_of
 from mixfast._learning.kernels.custom import as_kernel, kernel_key
+from mixfast._learning.losses import SQUARED, Loss, checked_loss, is_squared
 from mixfast._learning.schedules import Decay, Power, Schedule, number_or_power
 from mixfast._learning.space import Space
 from mixfast._learning.stability import require_stable_relative_steps, require_stable_shrinking
@@ -26,6 +27,7 @@ from mixfast._lib.threads import check_threads
 Side: TypeAlias = float | tuple[float, ...]
 # The defaults of the options that `gamma` stands in for.
 RELATIVE_STEPS = {"step": 1.0, "theta": 0.75, "t0": 1.0}
+MOST_BATCH = 10**9
 # Steps that suit standardised data, for the estimators and `mixfast fit`. The paper's schedule
 # shrinks its steps before a short series has been learnt, and lam > 0 pulls predictions towards 0.
 STANDARDISED_SCHEDULE = {"lam": 0.0, "theta": 0.5, "step": 0.5, "t0": 500.0}
@@ -45,7 +47,7 @@ def methods() -> list[str]:
 
 @dataclasses.dataclass(frozen=True)
 class DescentOptions:
-    """The arguments of `KernelLearner`, checked."""
+    """The arguments of `KernelLearner`, or with a `discount` of `KernelTD`, checked."""
 
     kernel: Kernel
     lam: float | Power
@@ -59,6 +61,9 @@ class DescentOptions:
     average: bool | int
     n_threads: int | None
     gamma: float | Power | None
+    loss: Loss = SQUARED
+    batch: int = 1
+    discount: float | None = None
 
     def __post_init__(self) -> None:
         vars(self)["kernel"] = as_kernel(self.kernel)
@@ -76,9 +81,16 @@ class DescentOptions:
             average=_check_average(self.average),
             n_threads=check_threads(self.n_threads),
             gamma=None if self.gamma is None else number_or_power("gamma", self.gamma, 1e-50),
+            loss=checked_loss(self.loss),
+            batch=count("batch", self.batch, 1, MOST_BATCH),
         )
+        if self.discount is not None:
+            vars(self)["discount"] = real("discount", self.discount, 0, 1, open_high=True)
+            if self.loss._labels != SQUARED._labels:
+                raise ValueError(f"{self.loss!r} takes labels, which temporal differences are not")
         if self.gamma is None:
-            require_stable_relative_steps(self.step, self.theta, self.t0)
+            if self.batch == 1 and is_squared(self.loss):
+                require_stable_relative_steps(self.step, self.theta, self.t0)
             return
         if given := [name for name, usual in RELATIVE_STEPS.items() if vars(self)[name] != usual]:
             raise ValueError(
@@ -89,8 +101,17 @@ class DescentOptions:
 
     @property
     def fixed_lam(self) -> float:
-        """The lam of the f_lambda that the learner tends to, or 0 if there is none."""
-        return Decay.of(self.lam).fixed
+        """The lam of the least-squares f_lambda that the learner tends to, or 0 if it does not."""
+        return Decay.of(self.lam).fixed if self.is_least_squares else 0.0
+
+    @property
+    def is_least_squares(self) -> bool:
+        return is_squared(self.loss) and self.discount is None
+
+    @property
+    def first_averaged(self) -> int:
+        """The number of the iterate with which a mean starts. `average` counts samples."""
+        return ((self.average or 1) - 1) // self.batch + 1
 
     @property
     def dim(self) -> int | None:
@@ -139,12 +160,12 @@ class DescentOptions:
         tiny = Space(terms, np.zeros(dim), np.full(dim, 1e-3 * terms.shortest_length), True, 1.0)
         return choose_engine(tiny, self.method, **self._for_engine)
 
-    def engine(self, dim: int) -> Engine:
-        return choose_engine(self.space(dim), self.method, **self._for_engine)
+    def engine(self, dim: int, n_outputs: int = 1) -> Engine:
+        return choose_engine(self.space(dim), self.method, n_outputs=n_outputs, **self._for_engine)
 
-    def stored_engine(self, dim: int, name: str, basis: Any) -> Engine:
+    def stored_engine(self, dim: int, n_outputs: int, name: str, basis: Any) -> Engine:
         """The engine that a saved model had, even if another would be selected today."""
-        engine = engine_named(name)(self.space(dim), **self._for_engine)
+        engine = engine_named(name)(self.space(dim), n_outputs=n_outputs, **self._for_engine)
         engine.restore_basis(basis)
         return engine
 
@@ -153,9 +174,9 @@ class DescentOptions:
         lam = Decay.of(self.lam)
         if self.gamma is not None:
             return Schedule(Decay.of(self.gamma), lam)
-        return Schedule(
-            Decay(self.step / (lam.first + space.c_k_squared), self.theta, self.t0), lam
-        )
+        gamma = Decay(self.step / (lam.first + space.c_k_squared), self.theta, self.t0)
+        require_stable_shrinking(schedule := Schedule(gamma, lam))
+        return schedule
 
     @property
     def _for_engine(self) -> dict[str, Any]:
@@ -178,11 +199,11 @@ class DescentOptions:
         return Space.on_box(terms_of(self.kernel), low, high)
 
 
-# The names of all options but the kernel and the threads, which callers treat separately.
+# The names of the options that are plain values, but for the threads and the kind of rule.
 OPTION_NAMES = tuple(
     field.name
     for field in dataclasses.fields(DescentOptions)
-    if field.name not in ("kernel", "n_threads")
+    if field.name not in ("kernel", "n_threads", "loss", "batch", "discount")
 )
 
 

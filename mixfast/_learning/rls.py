@@ -10,6 +10,7 @@ from mixfast._learning.engines.base import Workload
 from mixfast._learning.kernels.base import Kernel, terms_of
 from mixfast._learning.model import StoredLearner
 from mixfast._learning.rls_model import RLSModel, RLSOptions
+from mixfast._learning.samples import checked_weights, one_sample, require_output_shape
 from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats
 from mixfast._lib.columns import (
@@ -143,15 +144,9 @@ class KernelRLS(StoredLearner):
         float or ndarray of shape (k,)
             The prediction made before learning.
         """
-        point, target = floats("x", x), floats("y", y)
-        if point.ndim > 1 or target.ndim > 1:
-            raise ValueError(
-                f"learn_one takes one point and its outputs, not shapes {point.shape} and "
-                f"{target.shape}; update takes many"
-            )
         with self._lock:
-            names = row_names(x), row_names(y)
-            return self._update(point.reshape(1, -1), target[None], sample_weight, *names)[0]
+            sample = one_sample(x, "y", y, self._model)
+            return self._update(*sample, sample_weight, row_names(x), row_names(y))[0]
 
     @overload
     def predict(self, x: ArrayLike, return_std: Literal[False] = False) -> Floats: ...
@@ -198,8 +193,9 @@ class KernelRLS(StoredLearner):
         self, x: ArrayLike, y: Floats, sample_weight: Any, names: Names, y_names: Names
     ) -> Floats:
         rows = self._checked_points(x, names)
-        self._check_targets(y, len(rows))
-        weights = _checked_weights(sample_weight, len(rows))
+        require_output_shape("y", y, len(rows), self._model.output_shape if self._model else None)
+        require_moderate("y", y)
+        weights = checked_weights(1.0 if sample_weight is None else sample_weight, len(rows))
         if len(rows) == 0:
             return np.empty(y.shape)
         model = self._model or RLSModel(self._options, rows.shape[1], y.shape[1:])
@@ -225,27 +221,6 @@ class KernelRLS(StoredLearner):
         model.output_names = outputs
         model.warn_of_rounding(was_limited, stacklevel=3)
         return in_known_order("y", predictions, outputs, y_names)
-
-    def _check_targets(self, y: Floats, n: int) -> None:
-        if self._model is None:
-            fits, wanted = y.ndim in (1, 2) and 0 not in y.shape[1:], f"({n},) or ({n}, k)"
-        else:
-            shape = (n, *self._model.output_shape)
-            fits, wanted = y.shape == shape, f"{shape}, as before"
-        if not fits or len(y) != n:
-            raise ValueError(f"x has {n} rows, so y must have shape {wanted}, not {y.shape}")
-        require_moderate("y", y)
-
-
-def _checked_weights(sample_weight: Any, n: int) -> Floats:
-    given = floats("sample_weight", 1.0 if sample_weight is None else sample_weight)
-    if given.shape not in ((), (n,)):
-        raise ValueError(f"sample_weight must be a number or have shape ({n},), not {given.shape}")
-    each = np.atleast_1d(given)
-    if not (valid := (each >= 0) & (each <= 1e50)).all():
-        row = np.argmin(valid)
-        raise ValueError(f"row {row} of sample_weight holds {each[row]}; it must be in [0, 1e50]")
-    return np.broadcast_to(given, n)
 
 
 def widened(learner: KernelRLS, dim: int) -> KernelRLS:

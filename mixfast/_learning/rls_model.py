@@ -110,8 +110,8 @@ class RLSModel(LearnerModel):
             self._ridge.set_monomials(*monomials(terms, dim))
 
     @classmethod
-    def new(cls, options: RLSOptions, dim: int) -> Self:
-        return cls(options, dim)
+    def new(cls, options: RLSOptions, dim: int, output_shape: tuple[int, ...] = ()) -> Self:
+        return cls(options, dim, output_shape)
 
     @property
     def n_seen(self) -> int:

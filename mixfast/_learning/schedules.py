@@ -103,6 +103,11 @@ class Schedule(NamedTuple):
     gamma: Decay
     lam: Decay
 
+    def by_samples(self, batch: int) -> "Schedule":
+        """About the same for steps of one sample, if this one's take a batch."""
+        gamma, lam = (each._replace(t0=each.t0 * batch) for each in self)
+        return Schedule(gamma._replace(first=gamma.first / batch), lam)
+
     def sum_of_steps(self, n: Any) -> Any:
         """gamma_1 + ... + gamma_n, approximated by an integral."""
         first, theta, t0 = self.gamma

@@ -3,18 +3,19 @@
 A step of size g = gamma (lam + K(x, x)) multiplies an error by at most max(1, g - 1), so only steps
 over 2 can do harm. Where the schedule alone proves divergence, the `require_` functions refuse it
 in advance. Otherwise it depends on the inputs, and the compiled `DivergenceGuard` watches each
-step.
+step. A `GrowthGuard` watches weights, batches, several outputs and temporal differences. A loss
+with a bounded derivative needs neither.
 """
 
 import math
 
 import numpy as np
 
-from mixfast._core.learning.guard import DivergenceGuard, UserGuard
+from mixfast._core.learning.guard import DivergenceGuard, GrowthGuard, UserGuard
 from mixfast._learning.engines.base import Engine, Workload
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.features.monomials import is_polynomial
-from mixfast._learning.schedules import Decay, Schedule
+from mixfast._learning.schedules import Decay, Power, Schedule
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats
 
@@ -24,6 +25,8 @@ MOST_AMPLIFICATION = 1e4
 MOST_PERMANENT_GROWTH = 1e6
 # The same if they can, but a trace of it stays in rounding errors or in the mean of the iterates.
 MOST_ROUNDED_GROWTH = 1e12
+# The factor by which a value function may pass the most that its rewards could add up to.
+MOST_VALUE_GROWTH = 100
 # Values of t that span the longest feasible run, for approximating sums over it.
 _LONG_RUN = np.geomspace(1, 1e12, 500)
 # A shorter run is left to the guard, even if a longer one would be sure to diverge.
@@ -42,7 +45,7 @@ def require_stable_relative_steps(step: float, theta: float, t0: float) -> None:
 
 
 def require_stable_shrinking(schedule: Schedule) -> None:
-    """Refuse absolute steps whose factor 1 - gamma lam alone makes f grow."""
+    """Refuse steps whose factor 1 - gamma lam alone makes f grow."""
     gamma, lam = schedule
     if gamma.first * lam.first < 2:
         return
@@ -91,6 +94,28 @@ def guard_for(schedule: Schedule, engine: Engine, average: bool | int) -> Diverg
     guard = UserGuard(*arguments)
     guard.diagonals = space.terms.diagonal
     return guard
+
+
+def growth_guard(gamma: float | Power | None, discount: float | None) -> GrowthGuard:
+    """The guard for a rule that is not the plain one, under these absolute steps if any."""
+    steps = "gamma" if gamma else "step"
+    cause = (
+        "the iteration diverges: within {:,} samples f(x) has reached {:.3g}, where {:.3g} would "
+        f"be usual. The steps, times any sample weights, overshoot. Lower {steps} or the weights"
+    )
+    most_growth = MOST_AMPLIFICATION
+    if gamma:
+        most_growth = MOST_ROUNDED_GROWTH if Decay.of(gamma).theta else MOST_PERMANENT_GROWTH
+    if discount is not None:
+        most_growth = MOST_VALUE_GROWTH
+        cause = (
+            "temporal-difference learning diverges: within {:,} samples f(x) has reached {:.3g}, "
+            "but the rewards allow a value of {:.3g} at most. Either the steps overshoot, so lower "
+            f"{steps}; or x_next does not have the same law as x, so learn along paths or raise lam"
+        )
+    return GrowthGuard(
+        most_growth, 1 / (1 - (discount or 0)), lambda *found: ValueError(cause.format(*found))
+    )
 
 
 def _most_growth(schedule: Schedule, engine: Engine, average: bool | int) -> float:

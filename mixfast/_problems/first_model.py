@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from mixfast._learning.descent import DescentModel
+from mixfast._learning.descent_learner import copy_of_model, has_model
 from mixfast._learning.engines.base import Workload
 from mixfast._learning.kernels.base import terms_of
-from mixfast._learning.learner import KernelLearner, copy_of_model, has_model
+from mixfast._learning.learner import KernelLearner
 from mixfast._learning.model import LearnerModel, StoredLearner, model_class_of, public_class_of
 from mixfast._learning.options import DescentOptions
 from mixfast._learning.space import Space

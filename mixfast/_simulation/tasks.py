@@ -73,9 +73,9 @@ def _classes(numbers: Iterable[int], key: Callable[[int], Hashable]) -> Iterable
 def _batches(plans: Sequence[SimulationPlan], cases: list[int]) -> Iterator[_Batch]:
     """The batches of cases that have one `lane_key`."""
     first, size, lanes = plans[cases[0]], 1, 0
-    if (basis := first.first_model.basis) and lane_key(first.first_model):
-        size = learners_in_batch(basis, len(cases), first.n_runs)
-        lanes = RUN_LANES if size > 1 else run_lanes_for(basis)
+    if lane_key(first.first_model):
+        size = learners_in_batch(first.first_model, len(cases), first.n_runs)
+        lanes = RUN_LANES if size > 1 else run_lanes_for(first.first_model)
     for start in range(0, len(cases), size):
         own, plan = tuple(cases[start : start + size]), plans[cases[start]]
         n_weights = basis.size if (basis := plan.first_model.basis) else plan.n_samples + 1

@@ -13,6 +13,8 @@ simd_sources = files(
   'learning/cell_sums.c',
   'learning/chebyshev_sums.c',
   'learning/feature_sums.c',
+  'learning/feature_rules.c',
+  'learning/gradient_step.c',
   'learning/kernel_sums.c',
   'learning/line_sums.c',
   'learning/learner_lanes.c',

@@ -8,26 +8,8 @@ from numpy.testing import assert_array_equal
 from oracle import assert_close, gram, sample, textbook
 
 import mixfast as mf
-from mixfast._learning.engines import adaptive
-from mixfast._learning.engines.indexes import multipole, review
-from mixfast._learning.engines.indexes.box import BoxBasis
+from mixfast._learning.engines.indexes import review
 from mixfast.kernels import RBF, Custom, Linear, Matern, PeriodicSpline, Sobolev
-
-
-@pytest.fixture
-def early_tree(monkeypatch):
-    """A tree from the first review on, so that the textbook loop can keep up."""
-    monkeypatch.setattr(adaptive, "FIRST_REVIEW", 1.0)
-    monkeypatch.setattr(review, "SET_UP_SHARE", 1e9)
-    monkeypatch.setattr(review, "INDEXES", [multipole.Multipole])
-    monkeypatch.setattr(review.Reviewer, "tabulate", lambda *_: False)
-    monkeypatch.setattr(multipole, "_WORK", dict.fromkeys([1, 2, 3], (10, 10)))
-
-
-@pytest.fixture
-def early_box(early_tree, monkeypatch):
-    monkeypatch.setattr(review, "INDEXES", [BoxBasis])
-    monkeypatch.setattr(BoxBasis, "step_cost", 1.0)
 
 
 def store_of(learner):

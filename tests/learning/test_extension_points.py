@@ -1,7 +1,6 @@
-"""A new kernel, engine or loss is one class, and a store holds several functions."""
+"""A new kernel or engine is one class, and a store holds several functions."""
 
 import dataclasses
-import functools
 import pickle
 
 import numpy as np
@@ -9,11 +8,8 @@ import pytest
 from oracle import assert_close, gram, sample, textbook
 
 import mixfast as mf
-from mixfast._core.learning.descent import Descent
 from mixfast._core.learning.direct import DirectStore
-from mixfast._core.learning.loss import HuberLoss
 from mixfast._core.learning.scaling import Scaling
-from mixfast._core.learning.schedule import DecayingSchedule
 from mixfast._learning.engines import choice
 from mixfast._learning.engines.base import TermEngine
 from mixfast._learning.kernels.base import Elementary
@@ -132,41 +128,6 @@ def merge_the_left_half(store):
     assert store.blocks.plan.width == 1 / 8
 
 
-@pytest.mark.parametrize("average", [False, True])
-@pytest.mark.parametrize("name", STORES)
-def test_another_loss_follows_the_recursion_on_every_store(isa, name, average):
-    x, y = sample(300, STORES[name][1])
-    store, space = empty_store(name, Scaling(average))
-    # These steps make a store rescale, with or without a mean.
-    gamma, lam = 0.8 / (space.c_k_squared + 0.4), 0.4 * space.c_k_squared
-    schedule = DecayingSchedule((gamma, 0, 1), (lam, 0, 1))
-    descent = Descent(
-        store, schedule, space.c_k_squared, space.low, space.high, 1e9, 1, None, HuberLoss(0.4)
-    )
-    found, done = np.empty(300), 0
-    while done < 300:
-        done += descent.learn(x[done : done + 100], y[done : done + 100], found[done:])
-        if name == "merged":
-            merge_the_left_half(store)
-    expected = huber_predictions(name, gamma, lam, average)
-    assert_close(found, expected, 1e-5 if name == "budget" else 1e-11)
-
-
-@functools.cache  # Every instruction set has the same reference.
-def huber_predictions(name, gamma, lam, average):
-    kernel, dim, *_ = STORES[name]
-    clipped = []
-
-    def derivative(f, y):
-        clipped.append(abs(f - y) > 0.4)
-        return min(max(f - y, -0.4), 0.4)
-
-    options = {"gamma": gamma, "lam": lam, "average": average}
-    predictions = textbook(kernel, *sample(300, dim), derivative=derivative, **options).predictions
-    assert 0.1 < np.mean(clipped) < 0.9
-    return predictions
-
-
 @pytest.mark.parametrize(("average", "n_outputs"), [(False, 3), (True, 2), (True, 4)])
 @pytest.mark.parametrize("name", STORES)
 def test_every_store_holds_several_functions(isa, name, average, n_outputs):
@@ -195,9 +156,5 @@ def test_every_store_holds_several_functions(isa, name, average, n_outputs):
 
 
 def test_too_many_functions_are_refused():
-    with pytest.raises(ValueError, match="from 1 to 8 functions"):
-        Scaling(True, 5)
-    store, space = empty_store("direct", Scaling(False, 2))
-    schedule = DecayingSchedule((0.1, 0, 1), (0.1, 0, 1))
-    with pytest.raises(ValueError, match="one output"):
-        Descent(store, schedule, 2, space.low, space.high, 1e9, 1, None)
+    with pytest.raises(ValueError, match="from 1 to 512 functions"):
+        Scaling(True, 257)

@@ -13,6 +13,7 @@ from mixfast._core.learning.schedule import DecayingSchedule
 from mixfast._learning.engines.indexes.base import Request
 from mixfast._learning.engines.indexes.nystrom import Nystrom
 from mixfast._learning.engines.indexes.tabulated import Tabulated
+from mixfast._learning.losses import compiled_loss
 from mixfast._lib.threads import Pool
 from mixfast._storage.stored_model import options_of
 from mixfast.kernels import RBF, Custom, Matern
@@ -55,9 +56,10 @@ def fitted(kind, kernel, centres, domain=(0, 1), tol=1e-12, most_set_up=1e9):
 def learn(store, index, x, y, gamma=0.3, lam=0.01):
     space, out, done = index.space, np.empty(len(y)), 0
     steps = DecayingSchedule((gamma, 0, 1), (lam, 0, 1))
-    descent = Descent(store, steps, space.c_k_squared, space.low, space.high, 1e50, 1, None)
+    loss = compiled_loss(mf.losses.Squared())
+    descent = Descent(store, steps, loss, space.c_k_squared, space.low, space.high)
     while done < len(y):
-        done += descent.learn(x[done:], y[done:], out[done:])
+        done += descent.learn(x[done:], y[done:, None], out[done:, None])
     return out
 
 

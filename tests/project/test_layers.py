@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PUBLIC = ("bounds", "copulas", "hilbert", "kernels", "mixing")
+PUBLIC = ("bounds", "copulas", "hilbert", "kernels", "losses", "mixing")
 # What each subject may import, with all that those may. docs/architecture.md says what each holds.
 USES = {
     "__main__": ["_cli"],

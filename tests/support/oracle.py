@@ -68,7 +68,7 @@ class Expansion:
         return gram(self.kernel, x, self.centres) @ self.coefficients
 
     def norm(self):
-        return np.sqrt(self.coefficients @ self.predict(self.centres))
+        return np.sqrt(np.sum(self.coefficients * self.predict(self.centres)))
 
 
 def textbook(
@@ -84,7 +84,6 @@ def textbook(
     domain=(0, 1),
     average=False,
     initial=None,
-    derivative=lambda f, y: f - y,
 ):
     x = np.reshape(x, (len(x), -1))
     corner = np.maximum(*(np.abs(np.broadcast_to(side, (1, x.shape[1]))) for side in domain))
@@ -99,10 +98,33 @@ def textbook(
         predictions[i] = row @ total[: k + 1] / n_summed if average else value
         size = value_at(gamma, i + 1) if gamma else step / (eta * (1 + i / t0) ** theta)
         a *= 1 - size * value_at(lam, i + 1)
-        a[k] = -size * derivative(value, y[i])
+        a[k] = size * (y[i] - value)
         # `a` is now f_(i + 2).
         total, n_summed = (total + a, n_summed + 1) if i + 2 > average else (a.copy(), 1)
     return Expansion(kernel, centres, total / n_summed if average else a, predictions)
+
+
+def any_rule(
+    kernel, x, y, derivative, gamma, lam, weights=None, batch=1, x_next=None, discount=0, average=0
+):
+    """The predictions, the last iterate and the function that predicts. y has the shape (n, k)."""
+    matrix = gram(kernel, x, x)
+    ahead = 0 * matrix if x_next is None else gram(kernel, x_next, x)
+    weights = np.ones(len(x)) if weights is None else weights
+    a, predictions = np.zeros(y.shape), np.empty(y.shape)
+    total, n_summed = a.copy(), 1
+    for k, first in enumerate(range(0, len(x), batch), 1):
+        own = slice(first, first + batch)
+        predictions[own] = matrix[own] @ (total / n_summed if average else a)
+        if first + batch > len(x):
+            break
+        slopes = derivative(matrix[own] @ a, y[own] + discount * ahead[own] @ a)
+        a *= 1 - value_at(gamma, k) * value_at(lam, k)
+        a[own] -= value_at(gamma, k) * weights[own, None] * slopes / batch
+        # `a` is now f_t for t from first + batch + 1 to first + 2 batch.
+        is_later = first + batch + 1 > average
+        total, n_summed = (total + a, n_summed + 1) if is_later else (a.copy(), 1)
+    return predictions, *(Expansion(kernel, x, c) for c in (a, total / n_summed if average else a))
 
 
 def sample(n, dim=1, seed=0):

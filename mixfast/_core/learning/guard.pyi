@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, final
 
 from typing_extensions import disjoint_base
 
@@ -23,3 +23,17 @@ class DivergenceGuard:
 @disjoint_base
 class UserGuard(DivergenceGuard):
     diagonals: Callable[[Floats], Floats]
+
+@final
+class GrowthGuard:
+    def __init__(
+        self,
+        most_growth: float,
+        per_output: float,
+        refusal: Callable[[int, float, float], Exception],
+    ) -> None: ...
+    @property
+    def usual(self) -> float: ...
+    @property
+    def latest(self) -> float: ...
+    def start_at(self, usual: float) -> None: ...

@@ -9,6 +9,7 @@ from mixfast._lib.checks import Floats
 RUN_LANES: int
 LEARNER_LANES: int
 MOST_RUN_FEATURES: int
+MOST_RUN_POINTS: int
 
 @final
 class Copies:
@@ -32,4 +33,11 @@ class DescentLanes:
     def latest_run(self) -> int: ...
     def select(self, learner: int, run: int) -> None: ...
     def keep(self, learner: int, runs: Iterable[int]) -> None: ...
-    def learn(self, x: Floats, y: Floats, times: NDArray[Any], coordinates: Floats) -> None: ...
+    def learn(
+        self,
+        x: Floats,
+        y: Floats,
+        times: NDArray[Any],
+        coordinates: Floats,
+        x_next: Floats | None = None,
+    ) -> None: ...

@@ -1,13 +1,18 @@
-from typing import final
+from collections.abc import Callable
 
 from typing_extensions import disjoint_base
 
-@disjoint_base
-class Loss: ...
+from mixfast._lib.checks import Floats
 
-@final
-class SquaredLoss(Loss): ...
+LOSS_NAMES: tuple[str, ...]
 
 @disjoint_base
-class HuberLoss(Loss):
-    def __init__(self, delta: float) -> None: ...
+class CompiledLoss:
+    def __init__(
+        self,
+        derivative: tuple[str, float] | Callable[[Floats, Floats], Floats],
+        curvature: float,
+        least: float,
+        most: float,
+        is_binary: bool,
+    ) -> None: ...

@@ -79,11 +79,11 @@ class Adaptive(Direct):
         if self.store.log is None:
             return super().predict(x, pool)
         values = self._in_tasks(self.store.predict_served, x, pool)
-        refused = np.isnan(values)
+        refused = np.isnan(values if self.n_outputs == 1 else values[:, 0])
         if self.store.plan.unproven_error and self.store.index.is_in_doubt:
             refused[:] = True
         if refused.any():
-            exact = Direct(self.space)
+            exact = Direct(self.space, n_outputs=self.n_outputs)
             exact.add_terms(*self.terms(), pool)
             exact.require_time_to_predict(refused.sum())
             values[refused] = exact.predict(x[refused], pool)

@@ -63,6 +63,7 @@ class Workload(NamedTuple):
     # The inputs if they are known, or else perhaps a function that gives about n typical ones.
     inputs: Floats | None = None
     typical_inputs: Callable[[int], Floats] | None = None
+    is_weighted: bool = False
 
     def tenfold(self) -> "Workload":
         """The work that ends after ten times as many steps."""
@@ -116,6 +117,8 @@ class Engine(ABC):
     tol: float = 1e-15
     budget: int | None = None
     average: bool = False
+    # With several, values have a column for each, and coefficients a row.
+    n_outputs: int = 1
 
     @abstractmethod
     def obstacle(self) -> str:
@@ -131,7 +134,7 @@ class Engine(ABC):
 
     @abstractmethod
     def norm(self, pool: Pool) -> float:
-        """The K-norm of the function that predicts."""
+        """The K-norm of the function that predicts. The squares of its outputs' add up."""
 
     @abstractmethod
     def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
@@ -143,7 +146,7 @@ class Engine(ABC):
     @functools.cached_property
     def scaling(self) -> Scaling:
         """The factors that the store starts with. The parts of a sum share them."""
-        return Scaling(self.average)
+        return Scaling(self.average, self.n_outputs)
 
     @functools.cached_property
     def store(self) -> Any:
@@ -220,18 +223,22 @@ class Engine(ABC):
         return self._in_tasks(self.store.predict, x, pool)
 
     def _in_tasks(self, predict: Callable[[Floats, Floats], None], x: Floats, pool: Pool) -> Floats:
-        values, cost = np.empty(len(x)), self.store.step_cost()
+        values, cost = np.empty((len(x), self.n_outputs)), self.store.step_cost()
         size = max(1, int(min(max(len(x) * cost / 16, _SHORTEST_TASK), _LONGEST_TASK) / cost))
 
         def predict_from(start: int) -> None:
             pool.check_running()
-            predict(x[start : start + size], values[start : start + size])
+            predict(x[start : start + size], values[start : start + size].ravel())
 
         pool.each(predict_from, range(0, len(x), size))
-        return values
+        return values if self.n_outputs > 1 else values.ravel()
 
     def value_cost(self) -> float:
         return self.store.step_cost()
+
+    def state_size(self, n_seen: int) -> float:
+        """Roughly the most numbers in the store's state, after so many samples."""
+        return 2 * n_seen * (self.space.dim + self._n_functions)
 
     def require_time_to_predict(self, n: int) -> None:  # noqa: B027
         """Refuse to predict at n points if that cannot finish."""
@@ -304,12 +311,12 @@ class Engine(ABC):
 
     def _for_fixed_function(self) -> Self:
         engine = self.empty_copy()
-        engine.budget, engine.average = None, False
+        engine.budget, engine.average, engine.n_outputs = None, False, 1
         return engine
 
     @property
     def _n_functions(self) -> int:
-        return Scaling(self.average).n_functions
+        return self.n_outputs * (1 + self.average)
 
 
 class TermEngine(Engine):
@@ -329,6 +336,8 @@ class TermEngine(Engine):
         line, n = self._line_sum, len(grid.points)
         if line and line.cost(self._rough_n_terms(), n) < min(n * self.value_cost(), _LONGEST_TASK):
             centres, coefficients = self.store.terms()
+            if self.n_outputs > 1:
+                return np.column_stack([line.values(centres, row, grid) for row in coefficients])
             return line.values(centres, coefficients, grid)
         return self.predict(grid.points, pool)
 

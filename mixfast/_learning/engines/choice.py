@@ -52,7 +52,7 @@ def choose_engine(space: Space, method: str = "auto", **options: Any) -> Engine:
 
 def as_direct(engine: Engine) -> Direct:
     """An empty direct engine with the same space and options."""
-    return Direct(engine.space, engine.tol, engine.budget, engine.average)
+    return Direct(engine.space, engine.tol, engine.budget, engine.average, engine.n_outputs)
 
 
 def engine_to_hold(space: Space, n_terms: int, **options: Any) -> Engine:

@@ -13,7 +13,7 @@ from mixfast._core.learning.rows import FeatureStore
 from mixfast._core.learning.scaling import Scaling
 from mixfast._learning.engines.base import NO_BUDGET, Engine, Expansion, require_weights
 from mixfast._learning.engines.norms import euclidean_norm
-from mixfast._learning.engines.rewriting import by_least_squares
+from mixfast._learning.engines.rewriting import by_least_squares, no_terms
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -36,6 +36,9 @@ class FeatureWeights(Engine):
 
     def _check_arrays(self, state: dict[str, Any]) -> None:
         require_weights(state, self._n_functions, None)
+
+    def state_size(self, n_seen: int) -> float:
+        return self.store.weights.size
 
     def diagonal_for_guard(self) -> CompiledKernel:
         return self.store.diagonal
@@ -62,21 +65,21 @@ class FeatureWeights(Engine):
     def start_as_copy(self, other: Engine) -> bool:
         if not isinstance(other, FeatureWeights):
             return False
-        self.store.require_width(len(other._weights))
-        self.store.weights[0] = other._weights
+        self.store.require_width(other._weights.shape[-1])
+        self.store.weights[: self.n_outputs] = other._weights
         return True
 
     def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
         """A sum of kernels that is fitted to the weights, and checked against them."""
         weights, space = self._weights, self.space.overlap(within)
         if not weights.any():
-            return np.empty((0, space.dim)), np.empty(0)
+            return no_terms(self)
         if not (space.has_domain or (within and within.has_domain)):
             # Nothing says where the inputs lie, so they are taken to be standardised.
             space = Space.on_box(space.terms, np.full(space.dim, -3.0), np.full(space.dim, 3.0))
         space = dataclasses.replace(space, has_domain=True)
         if found := by_least_squares(self.store.rows, space, weights):
-            missed = product(found[1][None], self.store.rows(found[0]))[0] - weights
+            missed = product(np.atleast_2d(found[1]), self.store.rows(found[0])) - weights
             if euclidean_norm(missed) <= max(100 * self.tol, 1e-10) * euclidean_norm(weights):
                 return found
         raise ValueError(

@@ -37,6 +37,7 @@ def unit_of(*arrays: Floats) -> float:
 
 
 def euclidean_norm(values: Floats) -> float:
+    values = values.ravel()
     # Not BLAS, whose bits depend on its threads.
     if 1e-200 < (square := np.einsum("i,i", values, values)) < 1e200:
         return math.sqrt(square)
@@ -48,6 +49,14 @@ def norm_of_expansion(
     space: Space, centres: Floats, coefficients: Floats, evaluate: Callable[[Floats], Floats]
 ) -> float:
     """The norm of f, the sum of coefficient * K(centre, .). `evaluate` gives f's values."""
+    if coefficients.ndim > 1:
+        values = evaluate(np.unique(centres, axis=0)).T
+        return math.hypot(
+            *(
+                norm_of_expansion(space, centres, row, lambda _, own=own: own)  # type: ignore[misc]
+                for row, own in zip(coefficients, values, strict=True)
+            )
+        )
     if not coefficients.any():
         return 0.0
     if space.is_unbounded:

@@ -5,6 +5,7 @@ Each kind of basis has a way to fit the sum, which returns None where it does no
 down to a budget.
 """
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -27,7 +28,7 @@ MOST_DENSE_FEATURES = 2500
 MOST_CLUSTER_NODES = 2**23
 _MOST_PROBES, _MOST_CANDIDATES = 2000, 4000
 
-# Centres and coefficients.
+# Centres and coefficients. Several outputs have a row of those each.
 KernelSum: TypeAlias = tuple[Floats, Floats]
 
 
@@ -42,14 +43,15 @@ def first_accurate(
     """
     with Pool(1) as pool:
         if engine.norm(pool) == 0:
-            return np.empty((0, engine.space.dim)), np.empty(0)
+            return no_terms(engine)
         for centres, coefficients in filter(None, (way() for way in ways)):
             if len(centres) == 0:
                 continue
             rewritten = empty_engine() if empty_engine else Direct(engine.space)
+            rewritten = dataclasses.replace(rewritten, n_outputs=engine.n_outputs)
             rewritten.add_terms(centres, coefficients)
             ends = np.random.default_rng(0).integers(len(centres), size=(2, _MOST_PROBES))
-            largest = np.argsort(np.abs(coefficients))[-100:]
+            largest = np.argsort(np.abs(np.atleast_2d(coefficients)).max(axis=0))[-100:]
             between = centres[ends[1]] + 0.3 * (centres[ends[1] - 1] - centres[ends[1]])
             probes = np.vstack([centres[ends[0]], centres[largest], between])
             wanted, got = engine.predict(probes, pool), rewritten.predict(probes, pool)
@@ -62,6 +64,19 @@ def first_accurate(
     )
 
 
+def no_terms(engine: Engine) -> KernelSum:
+    rows = () if engine.n_outputs == 1 else (engine.n_outputs,)
+    return np.empty((0, engine.space.dim)), np.empty((*rows, 0))
+
+
+def by_output(fit: Callable[[Floats], KernelSum | None], weights: Floats) -> KernelSum | None:
+    """Apply a fit whose centres do not depend on the weights to those, or to each row of them."""
+    if weights.ndim == 1:
+        return fit(weights)
+    found = [each for row in weights if (each := fit(row))]
+    return (found[0][0], np.array([each[1] for each in found])) if found else None
+
+
 def interpolated(engine: Engine, candidates: Floats, most: int) -> tuple[Floats, Floats, float]:
     """The engine's function on at most `most` centres, and the K-norm of what they miss."""
     from scipy import linalg
@@ -69,7 +84,8 @@ def interpolated(engine: Engine, candidates: Floats, most: int) -> tuple[Floats,
     with Pool(1) as pool:
         values, norm = engine.predict(candidates, pool), engine.norm(pool)
     # A sample without replacement, in which a centre's chance goes by the function's size there.
-    ranks = np.abs(values) / np.random.default_rng(0).exponential(size=len(values))
+    sizes = np.abs(values).reshape(len(values), -1).max(axis=1)
+    ranks = sizes / np.random.default_rng(0).exponential(size=len(values))
     tried = np.argsort(-ranks)[: min(8 * most, _MOST_CANDIDATES)]
     gram = engine.space.terms.gram(candidates[tried], candidates[tried])
     factor, order, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-9 * gram.max(), lower=1)
@@ -78,22 +94,23 @@ def interpolated(engine: Engine, candidates: Floats, most: int) -> tuple[Floats,
     along = linalg.solve_triangular(lower, values[chosen], lower=True)
     coefficients = linalg.solve_triangular(lower, along, lower=True, trans="T")
     missed = norm * math.sqrt(max(1 - np.square(along / norm).sum(), 0) + 1e-9)
-    return candidates[chosen], coefficients, missed
+    return candidates[chosen], coefficients.T, missed
 
 
 def by_least_squares(
     features: Callable[[Floats], Floats], space: Space, weights: Floats
 ) -> KernelSum | None:
     """A sum for any small basis, on about three centres for each feature."""
-    if len(weights) > MOST_DENSE_FEATURES:
+    if (size := weights.shape[-1]) > MOST_DENSE_FEATURES:
         return None
     # Chebyshev's density, from a fixed seed: it keeps the problem well posed in any dimension.
-    angles = np.random.default_rng(0).uniform(0, np.pi, (3 * len(weights) + 64, space.dim))
+    angles = np.random.default_rng(0).uniform(0, np.pi, (3 * size + 64, space.dim))
     if space.dim == 1:
         angles = np.linspace(0, np.pi, len(angles))[:, None]
     low, high = (-1.0, 1.0) if space.is_unbounded else (space.low, space.high)
     centres = np.clip(low + (high - low) * (1 - np.cos(angles)) / 2, space.low, space.high)
-    return centres, np.linalg.lstsq(features(centres).T, weights, rcond=1e-14)[0].astype(np.float64)
+    found = np.linalg.lstsq(features(centres).T, weights.T, rcond=1e-14)[0]
+    return centres, found.T.astype(np.float64, order="C")
 
 
 def from_truncated_basis(basis: Basis, space: Space, weights: Floats) -> KernelSum | None:

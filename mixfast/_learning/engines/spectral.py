@@ -7,6 +7,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
+
 from mixfast._core.learning.scaling import Scaling
 from mixfast._core.learning.spectral import SpectralStore
 from mixfast._learning.engines.base import (
@@ -21,6 +23,7 @@ from mixfast._learning.engines.direct import break_even_terms
 from mixfast._learning.engines.norms import euclidean_norm
 from mixfast._learning.engines.rewriting import (
     by_least_squares,
+    by_output,
     first_accurate,
     from_truncated_basis,
 )
@@ -117,6 +120,9 @@ class Spectral(Engine):
     def steady_step_cost(self) -> float:
         return self._n_functions * self.basis.cost
 
+    def state_size(self, n_seen: int) -> float:
+        return self._n_functions * self.basis.size
+
     def terms_at_hand_over(self) -> int:
         if self.space.dim <= MOST_FACTORS or self._is_exact:
             return 0
@@ -151,7 +157,13 @@ class Spectral(Engine):
         return self.store.features(x)
 
     def feature_weights(self) -> tuple[Callable[[Floats], Floats], Floats]:
-        return self.features, self.store.coordinates()
+        return self.features, self._weights
+
+    @property
+    def _weights(self) -> Floats:
+        """Those of the function that predicts, with a row for each of several outputs."""
+        weights = self.store.coordinates()
+        return weights if self.n_outputs == 1 else weights.reshape(self.n_outputs, -1)
 
     def coordinates_of(self, other: Expansion) -> Floats:
         """The weights of a sum of kernels on this basis. They are cached with the sum."""
@@ -179,9 +191,9 @@ class Spectral(Engine):
 
     def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
         """A sum of kernels that is fitted to the weights, and checked against them."""
-        weights = self.store.coordinates()
+        weights, space = self._weights, self.space.overlap(within)
         ways = [
-            lambda: from_truncated_basis(self.basis, self.space.overlap(within), weights),
+            lambda: by_output(lambda own: from_truncated_basis(self.basis, space, own), weights),
             lambda: by_least_squares(self.features, self.space, weights),
         ]
         return first_accurate(self, ways)
@@ -195,7 +207,8 @@ class Spectral(Engine):
 
     def values_on(self, grid: Grid, pool: Pool) -> Floats:
         if features := GridFeatures.by_axes(self.basis, grid):
-            return features.values(self.store.coordinates()[None])[0]
+            values = features.values(np.atleast_2d(self._weights))
+            return values[0] if self.n_outputs == 1 else values.T.copy()
         return super().values_on(grid, pool)
 
     def for_expansion(self, grid: Grid, coefficients: Floats) -> Self:

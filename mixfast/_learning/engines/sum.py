@@ -74,7 +74,7 @@ class SumOfParts(Engine):
         space = self.space
         if not space.terms.vectorised:
             return self._new_plan()
-        key = space.terms, space.box_key, space.has_domain, self.tol, self.average
+        key = space.terms, space.box_key, space.has_domain, self.tol, self._n_functions
         return _known_plan(_Keyed((*key, *self._kinds()[0]), dataclasses.replace(self)._new_plan))
 
     @functools.cached_property
@@ -111,7 +111,7 @@ class SumOfParts(Engine):
         space = dataclasses.replace(self.space, terms=terms)
         if self.space.is_unbounded and terms.bounded:
             space = Space.everywhere(terms, space.dim)
-        return kind(space, self.tol, None, self.average)
+        return kind(space, self.tol, None, self.average, self.n_outputs)
 
     def _joined(self, parts: Iterable[Engine], groups: list[list[int]]) -> _Split:
         split = _Split(tuple(parts), groups)
@@ -161,7 +161,8 @@ class SumOfParts(Engine):
         return self._with_parts(part.empty_copy() for part in self.parts)
 
     def _for_fixed_function(self) -> Self:
-        return self._with_parts((part._for_fixed_function() for part in self.parts), average=False)
+        parts = (part._for_fixed_function() for part in self.parts)
+        return self._with_parts(parts, average=False, n_outputs=1)
 
     # Planning work.
 
@@ -185,6 +186,9 @@ class SumOfParts(Engine):
 
     def step_cost_in(self, work: Workload, steps: Schedule) -> float:
         return sum(part.step_cost_in(work, steps) for part in self.parts)
+
+    def state_size(self, n_seen: int) -> float:
+        return sum(part.state_size(n_seen) for part in self.parts)
 
     def terms_at_hand_over(self) -> int:
         return self._plan.terms_at_hand_over
@@ -224,14 +228,14 @@ class SumOfParts(Engine):
         return math.hypot(*(part.norm(pool) for part in self.parts))
 
     def predict(self, x: Floats, pool: Pool) -> Floats:
-        return sum((part.predict(x, pool) for part in self.parts), np.zeros(len(x)))
+        return functools.reduce(np.add, (part.predict(x, pool) for part in self.parts))
 
     def values_on(self, grid: Grid, pool: Pool) -> Floats:
-        return sum((part.values_on(grid, pool) for part in self.parts), np.zeros(len(grid.points)))
+        return functools.reduce(np.add, (part.values_on(grid, pool) for part in self.parts))
 
     def for_expansion(self, grid: Grid, coefficients: Floats) -> Self:
         parts = (part.for_expansion(grid, coefficients) for part in self.parts)
-        return self._with_parts(parts, average=False)
+        return self._with_parts(parts, average=False, n_outputs=1)
 
     def product(self, source: Grid, target: Grid) -> KernelProduct:
         products = [part.product(source, target) for part in self.parts]
@@ -260,7 +264,7 @@ class SumOfParts(Engine):
             return by_least_squares(
                 lambda x: np.hstack([each(x) for each in maps]),
                 self.space.overlap(within),
-                np.concatenate(weights),
+                np.concatenate(weights, axis=-1),
             )
 
         # Later engines serve rougher kernels, whose terms say the most.

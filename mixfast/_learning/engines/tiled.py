@@ -25,7 +25,7 @@ from mixfast._learning.engines.base import (
 )
 from mixfast._learning.engines.direct import break_even_terms
 from mixfast._learning.engines.norms import unit_of
-from mixfast._learning.engines.rewriting import KernelSum, first_accurate, from_tiles
+from mixfast._learning.engines.rewriting import KernelSum, by_output, first_accurate, from_tiles
 from mixfast._learning.features.factors import ALIGN, Window, factor_from
 from mixfast._learning.features.feature_maps import TILE_SIDES, GaussianFeatures, kernel_error
 from mixfast._learning.schedules import Schedule
@@ -132,9 +132,14 @@ class Tiled(Engine):
         state, dim = self.store.get_state(), self.space.dim
         for name in _term_lists(state):
             coefficients = self.store.scaling.combine(state[name][:, dim:].T)
-            state[name] = np.column_stack([state[name][:, :dim], coefficients])
-        vectors = self.store.scaling.combine(state["vectors"])[None]
+            state[name] = np.column_stack([state[name][:, :dim], coefficients.T])
+        vectors = np.atleast_2d(self.store.scaling.combine(state["vectors"]))
         return state | {"scale": 1.0, "vectors": vectors}
+
+    def _split(self, terms: Floats) -> KernelSum:
+        """The centres and the coefficients in a table of `_predicting`."""
+        centres, coefficients = np.hsplit(terms, [self.space.dim])
+        return centres.copy(), (coefficients.T if self.n_outputs > 1 else coefficients[:, 0]).copy()
 
     def norm(self, pool: Pool) -> float:
         """The norm by <f, f> = <g, g> + the sum of c (g(x) + f(x)).
@@ -142,8 +147,8 @@ class Tiled(Engine):
         Here g is the function of the tiles, and c K(x, .) are the explicit terms.
         """
         state = self._predicting()
-        centres, coefficients = state["terms"][:, :-1].copy(), state["terms"][:, -1]
-        values = self.store.on_tiles(centres) + self.predict(centres, pool)
+        centres, coefficients = self._split(state["terms"])
+        values = self.store.on_tiles(centres) + self.predict(centres, pool).T
         unit = unit_of(state["vectors"], values)
         square = (
             np.square(state["vectors"] / unit).sum() + (coefficients / unit * (values / unit)).sum()
@@ -165,8 +170,9 @@ class Tiled(Engine):
         self.windows = other.windows
         state = other._predicting() | {"weight": 1.0, "weight_error": 0.0}
         if self.average:
-            state["vectors"] = np.pad(state["vectors"], [(0, 1), (0, 0)])
-            state |= {name: np.pad(state[name], [(0, 0), (0, 1)]) for name in _term_lists(state)}
+            more = (0, self.n_outputs)
+            state["vectors"] = np.pad(state["vectors"], [more, (0, 0)])
+            state |= {name: np.pad(state[name], [(0, 0), more]) for name in _term_lists(state)}
         self.store.set_state(state)
         return True
 
@@ -176,17 +182,19 @@ class Tiled(Engine):
     def terms(self, within: Space | None = None) -> tuple[Floats, Floats]:
         """The explicit terms, and the absorbed ones or else a sum that is fitted to the tiles."""
         state = self._predicting()
-        keys, explicit = state["tile_keys"][:, : self.space.dim], state["terms"]
+        keys, explicit = state["tile_keys"][:, : self.space.dim], self._split(state["terms"])
         if state["retired"] is not None or len(keys) == 0:
-            terms = np.vstack([state[name] for name in _term_lists(state)])
-            return terms[:, :-1].copy(), terms[:, -1].copy()
+            return self._split(np.vstack([state[name] for name in _term_lists(state)]))
 
         def with_fitted_tiles() -> KernelSum | None:
-            tiles = state["vectors"].reshape(len(keys), -1)
-            fitted = from_tiles(self.windows, self.space.overlap(within), keys, tiles)
+            space = self.space.overlap(within)
+            fitted = by_output(
+                lambda own: from_tiles(self.windows, space, keys, own.reshape(len(keys), -1)),
+                state["vectors"] if self.n_outputs > 1 else state["vectors"][0],
+            )
             return fitted and (
-                np.vstack([explicit[:, :-1], fitted[0]]),
-                np.append(explicit[:, -1], fitted[1]),
+                np.vstack([explicit[0], fitted[0]]),
+                np.concatenate([explicit[1], fitted[1]], axis=-1),
             )
 
         return first_accurate(self, [with_fitted_tiles])

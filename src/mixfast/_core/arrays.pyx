@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from libc.math cimport fabs
+from libc.string cimport memcpy
 
 from mixfast._core.isa cimport active_isa
 from mixfast._core.per_step cimport mf_per_step, mf_per_step_ops
@@ -13,6 +14,14 @@ cdef extern from "triangles.h" nogil:
     Py_ssize_t mf_row_start(Py_ssize_t row)
 
 cnp.import_array()
+
+
+cdef object copy_of(const double* at, Py_ssize_t n, Py_ssize_t width):
+    """A new array of n rows."""
+    cdef cnp.npy_intp[2] shape = [n, width]
+    array = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+    memcpy(cnp.PyArray_DATA(array), at, n * width * sizeof(double))
+    return array
 
 
 def aligned_zeros(shape, dtype=np.float64):

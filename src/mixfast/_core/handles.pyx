@@ -4,13 +4,14 @@ This module joins learning/ and sampling/, so it stands above both, and no compi
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport fabs
 from libc.string cimport memcpy
 from numpy.random cimport bitgen_t
 
 from mixfast cimport embed
 from mixfast._core.learning.descent cimport Descent
-from mixfast._core.learning.store cimport BLOCK
+from mixfast._core.learning.loss cimport is_label
+from mixfast._core.learning.samples cimport Samples, samples_from
+from mixfast._core.learning.scaling cimport MF_MOST_VALUES
 from mixfast._core.lock cimport Lock
 from mixfast._core.sampling.draws cimport uniform
 from mixfast._core.sampling.step cimport Prob, Step, of
@@ -18,45 +19,46 @@ from mixfast._core.sampling.step_finite cimport FiniteStep
 
 import numpy as np
 
-from mixfast._lib.arrays import require_moderate
-
 
 cdef class LearnerHandle(embed.Learner):
     """A learner's `Descent`, behind the learner's own lock and its checks of input."""
 
-    cdef object check_points
+    cdef object check_points, check_outputs
     cdef Descent descent
     cdef Lock lock
 
-    def __init__(self, Descent descent not None, Lock lock not None, check_points):
-        self.descent, self.lock, self.check_points = descent, lock, check_points
+    def __init__(self, Descent descent not None, Lock lock not None, check_points, check_outputs):
+        self.descent, self.lock = descent, lock
+        self.check_points, self.check_outputs = check_points, check_outputs
 
     cdef int check(self, const double* x, const double* y, Py_ssize_t n) except -1 nogil:
         """Raise a ValueError for bad input. Only that takes the GIL, to word the message."""
-        cdef Py_ssize_t i, j, dim = self.descent.low.shape[0]
+        cdef Py_ssize_t i, j, dim = self.descent.low.shape[0], n_outputs = self.descent.n_outputs
         cdef bint valid = True
         if n < 0:
             raise ValueError("n must be at least 0")
         for i in range(n):
-            valid &= y == NULL or fabs(y[i]) <= self.descent.largest_y
             for j in range(dim):
                 valid &= self.descent.low[j] <= x[i * dim + j] <= self.descent.high[j]
+        for i in range(n * n_outputs if y else 0):
+            valid &= is_label(self.descent.rule.loss, y[i])
         if not valid:
             with gil:
                 self.check_points("x", np.asarray(<double[:n, :dim]> <double*> x))
-                require_moderate("y", np.asarray(<double[:n]> <double*> y))
+                self.check_outputs("y", np.asarray(<double[:n, :n_outputs]> <double*> y))
         return 0
 
     cdef int update(self, const double* x, const double* y, Py_ssize_t n,
                     double* out) except -1 nogil:
-        cdef double unwanted[BLOCK]
-        cdef Py_ssize_t done = 0
+        cdef double unwanted[MF_MOST_VALUES]
+        cdef Py_ssize_t done = 0, dim = self.descent.low.shape[0], width = self.descent.n_outputs
+        cdef Samples samples = Samples(x, y, NULL, NULL)
         self.check(x, y, n)
         self.lock.acquire()
         try:
             while done < n:
-                done += self.descent.advance(x + done * self.descent.low.shape[0], y + done,
-                                             out + done if out else &unwanted[0], n - done)
+                done += self.descent.advance(samples_from(samples, done, dim, width),
+                                             out + done * width if out else &unwanted[0], n - done)
         finally:
             self.lock.release()
         return 0

@@ -71,7 +71,7 @@ INLINE void add_values(variant is, const mf_cells *cells, const double *record, 
 /* At the distance d from a record, add its values to `numbers`, or write those amounts to it. */
 INLINE void pass_moments(variant is, const mf_cells *cells, double *record, double d, double factor,
                          double *numbers) {
-    double parts[MF_MOST_FUNCTIONS];
+    double parts[is.functions.n];
     if (is.job == WRITE) bring_up_to_date(is, cells, record, is.order);
     MF_EACH_FUNCTION(is.functions.n) {
         double *m = record + 1 + c * is.order;
@@ -89,7 +89,7 @@ INLINE void pass_moments(variant is, const mf_cells *cells, double *record, doub
 }
 
 INLINE void pass_cell(variant is, const mf_cells *cells, const mf_site *site, double *numbers) {
-    double *record = cell_of(is.functions.n, cells, site), parts[MF_MOST_FUNCTIONS];
+    double *record = cell_of(is.functions.n, cells, site), parts[is.functions.n];
     const double u = 2 * (site->place - site->cell) - 1;
     vec at_nodes[VECTORS] = {{0}};
     if (is.job == WRITE) {
@@ -146,8 +146,8 @@ INLINE void pass_all(variant is, const mf_cells *cells, const mf_site *site, dou
 
 MF_GENERAL void pass_outputs(int job, const mf_cells *cells, const mf_site *site,
                              const double *amounts, double *values) {
-    double numbers[MF_MOST_FUNCTIONS] = {0};
-    for (int c = 0; c < cells->functions.n && job == WRITE; c++) numbers[c] = amounts[c];
+    double numbers[cells->functions.n];
+    for (int c = 0; c < cells->functions.n; c++) numbers[c] = job == WRITE ? amounts[c] : 0;
     pass_all((variant){job, cells->order, 1, cells->functions}, cells, site, numbers);
     for (int c = 0; c < cells->functions.n && job == READ; c++)
         values[c] += cells->amplitude * numbers[c];

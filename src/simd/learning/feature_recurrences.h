@@ -137,4 +137,19 @@ INLINE vec total_of(const vec *part) {
 #endif
 }
 
+/* Lane l is the sum of the lanes of parts[l]. */
+INLINE vec totals_of(const vec *parts) {
+#if LANES == 4
+    vec pairs[2];
+    UNROLL for (int k = 0; k < 2; k++) {
+        const vec a = parts[2 * k], b = parts[2 * k + 1];
+        pairs[k] = _mm256_shuffle_pd(a, b, 5) + _mm256_blend_pd(a, b, 10);
+    }
+    const vec low = pairs[0], high = pairs[1];
+    return _mm256_permute2f128_pd(low, high, 0x21) + _mm256_blend_pd(low, high, 12);
+#else
+    return (vec){parts[0][0], parts[1][0]} + (vec){parts[0][1], parts[1][1]};
+#endif
+}
+
 #endif

@@ -3,52 +3,9 @@
  * A linear kernel needs no features, and has loops of its own. */
 #include <float.h>
 
-#include "feature_recurrences.h"
+#include "feature_products.h"
+#include "losses.h"
 #include "../rows.h"
-
-INLINE double *entries_of(const mf_factor *factor, ptrdiff_t sample, double *scratch) {
-    const ptrdiff_t padded = (factor->size + MF_ALIGN - 1) & -MF_ALIGN;
-    return scratch + factor->scratch + MF_BATCH * MF_RECURRENCE_SIZE + (sample & 1) * padded;
-}
-
-INLINE void fill_entries(const mf_factor *factor, const recurrences *from, ptrdiff_t sample,
-                         const double *x, double *entries) {
-    const ptrdiff_t size = factor->size;
-    const double *constants = factor->constants;
-    if (factor->kind == MF_MONOMIALS) {
-        const int32_t *parents = factor->parents;
-        const double per_length = 1 / factor->length;
-        entries[0] = 1;
-        for (ptrdiff_t j = 1; j < size; j++)
-            entries[j] = entries[parents[2 * j]] * (x[parents[2 * j + 1]] * per_length);
-        for (ptrdiff_t j = 0; j < size; j++) entries[j] *= constants[j];
-        return;
-    }
-    vec sequence = load(from->head[sample]);
-    for (ptrdiff_t j = 0; j < size; j += LANES, sequence *= from->ratio[sample])
-        store(entries + j, sequence * load(constants + j));
-}
-
-/* The entries of one sample, for each factor of a product. */
-typedef struct {
-    const double *outer, *middle, *last;
-} tensor;
-
-INLINE tensor tensor_of(const mf_product *product, ptrdiff_t sample, double *scratch) {
-    static const double one = 1;
-    const int n_factors = product->n_factors;
-    const mf_factor *factors = product->factors;
-    return (tensor){n_factors > 1 ? entries_of(factors, sample, scratch) : &one,
-                    n_factors > 2 ? entries_of(factors + 1, sample, scratch) : &one,
-                    entries_of(factors + n_factors - 1, sample, scratch)};
-}
-
-INLINE ptrdiff_t place_of(const mf_product *product, ptrdiff_t sample, double *scratch) {
-    ptrdiff_t place = product->start;
-    for (int f = 0; f < product->n_factors; f++)
-        place += recurrences_of(product->factors + f, scratch)->place[sample];
-    return place;
-}
 
 /* ADD adds `amount` times a sample's features to the weights, and EVALUATE returns their dot
  * product. LEARN adds, and in the same pass evaluates the next sample, which has the same place. */
@@ -102,7 +59,7 @@ static void evaluate_products(const batch *b, ptrdiff_t i) {
 /* Sample i has been evaluated, and so will the next one be. */
 INLINE void learn_products(const batch *b, ptrdiff_t i) {
     const int n_functions = b->basis->n_functions, has_next = i + 1 < b->n;
-    const double for_iterate = mf_amount(&b->steps, i, b->y[i], b->values[i * n_functions]);
+    const double for_iterate = amount_of(&b->steps, i, b->y[i], b->values[i * n_functions]);
     if (has_next) fill_products(b, i + 1);
     for (int c = 0; c < n_functions; c++) {
         const double amount = c ? MF_SUM_AMOUNT(b->steps.weight[i], for_iterate) : for_iterate;
@@ -131,20 +88,7 @@ INLINE void sweep_products(int job, const batch *b) {
     }
 }
 
-/* What follows is for one RBF in one dimension. A call of the loss takes the features out of the
- * registers, so an inline loss has loops of its own. */
-
-INLINE vec dot(int n_vectors, const double *w, const vec *features) {
-    vec part[4] = {{0}};
-    UNROLL for (int j = 0; j < n_vectors && j < 4; j++) part[j] = load(w + j * LANES) * features[j];
-    UNROLL for (int j = 4; j < n_vectors; j++) part[j % 4] += load(w + j * LANES) * features[j];
-    return total_of(part);
-}
-
-INLINE void add_line(int n_vectors, double *w, vec amount, const vec *features) {
-    UNROLL for (int j = 0; j < n_vectors; j++)
-        store(w + j * LANES, load(w + j * LANES) + amount * features[j]);
-}
+/* What follows is for one RBF in one dimension. */
 
 INLINE void evaluate_line(int n_vectors, const batch *shared) {
     const batch b = *shared;
@@ -164,7 +108,7 @@ INLINE void evaluate_line(int n_vectors, const batch *shared) {
 
 /* Each step depends on the last, through the weights. To shorten that chain, a sample is evaluated
  * before the previous one is added, and what that one adds at it comes from the kernel itself. */
-INLINE void learn_line(int n_vectors, int n_functions, int is_inline, const batch *shared,
+INLINE void learn_line(int n_vectors, int n_functions, int loss, const batch *shared,
                        const double *to_previous) {
     const batch b = *shared;
     const mf_factor *factor = b.basis->products->factors;
@@ -179,8 +123,7 @@ INLINE void learn_line(int n_vectors, int n_functions, int is_inline, const batc
         double *w = b.weights + from->place[i];
         const vec whole = sum + to_previous[i] * amount;
         b.values[i * n_functions] = whole[0];
-        amount = is_inline ? MF_INLINE_AMOUNT(&b.steps, i, b.y[i], whole)
-                           : splat(mf_amount(&b.steps, i, b.y[i], whole[0]));
+        amount = amounts_of(loss, &b.steps, i, splat(b.y[i]), whole);
         __builtin_prefetch(b.x + i + MF_BATCH);
         __builtin_prefetch(b.y + i + MF_BATCH);
         run_recurrence(n_vectors, from, next, constants, upcoming);
@@ -195,18 +138,11 @@ INLINE void learn_line(int n_vectors, int n_functions, int is_inline, const batc
 }
 
 INLINE void sweep_line(int job, int n_vectors, const batch *b, const double *to_previous) {
-    const int n_functions = b->basis->n_functions;
+    const int n_functions = b->basis->n_functions, loss = b->steps.loss.kind;
     if (job == EVALUATE) evaluate_line(n_vectors, b);
-    else if (!mf_loss_is_inline(&b->steps)) learn_line(n_vectors, n_functions, 0, b, to_previous);
-    else if (n_functions == 1) learn_line(n_vectors, 1, 1, b, to_previous);
-    else learn_line(n_vectors, 2, 1, b, to_previous);
-}
-
-/* Whether the features are a constant and then one multiple of x. A square would have a parent. */
-INLINE int is_linear(const mf_basis *basis) {
-    const mf_factor *factor = basis->products->factors;
-    return basis->n_products == 1 && factor->kind == MF_MONOMIALS && factor->size > basis->dim &&
-           (factor->size == basis->dim + 1 || factor->parents[2 * (basis->dim + 1)] == 0);
+    else if (loss != MF_LOSS_squared) learn_line(n_vectors, n_functions, loss, b, to_previous);
+    else if (n_functions == 1) learn_line(n_vectors, 1, MF_LOSS_squared, b, to_previous);
+    else learn_line(n_vectors, 2, MF_LOSS_squared, b, to_previous);
 }
 
 INLINE void sweep_linear(int job, const mf_basis *basis, double *weights, const double *x,
@@ -224,7 +160,7 @@ INLINE void sweep_linear(int job, const mf_basis *basis, double *weights, const 
     if (job != LEARN || n == 0) return;
     double value = values[0];
     for (ptrdiff_t i = 0; i < n; i++, x += dim) {
-        const double for_iterate = mf_amount(steps, i, y[i], value);
+        const double for_iterate = amount_of(steps, i, y[i], value);
         for (ptrdiff_t c = 0; c < n_functions; c++) {
             const double amount = c ? MF_SUM_AMOUNT(steps->weight[i], for_iterate) : for_iterate;
             double *w = weights + c * size;
@@ -244,8 +180,7 @@ INLINE void sweep(int job, const mf_basis *basis, double *weights, const double 
         return;
     }
     const mf_product *first = basis->products;
-    const int line = job != ADD && basis->n_products == 1 && basis->dim == 1 &&
-                     first->factors->kind != MF_MONOMIALS;
+    const int line = job != ADD && is_line(basis);
     for (ptrdiff_t at = 0; at < n; at += MF_BATCH) {
         batch b = {.basis = basis, .weights = weights, .scratch = scratch, .x = x + at * basis->dim,
                    .n = n - at < MF_BATCH ? n - at : MF_BATCH};
@@ -261,7 +196,7 @@ INLINE void sweep(int job, const mf_basis *basis, double *weights, const double 
         if (line && job == LEARN) kernel_to_previous(first->factors, column + 1, b.n, to_previous);
         switch (line ? first->factors->size : 0) {
 #define LINE(size) case size: sweep_line(job, size / LANES, &b, to_previous); break
-            LINE(8); LINE(12); LINE(16); LINE(20); LINE(24); LINE(28); LINE(32); LINE(36); LINE(40);
+            LINE_SIZES(LINE);
             default: sweep_products(job, &b);
         }
     }
@@ -280,15 +215,6 @@ static void evaluate(const mf_basis *basis, double *weights, const double *x, pt
 static void add(const mf_basis *basis, double *weights, const double *x, const double *coefficients,
                 ptrdiff_t n, double *scratch) {
     sweep(ADD, basis, weights, x, coefficients, NULL, n, NULL, scratch);
-}
-
-static void start_product(const mf_basis *basis, const mf_product *product, const double *x,
-                          ptrdiff_t n, double *scratch) {
-    double column[1 + MF_BATCH];
-    for (const mf_factor *f = product->factors; f < product->factors + product->n_factors; f++) {
-        gather(x + f->axis, basis->dim, n, column);
-        start_factor(f, column + 1, n, recurrences_of(f, scratch));
-    }
 }
 
 static void features(const mf_basis *basis, const double *x, ptrdiff_t n, double *rows,

@@ -1,17 +1,27 @@
 /* What a gradient step, f <- (1 - gamma lam) f - gamma loss'(f(x), y) K(x, .), adds to a store.
  *
- * Every store learns through `mf_amount`: in a fused loop of its own, or else in the general loop
- * of src/mixfast/_core/learning/gradient_step.pyx.
- *
- * There is one output, so A is function 0, and B, if there is one, is function 1. */
+ * The plain rule has one output and one sample in a step. A store may take its `mf_steps` in a
+ * fused loop, with `amount_of` from losses.h. An `mf_rule` may also have several outputs, batches
+ * and temporal differences. Its one loop is `follow_rule` of rule_loop.h. */
 #ifndef MF_GRADIENT_STEP_H
 #define MF_GRADIENT_STEP_H
 
+#include "isa.h"
 #include "scaling.h"
 
-/* A `Loss` of loss.pyx, as a callback. Without a `derivative` it is the squared loss, inlined. */
+/* Each has a function of this name in losses.h, and a class in mixfast/_learning/losses.py. */
+#define MF_LOSSES(X) X(squared) X(huber) X(pinball) X(logistic) X(hinge)
+
+#define MF_LOSS_KIND(name) MF_LOSS_##name,
+enum { MF_LOSSES(MF_LOSS_KIND) MF_LOSS_CALLBACK };
+#define MF_LOSS_NAME(name) #name " "
+#define MF_LOSS_NAMES MF_LOSSES(MF_LOSS_NAME)
+
+/* A loss of the list with its parameter, or else a callback for the derivative. */
 typedef struct {
-    double (*derivative)(void *object, double f, double y);
+    int kind;
+    double parameter;
+    double (*callback)(void *object, double f, double y);
     void *object;
 } mf_loss;
 
@@ -28,23 +38,35 @@ static inline mf_steps mf_steps_from(mf_steps steps, ptrdiff_t first) {
     return (mf_steps){steps.scale + first, steps.weight + first, steps.gain + first, steps.loss};
 }
 
-static inline int mf_loss_is_inline(const mf_steps *steps) { return !steps->loss.derivative; }
+/* A rule's samples are its first points. It has at most so many, with those that it only reads. */
+#define MF_RULE_POINTS 128
 
-/* `mf_amount` for the inline loss. As a macro it also takes a vector. */
-#define MF_INLINE_AMOUNT(steps, i, y, value)                                                       \
-    ((steps)->gain[i] * -MF_SQUARED_DERIVATIVE((steps)->scale[i] * (value), y))
+typedef struct {
+    /* Each step takes `batch` samples. */
+    mf_steps steps;
+    ptrdiff_t batch;
+    /* Sample i has its outputs at y + i * y_stride, and the weight sample_weights[i], or else 1. */
+    const double *y, *sample_weights;
+    ptrdiff_t y_stride;
+    /* Unless this is NULL, the discounted f at the point next[i] > i is added to those outputs. */
+    const int *next;
+    double discount;
+    /* For each sample and output, the weighted derivative. If `are_known`, they are given. */
+    double *derivatives;
+    int are_known;
+} mf_rule;
 
-/* Out of line, or its product would be shared with the squared loss, which then could not fuse it
- * into a multiply-add. */
-static __attribute__((noinline, unused)) double mf_call_loss(mf_loss loss, double scale,
-                                                             double value, double y) {
-    return loss.derivative(loss.object, scale * value, y);
-}
+/* Write the functions' values at a point, or add amounts[c] K(point, .) to each function c. */
+typedef void mf_evaluate(void *context, ptrdiff_t point, double *values);
+typedef void mf_add(void *context, ptrdiff_t point, const double *amounts);
 
-/* The multiple of K(x, .) that step i adds to A, given y and A(x). */
-static inline double mf_amount(const mf_steps *steps, ptrdiff_t i, double y, double value) {
-    if (__builtin_expect(mf_loss_is_inline(steps), 1)) return MF_INLINE_AMOUNT(steps, i, y, value);
-    return steps->gain[i] * -mf_call_loss(steps->loss, steps->scale[i], value, y);
-}
+typedef struct {
+    /* `follow_rule`, for a store that has no loop of its own. */
+    void (*follow)(const mf_rule *, mf_functions, ptrdiff_t n, double *values, void *context,
+                   mf_evaluate *, mf_add *);
+    double (*derivative)(const mf_loss *, double f, double y);
+} mf_rule_ops;
+
+MF_DISPATCH(mf_rule_ops, mf_rules)
 
 #endif

@@ -1,7 +1,7 @@
 /* learner_lanes.h. */
 #include "learner_lanes.h"
 
-#include "vec.h"
+#include "losses.h"
 
 /* The vectors of learners that advance together. Their sums for a pass fill eight registers. */
 #define WIDE (LANES == MF_LEARNERS ? 1 : 2)
@@ -52,8 +52,8 @@ INLINE void add(double *w, const double *rows, ptrdiff_t size, const pass *of,
 }
 
 /* One pass, for the learners from `lane` on in one panel. */
-INLINE void learn_pass(const mf_panels *panels, double *w, const mf_panel_step *steps, int lane,
-                       const double *rows, const double *y, const pass *of) {
+INLINE void learn_pass(int loss, const mf_panels *panels, double *w, const mf_panel_step *steps,
+                       int lane, const double *rows, const double *y, const pass *of) {
     const ptrdiff_t size = panels->size;
     EACH_SAMPLE __builtin_prefetch(steps[s].scale), __builtin_prefetch(steps[s].gain);
     /* The values of A, which become the amounts. */
@@ -63,11 +63,10 @@ INLINE void learn_pass(const mf_panels *panels, double *w, const mf_panel_step *
             sums[s][v] += load(w + (at + k) * MF_LEARNERS + v * LANES) * rows[s * size + at + k];
     EACH_SAMPLE EACH_VECTOR {
         const ptrdiff_t at = lane + v * LANES;
-        const struct {
-            vec scale[1], gain[1];
-        } step = {{load(steps[s].scale + at)}, {load(steps[s].gain + at)}};
         EACH_EARLIER sums[s][v] += of->gram[s][e] * sums[e][v];
-        sums[s][v] = MF_INLINE_AMOUNT(&step, 0, y[s], sums[s][v]);
+        sums[s][v] = load(steps[s].gain + at) * -derivative_of(loss, &panels->loss,
+                                                               load(steps[s].scale + at),
+                                                               sums[s][v], splat(y[s]));
     }
     add(w, rows, size, of, sums);
     if (panels->n_functions == 1) return;
@@ -76,7 +75,8 @@ INLINE void learn_pass(const mf_panels *panels, double *w, const mf_panel_step *
     add(w + size * MF_LEARNERS, rows, size, of, sums);
 }
 
-static void learn(const mf_panels *shared, const double *rows, const double *y, ptrdiff_t n) {
+INLINE void learn_with(int loss, const mf_panels *shared, const double *rows, const double *y,
+                       ptrdiff_t n) {
     const mf_panels panels = *shared;
     pass passes[MF_MOST_ROWS / MF_PASS];
     for (ptrdiff_t i = 0; i < n; i += MF_PASS)
@@ -85,9 +85,15 @@ static void learn(const mf_panels *shared, const double *rows, const double *y, 
     for (ptrdiff_t i = 0; i < n; i += MF_PASS)
         for (ptrdiff_t p = 0; p < panels.n_panels; p++)
             for (int lane = 0; lane < MF_LEARNERS; lane += WIDE * LANES)
-                learn_pass(&panels, panels.weights + p * panels.weights_stride + lane,
+                learn_pass(loss, &panels, panels.weights + p * panels.weights_stride + lane,
                            panels.steps + p * panels.steps_stride + i, lane,
                            rows + i * panels.size, y + i, passes + i / MF_PASS);
+}
+
+static void learn(const mf_panels *panels, const double *rows, const double *y, ptrdiff_t n) {
+#define LEARN_WITH(name)                                                                           \
+    if (panels->loss.kind == MF_LOSS_##name) learn_with(MF_LOSS_##name, panels, rows, y, n);
+    MF_LOSSES(LEARN_WITH)
 }
 
 #define GATHER(field)                                                                              \

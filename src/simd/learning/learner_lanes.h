@@ -29,12 +29,14 @@ typedef struct {
     const mf_panel_step *steps;
     ptrdiff_t n_panels, weights_stride, steps_stride, size;
     int n_functions;
+    /* All the learners have this loss, which is no callback. */
+    mf_loss loss;
 } mf_panels;
 
 typedef struct {
     /* Gather n steps of each of a panel's learners. Only B needs the weights. */
     void (*gather)(const mf_steps *of, int n_functions, ptrdiff_t n, mf_panel_step *out);
-    /* n steps with the squared loss. Rows of zeros, with finite y and steps, fill the last pass. */
+    /* n steps of the plain rule. Rows of zeros, with finite y and steps, fill the last pass. */
     void (*learn)(const mf_panels *, const double *rows, const double *y, ptrdiff_t n);
 } mf_learner_lane_ops;
 

@@ -1,7 +1,7 @@
 /* row_sums.h. Multiplications are fused by name, so that every loop gives a value the same bits. */
 #include "row_sums.h"
 
-#include "vec.h"
+#include "losses.h"
 
 enum { IN_STRIP = MF_STRIP / LANES };
 
@@ -85,7 +85,7 @@ INLINE void take_steps(int n_functions, mf_weights w, const mf_feature_table *ta
     for (ptrdiff_t i = 0; i < n; i++, values += n_functions) {
         const double *row = rows + (table ? i & 1 : i) * w.width;
         evaluate_row(w, row, values);
-        const double amount = mf_amount(&steps, i, y[i], values[0]);
+        const double amount = amount_of(&steps, i, y[i], values[0]);
         const double amounts[2] = {amount, MF_SUM_AMOUNT(steps.weight[i], amount)};
         if (table && i + 1 < n) {
             const location later = locate(table, x[i + 2 < n ? i + 2 : i]);

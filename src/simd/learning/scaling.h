@@ -14,8 +14,9 @@ typedef struct {
     int n, n_outputs;
 } mf_functions;
 
-/* The length of a buffer that has an entry for each function. */
-#define MF_MOST_FUNCTIONS 8
+/* The lengths of buffers with an entry for each function, and for each at each of some points. */
+#define MF_MOST_FUNCTIONS 512
+#define MF_MOST_VALUES 4096
 
 #define MF_EACH_FUNCTION(n) _Pragma("GCC unroll 2") for (int c = 0; c < (n); c++)
 

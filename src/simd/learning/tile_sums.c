@@ -2,6 +2,7 @@
 #include "tile_sums.h"
 
 #include "feature_recurrences.h"
+#include "losses.h"
 
 #define EACH_VECTOR UNROLL for (int j = 0; j < n_vectors; j++)
 
@@ -53,7 +54,7 @@ typedef struct {
 } batch;
 
 /* As in feature_sums.c, a sample is evaluated before the last is added. */
-INLINE void learn_line(int n_vectors, int is_inline, const batch *b) {
+INLINE void learn_line(int n_vectors, int loss, const batch *b) {
     const int side = n_vectors * LANES;
     const double *constants = b->tiling->windows->constants, *y = b->y;
     const ptrdiff_t n_functions = b->tiling->n_functions, size = b->tiling->size, n = b->n;
@@ -68,8 +69,7 @@ INLINE void learn_line(int n_vectors, int is_inline, const batch *b) {
         const ptrdiff_t next = i + 1 < n ? i + 1 : i;
         const vec whole = sum + b->to_previous[i] * amount;
         values[i * n_functions] = whole[0];
-        amount = is_inline ? MF_INLINE_AMOUNT(&steps, i, y[i], whole)
-                           : splat(mf_amount(&steps, i, y[i], whole[0]));
+        amount = amounts_of(loss, &steps, i, splat(y[i]), whole);
         run_recurrence(n_vectors, b->from, next, constants, upcoming);
         find_line(n_vectors, side, weights, positions[next].tiles, positions[next].first[0],
                   next_at);
@@ -112,8 +112,8 @@ INLINE void sweep_sized(int job, int n_vectors, const batch *b) {
     const mf_tiling *tiling = b->tiling;
     const int is_plane = tiling->dim == 2, n_functions = tiling->n_functions;
     if (job == LEARN && !is_plane) {
-        if (mf_loss_is_inline(b->steps)) learn_line(n_vectors, 1, b);
-        else learn_line(n_vectors, 0, b);
+        if (b->steps->loss.kind == MF_LOSS_squared) learn_line(n_vectors, MF_LOSS_squared, b);
+        else learn_line(n_vectors, b->steps->loss.kind, b);
         return;
     }
     for (ptrdiff_t i = 0; i < b->n; i++) {
@@ -141,7 +141,7 @@ INLINE void sweep_sized(int job, int n_vectors, const batch *b) {
             if (job == ADD) amount = b->y[i * n_functions + c];
             if (job == LEARN)
                 amount = c ? MF_SUM_AMOUNT(b->steps->weight[i], amount)
-                           : mf_amount(b->steps, i, b->y[i], b->values[i * n_functions]);
+                           : amount_of(b->steps, i, b->y[i], b->values[i * n_functions]);
             if (job != EVALUATE)
                 pass(ADD, n_vectors, tiling, weights, position, leading, last, amount);
         }

@@ -50,7 +50,7 @@ INLINE void evaluate_term(int kind, mf_functions functions, const mf_tree *tree,
                           double *values) {
     const mf_term *term = tree->kernel.terms + t;
     const int order = mf_order(kind);
-    vec total[MF_MOST_FUNCTIONS], part[MF_MOST_FUNCTIONS], distance[VECTORS], decay[VECTORS];
+    vec total[functions.n], part[functions.n], distance[VECTORS], decay[VECTORS];
     MF_EACH_FUNCTION(functions.n) total[c] = (vec){0};
     for (int level = 0; level < tree->height; level++) {
         const double *node = tree->nodes + path->nodes[level] * tree->node_size;

@@ -4,7 +4,7 @@
  * across features. */
 #include "truncated_sums.h"
 
-#include "vec.h"
+#include "rule_loop.h"
 
 enum { EVALUATE, ADD, LEARN };
 
@@ -205,7 +205,7 @@ INLINE void sweep_group(int job, int width, const mf_truncated_basis *basis, dou
                         int n, double *values, double *scratch) {
     const int n_functions = job == ADD ? 1 : basis->n_functions;
     /* Only evaluating has more functions than A and B. */
-    double found[MF_MOST_FUNCTIONS][MF_GROUP], amounts[2][MF_GROUP] = {{0}};
+    double found[n_functions][MF_GROUP], amounts[2][MF_GROUP] = {{0}};
     MF_EACH_FUNCTION(n_functions) EACH_VECTOR store(found[c] + v * LANES, splat(0));
     double gram[MF_GROUP - 1][MF_GROUP] = {{0}};
     x += at * basis->dim;
@@ -225,7 +225,7 @@ INLINE void sweep_group(int job, int width, const mf_truncated_basis *basis, dou
         if (job != LEARN) continue;
         UNROLL for (int j = 0; j < s; j++) found[0][s] += gram[j][s] * amounts[0][j];
         values[(at + s) * n_functions] = found[0][s];
-        amounts[0][s] = mf_amount(steps, at + s, y[at + s], found[0][s]);
+        amounts[0][s] = amount_of(steps, at + s, y[at + s], found[0][s]);
         if (n_functions == 1) continue;
         UNROLL for (int j = 0; j < s; j++) found[1][s] += gram[j][s] * amounts[1][j];
         values[(at + s) * n_functions + 1] = found[1][s];
@@ -273,6 +273,51 @@ static void add(const mf_truncated_basis *basis, double *weights, const double *
     sweep(ADD, basis, weights, x, coefficients, NULL, n, NULL, scratch);
 }
 
+/* A rule's points, as one group: each function's values there, and what it is yet to gain. */
+typedef struct {
+    double (*found)[MF_GROUP], (*amounts)[MF_GROUP], gram[MF_GROUP][MF_GROUP];
+    int n_functions;
+} group;
+
+INLINE void read_value(void *context, ptrdiff_t s, double *values) {
+    const group *g = context;
+    for (int c = 0; c < g->n_functions; c++) values[c] = g->found[c][s];
+}
+
+/* Only later points are read again. */
+INLINE void note_amounts(void *context, ptrdiff_t s, const double *amounts) {
+    const group *g = context;
+    for (int c = 0; c < g->n_functions; c++) {
+        g->amounts[c][s] = amounts[c];
+        EACH_VECTOR {
+            double *found = g->found[c] + v * LANES;
+            store(found, load(found) + amounts[c] * load(g->gram[s] + v * LANES));
+        }
+    }
+}
+
+static void follow(const mf_truncated_basis *basis, double *weights, const double *points,
+                   ptrdiff_t n_points, const mf_rule *rule, mf_functions functions, ptrdiff_t n,
+                   double *values, double *scratch) {
+    double found[functions.n][MF_GROUP], amounts[functions.n][MF_GROUP];
+    group g = {found, amounts, {{0}}, functions.n};
+    for (int c = 0; c < functions.n; c++)
+        for (int s = 0; s < MF_GROUP; s++) found[c][s] = amounts[c][s] = 0;
+    EACH_TERM(basis) {
+        double *table = scratch + t->scratch;
+        add_gram(t, points, basis->dim, n_points, g.gram);
+        fill_table(MF_GROUP, t, points, basis->dim, n_points, table);
+        for (int c = 0; c < functions.n && !rule->are_known; c++)
+            evaluate_group(t, weights + c * basis->size + t->start, table, found[c]);
+    }
+    follow_rule(rule, functions, rule->batch, n, values, &g, read_value, note_amounts);
+    EACH_TERM(basis) for (int c = 0; c < functions.n; c++) {
+        double scaled[MF_GROUP];
+        UNROLL for (int s = 0; s < MF_GROUP; s++) scaled[s] = amounts[c][s] * t->root;
+        add_group(t, weights + c * basis->size + t->start, scratch + t->scratch, scaled);
+    }
+}
+
 static void features(const mf_truncated_basis *basis, const double *x, ptrdiff_t n, double *rows,
                      double *scratch) {
     for (ptrdiff_t at = 0; at < n; at += MF_GROUP) EACH_TERM(basis) {
@@ -293,4 +338,4 @@ static void features(const mf_truncated_basis *basis, const double *x, ptrdiff_t
 }
 
 const mf_truncated_ops MF_VARIANT(mf_truncated_sums) = {learn, evaluate, evaluate_point, add,
-                                                        features};
+                                                        features, follow};

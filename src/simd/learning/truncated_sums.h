@@ -63,6 +63,10 @@ typedef struct {
     /* Write p(x[i]) into rows[i * size ...]. */
     void (*features)(const mf_truncated_basis *, const double *x, ptrdiff_t n, double *rows,
                      double *scratch);
+    /* Take the steps of a rule's n samples, which are the first of at most MF_GROUP points. */
+    void (*follow)(const mf_truncated_basis *, double *weights, const double *points,
+                   ptrdiff_t n_points, const mf_rule *, mf_functions, ptrdiff_t n, double *values,
+                   double *scratch);
 } mf_truncated_ops;
 
 MF_DISPATCH(mf_truncated_ops, mf_truncated_sums)

@@ -77,7 +77,7 @@ class BoxBasis(Index):
         return BoxedStore(self.engine.basis, scaling, self.engine.space.low, self.engine.space.high)
 
     def check_state(self, state: dict[str, Any], n_functions: int) -> None:
-        dataclasses.replace(self.engine, average=n_functions > 1).check_state(state)
+        dataclasses.replace(self.engine, average=False, n_outputs=n_functions).check_state(state)
 
     def is_inside(self, x: Floats) -> NDArray[np.bool_]:
         space, inside = self.engine.space, np.ones(len(x), bool)

@@ -195,7 +195,8 @@ class _Store(TableStore):
         return np.hstack([factor.pivots, coefficients])
 
     def inner_products(self) -> Floats:
-        a, b = self.weights[0], self.weights[-1] * (len(self.weights) > 1)
+        weights = self.weights.reshape(-1, self.scaling.n_outputs * self.weights.shape[1])
+        a, b = weights[0], weights[-1] * (len(weights) > 1)
         return np.array([dense.dot(a, a), dense.dot(a, b), dense.dot(b, b)])
 
 

@@ -16,13 +16,15 @@ from libc.string cimport memcpy, memset
 from mixfast._core.learning.direct cimport DirectStore, term_at
 from mixfast._core.learning.kernel cimport MF_TILE
 from mixfast._core.learning.loss cimport mf_steps
-from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS
-from mixfast._core.learning.store cimport BLOCK, Addition, FunctionStore
+from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, MF_MOST_VALUES
+from mixfast._core.learning.store cimport BLOCK, Addition, FunctionStore, points_at_once
 from mixfast._core.learning.term_log cimport TermLog
 
 import sys
 
 import numpy as np
+
+from mixfast._core.learning.custom import DIVERGED
 
 
 cdef enum:
@@ -46,7 +48,8 @@ cdef class AdaptiveStore(FunctionStore):
     cdef FunctionStore front
     cdef object new_direct, reviewer
     # Whether the index serves each recent term, and whether it has to flush or has refused some.
-    cdef bint is_served[LONGEST_PERIOD]
+    # Points that are only read come after the terms.
+    cdef bint is_served[LONGEST_PERIOD + BLOCK]
     cdef Py_ssize_t period
     cdef bint needs_flush, needs_audit
     # Nominal nanoseconds spent on direct sums. A review is due at `due`, or at a log this long.
@@ -54,7 +57,7 @@ cdef class AdaptiveStore(FunctionStore):
     cdef public Py_ssize_t longest_log
     cdef double[::1] scratch
     # The older terms' sums for the steps in hand. They are added last, wherever a call began.
-    cdef double older[BLOCK * MF_MOST_FUNCTIONS]
+    cdef double older[MF_MOST_VALUES]
 
     def __init__(self, scaling, new_direct, reviewer, double due):
         self.recent = self.front = new_direct(scaling)
@@ -86,11 +89,11 @@ cdef class AdaptiveStore(FunctionStore):
 
     def predict_served(self, const double[:, ::1] x, double[::1] out):
         """`predict`, but with NaN wherever the index does not serve, as that would take long."""
-        cdef double values[BLOCK * MF_MOST_FUNCTIONS]
+        cdef double values[MF_MOST_VALUES]
         cdef Py_ssize_t n, first = 0
         with nogil:
             while first < x.shape[0]:
-                n = min(BLOCK, x.shape[0] - first)
+                n = min(points_at_once(self), x.shape[0] - first)
                 self.front.evaluate(&x[first, 0], n, values)
                 self.add_older(&x[first, 0], n, values, NULL, False)
                 self.scaling.predict(values, n, 1, &out[first * self.scaling.functions.n_outputs])
@@ -99,7 +102,7 @@ cdef class AdaptiveStore(FunctionStore):
     cdef int add_older(self, const double* x, Py_ssize_t n, double* values, bint* is_served,
                        bint uses_log) except -1 nogil:
         """Add all but the recent terms. For steps, `is_served` gets where the index was used."""
-        cdef double parts[BLOCK * MF_MOST_FUNCTIONS]
+        cdef double parts[MF_MOST_VALUES]
         cdef Py_ssize_t places[BLOCK]
         cdef Py_ssize_t i, c, n_refused = 0, k = self.n_functions
         if self.refused.n_terms:
@@ -118,7 +121,7 @@ cdef class AdaptiveStore(FunctionStore):
                 n_refused += 1
                 continue
             if fabs(parts[i * k]) > 1e150:
-                raise ValueError("the learner has diverged: its kernel is not positive definite")
+                raise ValueError(DIVERGED)
             for c in range(k):
                 values[i * k + c] += parts[i * k + c]
         if n_refused == 0:

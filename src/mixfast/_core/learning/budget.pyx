@@ -3,7 +3,6 @@
 Over the cap, one term is projected onto the span of its nearest centres and removed: the new term,
 or the old one that looks cheapest to remove if it truly is cheaper. So the centres follow the
 inputs when they drift. What a projection misses is known exactly, and is added to `error_bound`.
-A projection applies to every function, but its choice and that bound follow the first output.
 
 References
 ----------
@@ -21,8 +20,9 @@ from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.custom cimport evaluate_by_calls, require_moderate_terms
 from mixfast._core.learning.direct cimport DirectStore, add_row_sums, term_at
 from mixfast._core.learning.kernel cimport MF_TILE, UserKernel, mf_layout, mf_sums
-from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, MF_SUM
-from mixfast._core.learning.store cimport BLOCK
+from mixfast._core.learning.samples cimport largest_size
+from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, MF_MOST_VALUES, MF_SUM
+from mixfast._core.learning.store cimport BLOCK, points_at_once
 
 import numpy as np
 
@@ -132,8 +132,8 @@ cdef class BudgetStore(DirectStore):
         self.residuals[newest] = 0
         if self.n_terms <= self.budget:
             return
-        size = max(self.largest_value / (self.c_k * self.c_k),
-                   fabs(self.scaling.scale * amounts[0]), DBL_MIN)
+        size = fabs(self.scaling.scale) * largest_size(amounts, self.scaling.functions.n_outputs)
+        size = max(self.largest_value / (self.c_k * self.c_k), size, DBL_MIN)
         self.per_unit = ldexp(1, -ilogb(size))
         self.project(newest, &new)
         cost = self.removal_cost(newest)
@@ -155,19 +155,26 @@ cdef class BudgetStore(DirectStore):
         self.per_diagonal[index] = 1 / diagonal if diagonal >= DBL_MIN else 0
 
     @cython.final
-    cdef inline double share_of_sum(self, const double* a) noexcept nogil:
-        """A term's coefficient in the sum of the iterates, given where its coefficients start."""
-        if not self.scaling.averages:
-            return 0
-        return MF_SUM(self.scaling.weight, a[0], a[self.scaling.functions.n_outputs * MF_TILE])
+    cdef inline (double, double) squares_of(self, Py_ssize_t index) noexcept nogil:
+        """A term's squared coefficients, in units: in the iterate and in the sum of iterates."""
+        cdef const double* a = term_at(self, index) + self.dim * MF_TILE
+        cdef Py_ssize_t c, n_outputs = self.scaling.functions.n_outputs
+        cdef double share, in_iterate = 0, in_sum = 0
+        for c in range(n_outputs):
+            share = self.scaling.scale * self.per_unit * a[c * MF_TILE]
+            in_iterate += share * share
+            if self.scaling.averages:
+                share = self.per_unit * MF_SUM(self.scaling.weight, a[c * MF_TILE],
+                                               a[(n_outputs + c) * MF_TILE])
+                in_sum += share * share
+        return in_iterate, in_sum
 
     @cython.final
     cdef inline double removal_cost(self, Py_ssize_t index) noexcept nogil:
         """The squared norm that removing a term would take from the iterate and from the mean."""
-        cdef const double* a = term_at(self, index) + self.dim * MF_TILE
-        cdef double in_iterate = self.scaling.scale * self.per_unit * a[0]
-        cdef double in_mean = self.share_of_sum(a) * (self.per_unit / self.scaling.n_iterates)
-        return (in_iterate * in_iterate + in_mean * in_mean) * self.residuals[index]
+        cdef double per_iterate = 1.0 / self.scaling.n_iterates
+        in_iterate, in_sum = self.squares_of(index)
+        return (in_iterate + in_sum * (per_iterate * per_iterate)) * self.residuals[index]
 
     @cython.final
     cdef inline Py_ssize_t cheapest(self, Py_ssize_t n) noexcept nogil:
@@ -236,11 +243,11 @@ cdef class BudgetStore(DirectStore):
         cdef Py_ssize_t j, last = self.n_terms - 1
         cdef double* term = term_at(self, projection.term)
         cdef double* moved = term_at(self, last)
-        cdef const double* a = term + self.dim * MF_TILE
-        cdef double residual = sqrt(projection.residual_squared)
+        cdef double residual = sqrt(projection.residual_squared) / self.per_unit
         cdef int k
-        self.error_bound += fabs(self.scaling.scale * a[0]) * residual
-        self.sum_error_bound += fabs(self.share_of_sum(a)) * residual
+        in_iterate, in_sum = self.squares_of(projection.term)
+        self.error_bound += sqrt(in_iterate) * residual
+        self.sum_error_bound += sqrt(in_sum) * residual
         for k in range(projection.size):
             for j in range(self.dim, self.rows):
                 term_at(self, projection.onto[k])[j * MF_TILE] += (
@@ -329,16 +336,16 @@ cdef class CustomBudgetStore(BudgetStore):
 
     cdef int add_many(self, const double* x, Py_ssize_t n, const double* coefficients,
                       Py_ssize_t n_rows) except -1 nogil:
-        cdef double values[BLOCK * MF_MOST_FUNCTIONS]
+        cdef double values[MF_MOST_VALUES]
         cdef double amounts[MF_MOST_FUNCTIONS]
-        cdef Py_ssize_t i, c
+        cdef Py_ssize_t i, c, most = points_at_once(self)
         for i in range(n):
-            if i % BLOCK == 0:
-                self.reserve(min(BLOCK, n - i))
-                self.begin_steps(x + i * self.dim, min(BLOCK, n - i), values)
+            if i % most == 0:
+                self.reserve(min(most, n - i))
+                self.begin_steps(x + i * self.dim, min(most, n - i), values)
             for c in range(self.n_functions):
                 amounts[c] = coefficients[c * n + i] if c < n_rows else 0
-            self.evaluate_step(i % BLOCK, x + i * self.dim, values)
+            self.evaluate_step(i % most, x + i * self.dim, values)
             self.add(x + i * self.dim, amounts)
         return 0
 

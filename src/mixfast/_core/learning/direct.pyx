@@ -139,11 +139,11 @@ cdef class DirectStore(TermStore):
             update_norm(self, step)
         # An outlier must not loosen tol for good, so it fades, at half the rate of its term.
         self.largest_value *= min(0.5 + 0.5 * step.amplification, 1.0)
-        self.largest_value = max(self.largest_value, fabs(step.y))
+        self.largest_value = max(self.largest_value, step.size)
         self.least_value *= 1.125 - 0.125 * min(step.amplification, 1.0)
         # A y near 0 says little of the outputs' size, unless f is near 0 too.
-        cdef double size = max(fabs(step.y), fabs(self.scaling.scale * step.values[0]))
-        if step.y != 0 and not 0 < self.least_value < size:
+        cdef double size = max(step.size, fabs(self.scaling.scale * step.values[0]))
+        if step.size != 0 and not 0 < self.least_value < size:
             self.least_value = size
         self.least_value = min(self.least_value, self.largest_value)
         self.error_bound = min(self.error_bound * step.amplification, MOST_ERROR_BOUND)

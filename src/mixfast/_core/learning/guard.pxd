@@ -1,6 +1,8 @@
+cimport cython
 from libc.stdint cimport int64_t
 
 from mixfast._core.learning.kernel cimport CompiledKernel
+from mixfast._core.learning.scaling cimport mf_functions
 from mixfast._core.learning.schedule cimport CompiledSchedule
 from mixfast._core.learning.store cimport FunctionStore
 
@@ -25,3 +27,19 @@ cdef class DivergenceGuard:
     cdef Py_ssize_t admit(self, FunctionStore store, CompiledSchedule schedule, int64_t n_seen,
                           const double* x, const double* y, Py_ssize_t n) except -1 nogil
     cdef bint keeps_growing(self, int64_t t, double size, double usual) noexcept nogil
+
+
+@cython.final
+cdef class GrowthGuard:
+    cdef double most_growth, per_output
+    cdef object refusal
+    # The usual size of f, and the largest |f(x)| of the latest samples, if that is known.
+    cdef readonly double usual, latest
+    # The samples that had been seen when f was found too large, or 0.
+    cdef int64_t excess_at
+
+    cdef void review(self, mf_functions functions, const double* scales, Py_ssize_t batch,
+                     const double* values, const double* y, int64_t n_seen,
+                     Py_ssize_t n) noexcept nogil
+    cdef void note(self, double largest_f, double largest_y, int64_t n_seen) noexcept nogil
+    cdef int require_no_excess(self) except -1 nogil

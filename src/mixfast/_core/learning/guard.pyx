@@ -1,13 +1,16 @@
-"""Detecting divergence, for a learner whose step sizes the user has given outright.
+"""Detecting divergence.
 
 With the squared loss, a step of size gamma (lam + K(x, x)) over 2 overshoots, and only such a step
 can amplify an error. Later steps may undo any amount of that, as when the steps fall, or after an
-outlier in x. So f is examined just before each overshoot, and its size alone is no reason to stop.
+outlier in x. So a `DivergenceGuard` examines f just before each overshoot of the plain rule, and
+its size alone is no reason to stop.
+
+Temporal differences can diverge under steps of any size, and a batch's overshoot is not known from
+its samples one by one. So for the other rules, a `GrowthGuard` looks at the values afterwards.
 """
 
-from libc.math cimport fabs, sqrt
-
-from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS
+cimport cython
+from libc.math cimport INFINITY, fabs, isnan, sqrt
 
 import numpy as np
 
@@ -17,6 +20,18 @@ cdef double LARGEST_ADDITION = 1e130
 cdef double FAR = 1e3, NEAR = 10
 # So many doublings of its record may be the work of outliers.
 cdef double FEW_DOUBLINGS = 8
+
+
+cdef inline double largest_in(const double* rows, Py_ssize_t n, Py_ssize_t width,
+                              Py_ssize_t stride) noexcept nogil:
+    """The largest size in n rows. NaN does not count."""
+    cdef double front = 0, back = 0
+    cdef Py_ssize_t i, c
+    for c in range(width):
+        for i in range((n + 1) // 2):
+            front = max(front, fabs(rows[i * stride + c]))
+            back = max(back, fabs(rows[(n - 1 - i) * stride + c]))
+    return max(front, back)
 
 
 cdef class DivergenceGuard:
@@ -41,7 +56,7 @@ cdef class DivergenceGuard:
     cdef Py_ssize_t admit(self, FunctionStore store, CompiledSchedule schedule, int64_t n_seen,
                           const double* x, const double* y, Py_ssize_t n) except -1 nogil:
         """How many of the n planned steps may be taken before f is examined again: at least one."""
-        cdef double values[MF_MOST_FUNCTIONS]
+        cdef double values[2]
         cdef double diagonal, size, value, usual, addition
         cdef Py_ssize_t i
         if self.is_idle(schedule):
@@ -106,3 +121,48 @@ cdef class UserGuard(DivergenceGuard):
         with gil:
             self.values = self.diagonals(np.array(<double[:n, :self.dim]> <double*> x))
         return DivergenceGuard.admit(self, store, schedule, n_seen, x, y, n)
+
+
+@cython.final
+cdef class GrowthGuard:
+    """Refuses further steps once some |f(x)| has passed `most_growth` times its usual size.
+
+    That is the most of `per_output` times any |y|, and of the size that it starts at. The error is
+    refusal(n_seen, size, usual size).
+    """
+
+    def __init__(self, double most_growth, double per_output, refusal):
+        self.most_growth, self.per_output, self.refusal = most_growth, per_output, refusal
+
+    def start_at(self, double usual):
+        self.usual, self.latest, self.excess_at = usual, INFINITY, 0
+
+    cdef void review(self, mf_functions functions, const double* scales, Py_ssize_t batch,
+                     const double* values, const double* y, int64_t n_seen,
+                     Py_ssize_t n) noexcept nogil:
+        """Look at the next n samples, given the functions' values and the scale of each batch."""
+        cdef Py_ssize_t c, n_outputs = functions.n_outputs
+        cdef double size = largest_in(values, n, n_outputs, functions.n)
+        # The scale falls, so only an f that may be large needs a closer look.
+        if fabs(scales[0]) * size > self.usual:
+            size = 0
+            for c in range(n // batch):
+                size = max(size, fabs(scales[c]) * largest_in(values + c * batch * functions.n,
+                                                              batch, n_outputs, functions.n))
+        else:
+            size *= fabs(scales[0])
+        for c in range(n_outputs):
+            if isnan(values[(n - 1) * functions.n + c]):
+                size = INFINITY
+        self.note(size, largest_in(y, n * n_outputs, 1, 1), n_seen + n)
+
+    cdef void note(self, double largest_f, double largest_y, int64_t n_seen) noexcept nogil:
+        self.usual, self.latest = max(self.usual, self.per_output * largest_y), largest_f
+        if largest_f > min(self.most_growth * self.usual, LARGEST_ADDITION):
+            self.excess_at = n_seen
+
+    cdef int require_no_excess(self) except -1 nogil:
+        if self.excess_at:
+            with gil:
+                raise self.refusal(self.excess_at, self.latest, self.usual)
+        return 0

@@ -9,6 +9,7 @@ from libc.math cimport fabs, isfinite
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
+from mixfast._core.arrays cimport copy_of
 from mixfast._core.isa cimport active_isa
 from mixfast._core.per_step cimport mf_per_step
 
@@ -98,13 +99,6 @@ cdef class CompiledKernel:
         return out.base
 
 
-cdef object array_of(const double* x, Py_ssize_t n, Py_ssize_t dim):
-    cdef cnp.npy_intp[2] shape = [n, dim]
-    array = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
-    memcpy(cnp.PyArray_DATA(array), x, n * dim * sizeof(double))
-    return array
-
-
 cdef class UserKernel(CompiledKernel):
     """`amplitude` times gram(X, Y), or times `compiled` if that is given. `terms` must be empty.
 
@@ -128,7 +122,7 @@ cdef class UserKernel(CompiledKernel):
             return 0
         if self.compiled is None:
             with gil:
-                gram = self.gram(array_of(left, n, dim), array_of(right, m, dim))
+                gram = self.gram(copy_of(left, n, dim), copy_of(right, m, dim))
                 values = <const double*> cnp.PyArray_DATA(gram)
                 for i in range(n * m):
                     out[i] = self.amplitude * values[i]
@@ -145,7 +139,7 @@ cdef class UserKernel(CompiledKernel):
             i += 1
         with gil:
             if self.compiled is None and not isfinite(out[i]):
-                x, y = array_of(left + i // m * dim, 1, dim), array_of(right + i % m * dim, 1, dim)
+                x, y = copy_of(left + i // m * dim, 1, dim), copy_of(right + i % m * dim, 1, dim)
                 raise ValueError(f"the kernel function is {out[i]} at {x[0]} and {y[0]}")
             raise ValueError(
                 f"the kernel gave {out[i]}, but C_K^2 = sup K(x, x) was taken to be "

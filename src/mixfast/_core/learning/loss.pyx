@@ -1,49 +1,40 @@
-"""Losses. A gradient step needs only the derivative of the loss in the prediction.
+"""A loss, as the compiled learner sees it. A step needs only its derivative in the prediction.
 
-A new loss is a subclass of `Loss`, like `HuberLoss`. Every store then learns with it, through
-`mf_amount` of src/simd/learning/gradient_step.h.
+Those of src/simd/learning/losses.h are inlined in the loops. Any other is a Python function, which
+may fail, so it is called before a step changes anything.
 """
 
-cimport cython
-from libc.math cimport NAN
+from libc.string cimport memcpy
+
+from mixfast._core.arrays cimport copy_of
+
+LOSS_NAMES = tuple(MF_LOSS_NAMES.decode().split())
 
 
-cdef double call_derivative(void* loss, double f, double y) noexcept nogil:
-    return (<Loss> loss).derivative(f, y)
+cdef class CompiledLoss:
+    """`derivative` is a name of LOSS_NAMES with its parameter, or a function of two arrays.
 
-
-cdef class Loss:
-    """A loss l(f, y) that is convex in the prediction f, with l'' at most `curvature`.
-
-    The curvature says how much a step can amplify an error, for the bound on discarded terms.
+    The second derivative is at most `curvature`, which says how much a step can amplify an error.
+    Each y lies from `least` to `most`, or if `is_binary` is one of those two.
     """
 
-    def __cinit__(self):
-        self.callback, self.curvature = mf_loss(call_derivative, <void*> self), 1
+    def __init__(self, derivative, double curvature, double least, double most, bint is_binary):
+        self.spec.kind = MF_LOSS_CALLBACK
+        if callable(derivative):
+            self.function = derivative
+        else:
+            self.spec.kind, self.spec.parameter = LOSS_NAMES.index(derivative[0]), derivative[1]
+        self.curvature, self.least, self.most, self.is_binary = curvature, least, most, is_binary
 
-    cdef double derivative(self, double f, double y) noexcept nogil:
-        """The derivative in f. It may be asked more than once for a step."""
-        return NAN
-
-
-@cython.final
-cdef class SquaredLoss(Loss):
-    """(f - y)^2 / 2. The stores inline it, since a call would be much of a spectral step."""
-
-    def __cinit__(self):
-        self.callback.derivative = NULL
-
-    cdef double derivative(self, double f, double y) noexcept nogil:
-        return MF_SQUARED_DERIVATIVE(f, y)
-
-
-cdef class HuberLoss(Loss):
-    """The squared loss up to a residual of `delta`, and linear beyond that. It is not public."""
-
-    cdef double delta
-
-    def __init__(self, double delta):
-        self.delta = delta
-
-    cdef double derivative(self, double f, double y) noexcept nogil:
-        return max(-self.delta, min(f - y, self.delta))
+    cdef int fill_derivatives(self, const double* f, const double* y, Py_ssize_t n,
+                              Py_ssize_t n_outputs, double* out) except -1 nogil:
+        cdef const double[:, ::1] found
+        cdef Py_ssize_t k
+        if self.function is None:
+            for k in range(n * n_outputs):
+                out[k] = derivative_at(&self.spec, f[k], y[k])
+            return 0
+        with gil:
+            found = self.function(copy_of(f, n, n_outputs), copy_of(y, n, n_outputs))
+            memcpy(out, &found[0, 0], n * n_outputs * sizeof(double))
+        return 0

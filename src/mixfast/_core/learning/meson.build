@@ -17,6 +17,7 @@ modules += [
   'learning/loss',
   'learning/merging',
   'learning/multipole',
+  'learning/open_batch',
   'learning/repeats',
   'learning/rows',
   'learning/scaling',

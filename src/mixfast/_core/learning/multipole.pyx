@@ -34,7 +34,12 @@ from mixfast._core.learning.kernel cimport (
     mf_layout,
     mf_sums,
 )
-from mixfast._core.learning.scaling cimport MF_ADD_RESCALED, MF_MOST_FUNCTIONS, open_epoch
+from mixfast._core.learning.scaling cimport (
+    MF_ADD_RESCALED,
+    MF_MOST_FUNCTIONS,
+    MF_MOST_VALUES,
+    open_epoch,
+)
 from mixfast._core.learning.store cimport FunctionStore
 
 import numpy as np
@@ -78,7 +83,7 @@ cdef struct Batch:
     # The cells that contain the points, and then those whose terms are summed at them.
     Visit* visits
     Py_ssize_t n_targets, n_visits, capacity
-    double sums[MOST_POINTS * MOST_SUMS]
+    double sums[MF_MOST_VALUES + MOST_POINTS]
     # K(x, x) by the tree, or NaN if that is not known.
     double diagonals[MOST_POINTS]
     # For the points and the values of a user's kernel.

@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
-from mixfast._core.arrays cimport address
+from mixfast._core.arrays cimport address, copy_of
 from mixfast._core.dense cimport mf_dense
 from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.kernel cimport CompiledKernel
@@ -68,12 +68,6 @@ cdef enum:
 
 STRIP = MF_STRIP
 cdef object PADDING = np.zeros(MF_ROW_PADDING)
-
-
-cdef object copy_of(const double* at, Py_ssize_t n, Py_ssize_t width):
-    array = np.empty((n, width))
-    memcpy(address(array), at, n * width * sizeof(double))
-    return array
 
 
 cdef class RowStore(FunctionStore):
@@ -224,8 +218,8 @@ cdef class FeatureStore(RowStore):
     cdef const double* ready
     cdef object owner
     cdef double[::1] squares
-    # The places among them of the next step, and of the end.
-    cdef Py_ssize_t next, end
+    # The places among them of the points in hand, of the next step, and of the end.
+    cdef Py_ssize_t first, next, end
 
     def __init__(self, dim, scaling, double c_k_squared):
         super().__init__(dim, scaling, 30)
@@ -242,22 +236,33 @@ cdef class FeatureStore(RowStore):
         cdef Py_ssize_t size = min(n, self.end - self.next) * self.dim * sizeof(double)
         if size == 0 or memcmp(x, &self.points[self.next, 0], size):
             with gil:
-                self.get_rows(x, n, n_known)
+                self.get_rows(x, 1, n, n_known)
         self.diagonal.first, self.diagonal.squares = x, &self.squares[self.next]
         return min(n, self.end - self.next)
 
-    cdef int get_rows(self, const double* x, Py_ssize_t n, Py_ssize_t n_known) except -1:
+    cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
+        # Points that are only read have not been prepared.
+        if (n > self.end - self.next
+                or memcmp(x, &self.points[self.next, 0], n * self.dim * sizeof(double))):
+            with gil:
+                self.get_rows(x, n, n, n)
+        self.first = self.next
+        return 0
+
+    cdef int get_rows(self, const double* x, Py_ssize_t least, Py_ssize_t n,
+                      Py_ssize_t n_known) except -1:
         cdef Py_ssize_t i, n_rows = n, width = self.spec.width
         cdef double most = _SLACK * self.c_k_squared
         if width:
-            n_rows = min(n_known, max(64, ROWS_AT_ONCE // (width + self.dim)))
+            n_rows = min(n_known, max(64, least, ROWS_AT_ONCE // (width + self.dim)))
         self.next, self.end, self.owner = 0, 0, None
         if n_rows > self.squares.shape[0]:
             self.points, self.squares = np.empty((n_rows, self.dim)), np.empty(n_rows)
         memcpy(&self.points[0, 0], x, n_rows * self.dim * sizeof(double))
         rows = self.rows(points := self.points.base[:n_rows], False)
         self.require_width(width := rows.shape[1])
-        if n_rows >= 64 and width >= MF_ROW_PADDING and Py_REFCNT(rows) == 1 and rows.base is None:
+        if (n_rows > max(63, least) and width >= MF_ROW_PADDING and Py_REFCNT(rows) == 1
+                and rows.base is None):
             # Nobody else can change these rows, so they need no copy. The last one is the padding.
             self.owner, n_rows = rows, n_rows - 1
         else:
@@ -274,20 +279,20 @@ cdef class FeatureStore(RowStore):
         self.end = n_rows
         return 0
 
-    cdef const double* next_row(self) noexcept nogil:
-        return self.ready + self.next * self.spec.width
+    cdef const double* row_at(self, Py_ssize_t place) noexcept nogil:
+        return self.ready + place * self.spec.width
 
     cdef bint run_fused(self, const double* x, const double* y, const mf_steps* steps,
                         Py_ssize_t n, double* values) noexcept nogil:
-        mf_row_sums(active_isa()).learn(&self.spec, self.next_row(), y, steps, n, values)
+        mf_row_sums(active_isa()).learn(&self.spec, self.row_at(self.next), y, steps, n, values)
         self.next += n
         return True
 
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
-        mf_row_sums(active_isa()).evaluate(&self.spec, self.next_row(), values)
+        mf_row_sums(active_isa()).evaluate(&self.spec, self.row_at(self.first + i), values)
 
     cdef void add_step(self, const Addition* step) noexcept nogil:
-        mf_row_sums(active_isa()).add(&self.spec, self.next_row(), step.amounts)
+        mf_row_sums(active_isa()).add(&self.spec, self.row_at(self.next), step.amounts)
         self.next += 1
 
 

@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 cdef extern from "learning/scaling.h" nogil:
     enum:
         MF_MOST_FUNCTIONS
+        MF_MOST_VALUES
 
     ctypedef struct mf_functions:
         int n, n_outputs
@@ -20,6 +21,8 @@ cdef extern from "learning/scaling.h" nogil:
 cdef class Scaling:
     cdef mf_functions functions
     cdef bint averages
+    # Set for a moment, to predict with the last iterate although there is a mean.
+    cdef public bint shows_iterate
     # `weight_error` is the rounding error of `weight`, which is a compensated sum.
     cdef double scale, weight, weight_error, smallest_scale
     cdef int64_t n_iterates
@@ -32,7 +35,7 @@ cdef class Scaling:
 @cython.final
 cdef class RunningNorm:
     cdef Scaling scaling
-    # The inner products <A, A>, <A, B> and <B, B>.
+    # The inner products <A, A>, <A, B> and <B, B>, summed over the outputs.
     cdef double aa, ab, bb
     # The largest that aa and bb have been, which sets the size of their rounding errors.
     cdef double peak_aa, peak_bb
@@ -68,14 +71,16 @@ cdef class SparseRescaler:
 cdef inline void add_to_norm(RunningNorm norm, const double* values, const double* amounts,
                              double diagonal) noexcept nogil:
     """Count amounts[c] K(x, .), given the functions' values at x before that, and K(x, x)."""
-    cdef double a = amounts[0], b
-    norm.aa += a * (2 * values[0] + a * diagonal)
-    norm.peak_aa = max(norm.peak_aa, norm.aa)
-    if norm.scaling.averages:
-        b = amounts[1]
-        norm.ab += a * values[1] + b * (values[0] + a * diagonal)
-        norm.bb += b * (2 * values[1] + b * diagonal)
-        norm.peak_bb = max(norm.peak_bb, norm.bb)
+    cdef Py_ssize_t c, n_outputs = norm.scaling.functions.n_outputs
+    cdef double a, b
+    for c in range(n_outputs):
+        a = amounts[c]
+        norm.aa += a * (2 * values[c] + a * diagonal)
+        if norm.scaling.averages:
+            b = amounts[n_outputs + c]
+            norm.ab += a * values[n_outputs + c] + b * (values[c] + a * diagonal)
+            norm.bb += b * (2 * values[n_outputs + c] + b * diagonal)
+    norm.peak_aa, norm.peak_bb = max(norm.peak_aa, norm.aa), max(norm.peak_bb, norm.bb)
 
 
 # Lazy rescaling. `rescalings` has a pair for each epoch: the (scale, weight) of the one rescaling

@@ -49,6 +49,8 @@ cdef double LEAST_SHARE = 1e-5, LEAST_SQUARE = 1e-250
 # Peaks are capped, so that they stay finite.
 cdef double HIGHEST_PEAK = 1e290
 
+MOST_OUTPUTS = MF_MOST_FUNCTIONS // 2
+
 
 @cython.final
 cdef class Scaling:
@@ -66,6 +68,10 @@ cdef class Scaling:
     def n_functions(self):
         return self.functions.n
 
+    @property
+    def n_outputs(self):
+        return self.functions.n_outputs
+
     cdef void restart_mean(self) noexcept nogil:
         """Make f the only iterate in the sum. B must be 0."""
         self.weight, self.weight_error, self.n_iterates = self.scale, 0, 1
@@ -79,6 +85,10 @@ cdef class Scaling:
             for j in range(n_records * n):
                 out[j] = scale * numbers[j]
             return
+        if self.shows_iterate:
+            for j in range(n_records * n):
+                out[j] = scale * numbers[j + j // n * n]
+            return
         for j in range(n):
             for i in range(n_records):
                 out[i * n + j] = MF_SUM(weight, numbers[2 * i * n + j],
@@ -90,7 +100,8 @@ cdef class Scaling:
         The functions lie along the first axis. So do the outputs, if there are several.
         """
         a, b = images[:self.functions.n_outputs], images[self.functions.n_outputs:]
-        combined = (self.weight * a + b) / self.n_iterates if self.averages else self.scale * a
+        is_mean = self.averages and not self.shows_iterate
+        combined = (self.weight * a + b) / self.n_iterates if is_mean else self.scale * a
         return combined[0] if len(combined) == 1 else combined
 
     def rescale_records(self, records, rescalings):
@@ -111,7 +122,7 @@ cdef class Scaling:
 
 @cython.final
 cdef class RunningNorm:
-    """The K-norm of one output's prediction, which `add_to_norm` follows at each step."""
+    """The K-norm of the prediction, which `add_to_norm` follows at each step."""
 
     def __init__(self, Scaling scaling not None):
         self.scaling = scaling

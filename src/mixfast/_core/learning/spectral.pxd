@@ -2,8 +2,8 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t
 
 from mixfast._core.learning.factor cimport mf_factor
-from mixfast._core.learning.loss cimport mf_steps
-from mixfast._core.learning.scaling cimport SparseRescaler
+from mixfast._core.learning.loss cimport mf_rule, mf_steps
+from mixfast._core.learning.scaling cimport SparseRescaler, mf_functions
 from mixfast._core.learning.store cimport FunctionStore
 
 
@@ -36,7 +36,13 @@ cdef extern from "learning/feature_sums.h" nogil:
         void locate(const mf_basis*, const mf_product*, const double* x, Py_ssize_t n,
                     ptrdiff_t* places, double* scratch) noexcept nogil
 
+    ctypedef struct mf_feature_rule_ops:
+        void follow(const mf_basis*, double* weights, const double* points, Py_ssize_t n_points,
+                    const mf_rule*, mf_functions, Py_ssize_t n, double* values,
+                    double* scratch) noexcept nogil
+
     const mf_feature_ops* mf_features(int isa)
+    const mf_feature_rule_ops* mf_feature_rules(int isa)
 
 
 cdef extern from "learning/truncated_sums.h" nogil:
@@ -72,6 +78,9 @@ cdef extern from "learning/truncated_sums.h" nogil:
                  const double* coefficients, Py_ssize_t n, double* scratch) noexcept nogil
         void features(const mf_truncated_basis*, const double* x, Py_ssize_t n, double* rows,
                       double* scratch) noexcept nogil
+        void follow(const mf_truncated_basis*, double* weights, const double* points,
+                    Py_ssize_t n_points, const mf_rule*, mf_functions, Py_ssize_t n, double* values,
+                    double* scratch) noexcept nogil
 
     const mf_truncated_ops* mf_truncated_sums(int isa)
 

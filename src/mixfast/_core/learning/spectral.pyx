@@ -13,7 +13,7 @@ from libc.string cimport memset
 
 from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.factor cimport MF_BATCH, MF_RECURRENCE_SIZE, compiled_factor
-from mixfast._core.learning.loss cimport mf_steps
+from mixfast._core.learning.loss cimport mf_rule, mf_steps
 from mixfast._core.learning.scaling cimport SparseRescaler
 from mixfast._core.learning.store cimport BLOCK, Addition, FunctionStore
 
@@ -148,6 +148,24 @@ cdef class SpectralStore(FunctionStore):
         self.report_writes(x, n)
         return True
 
+    cdef Py_ssize_t rule_points(self) noexcept nogil:
+        return MF_GROUP if self.spec.n_products == 0 else FunctionStore.rule_points(self)
+
+    cdef bint run_rule(self, const double* points, Py_ssize_t n_points, const mf_rule* rule,
+                       Py_ssize_t n, double* values) noexcept nogil:
+        if self.truncated is None:
+            mf_feature_rules(active_isa()).follow(&self.spec, &self.vectors[0, 0], points, n_points,
+                                                  rule, self.scaling.functions, n, values,
+                                                  &self.scratch[0])
+        elif self.spec.n_products == 0:
+            mf_truncated_sums(active_isa()).follow(&self.truncated.spec, &self.vectors[0, 0],
+                                                   points, n_points, rule, self.scaling.functions,
+                                                   n, values, &self.scratch[0])
+        else:
+            return False
+        self.report_writes(points, n)
+        return True
+
     cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
         if self.spec.size <= SMALL_BASIS:
             self.fill_features(x, n, &self.block_features[0, 0])
@@ -248,7 +266,7 @@ cdef class SpectralStore(FunctionStore):
         return out.base
 
     def set_initial_coordinates(self, coordinates):
-        np.asarray(self.vectors)[0] = coordinates
+        np.asarray(self.vectors)[:self.scaling.n_outputs] = coordinates.reshape(-1, self.spec.size)
         self.rescaler.tracking = False
 
     def get_state(self):

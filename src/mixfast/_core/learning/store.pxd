@@ -2,8 +2,8 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t
 
 from mixfast._core.learning.kernel cimport CompiledKernel
-from mixfast._core.learning.loss cimport mf_steps
-from mixfast._core.learning.scaling cimport RunningNorm, Scaling, add_to_norm
+from mixfast._core.learning.loss cimport mf_rule, mf_steps
+from mixfast._core.learning.scaling cimport MF_MOST_VALUES, RunningNorm, Scaling, add_to_norm
 
 
 cdef enum:
@@ -12,10 +12,11 @@ cdef enum:
 
 # What one step adds: amounts[c] K(x, .) to function c.
 cdef struct Addition:
-    # The sample's place in its block, the sample, and the functions' values just before the step.
+    # The sample's place in its block, its point, and the functions' values there just before.
+    # `size` is the largest |y|, to which tol is relative, or 0 if no term may be dropped.
     Py_ssize_t i
     const double* x
-    double y
+    double size
     const double* values
     const double* amounts
     # The most by which this step can multiply the K-norm of an earlier error in f.
@@ -46,6 +47,9 @@ cdef class FunctionStore:
     cdef void add_step(self, const Addition* step) noexcept nogil
     cdef bint run_fused(self, const double* x, const double* y, const mf_steps* steps,
                         Py_ssize_t n, double* values) noexcept nogil
+    cdef Py_ssize_t rule_points(self) noexcept nogil
+    cdef bint run_rule(self, const double* points, Py_ssize_t n_points, const mf_rule* rule,
+                       Py_ssize_t n, double* values) noexcept nogil
     cdef int start_block(self) except -1 nogil
     cdef void end_block(self) noexcept nogil
     cdef void restart_mean(self) noexcept nogil
@@ -84,6 +88,11 @@ cdef inline int check_running(pool) except -1:
     if pool is not None:
         pool.check_running()
     return 0
+
+
+cdef inline Py_ssize_t points_at_once(FunctionStore store) noexcept nogil:
+    """The most points that `evaluate` and `begin_steps` may be given."""
+    return min(BLOCK, MF_MOST_VALUES // store.n_functions)
 
 
 cdef inline void update_norm(TermStore store, const Addition* step) noexcept nogil:

@@ -13,6 +13,7 @@ from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memcpy
 
 from mixfast._core.arrays cimport address
+from mixfast._core.learning.loss cimport MF_RULE_POINTS
 from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, bring_up_to_date, open_epoch
 
 import numpy as np
@@ -40,7 +41,10 @@ cdef class FunctionStore:
         raise NotImplementedError
 
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
-        """Complete the values at x, which is point i of `begin_steps`. This must not fail."""
+        """Complete the values at x, given what `begin_steps` wrote for it, as point i.
+
+        A point may be asked for often, and out of order, until it is added. This must not fail.
+        """
         pass
 
     cdef void add(self, const double* x, const double* amounts) noexcept nogil:
@@ -79,7 +83,7 @@ cdef class FunctionStore:
         return 0
 
     cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
-        """Prepare for steps at n points in order, and perhaps start on their values."""
+        """Prepare for n points, and perhaps start on their values. The first are added in order."""
         return 0
 
     cdef void add_step(self, const Addition* step) noexcept nogil:
@@ -88,7 +92,16 @@ cdef class FunctionStore:
 
     cdef bint run_fused(self, const double* x, const double* y, const mf_steps* steps,
                         Py_ssize_t n, double* values) noexcept nogil:
-        """Take n >= 0 steps in one loop, with gradient_step.h's amounts, or else return False."""
+        """Take n >= 0 steps of the plain rule in one loop, or else return False."""
+        return False
+
+    cdef Py_ssize_t rule_points(self) noexcept nogil:
+        """The most points that any other rule may have at once."""
+        return min(MF_RULE_POINTS, points_at_once(self))
+
+    cdef bint run_rule(self, const double* points, Py_ssize_t n_points, const mf_rule* rule,
+                       Py_ssize_t n, double* values) noexcept nogil:
+        """Take the steps of such a rule's n samples in one loop, or else return False."""
         return False
 
     cdef int start_block(self) except -1 nogil:
@@ -117,10 +130,10 @@ cdef class FunctionStore:
     # Shared by all stores.
 
     cdef int fill_predictions(self, const double* x, Py_ssize_t n, double* out) except -1 nogil:
-        cdef double values[BLOCK * MF_MOST_FUNCTIONS]
+        cdef double values[MF_MOST_VALUES]
         cdef Py_ssize_t size, done = 0
         while done < n:
-            size = min(BLOCK, n - done)
+            size = min(points_at_once(self), n - done)
             self.evaluate(x + done * self.dim, size, values)
             self.scaling.predict(values, size, 1, out + done * self.scaling.functions.n_outputs)
             done += size
@@ -135,11 +148,11 @@ cdef class FunctionStore:
     def values(self, const double[:, ::1] x):
         """The value of each function at each point."""
         cdef double[:, ::1] values = np.empty((x.shape[0], self.n_functions))
-        cdef Py_ssize_t first = 0
+        cdef Py_ssize_t first = 0, most = points_at_once(self)
         with nogil:
             while first < x.shape[0]:
-                self.evaluate(&x[first, 0], min(BLOCK, x.shape[0] - first), &values[first, 0])
-                first += BLOCK
+                self.evaluate(&x[first, 0], min(most, x.shape[0] - first), &values[first, 0])
+                first += most
         return values.base
 
     def add_terms(self, const double[:, ::1] centres, const double[:, ::1] coefficients):

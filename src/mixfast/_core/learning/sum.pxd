@@ -1,8 +1,8 @@
 cimport cython
 from cpython.object cimport PyObject, PyTypeObject
 
-from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS
-from mixfast._core.learning.store cimport BLOCK, FunctionStore
+from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, MF_MOST_VALUES
+from mixfast._core.learning.store cimport FunctionStore
 
 
 cdef extern from "Python.h" nogil:
@@ -16,9 +16,11 @@ cdef class SumStore(FunctionStore):
     cdef FunctionStore first, rest
     # The same sum with another part first, or None.
     cdef SumStore next_tried
-    # What each of the two has of the values of the block in hand.
-    cdef double first_values[BLOCK * MF_MOST_FUNCTIONS]
-    cdef double rest_values[BLOCK * MF_MOST_FUNCTIONS]
+    # What each of the two has begun of the values in hand, and has at the latest point.
+    cdef double first_values[MF_MOST_VALUES]
+    cdef double rest_values[MF_MOST_VALUES]
+    cdef double first_latest[MF_MOST_FUNCTIONS]
+    cdef double rest_latest[MF_MOST_FUNCTIONS]
 
     cdef void share_pool(self) noexcept nogil
 

@@ -3,7 +3,7 @@
 cimport cython
 
 from mixfast._core.learning.scaling cimport RunningNorm, mf_rescale
-from mixfast._core.learning.store cimport Addition
+from mixfast._core.learning.store cimport Addition, points_at_once
 
 
 @cython.final
@@ -26,30 +26,30 @@ cdef class SumStore(FunctionStore):
         return self.first.cost() + self.rest.cost()
 
     cdef int evaluate(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
-        cdef double others[BLOCK * MF_MOST_FUNCTIONS]
-        cdef Py_ssize_t k, size
-        while n > 0:
-            size = min(n, BLOCK)
-            self.first.evaluate(x, size, values)
-            self.rest.evaluate(x, size, others)
-            for k in range(size * self.n_functions):
-                values[k] += others[k]
-            x, values, n = x + size * self.dim, values + size * self.n_functions, n - size
+        cdef double others[MF_MOST_VALUES]
+        cdef Py_ssize_t k
+        self.first.evaluate(x, n, values)
+        self.rest.evaluate(x, n, others)
+        for k in range(n * self.n_functions):
+            values[k] += others[k]
         return 0
 
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
         cdef Py_ssize_t c, at = i * self.n_functions
-        self.first.evaluate_step(i, x, self.first_values + at)
-        self.rest.evaluate_step(i, x, self.rest_values + at)
         for c in range(self.n_functions):
-            values[c] = self.first_values[at + c] + self.rest_values[at + c]
+            self.first_latest[c] = self.first_values[at + c]
+            self.rest_latest[c] = self.rest_values[at + c]
+        self.first.evaluate_step(i, x, self.first_latest)
+        self.rest.evaluate_step(i, x, self.rest_latest)
+        for c in range(self.n_functions):
+            values[c] = self.first_latest[c] + self.rest_latest[c]
 
     cdef void add_step(self, const Addition* step) noexcept nogil:
         """Each part follows its own norm, so it is given its own values."""
         cdef Addition own = step[0]
-        own.values = self.first_values + step.i * self.n_functions
+        own.values = self.first_latest
         self.first.add_step(&own)
-        own.values = self.rest_values + step.i * self.n_functions
+        own.values = self.rest_latest
         self.rest.add_step(&own)
 
     cdef int add_many(self, const double* x, Py_ssize_t n, const double* coefficients,
@@ -61,8 +61,8 @@ cdef class SumStore(FunctionStore):
         self.first.rescale(scale, weight)
         self.rest.rescale(scale, weight)
         # A step that rescales does so between taking its values and adding its term.
-        mf_rescale(self.scaling.functions, self.first_values, 1, scale, weight)
-        mf_rescale(self.scaling.functions, self.rest_values, 1, scale, weight)
+        mf_rescale(self.scaling.functions, self.first_latest, 1, scale, weight)
+        mf_rescale(self.scaling.functions, self.rest_latest, 1, scale, weight)
 
     cdef void share_pool(self) noexcept nogil:
         if self.first.pool is not self.pool:
@@ -120,21 +120,24 @@ def recount_norm(RunningNorm norm not None, FunctionStore store not None,
 
     By the reproducing property, <A, B> is the sum of A's coefficients times B at the centres.
     """
-    cdef double values[BLOCK * MF_MOST_FUNCTIONS]
+    cdef double values[MF_MOST_VALUES]
     cdef double a, b, aa = 0, ab = 0, bb = 0, size_aa = 0, size_bb = 0
-    cdef Py_ssize_t i, start, n, last = store.n_functions - 1
-    for start in range(0, centres.shape[0], BLOCK):
+    cdef Py_ssize_t i, c, start, n, stride = store.n_functions
+    # How far the B of an output lies after its A. Without a mean, A stands in for it.
+    cdef Py_ssize_t gap = stride - store.scaling.functions.n_outputs
+    for start in range(0, centres.shape[0], points_at_once(store)):
         if pool is not None:
             pool.check_running()
-        n = min(BLOCK, centres.shape[0] - start)
+        n = min(points_at_once(store), centres.shape[0] - start)
         with nogil:
             store.evaluate(&centres[start, 0], n, values)
         for i in range(n):
-            a, b = values[i * (last + 1)], values[i * (last + 1) + last]
-            aa, ab = aa + coefficients[start + i, 0] * a, ab + coefficients[start + i, 0] * b
-            bb += coefficients[start + i, last] * b
-            size_aa += abs(coefficients[start + i, 0] * a)
-            size_bb += abs(coefficients[start + i, last] * b)
+            for c in range(stride - gap):
+                a, b = values[i * stride + c], values[i * stride + gap + c]
+                aa, ab = aa + coefficients[start + i, c] * a, ab + coefficients[start + i, c] * b
+                bb += coefficients[start + i, gap + c] * b
+                size_aa += abs(coefficients[start + i, c] * a)
+                size_bb += abs(coefficients[start + i, gap + c] * b)
     norm.aa, norm.peak_aa = aa, size_aa
     if store.scaling.averages:
         norm.ab, norm.bb, norm.peak_bb = ab, bb, size_bb

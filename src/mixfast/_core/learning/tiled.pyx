@@ -33,7 +33,7 @@ from mixfast._core.learning.grid_cells cimport (
     mf_position,
 )
 from mixfast._core.learning.loss cimport fill_amounts, mf_steps, mf_steps_from
-from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, SparseRescaler
+from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, MF_MOST_VALUES, SparseRescaler
 from mixfast._core.learning.store cimport Addition, FunctionStore
 
 import warnings
@@ -117,7 +117,7 @@ cdef class TiledStore(FunctionStore):
     cdef SparseRescaler tile_rescaler, term_rescaler
     # For steps that are not fused: the block's size, and the start of a batch's features. Each of
     # its samples has a position, which is complete if it needs only tiles.
-    cdef Py_ssize_t block_size
+    cdef Py_ssize_t block_size, first_located
     cdef double started[2 * MF_BATCH * MF_RECURRENCE_SIZE]
     cdef mf_position positions[MF_BATCH]
     cdef bint needs_only_tiles[MF_BATCH]
@@ -225,11 +225,11 @@ cdef class TiledStore(FunctionStore):
                             double* values) noexcept nogil:
         """The values of the tiles, plus a share (0 or 1) of those of the explicit terms."""
         cdef mf_position positions[MF_BATCH]
-        cdef double explicit[MF_BATCH * MF_MOST_FUNCTIONS]
+        cdef double explicit[MF_MOST_VALUES]
         cdef Neighbourhood sample
         cdef Py_ssize_t i, size, stride = self.n_functions
         while n > 0:
-            size = min(n, MF_BATCH)
+            size = min(n, MF_BATCH, MF_MOST_VALUES // stride)
             memset(explicit, 0, size * stride * sizeof(double))
             for i in range(size):
                 if not find_on_tiles(self.cells, x + i * self.dim, sample.key, &sample.position):
@@ -264,16 +264,16 @@ cdef class TiledStore(FunctionStore):
         return n_scanned
 
     cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
-        self.block_size = n
+        self.block_size, self.first_located = n, -1
         return 0
 
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
         cdef const mf_tile_ops* ops = mf_tile_sums(active_isa())
         cdef Py_ssize_t k = i % MF_BATCH, size = min(MF_BATCH, self.block_size - i + k)
         cdef int64_t key[2]
-        if k == 0:
-            self.locate_batch(x, size)
-            self.has_new_terms = False
+        if self.first_located != i - k:
+            self.locate_batch(x - k * self.dim, size)
+            self.first_located, self.has_new_terms = i - k, False
             ops.start(&self.spec, self.positions, size, self.started)
         elif self.has_new_terms and self.needs_only_tiles[k]:
             self.needs_only_tiles[k] = find_on_tiles(self.cells, x, key, self.positions + k)

@@ -18,6 +18,8 @@ from mixfast._core.learning.kernel cimport mf_kernel, mf_term
 from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, bring_up_to_date, mf_functions
 from mixfast._core.learning.store cimport BLOCK, Addition, NodeStore, reserve_nodes, update_norm
 
+import numpy as np
+
 
 cdef extern from "learning/tree_sums.h" nogil:
     enum:
@@ -96,8 +98,9 @@ cdef struct DecayMoments:
 cdef struct NodeSplit:
     double separator
     Py_ssize_t right_child
-    DecayMoments rightward[MF_MOST_FUNCTIONS][MF_TREE_TERMS]
-    DecayMoments leftward[MF_MOST_FUNCTIONS][MF_TREE_TERMS]
+    # A row for each function.
+    DecayMoments (*rightward)[MF_TREE_TERMS]
+    DecayMoments (*leftward)[MF_TREE_TERMS]
 
 
 cdef inline DecayMoments point_moments(const mf_term* term, double centre, double a,
@@ -146,15 +149,19 @@ cdef class TreeStore(NodeStore):
     # Of the point that was just evaluated.
     cdef mf_path* path
     cdef mf_decays decays
-    cdef mf_path paths[MF_TREE_GROUP]
-    # The block in hand; the first of its points with a path, and the nodes when that was found.
-    cdef Py_ssize_t block_size, first_path, nodes_at_descent
+    # The paths of two groups of the points in hand, since next states may lie far on. For each, its
+    # first point or -1. They hold while there are `nodes_at_descent`.
+    cdef mf_path paths[2][MF_TREE_GROUP]
+    cdef Py_ssize_t firsts[2]
+    cdef Py_ssize_t block_size, nodes_at_descent, latest_group
+    cdef double[:, :, ::1] split_moments
 
     def __init__(self, kernel, scaling, names):
         cdef Py_ssize_t t
         self.tree.moments_size = POWER * sum([ORDERS[name] for name in names])
         node_rows = 1 + scaling.n_functions * self.tree.moments_size // MF_FAN
         super().__init__(kernel, scaling, MF_FAN, MF_VACANT, (node_rows, MF_FAN))
+        self.split_moments = np.empty((2, self.n_functions, 3 * MF_TREE_TERMS))
         self.tree.kernel = mf_kernel(&self.kernel_terms[0], len(names), 1)
         for t, name in enumerate(names):
             self.kernel_terms[t] = self.kernel.spec.terms[t]
@@ -212,11 +219,15 @@ cdef class TreeStore(NodeStore):
 
     cdef void evaluate_step(self, Py_ssize_t i, const double* x, double* values) noexcept nogil:
         cdef const mf_tree_ops* ops = mf_tree_sums(active_isa())
-        if i >= self.first_path + MF_TREE_GROUP or self.nodes_at_descent != self.n_nodes:
-            self.first_path, self.nodes_at_descent = i, self.n_nodes
-            ops.descend(&self.tree, x, min(self.block_size - i, MF_TREE_GROUP), self.paths)
-        self.path = &self.paths[i - self.first_path]
-        if i + AHEAD < min(self.block_size, self.first_path + MF_TREE_GROUP):
+        cdef Py_ssize_t k = i % MF_TREE_GROUP, size = min(self.block_size - i + k, MF_TREE_GROUP)
+        if self.nodes_at_descent != self.n_nodes:
+            self.firsts[0], self.firsts[1], self.nodes_at_descent = -1, -1, self.n_nodes
+        self.latest_group ^= self.firsts[self.latest_group] != i - k
+        if self.firsts[self.latest_group] != i - k:
+            self.firsts[self.latest_group] = i - k
+            ops.descend(&self.tree, x - k, size, self.paths[self.latest_group])
+        self.path = &self.paths[self.latest_group][k]
+        if k + AHEAD < size:
             ops.prefetch_path(&self.tree, self.path + AHEAD)
         ops.evaluate(&self.tree, x[0], self.path, &self.decays, values)
 
@@ -227,7 +238,7 @@ cdef class TreeStore(NodeStore):
     cdef void add(self, const double* x, const double* amounts) noexcept nogil:
         cdef const mf_tree_ops* ops = mf_tree_sums(active_isa())
         cdef double values[MF_MOST_FUNCTIONS]
-        self.path = &self.paths[0]
+        self.path = &self.paths[0][0]
         ops.descend(&self.tree, x, 1, self.path)
         ops.evaluate(&self.tree, x[0], self.path, &self.decays, values)
         self.insert(x[0], amounts)
@@ -258,6 +269,8 @@ cdef class TreeStore(NodeStore):
         cdef NodeSplit split
         cdef Py_ssize_t node
         cdef int level
+        split.rightward = <DecayMoments (*)[MF_TREE_TERMS]> &self.split_moments[0, 0, 0]
+        split.leftward = <DecayMoments (*)[MF_TREE_TERMS]> &self.split_moments[1, 0, 0]
         self.split_leaf(self.path.leaf, &split)
         for level in range(self.tree.height - 1, -1, -1):
             node = self.path.nodes[level]
