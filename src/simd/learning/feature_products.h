@@ -70,19 +70,4 @@ INLINE int is_line(const mf_basis *basis) {
            basis->products->factors->kind != MF_MONOMIALS;
 }
 
-/* The numbers of features on a line that stay in registers. */
-#define LINE_SIZES(X) X(8); X(12); X(16); X(20); X(24); X(28); X(32); X(36); X(40)
-
-INLINE vec dot(int n_vectors, const double *w, const vec *features) {
-    vec part[4] = {{0}};
-    UNROLL for (int j = 0; j < n_vectors && j < 4; j++) part[j] = load(w + j * LANES) * features[j];
-    UNROLL for (int j = 4; j < n_vectors; j++) part[j % 4] += load(w + j * LANES) * features[j];
-    return total_of(part);
-}
-
-INLINE void add_line(int n_vectors, double *w, vec amount, const vec *features) {
-    UNROLL for (int j = 0; j < n_vectors; j++)
-        store(w + j * LANES, load(w + j * LANES) + amount * features[j]);
-}
-
 #endif

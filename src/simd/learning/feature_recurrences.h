@@ -110,19 +110,20 @@ INLINE void run_recurrence(int n_vectors, const recurrences *from, ptrdiff_t i,
         features[j] = sequence * load(constants + j * LANES);
 }
 
-/* The kernel between each sample and the one before. */
-static __attribute__((unused)) void kernel_to_previous(const mf_factor *factor, const double *x,
-                                                       ptrdiff_t n, double *restrict to_previous) {
+/* The kernel between a[i] and b[i]. Both are padded to whole groups. */
+static __attribute__((unused)) void kernel_between(const mf_factor *factor, const double *a,
+                                                   const double *b, ptrdiff_t n,
+                                                   double *restrict out) {
     const double per_length = 1 / factor->length, amplitude = factor->amplitude;
     for (ptrdiff_t i = 0; i < n; i += GROUP * LANES) {
         vec squared[GROUP], k[GROUP];
         EACH {
-            const vec z = (load(x + i + g * LANES) - load(x + i + g * LANES - 1)) * per_length;
+            const vec z = (load(b + i + g * LANES) - load(a + i + g * LANES)) * per_length;
             squared[g] = vmin(z * z, splat(200));
         }
         exp2_scaled(GROUP, -LOG2_E / 2, squared, k);
         /* Past the cap it is 0. Even 1e-44 of an outlier would show. */
-        EACH store(to_previous + i + g * LANES, keep((mask)(squared[g] < 200), amplitude * k[g]));
+        EACH store(out + i + g * LANES, keep((mask)(squared[g] < 200), amplitude * k[g]));
     }
 }
 

@@ -90,6 +90,18 @@ INLINE void sweep_products(int job, const batch *b) {
 
 /* What follows is for one RBF in one dimension. */
 
+INLINE vec dot(int n_vectors, const double *w, const vec *features) {
+    vec part[4] = {{0}};
+    UNROLL for (int j = 0; j < n_vectors && j < 4; j++) part[j] = load(w + j * LANES) * features[j];
+    UNROLL for (int j = 4; j < n_vectors; j++) part[j % 4] += load(w + j * LANES) * features[j];
+    return total_of(part);
+}
+
+INLINE void add_line(int n_vectors, double *w, vec amount, const vec *features) {
+    UNROLL for (int j = 0; j < n_vectors; j++)
+        store(w + j * LANES, load(w + j * LANES) + amount * features[j]);
+}
+
 INLINE void evaluate_line(int n_vectors, const batch *shared) {
     const batch b = *shared;
     const mf_factor *factor = b.basis->products->factors;
@@ -193,10 +205,11 @@ INLINE void sweep(int job, const mf_basis *basis, double *weights, const double 
                 gather(b.x + f->axis, basis->dim, b.n, column);
                 start_factor(f, column + 1, b.n, recurrences_of(f, scratch));
             }
-        if (line && job == LEARN) kernel_to_previous(first->factors, column + 1, b.n, to_previous);
+        if (line && job == LEARN)
+            kernel_between(first->factors, column, column + 1, b.n, to_previous);
         switch (line ? first->factors->size : 0) {
 #define LINE(size) case size: sweep_line(job, size / LANES, &b, to_previous); break
-            LINE_SIZES(LINE);
+            LINE(8); LINE(12); LINE(16); LINE(20); LINE(24); LINE(28); LINE(32); LINE(36); LINE(40);
             default: sweep_products(job, &b);
         }
     }

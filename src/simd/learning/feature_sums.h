@@ -81,7 +81,7 @@ typedef struct {
 
 MF_DISPATCH(mf_feature_ops, mf_features)
 
-/* Take the steps of a rule's n samples, which are the first of its `n_points` points. */
+/* Take the steps of a rule's n samples, which are the first of at most MF_BATCH points. */
 typedef struct {
     void (*follow)(const mf_basis *, double *weights, const double *points, ptrdiff_t n_points,
                    const mf_rule *, mf_functions, ptrdiff_t n, double *values, double *scratch);

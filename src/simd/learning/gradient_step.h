@@ -38,9 +38,7 @@ static inline mf_steps mf_steps_from(mf_steps steps, ptrdiff_t first) {
     return (mf_steps){steps.scale + first, steps.weight + first, steps.gain + first, steps.loss};
 }
 
-/* A rule's samples are its first points. It has at most so many, with those that it only reads. */
-#define MF_RULE_POINTS 128
-
+/* A rule's samples are the first of its points. Any others are next states. */
 typedef struct {
     /* Each step takes `batch` samples. */
     mf_steps steps;
@@ -56,14 +54,19 @@ typedef struct {
     int are_known;
 } mf_rule;
 
-/* Write the functions' values at a point, or add amounts[c] K(point, .) to each function c. */
-typedef void mf_evaluate(void *context, ptrdiff_t point, double *values);
-typedef void mf_add(void *context, ptrdiff_t point, const double *amounts);
+/* Write the values at a point of at least the first n functions. Or add amounts[c] K(point, .) to
+ * each function c, of all n. */
+typedef void mf_evaluate(void *context, ptrdiff_t point, int n, double *values);
+typedef void mf_add(void *context, ptrdiff_t point, int n, const double *amounts);
 
 typedef struct {
     /* `follow_rule`, for a store that has no loop of its own. */
     void (*follow)(const mf_rule *, mf_functions, ptrdiff_t n, double *values, void *context,
                    mf_evaluate *, mf_add *);
+    /* Turn the values before n samples into predictions. Each step has a factor: its scale, or with
+     * n_iterates > 0 in the mean before the first step, its weight. */
+    void (*predict)(mf_functions, ptrdiff_t batch, const double *values, ptrdiff_t n,
+                    const double *factors, ptrdiff_t n_iterates, double *out);
     double (*derivative)(const mf_loss *, double f, double y);
 } mf_rule_ops;
 

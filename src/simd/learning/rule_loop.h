@@ -12,6 +12,9 @@
         for (const int is_whole = 0; c < (n_outputs); c++) statement;                              \
     } while (0)
 
+/* The one function of such a statement, or each of its vector of them. */
+#define EACH_IN_PASS UNROLL for (int l = 0; l < 1 + is_whole * (LANES - 1); l++)
+
 INLINE vec get(int is_whole, const double *at) { return is_whole ? load(at) : splat(*at); }
 
 INLINE void put(int is_whole, double *at, vec v) {
@@ -35,8 +38,8 @@ INLINE void follow_rule(const mf_rule *shared, mf_functions functions, ptrdiff_t
         for (ptrdiff_t i = first; i < first + batch && !rule.are_known; i++) {
             const double *y = rule.y + i * rule.y_stride;
             double *here = values + i * functions.n, *own = derivatives + i * n_outputs;
-            if (rule.next) evaluate(context, rule.next[i], ahead);
-            evaluate(context, i, here);
+            if (rule.next) evaluate(context, rule.next[i], n_outputs, ahead);
+            evaluate(context, i, functions.n, here);
             EACH_OUTPUT(n_outputs, ({
                 vec target = get(is_whole, y + c);
                 if (rule.next) target += discount * get(is_whole, ahead + c);
@@ -55,9 +58,21 @@ INLINE void follow_rule(const mf_rule *shared, mf_functions functions, ptrdiff_t
                     put(is_whole, amounts + n_outputs + c,
                         MF_SUM_AMOUNT(steps->weight[step], amount));
             }));
-            add(context, i, amounts);
+            add(context, i, functions.n, amounts);
         }
     }
+}
+
+/* `follow_rule`, with copies for one output, whose numbers then stay in registers. */
+INLINE void follow_by_cases(const mf_rule *rule, mf_functions functions, ptrdiff_t n,
+                            double *values, void *context, mf_evaluate *evaluate, mf_add *add) {
+    const mf_functions iterate = {1, 1}, with_mean = {2, 1};
+    const ptrdiff_t batch = rule->batch;
+#define FOLLOW(held, batch) follow_rule(rule, held, batch, n, values, context, evaluate, add)
+    if (functions.n_outputs > 1) FOLLOW(functions, batch);
+    else if (functions.n == 1) batch == 1 ? FOLLOW(iterate, 1) : FOLLOW(iterate, batch);
+    else FOLLOW(with_mean, batch);
+#undef FOLLOW
 }
 
 #endif

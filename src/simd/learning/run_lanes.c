@@ -164,15 +164,17 @@ INLINE void take_plain_steps(const runs *r, int loss, const mf_steps *steps, con
 }
 
 /* To `follow_rule`, the runs are the outputs. No value of B is needed. */
-INLINE void evaluate_runs(void *context, ptrdiff_t i, double *values) {
+INLINE void evaluate_runs(void *context, ptrdiff_t i, int n, double *values) {
     runs *r = context;
+    (void)n;
     const int n_vectors = r->n_vectors;
     EACH_VECTOR store(values + v * LANES, value_in(r, i, v));
     r->latest = i;
 }
 
-INLINE void add_to_runs(void *context, ptrdiff_t i, const double *amounts) {
+INLINE void add_to_runs(void *context, ptrdiff_t i, int n, const double *amounts) {
     runs *r = context;
+    (void)n;
     const int n_vectors = r->n_vectors;
     if (!r->is_lone_rbf && r->latest != i) EACH_VECTOR value_in(r, i, v);
     for (int c = 0; c < r->basis->n_functions; c++) EACH_VECTOR

@@ -1,25 +1,14 @@
 /* tile_sums.h. A window spans up to two tiles along each axis, so its rows have two parts. */
 #include "tile_sums.h"
 
-#include "feature_recurrences.h"
-#include "losses.h"
+#include "line_rule.h"
 
 #define EACH_VECTOR UNROLL for (int j = 0; j < n_vectors; j++)
 
-/* A row of a window: vector j is at near[j * LANES] up to the tile's edge, and then at far[...]. */
-typedef struct {
-    double *near, *far;
-    int edge;
-} row;
-
-INLINE row row_at(int side, int area, double *weights, const int32_t *tiles, int first) {
-    return (row){weights + (ptrdiff_t)tiles[0] * area + first,
-                 weights + (ptrdiff_t)tiles[1] * area + first - side, side - first};
-}
-
-INLINE double *vector_of(row r, int j) {
-    /* Written as arithmetic, since a branch would be mispredicted. */
-    return r.near + j * LANES + ((r.far - r.near) & -(ptrdiff_t)(j * LANES >= r.edge));
+/* A row of a window, whose edge is that of a tile. */
+INLINE window row_at(int side, int area, double *weights, const int32_t *tiles, int first) {
+    return (window){weights + (ptrdiff_t)tiles[0] * area + first,
+                    weights + (ptrdiff_t)tiles[1] * area + first - side, side - first};
 }
 
 INLINE vec dot_line(int n_vectors, double *const *at, ptrdiff_t shift, const vec *features) {
@@ -35,8 +24,8 @@ INLINE void add_line(int n_vectors, double *const *at, ptrdiff_t shift, vec amou
 
 INLINE void find_line(int n_vectors, int area, double *weights, const int32_t *tiles, int first,
                       double **at) {
-    const row r = row_at(n_vectors * LANES, area, weights, tiles, first);
-    EACH_VECTOR at[j] = vector_of(r, j);
+    const window row = row_at(n_vectors * LANES, area, weights, tiles, first);
+    EACH_VECTOR at[j] = weights_at(row, j * LANES);
 }
 
 /* A batch of samples. Adding reads its amounts from y. */
@@ -176,7 +165,7 @@ INLINE void sweep(int job, const mf_tiling *tiling, double *weights, const mf_po
     if (job == LEARN && tiling->dim == 1) {
         double column[1 + MF_BATCH];
         gather(x, 1, n, column);
-        kernel_to_previous(tiling->windows, column + 1, n, to_previous);
+        kernel_between(tiling->windows, column, column + 1, n, to_previous);
     }
     sweep_started(job,
                   &(batch){tiling, weights, values, positions, y, steps, n, from, 0, to_previous});
@@ -210,4 +199,19 @@ static void add_one(const mf_tiling *tiling, double *weights, const mf_position 
                                 (const recurrences *)scratch, i, NULL});
 }
 
-const mf_tile_ops MF_VARIANT(mf_tile_sums) = {learn, evaluate, add, start, evaluate_one, add_one};
+static void follow(const mf_tiling *tiling, double *weights, const mf_position *positions,
+                   const double *points, ptrdiff_t n_points, const mf_rule *rule,
+                   mf_functions functions, ptrdiff_t n, double *values) {
+    recurrences from;
+    window windows[MF_BATCH];
+    const int side = tiling->windows->size;
+    start(tiling, positions, n_points, (double *)&from);
+    for (ptrdiff_t i = 0; i < n_points; i++)
+        windows[i] = row_at(side, side, weights, positions[i].tiles, positions[i].first[0]);
+    const line b = {.factor = tiling->windows, .from = &from, .windows = windows,
+                    .weights = weights, .size = tiling->size};
+    follow_on_line(b, points, rule, functions, n, values);
+}
+
+const mf_tile_ops MF_VARIANT(mf_tile_sums) = {learn, evaluate, add, start, evaluate_one, add_one,
+                                              follow};

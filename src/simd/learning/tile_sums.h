@@ -42,6 +42,9 @@ typedef struct {
                          const double *scratch, ptrdiff_t i, double *values);
     void (*add_one)(const mf_tiling *, double *weights, const mf_position *, const double *scratch,
                     ptrdiff_t i, const double *amounts);
+    /* On a line, take the steps of a rule's n samples, which are the first of its points. */
+    void (*follow)(const mf_tiling *, double *weights, const mf_position *, const double *points,
+                   ptrdiff_t n_points, const mf_rule *, mf_functions, ptrdiff_t n, double *values);
 } mf_tile_ops;
 
 MF_DISPATCH(mf_tile_ops, mf_tile_sums)

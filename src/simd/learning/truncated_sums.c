@@ -276,18 +276,17 @@ static void add(const mf_truncated_basis *basis, double *weights, const double *
 /* A rule's points, as one group: each function's values there, and what it is yet to gain. */
 typedef struct {
     double (*found)[MF_GROUP], (*amounts)[MF_GROUP], gram[MF_GROUP][MF_GROUP];
-    int n_functions;
 } group;
 
-INLINE void read_value(void *context, ptrdiff_t s, double *values) {
+INLINE void read_value(void *context, ptrdiff_t s, int n_functions, double *values) {
     const group *g = context;
-    for (int c = 0; c < g->n_functions; c++) values[c] = g->found[c][s];
+    for (int c = 0; c < n_functions; c++) values[c] = g->found[c][s];
 }
 
 /* Only later points are read again. */
-INLINE void note_amounts(void *context, ptrdiff_t s, const double *amounts) {
+INLINE void note_amounts(void *context, ptrdiff_t s, int n_functions, const double *amounts) {
     const group *g = context;
-    for (int c = 0; c < g->n_functions; c++) {
+    for (int c = 0; c < n_functions; c++) {
         g->amounts[c][s] = amounts[c];
         EACH_VECTOR {
             double *found = g->found[c] + v * LANES;
@@ -300,7 +299,7 @@ static void follow(const mf_truncated_basis *basis, double *weights, const doubl
                    ptrdiff_t n_points, const mf_rule *rule, mf_functions functions, ptrdiff_t n,
                    double *values, double *scratch) {
     double found[functions.n][MF_GROUP], amounts[functions.n][MF_GROUP];
-    group g = {found, amounts, {{0}}, functions.n};
+    group g = {found, amounts, {{0}}};
     for (int c = 0; c < functions.n; c++)
         for (int s = 0; s < MF_GROUP; s++) found[c][s] = amounts[c][s] = 0;
     EACH_TERM(basis) {

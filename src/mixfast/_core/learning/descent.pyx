@@ -93,8 +93,6 @@ cdef class Descent:
                 return self.collect(samples, out, n)
         self.start_block_if_due(self.n_seen)
         n = self.rule.most_samples(self.store, samples, batch * self.plan.uncut(step, n // batch))
-        if samples.x_next != NULL and not self.rule.continues[0]:
-            n_given = n  # The store gets other points than these, so reading ahead is no use.
         n = self.store.prepare(samples.x, n, n_given)
         if n < batch:
             return self.collect(samples, out, n)

@@ -1,7 +1,7 @@
 cimport cython
 
 from mixfast._core.learning.guard cimport DivergenceGuard
-from mixfast._core.learning.loss cimport MF_RULE_POINTS, CompiledLoss, mf_rule
+from mixfast._core.learning.loss cimport CompiledLoss, mf_rule
 from mixfast._core.learning.samples cimport Samples
 from mixfast._core.learning.schedule cimport BlockPlan
 from mixfast._core.learning.store cimport BLOCK, FunctionStore
@@ -36,9 +36,11 @@ cdef class GradientRule:
     cdef Py_ssize_t latest
     cdef OpenStep* open_step
 
-    # For next states: whether each is the following sample, its place among the points, and room.
-    cdef bint continues[MF_RULE_POINTS]
-    cdef int places[MF_RULE_POINTS]
+    # The first samples whose next states are known to be the following ones; those states' places
+    # among the points, and any others'; and room for the points.
+    cdef Py_ssize_t n_on_path
+    cdef int following[BLOCK]
+    cdef int places[BLOCK]
     cdef double[::1] gathered
 
     # For `run_fused_part`: the steps' numbers, and how many the rest of the sum has taken.
@@ -56,7 +58,7 @@ cdef class GradientRule:
                                   Py_ssize_t dim) noexcept nogil
     cdef int follow(self, FunctionStore store, Py_ssize_t n_points, Py_ssize_t n,
                     bint may_fuse) except -1 nogil
-    cdef bint run_fused(self, FunctionStore store, Py_ssize_t n) except -1 nogil
+    cdef int take_plain_steps(self, FunctionStore store, Py_ssize_t n) except -1 nogil
     cdef bint run_fused_part(self, SumStore store, Py_ssize_t n) except -1 nogil
     cdef void fill_predictions(self, FunctionStore store, double weight, Py_ssize_t n_iterates,
                                Py_ssize_t n, double* out) noexcept nogil

@@ -17,7 +17,7 @@ Transactions on Signal Processing 52(8).
 
 cimport cython
 from libc.math cimport fabs
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.loss cimport (
@@ -28,7 +28,7 @@ from mixfast._core.learning.loss cimport (
     mf_steps,
 )
 from mixfast._core.learning.samples cimport largest_size
-from mixfast._core.learning.scaling cimport MF_SUM, MF_SUM_AMOUNT, Scaling, mf_rescale
+from mixfast._core.learning.scaling cimport MF_SUM_AMOUNT, mf_rescale
 from mixfast._core.learning.store cimport Addition, points_at_once
 from mixfast._core.learning.sum cimport is_sum
 
@@ -54,6 +54,10 @@ cdef inline void rescale_for_step(BlockPlan plan, FunctionStore store,
     store.scaling.scale, store.scaling.weight, store.scaling.weight_error = 1, 1, 0
 
 
+cdef inline double weight_of(GradientRule rule, Py_ssize_t i) noexcept nogil:
+    return 1 if rule.now.sample_weights == NULL else rule.now.sample_weights[i]
+
+
 cdef inline void evaluate_point(GradientRule rule, FunctionStore store, Py_ssize_t i,
                                 double* values) noexcept nogil:
     cdef Py_ssize_t c
@@ -65,12 +69,29 @@ cdef inline void evaluate_point(GradientRule rule, FunctionStore store, Py_ssize
     rule.latest = i
 
 
+cdef inline Addition start_step(GradientRule rule, FunctionStore store, Py_ssize_t number,
+                                Addition first, double weight) noexcept nogil:
+    """Complete the first addition of a planned step, whose samples have this mean weight."""
+    first.amplification = amplification(rule, number, weight * rule.c_k_squared)
+    if first.amplification > 1 and rule.guard is not None:
+        first.amplification = amplification(rule, number, weight * rule.guard.diagonal(first.x))
+    if rule.plan.rescales:
+        rescale_for_step(rule.plan, store, <double*> first.values)
+        return first
+    # A store that drops terms weighs them by the factors of the moment.
+    store.scaling.scale = rule.plan.scales[number + 1]
+    store.scaling.weight = rule.plan.weights[number + 1]
+    if rule.plan.is_before_mean:
+        store.restart_mean()
+    return first
+
+
 cdef inline void add_sample(GradientRule rule, FunctionStore store, Py_ssize_t i,
                             const double* amounts) noexcept nogil:
     cdef Addition step = Addition(i, rule.points + i * store.dim, 0, &rule.latest_values[0],
                                   amounts, 1)
     cdef Py_ssize_t k, batch = rule.now.batch, number = i if batch == 1 else i // batch
-    cdef double weight = 1
+    cdef double weight = 0
     if rule.latest != i:
         evaluate_point(rule, store, i, &rule.latest_values[0])
     rule.latest = -1
@@ -82,47 +103,49 @@ cdef inline void add_sample(GradientRule rule, FunctionStore store, Py_ssize_t i
     if not rule.has_next_states:
         step.size = largest_size(rule.now.y + i * rule.now.y_stride, rule.now.y_stride)
     if i == number * batch:
-        if rule.now.sample_weights != NULL:
-            weight = 0
-            for k in range(i, i + batch):
-                weight += rule.now.sample_weights[k] / batch
-        step.amplification = amplification(rule, number, weight * rule.c_k_squared)
-        if step.amplification > 1 and rule.guard is not None:
-            step.amplification = amplification(rule, number, weight * rule.guard.diagonal(step.x))
-        if rule.plan.rescales:
-            rescale_for_step(rule.plan, store, &rule.latest_values[0])
-        else:
-            # A store that drops terms weighs them by the factors of the moment.
-            store.scaling.scale = rule.plan.scales[number + 1]
-            store.scaling.weight = rule.plan.weights[number + 1]
-            if rule.plan.is_before_mean:
-                store.restart_mean()
+        for k in range(i, i + batch):
+            weight += weight_of(rule, k)
+        step = start_step(rule, store, number, step, weight / batch)
     store.add_step(&step)
     store.scaling.n_iterates += i + 1 == (number + 1) * batch and not rule.plan.is_before_mean
 
 
-cdef void evaluate_in_store(void* rule, Py_ssize_t i, double* values) noexcept nogil:
+cdef void evaluate_in_store(void* rule, Py_ssize_t i, int n, double* values) noexcept nogil:
     evaluate_point(<GradientRule> rule, <FunctionStore> (<GradientRule> rule).store, i, values)
 
 
-cdef void add_in_store(void* rule, Py_ssize_t i, const double* amounts) noexcept nogil:
+cdef void add_in_store(void* rule, Py_ssize_t i, int n, const double* amounts) noexcept nogil:
     add_sample(<GradientRule> rule, <FunctionStore> (<GradientRule> rule).store, i, amounts)
+
+
+cdef inline double take_plain_step(GradientRule rule, FunctionStore store, Py_ssize_t i,
+                                   double others) noexcept nogil:
+    """Take step i without the general loop's callbacks, and return the loss's derivative.
+
+    f(x) is the store's value plus `others`. Sample weights must be in the gains.
+    """
+    cdef const mf_steps* steps = &rule.now.steps
+    cdef double* values = &rule.values[i * store.n_functions]
+    cdef double amounts[2]
+    cdef Addition step = Addition(i, rule.points + i * store.dim, fabs(rule.now.y[i]), values,
+                                  &amounts[0], 1)
+    store.evaluate_step(i, step.x, values)
+    cdef double derivative = derivative_at(&steps.loss, steps.scale[i] * values[0] + others,
+                                           rule.now.y[i])
+    amounts[0] = steps.gain[i] * -derivative
+    amounts[1] = MF_SUM_AMOUNT(steps.weight[i], amounts[0])
+    step = start_step(rule, store, i, step, weight_of(rule, i))
+    store.add_step(&step)
+    store.scaling.n_iterates += not rule.plan.is_before_mean
+    return derivative
 
 
 cdef inline double step_of_rest(GradientRule rule, FunctionStore rest, Py_ssize_t i,
                                 double f) noexcept nogil:
     """Take step i in the rest of a sum, given the first part's f(x). Returns the derivative."""
-    cdef const mf_steps* steps = &rule.now.steps
-    cdef double* values = &rule.values[i * rest.n_functions]
-    cdef double amounts[2]
     # A fused loop may ask again.
     if i >= rule.n_taken:
-        evaluate_point(rule, rest, i, values)
-        f += steps.scale[i] * values[0]
-        rule.derivatives[i], rule.n_taken = derivative_at(&steps.loss, f, rule.now.y[i]), i + 1
-        amounts[0] = steps.gain[i] * -rule.derivatives[i]
-        amounts[1] = MF_SUM_AMOUNT(steps.weight[i], amounts[0])
-        add_sample(rule, rest, i, amounts)
+        rule.derivatives[i], rule.n_taken = take_plain_step(rule, rest, i, f), i + 1
     return rule.derivatives[i]
 
 
@@ -151,42 +174,41 @@ cdef class GradientRule:
         self.latest_values = np.zeros(store.n_functions)
         self.rule.derivatives = &self.derivatives[0]
         if self.has_next_states:
-            self.gathered, self.rule.next = np.empty(MF_RULE_POINTS * store.dim), &self.places[0]
+            self.gathered = np.empty(BLOCK * store.dim)
         for i in range(BLOCK):
-            self.numbers[i] = i
+            self.numbers[i], self.following[i] = i, i + 1
 
     cdef Py_ssize_t most_samples(self, FunctionStore store, Samples samples,
                                  Py_ssize_t n) noexcept nogil:
         """How many of n samples `take_steps` can have at once, from 1 up."""
-        cdef Py_ssize_t i = 0, j, dim = store.dim, n_points = 0, most = store.rule_points()
-        cdef bint continues
-        if self.is_plain:
-            return min(n, BLOCK)
+        cdef Py_ssize_t dim = store.dim, most = BLOCK if self.is_plain else store.rule_points()
         if not self.has_next_states:
             return min(n, most)
         # Along a path, a next state is the following sample, and needs no point of its own.
-        for i in range(min(n, most - 1)):
-            continues = i + 1 < n
-            for j in range(dim * continues):
-                continues &= samples.x_next[i * dim + j] == samples.x[(i + 1) * dim + j]
-            self.continues[i] = continues
-            n_points += 2 - continues
-            if n_points + 2 > most:
-                break
-        return i + 1
+        self.n_on_path = min(n, most) - 1
+        if memcmp(samples.x_next, samples.x + dim, self.n_on_path * dim * sizeof(double)) == 0:
+            return min(n, most - 1)
+        self.n_on_path = 0
+        return min(n, most // 2)
 
     cdef Py_ssize_t gather_points(self, Samples samples, Py_ssize_t n,
                                   Py_ssize_t dim) noexcept nogil:
         """Follow the samples by the next states that are not among them, and count them all."""
         cdef Py_ssize_t i, j, n_points = n
+        cdef double* points = &self.gathered[0]
+        cdef bint continues
+        if n <= self.n_on_path:
+            self.now.next = self.following
+            return n + 1
+        self.points = <double*> memcpy(points, samples.x, n * dim * sizeof(double))
         for i in range(n):
-            self.places[i] = i + 1
-            if i + 1 == n or not self.continues[i]:
-                for j in range(dim):
-                    self.gathered[n_points * dim + j] = samples.x_next[i * dim + j]
-                self.places[i], n_points = n_points, n_points + 1
-        if n_points > n + 1 or not self.continues[n - 1]:
-            self.points = <double*> memcpy(&self.gathered[0], samples.x, n * dim * sizeof(double))
+            continues = i + 1 < n
+            for j in range(dim):
+                points[n_points * dim + j] = samples.x_next[i * dim + j]
+                continues &= points[n_points * dim + j] == points[(i + 1) * dim + j]
+            self.places[i] = i + 1 if continues else n_points
+            n_points += not continues
+        self.now.next = self.places
         return n_points
 
     cdef int take_steps(self, FunctionStore store, Samples samples, double* out,
@@ -201,8 +223,10 @@ cdef class GradientRule:
         self.now.y, self.now.sample_weights = samples.y, samples.weights
         if self.has_next_states:
             n_points = self.gather_points(samples, n, store.dim)
-        if self.plan.rescales or not (self.is_plain and self.run_fused(store, n)):
-            self.follow(store, n_points, n, not (self.plan.rescales or self.is_plain))
+        if self.is_plain and not self.plan.rescales:
+            self.take_plain_steps(store, n)
+        else:
+            self.follow(store, n_points, n, not self.plan.rescales)
         if not self.plan.rescales:
             self.plan.update_factors(store.scaling, n // self.rule.batch)
         self.fill_predictions(store, weight, n_iterates, n, out)
@@ -235,8 +259,8 @@ cdef class GradientRule:
                                       <void*> self, evaluate_in_store, add_in_store)
         return 0
 
-    cdef bint run_fused(self, FunctionStore store, Py_ssize_t n) except -1 nogil:
-        """Take plain steps in a store's own loop, if it has one. Weights go into the gains."""
+    cdef int take_plain_steps(self, FunctionStore store, Py_ssize_t n) except -1 nogil:
+        """Take them in a store's own loop, if it has one. Sample weights go into the gains."""
         cdef Py_ssize_t i
         if self.now.sample_weights != NULL:
             for i in range(n):
@@ -244,9 +268,11 @@ cdef class GradientRule:
             self.now.steps.gain = self.gains
         if (self.run_fused_part(<SumStore> store, n) if is_sum(store)
                 else store.run_fused(self.points, self.now.y, &self.now.steps, n, &self.values[0])):
-            return True
-        self.now.steps.gain = self.plan.gains
-        return False
+            return 0
+        store.begin_steps(self.points, n, &self.values[0])
+        for i in range(n):
+            take_plain_step(self, store, i, -0.0)
+        return 0
 
     cdef bint run_fused_part(self, SumStore store, Py_ssize_t n) except -1 nogil:
         """Run the fused loop of a sum's first part, with a loss that takes the rest's steps.
@@ -260,7 +286,7 @@ cdef class GradientRule:
             return store.next_tried is not None and self.run_fused_part(store.next_tried, n)
         steps.loss = mf_loss(MF_LOSS_CALLBACK, 0, derivative_in_sum, <void*> self)
         self.store, self.n_taken = <void*> store.rest, 0
-        store.rest.begin_steps(self.points, n, &self.begun[0])
+        store.rest.begin_steps(self.points, n, &self.values[0])
         store.first.run_fused(self.points, self.numbers, &steps, n, store.first_values)
         for k in range(n * store.n_functions):
             self.values[k] += store.first_values[k]
@@ -269,24 +295,8 @@ cdef class GradientRule:
     cdef void fill_predictions(self, FunctionStore store, double weight, Py_ssize_t n_iterates,
                                Py_ssize_t n, double* out) noexcept nogil:
         """Write them for the n samples in hand, given the weight and the iterates before those."""
-        cdef const double* values = &self.values[0]
-        cdef const double* scales = self.plan.scales
         cdef const double* weights = &weight if self.plan.rescales else self.plan.weights
-        cdef Py_ssize_t step, i, c, batch = self.rule.batch, n_outputs = self.rule.y_stride
-        cdef Py_ssize_t stride = store.n_functions
-        cdef bint is_mean = (<Scaling> store.scaling).averages and not self.plan.is_before_mean
-        if batch == 1 == n_outputs and is_mean:
-            for i in range(n):
-                out[i] = MF_SUM(weights[i], values[2 * i], values[2 * i + 1]) / (n_iterates + i)
-        elif batch == 1 == n_outputs:
-            for i in range(n):
-                out[i] = scales[i] * values[i * stride]
-        else:
-            for step in range(n // batch):
-                weight = weights[step] / (n_iterates + step) if is_mean else scales[step]
-                for i in range(step * batch, (step + 1) * batch):
-                    for c in range(n_outputs):
-                        out[i * n_outputs + c] = weight * values[i * stride + c]
-                    for c in range(n_outputs * is_mean):
-                        out[i * n_outputs + c] += (values[i * stride + n_outputs + c]
-                                                   * (1.0 / (n_iterates + step)))
+        cdef bint is_mean = store.scaling.averages and not self.plan.is_before_mean
+        mf_rules(active_isa()).predict(store.scaling.functions, self.rule.batch, &self.values[0], n,
+                                       weights if is_mean else &self.plan.scales[0],
+                                       n_iterates * is_mean, out)

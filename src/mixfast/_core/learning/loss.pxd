@@ -6,7 +6,6 @@ cdef extern from "learning/gradient_step.h" nogil:
     enum:
         MF_LOSS_squared
         MF_LOSS_CALLBACK
-        MF_RULE_POINTS
 
     const char* MF_LOSS_NAMES
 
@@ -36,9 +35,11 @@ cdef extern from "learning/gradient_step.h" nogil:
     ctypedef struct mf_rule_ops:
         void follow(
             const mf_rule*, mf_functions, Py_ssize_t n, double* values, void* context,
-            void (*evaluate)(void*, Py_ssize_t point, double* values) noexcept nogil,
-            void (*add)(void*, Py_ssize_t point, const double* amounts) noexcept nogil,
+            void (*evaluate)(void*, Py_ssize_t point, int n, double* values) noexcept nogil,
+            void (*add)(void*, Py_ssize_t point, int n, const double* amounts) noexcept nogil,
         ) noexcept nogil
+        void predict(mf_functions, Py_ssize_t batch, const double* values, Py_ssize_t n,
+                     const double* factors, Py_ssize_t n_iterates, double* out) noexcept nogil
         double derivative(const mf_loss*, double f, double y) noexcept nogil
 
     const mf_rule_ops* mf_rules(int isa)

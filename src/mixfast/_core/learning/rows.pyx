@@ -220,6 +220,11 @@ cdef class FeatureStore(RowStore):
     cdef double[::1] squares
     # The places among them of the points in hand, of the next step, and of the end.
     cdef Py_ssize_t first, next, end
+    # Whether steps have read points that were not prepared, so that `begin_steps` gets the rows. It
+    # may read ahead among the inputs that `prepare` was told of.
+    cdef bint reads_next_states
+    cdef const double* known
+    cdef Py_ssize_t n_known
 
     def __init__(self, dim, scaling, double c_k_squared):
         super().__init__(dim, scaling, 30)
@@ -231,21 +236,28 @@ cdef class FeatureStore(RowStore):
         """Unless `finite`, the rows need not have been checked for that."""
         raise NotImplementedError
 
+    cdef inline bint is_ready(self, const double* x, Py_ssize_t n) noexcept nogil:
+        return (0 < n <= self.end - self.next
+                and memcmp(x, &self.points[self.next, 0], n * self.dim * sizeof(double)) == 0)
+
     cdef Py_ssize_t prepare(self, const double* x, Py_ssize_t n,
                             Py_ssize_t n_known) except -1 nogil:
-        cdef Py_ssize_t size = min(n, self.end - self.next) * self.dim * sizeof(double)
-        if size == 0 or memcmp(x, &self.points[self.next, 0], size):
+        self.known, self.n_known = x, n_known
+        if self.reads_next_states:
+            return n
+        if not self.is_ready(x, min(n, self.end - self.next)):
             with gil:
                 self.get_rows(x, 1, n, n_known)
         self.diagonal.first, self.diagonal.squares = x, &self.squares[self.next]
         return min(n, self.end - self.next)
 
     cdef int begin_steps(self, const double* x, Py_ssize_t n, double* values) except -1 nogil:
-        # Points that are only read have not been prepared.
-        if (n > self.end - self.next
-                or memcmp(x, &self.points[self.next, 0], n * self.dim * sizeof(double))):
+        if not self.is_ready(x, n):
+            self.reads_next_states = True
+            if n > self.n_known or memcmp(x, self.known, n * self.dim * sizeof(double)):
+                self.known, self.n_known = x, n
             with gil:
-                self.get_rows(x, n, n, n)
+                self.get_rows(self.known, n, n, self.n_known)
         self.first = self.next
         return 0
 

@@ -15,7 +15,7 @@ from mixfast._core.isa cimport active_isa
 from mixfast._core.learning.factor cimport MF_BATCH, MF_RECURRENCE_SIZE, compiled_factor
 from mixfast._core.learning.loss cimport mf_rule, mf_steps
 from mixfast._core.learning.scaling cimport SparseRescaler
-from mixfast._core.learning.store cimport BLOCK, Addition, FunctionStore
+from mixfast._core.learning.store cimport BLOCK, Addition, FunctionStore, points_at_once
 
 import numpy as np
 
@@ -149,7 +149,7 @@ cdef class SpectralStore(FunctionStore):
         return True
 
     cdef Py_ssize_t rule_points(self) noexcept nogil:
-        return MF_GROUP if self.spec.n_products == 0 else FunctionStore.rule_points(self)
+        return min(MF_BATCH if self.spec.n_products else MF_GROUP, points_at_once(self))
 
     cdef bint run_rule(self, const double* points, Py_ssize_t n_points, const mf_rule* rule,
                        Py_ssize_t n, double* values) noexcept nogil:

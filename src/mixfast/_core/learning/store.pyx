@@ -13,7 +13,6 @@ from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memcpy
 
 from mixfast._core.arrays cimport address
-from mixfast._core.learning.loss cimport MF_RULE_POINTS
 from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, bring_up_to_date, open_epoch
 
 import numpy as np
@@ -97,7 +96,7 @@ cdef class FunctionStore:
 
     cdef Py_ssize_t rule_points(self) noexcept nogil:
         """The most points that any other rule may have at once."""
-        return min(MF_RULE_POINTS, points_at_once(self))
+        return points_at_once(self)
 
     cdef bint run_rule(self, const double* points, Py_ssize_t n_points, const mf_rule* rule,
                        Py_ssize_t n, double* values) noexcept nogil:

@@ -74,6 +74,9 @@ cdef class SumStore(FunctionStore):
         self.share_pool()
         return self.rest.prepare(x, self.first.prepare(x, n, n_known), n_known)
 
+    cdef Py_ssize_t rule_points(self) noexcept nogil:
+        return min(self.first.rule_points(), self.rest.rule_points())
+
     cdef int reserve(self, Py_ssize_t n) except -1 nogil:
         self.first.reserve(n)
         return self.rest.reserve(n)

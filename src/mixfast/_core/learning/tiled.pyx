@@ -32,9 +32,14 @@ from mixfast._core.learning.grid_cells cimport (
     locate,
     mf_position,
 )
-from mixfast._core.learning.loss cimport fill_amounts, mf_steps, mf_steps_from
-from mixfast._core.learning.scaling cimport MF_MOST_FUNCTIONS, MF_MOST_VALUES, SparseRescaler
-from mixfast._core.learning.store cimport Addition, FunctionStore
+from mixfast._core.learning.loss cimport fill_amounts, mf_rule, mf_steps, mf_steps_from
+from mixfast._core.learning.scaling cimport (
+    MF_MOST_FUNCTIONS,
+    MF_MOST_VALUES,
+    SparseRescaler,
+    mf_functions,
+)
+from mixfast._core.learning.store cimport Addition, FunctionStore, points_at_once
 
 import warnings
 
@@ -64,6 +69,9 @@ cdef extern from "learning/tile_sums.h" nogil:
                           const double* scratch, Py_ssize_t i, double* values) noexcept nogil
         void add_one(const mf_tiling*, double* weights, const mf_position*, const double* scratch,
                      Py_ssize_t i, const double* amounts) noexcept nogil
+        void follow(const mf_tiling*, double* weights, const mf_position*, const double* points,
+                    Py_ssize_t n_points, const mf_rule*, mf_functions, Py_ssize_t n,
+                    double* values) noexcept nogil
 
     const mf_tile_ops* mf_tile_sums(int isa)
 
@@ -338,6 +346,24 @@ cdef class TiledStore(FunctionStore):
                 fill_amounts(steps, i, y[i], values[i * stride], amounts)
                 self.add_at(x + i * self.dim, &sample, amounts)
                 i += 1
+        return True
+
+    cdef Py_ssize_t rule_points(self) noexcept nogil:
+        return min(MF_BATCH, points_at_once(self))
+
+    cdef bint run_rule(self, const double* points, Py_ssize_t n_points, const mf_rule* rule,
+                       Py_ssize_t n, double* values) noexcept nogil:
+        """On a line, once no terms are listed, take points that all need only tiles."""
+        cdef int64_t key[2]
+        cdef Py_ssize_t i
+        if self.dim > 1 or self.absorbed >= 0:
+            return False
+        for i in range(n_points):
+            if not find_on_tiles(self.cells, points + i, key, self.positions + i):
+                return False
+        mf_tile_sums(active_isa()).follow(&self.spec, &self.weights[0, 0], self.positions, points,
+                                          n_points, rule, self.scaling.functions, n, values)
+        self.report_writes(self.positions, n)
         return True
 
     cdef void add(self, const double* x, const double* amounts) noexcept nogil:
