@@ -43,18 +43,22 @@ INLINE vec pass_window(int job, int is_whole, const line *b, ptrdiff_t i, int c,
     const double *constants = b->factor->constants;
     double *const whole = b->weights + b->from->place[i];
     const window in = b->windows ? b->windows[i] : (window){whole, whole, 0};
-    const vec ratio = splat(b->from->ratio[i]);
-    vec sequence = load(b->from->head[i]), own[LANES] = {{0}};
-    if (job == ADD) EACH_IN_PASS own[l] = splat(amounts[c + l]);
-    _Pragma("GCC unroll 2") for (ptrdiff_t j = 0; j < n_features; j += LANES, sequence *= ratio) {
-        const vec features = sequence * load(constants + j);
-        double *w = weights_at(in, j) + c * size;
+    const vec ratio = splat(b->from->ratio[i]), twice = ratio * ratio, head = load(b->from->head[i]);
+    /* The even and the odd vectors have chains of their own. */
+    vec sequence[2] = {head, head * ratio}, own[2][LANES] = {{{0}}};
+    if (job == ADD) EACH_IN_PASS own[0][l] = splat(amounts[c + l]);
+    for (ptrdiff_t j = 0; j < n_features; j += 2 * LANES) UNROLL for (int odd = 0; odd < 2; odd++) {
+        if (odd && j + LANES == n_features) break;
+        const vec features = sequence[odd] * load(constants + j + odd * LANES);
+        double *w = weights_at(in, j + odd * LANES) + c * size;
         EACH_IN_PASS {
-            if (job == ADD) store(w + l * size, load(w + l * size) + own[l] * features);
-            else own[l] += load(w + l * size) * features;
+            if (job == ADD) store(w + l * size, load(w + l * size) + own[0][l] * features);
+            else own[odd][l] += load(w + l * size) * features;
         }
+        sequence[odd] *= twice;
     }
-    return is_whole ? totals_of(own) : splat(sum_lanes(own[0]));
+    EACH_IN_PASS own[0][l] += own[1][l];
+    return is_whole ? totals_of(own[0]) : splat(sum_lanes(own[0][0]));
 }
 
 INLINE void evaluate_on_line(void *context, ptrdiff_t i, int n_functions, double *values) {

@@ -23,7 +23,12 @@ LOSS(pinball) { return choose((mask)(y < scale * value), splat(1 - parameter), s
 LOSS(logistic) {
     const double a = 1 / LOG2_E, b = a * a;
     const vec exponent = vmax(vmin(value * (scale * -LOG2_E), splat(1000)), splat(-1000));
-    const vec rounded = exponent + ROUNDER, r = exponent - (rounded - ROUNDER), s = r * r;
+    const vec rounded = exponent + ROUNDER;
+#if LANES == 4
+    const vec r = exponent - _mm256_round_pd(exponent, _MM_FROUND_TO_NEAREST_INT), s = r * r;
+#else
+    const vec r = exponent - (rounded - ROUNDER), s = r * r;
+#endif
     const vec power = (vec)((bits)splat(1) + ((bits)rounded << 52));
     const vec even = (1 + 5 * b / 44 * s) + (s * s) * (b * b / 792 + b * b * b / 665280 * s);
     const vec odd = a / 2 * r + (s * r) * (a * b / 66 + a * b * b / 15840 * s);
