@@ -285,9 +285,9 @@ class DescentModel(LearnerModel):
             "initial_function": values,
         }
 
-    def workload(self, x: Floats) -> Workload:
+    def workload(self, x: Floats, is_weighted: bool = False) -> Workload:
         """The work of learning at these inputs."""
-        work = Workload(len(x), self.n_seen, inputs=x)
+        work = Workload(len(x), self.n_seen, inputs=x, is_weighted=is_weighted)
         # Only the direct engine gains from repeats, and a faster one would notice the count.
         if len(x) > MOST_CACHED and self.final_engine.quadratic:
             return work._replace(distinct=count_distinct(x, MOST_CACHED))
@@ -296,10 +296,10 @@ class DescentModel(LearnerModel):
     def require_feasible(self, work: Workload) -> None:
         if self._guard and not work.is_weighted:
             require_some_stable_step(self.schedule, self.space, work)
-        width = self.dim + self.engine.n_outputs
-        n_bytes = 20.0 * width * min(self.options.batch, work.n_seen + work.n) * work.at_once
-        if n_bytes > 1e6:
-            require_memory(n_bytes, f"A batch of {self.options.batch:,} samples", "Lower batch")
+        if (batch := self.options.batch) > 1:
+            n_held = min(batch, work.n_seen + work.n) * work.at_once
+            n_bytes = 20.0 * n_held * (self.dim + self.engine.n_outputs)
+            require_memory(n_bytes, f"A batch of {batch:,} samples", "Lower batch")
         # A short run does not set up a next engine, not even to ask it.
         stays = self._next_engine and work.n < LONG_DIRECT_RUN and not self._changes_engine_in(work)
         engine = self.engine if stays and work.n_runs == 1 else self.final_engine
@@ -388,9 +388,8 @@ class DescentModel(LearnerModel):
             pool.check_running()
             if done and self.n_seen >= self.pending_warning.n_seen:
                 self.warn_if_due(self.workload(x[done:]), stacklevel=4)
-            others = (None if each is None else each[done:] for each in (weights, x_next))
             try:
-                done += self.descent.learn(x[done:], rows[done:], predictions[done:], pool, *others)
+                done += self.descent.learn(x, rows, predictions, pool, weights, x_next, done)
             except ValueError:
                 if undo:
                     undo()

@@ -155,15 +155,16 @@ class DescentLearner(StoredLearner):
             model.output_names = initial._model.output_names
             return model
 
-    def _checked_points(
-        self, x: ArrayLike, names: Names = None, output_shape: tuple[int, ...] = ()
-    ) -> tuple[Floats, DescentModel]:
+    def _checked_points(self, x: ArrayLike, names: Names = None) -> tuple[Floats, DescentModel]:
         """The inputs as rows, and a model for them. A new one is kept only by the caller."""
-        rows = points("x", x, self._model.dim if self._model else self._options.dim)
-        rows = in_known_order("x", rows, names, self._columns)
-        model = self._model or DescentModel.new(self._options, rows.shape[1], output_shape)
+        rows = self._rows_of(x, names)
+        model = self._model or DescentModel.new(self._options, rows.shape[1])
         model.check_points("x", rows)
         return rows, model
+
+    def _rows_of(self, x: ArrayLike, names: Names) -> Floats:
+        rows = points("x", x, self._model.dim if self._model else self._options.dim)
+        return in_known_order("x", rows, names, self._columns)
 
     def _update(
         self,
@@ -177,10 +178,10 @@ class DescentLearner(StoredLearner):
         next_names: Names = None,
     ) -> Floats:
         """Check some samples and learn them. Each of the `names` has an argument's columns."""
-        rows = points("x", x, self._model.dim if self._model else self._options.dim)
-        outputs, earlier = floats(y_name, y), self._model
+        rows, outputs, earlier = self._rows_of(x, names), floats(y_name, y), self._model
         require_output_shape(y_name, outputs, len(rows), earlier.output_shape if earlier else None)
-        rows, model = self._checked_points(rows, names, outputs.shape[1:])
+        model = earlier or DescentModel.new(self._options, rows.shape[1], outputs.shape[1:])
+        model.check_points("x", rows)
         known_outputs, columns = model.output_names or y_names, self._columns or names
         outputs = np.ascontiguousarray(in_known_order(y_name, outputs, y_names, known_outputs))
         require_labels(self.loss, y_name, outputs)
@@ -195,7 +196,7 @@ class DescentLearner(StoredLearner):
             model.check_points("x_next", next_rows)
         if len(rows) == 0:
             return np.empty(outputs.shape)
-        work = model.workload(rows)._replace(is_weighted=weights is not None)
+        work = model.workload(rows, weights is not None)
         model.require_feasible(work)
         model.warn_if_due(work, stacklevel=3)
         model.expect(len(rows))

@@ -265,10 +265,15 @@ def _checked_derivative(loss: Loss, f: Floats, y: Floats) -> Floats:
     return found
 
 
+@functools.cache
+def _as_box(least: float, most: float) -> tuple[Floats, Floats]:
+    return np.array([least], float), np.array([most], float)
+
+
 def require_labels(loss: Loss, name: str, y: Floats) -> None:
     """Refuse outputs that the loss does not take. Each sample has a row of them."""
     least, most, is_binary = loss._labels
-    place = first_row_outside(y.reshape(-1, 1), np.full(1, least, float), np.full(1, most, float))
+    place = first_row_outside(y.reshape(-1, 1), *_as_box(least, most))
     if place < 0 and is_binary and (is_between := (y != least) & (y != most)).any():
         place = int(is_between.argmax())
     if place < 0:

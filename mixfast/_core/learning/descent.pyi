@@ -43,6 +43,7 @@ class Descent:
         pool: Pool | None = None,
         weights: Floats | None = None,
         x_next: Floats | None = None,
+        first: int = 0,
     ) -> int: ...
     def learn_one(
         self, x: object, y: object, warning_due: float, x_next: object = None

@@ -59,10 +59,16 @@ INLINE vec amounts_of(int kind, const mf_steps *steps, ptrdiff_t i, vec y, vec v
     return steps->gain[i] * -derivative_of(kind, &steps->loss, splat(steps->scale[i]), value, y);
 }
 
+static __attribute__((noinline, unused)) double any_amount(const mf_steps *steps, ptrdiff_t i,
+                                                           double y, double value) {
+    return amounts_of(steps->loss.kind, steps, i, splat(y), splat(value))[0];
+}
+
+/* For loops with no copy for the squared loss. The others are out of line, and leave it be. */
 INLINE double amount_of(const mf_steps *steps, ptrdiff_t i, double y, double value) {
     if (__builtin_expect(steps->loss.kind == MF_LOSS_squared, 1))
         return steps->gain[i] * -MF_SQUARED_DERIVATIVE(steps->scale[i] * value, y);
-    return amounts_of(steps->loss.kind, steps, i, splat(y), splat(value))[0];
+    return any_amount(steps, i, y, value);
 }
 
 #endif

@@ -24,7 +24,7 @@ import sys
 
 import numpy as np
 
-from mixfast._core.learning.custom import DIVERGED
+from mixfast._core.learning.custom import DIVERGED as _DIVERGED
 
 
 cdef enum:
@@ -121,7 +121,7 @@ cdef class AdaptiveStore(FunctionStore):
                 n_refused += 1
                 continue
             if fabs(parts[i * k]) > 1e150:
-                raise ValueError(DIVERGED)
+                raise ValueError(_DIVERGED)
             for c in range(k):
                 values[i * k + c] += parts[i * k + c]
         if n_refused == 0:

@@ -170,9 +170,10 @@ cdef class Descent:
         self.store.scaling.n_iterates = max(1, n_seen // self.batch + 1 - self.plan.delay)
 
     def learn(self, const double[:, ::1] x, const double[:, ::1] y, double[:, ::1] out, pool=None,
-              const double[::1] weights=None, const double[:, ::1] x_next=None):
-        """Learn from the first samples for some hundredths of a second. Returns how many."""
-        cdef Py_ssize_t n, done = 0
+              const double[::1] weights=None, const double[:, ::1] x_next=None,
+              Py_ssize_t first=0):
+        """Learn from sample `first` on, for some hundredths of a second. Returns how many."""
+        cdef Py_ssize_t n, done = first
         cdef double cost, spent = 0
         if y.shape[0] == 0:
             return 0
@@ -196,7 +197,7 @@ cdef class Descent:
                     self.growth.require_no_excess()
         finally:
             self.store.pool = None
-        return done
+        return done - first
 
     def learn_one(self, x, y, double warning_due, x_next=None):
         """Take one step and return the prediction before it, if Python need not be involved.

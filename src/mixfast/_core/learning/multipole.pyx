@@ -303,7 +303,7 @@ cdef class MultipoleStore(FunctionStore):
             for axes in range(1, 1 << self.dim):
                 if visit.cell.parts[axes]:
                     rest = visit.points
-                    memset(parts, 0, sizeof(parts))
+                    memset(parts, 0, (self.n_functions + 1) * sizeof(double))
                     while rest:
                         i = take_first(&rest)
                         k = part_of(visit.cell, axes, batch.x + i * self.dim, 1)
@@ -345,7 +345,7 @@ cdef class MultipoleStore(FunctionStore):
             while points and cell.polynomials:
                 i = take_first(&points)
                 to_cell(&cell.box, dim, batch.x + i * dim, 1, u)
-                memset(parts, 0, sizeof(parts))
+                memset(parts, 0, (self.n_functions + 1) * sizeof(double))
                 ops.evaluate(dim, cell.degree, u, cell.polynomials, self.n_sums, parts)
                 self.add_of_epoch(batch, i, parts, cell.polynomials_epoch)
                 if self.checks and cell.within:
@@ -386,7 +386,7 @@ cdef class MultipoleStore(FunctionStore):
                 stop = first + 1
                 while stop < ends[i] and epochs[stop] == epochs[first]:
                     stop += 1
-                memset(parts, 0, sizeof(parts))
+                memset(parts, 0, (self.n_functions + 1) * sizeof(double))
                 mf_sums(active_isa()).add_scattered(&self.layout, groups + first, stop - first,
                                                     batch.x + i * self.dim, parts)
                 self.add_of_epoch(batch, i, parts, epochs[first])
@@ -447,7 +447,7 @@ cdef class MultipoleStore(FunctionStore):
             cell = batch.visits[v].cell
             while points and cell.n_terms:
                 i = take_first(&points)
-                memset(parts, 0, sizeof(parts))
+                memset(parts, 0, (self.n_functions + 1) * sizeof(double))
                 for k in range((cell.n_terms + MF_TILE - 1) // MF_TILE):
                     for j in range(self.n_sums):
                         parts[j] += mf_dense(active_isa()).dot(
