@@ -78,7 +78,7 @@ class DescentOptions:
             domain=None if self.domain is None else _check_domain(self.domain, names),
             tol=real("tol", self.tol, 0, 0.1),
             budget=None if self.budget is None else count("budget", self.budget, 1),
-            average=_check_average(self.average),
+            average=check_average(self.average),
             n_threads=check_threads(self.n_threads),
             gamma=None if self.gamma is None else number_or_power("gamma", self.gamma, 1e-50),
             loss=checked_loss(self.loss),
@@ -207,7 +207,7 @@ OPTION_NAMES = tuple(
 )
 
 
-def _check_average(average: Any) -> bool | int:
+def check_average(average: Any) -> bool | int:
     if isinstance(average, bool | np.bool_):
         return bool(average)
     try:
