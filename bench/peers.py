@@ -83,6 +83,29 @@ def nystroem_features(kernel, error=1e-13):
     return lambda x: kernel(x, pivots) @ normaliser
 
 
+def make_numba_approximation():
+    """Linear stochastic approximation with the steps a t^-p, and the mean of its iterates."""
+    import numba
+
+    @numba.njit(fastmath=True)
+    def loop(A, B, states, a, p):
+        dim = B.shape[1]
+        w, total, gradient = np.zeros(dim), np.zeros(dim), np.empty(dim)
+        for t, z in enumerate(states):
+            gamma = a * (t + 1.0) ** -p if p else a
+            for i in range(dim):
+                value = B[z, i]
+                for j in range(dim):
+                    value += A[z, i, j] * w[j]
+                gradient[i] = value
+            for i in range(dim):
+                w[i] -= gamma * gradient[i]
+                total[i] += w[i]
+        return total / (len(states) + 1)
+
+    return loop
+
+
 def make_numba_loop(dim):
     """A tuned loop: the dimension is a compile-time constant, and shrinking changes one scalar."""
     import numba

@@ -26,6 +26,22 @@ def test_linear_descent(dim, race, report):
         report(f"{name} in {dim} dimensions, over numba", ratio, at_least=1)
 
 
+@pytest.mark.parametrize("p", [0, 0.75])
+@pytest.mark.parametrize("dim", [1, 2, 5, 10, 30, 100])
+def test_linear_stochastic_approximation(dim, p, race, report):
+    rng, loop = np.random.default_rng(0), peers.make_numba_approximation()
+    A, B = np.eye(dim) + rng.normal(size=(10, dim, dim)) / dim, rng.normal(size=(10, dim))
+    states = rng.integers(10, size=10**8 // (100 + dim**2))
+    calls = {
+        "numba": lambda: loop(A, B, states, 0.1, p),
+        "mixfast": lambda: hilbert.descend(A, B, states, gamma=mf.Power(0.1, p), average=True),
+    }
+    np.testing.assert_allclose(calls["mixfast"](), calls["numba"](), rtol=0, atol=1e-10)
+    best = race(**calls)
+    work = f"descend in {dim} dimensions, {'falling' if p else 'constant'} steps, over numba"
+    report(work, best["numba"] / best["mixfast"], at_least=1)
+
+
 def test_exact_rls(race, report):
     x, y = peers.sample(3000, 4)
     best = race(

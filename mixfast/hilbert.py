@@ -2,6 +2,8 @@
 
 Each function runs ``w_{t+1} = w_t - t^-theta / eta * gradient(w_t, z_t)``, where z_t is the state
 of the chain and eta bounds the curvature. `mixfast.bounds.Hilbert` bounds the error.
+`descend` also runs general linear stochastic approximation, with any matrices, step sizes of your
+own and averaging, which those bounds do not cover.
 
 References
 ----------

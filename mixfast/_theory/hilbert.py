@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mixfast._core.theory import hilbert_steps
 from mixfast._dependence.chains.finite_chain import FiniteChain, state_labels
+from mixfast._learning.options import RELATIVE_STEPS, check_average
+from mixfast._learning.schedules import Decay, Power, number_or_power
 from mixfast._lib.arrays import floats, points, probabilities, require_moderate, rounding_of
 from mixfast._lib.checks import LARGEST, Floats, count, real
 from mixfast._lib.columns import (
@@ -28,6 +30,7 @@ from mixfast._lib.limits import require_memory
 from mixfast._lib.times import step_times
 from mixfast._pickle import PickledByPublicName
 from mixfast._theory.bounds.bound import Hilbert
+from mixfast._theory.linear_recursion import LinearRecursion
 
 Vector = TypeVar("Vector")
 Sample = TypeVar("Sample")
@@ -43,24 +46,32 @@ def descend(
     states: ArrayLike,
     *,
     theta: float = 0.75,
+    gamma: float | Power | None = None,
+    average: bool | int = False,
     w1: ArrayLike | None = None,
     t: ArrayLike | None = None,
 ) -> Floats:
-    """Run gradient descent on quadratic potentials along the path of a finite chain.
+    """Run linear stochastic approximation along the path of a finite chain.
 
-    The step is ``w_{t+1} = w_t - t^-theta / eta * (A[z_t] @ w_t + B[z_t])``, where eta is the
-    largest eigenvalue of any matrix in `A`.
+    The step is ``w_{t+1} = w_t - gamma_t * (A[z_t] @ w_t + B[z_t])``. With symmetric matrices that
+    is gradient descent on quadratic potentials. By default ``gamma_t = t^-theta / eta``, where eta
+    is the largest spectral norm of any matrix in `A`.
 
     Parameters
     ----------
     A : array_like of shape (S, n, n)
-        A symmetric positive definite matrix for each of the S states.
+        A matrix for each of the S states. It may be singular, and need not be symmetric.
     B : array_like of shape (S, n)
         A vector for each state.
     states : array_like of shape (n_samples,)
         The path z_1, z_2, ...: whole numbers from 0 to S - 1, as from `FiniteChain.sample`.
     theta : float, default 0.75
         The exponent of the step size, in [0, 1].
+    gamma : float or Power, optional
+        The step size itself, in place of `theta`.
+    average : bool or int, default False
+        True reports the mean of w_1, ..., w_t instead of w_t. A number N reports the mean of
+        w_N, ..., w_t, and w_t while t < N.
     w1 : array_like of shape (n,), optional
         The starting point. The default is zero.
     t : int or array_like of int, optional
@@ -71,6 +82,17 @@ def descend(
     ndarray of shape (n,) or ``t.shape + (n,)``
         The last iterate, or the iterate at each time in `t`.
 
+    Raises
+    ------
+    ValueError
+        If the iteration diverges: it overflows, or at the last time it is over a million times
+        larger than steps that amplify nothing could make it. The message has the step and the
+        cause.
+
+    See Also
+    --------
+    constants : The limit and the constants of the error bounds, for positive definite matrices.
+
     Examples
     --------
     >>> import numpy as np
@@ -78,24 +100,30 @@ def descend(
     >>> A, B = [np.diag([1, 2]), np.diag([2, 1])], [[3, 0], [0, -3]]
     >>> hilbert.descend(A, B, [0, 1] * 5000).round(2)
     array([-1.,  1.])
+
+    TD(0) on two states that alternate, with the rewards 3 and 0 and the discount 0.5:
+
+    >>> A, B = [[[1, -0.5], [0, 0]], [[0, 0], [-0.5, 1]]], [[-3, 0], [0, 0]]
+    >>> hilbert.descend(A, B, [0, 1] * 5000, gamma=0.1, average=1000).round(2)
+    array([4., 2.])
     """
-    operators, shifts, _, eta = _checked_potentials(A, B)
-    theta, path = real("theta", theta, 0, 1), floats("states", states)
-    if path.ndim != 1:
-        raise ValueError(f"states must be a flat array of whole numbers, not of shape {path.shape}")
-    if not (valid := (path >= 0) & (path < len(shifts)) & (np.floor(path) == path)).all():
-        row = np.argmin(valid)
+    operators, shifts = _checked_system(A, B)
+    theta, path = real("theta", theta, 0, 1), _checked_path(states, len(shifts))
+    if gamma is None:
+        operators = _symmetrised(operators, rounding_of(A))
+        steps = Decay(1 / _largest_norm(operators), theta)
+    elif theta == RELATIVE_STEPS["theta"]:
+        steps = Decay.of(number_or_power("gamma", gamma, 1e-50))
+    else:
         raise ValueError(
-            f"row {row} of states holds {path[row]:.15g}, but A has the states 0 to "
-            f"{len(shifts) - 1}"
+            "gamma sets the step sizes in place of theta, so leave out theta. For falling steps, "
+            "use gamma=Power(a, p)"
         )
-
-    def advance(w: Floats, first: int, stop: int) -> None:
-        part = np.ascontiguousarray(path[first:stop], np.int64)
-        hilbert_steps.along_states(operators, shifts, part, w, first + 1, theta, eta)
-
     w = _checked_start(w1, shifts.shape[1], _coordinate_names(A, B))
-    return _iterates(advance, w, t, 1, len(path), operators[0].size)
+    run = LinearRecursion(operators, shifts, path, w, steps, check_average(average))
+    iterates = _iterates(run.advance, run.result, t, 1, len(path), operators[0].size)
+    run.require_stable_end()
+    return iterates
 
 
 def least_squares(
@@ -172,7 +200,7 @@ def least_squares(
             _require_gentle_rows(rows, lam, top)
             n_checked = len(rows)
 
-    def advance(w: Floats, first: int, stop: int) -> None:
+    def advance(first: int, stop: int) -> None:
         check_up_to(stop)
         part = slice(first, stop)
         hilbert_steps.along_rows(rows[part], targets[part], lam, w, first + first_t, theta, top)
@@ -287,6 +315,9 @@ class Constants(PickledByPublicName, home="mixfast.hilbert"):
 def constants(A: ArrayLike, B: ArrayLike, chain: FiniteChain | ArrayLike) -> Constants:
     """Compute the limit of `descend`, and the constants that its error bounds need.
 
+    The bounds are for the last iterate with the default steps. They need strongly convex
+    potentials, so a matrix that is not symmetric and positive definite raises a ValueError.
+
     Parameters
     ----------
     A : array_like of shape (S, n, n)
@@ -310,7 +341,9 @@ def constants(A: ArrayLike, B: ArrayLike, chain: FiniteChain | ArrayLike) -> Con
     >>> known.w_star.round(3), known.kappa, known.eta
     (array([-1.5,  0.6]), 1.0, 2.0)
     """
-    operators, shifts, kappa, eta = _checked_potentials(A, B)
+    operators, shifts = _checked_system(A, B)
+    operators = _symmetrised(operators, rounding_of(A))
+    kappa, eta = _curvatures(operators)
     given = chain.stationary if isinstance(chain, FiniteChain) else chain
     law = probabilities("the probabilities in chain", given)
     if law.shape != (len(shifts),):
@@ -347,8 +380,7 @@ def _by_label(given: Any, matrix: Floats, names: Names) -> Floats:
     return square
 
 
-def _checked_potentials(A: ArrayLike, B: ArrayLike) -> tuple[Floats, Floats, float, float]:
-    """A and B as arrays, and kappa and eta: the least and the largest eigenvalue of any A."""
+def _checked_system(A: ArrayLike, B: ArrayLike) -> tuple[Floats, Floats]:
     operators, shifts = floats("A", A), floats("B", B)
     if operators.ndim != 3 or operators.shape[1] != operators.shape[2] or operators.size == 0:
         raise ValueError(
@@ -363,22 +395,64 @@ def _checked_potentials(A: ArrayLike, B: ArrayLike) -> tuple[Floats, Floats, flo
         operators = np.array([_by_label(*pair, names) for pair in zip(A, operators, strict=True)])
     require_moderate("A", operators)
     require_moderate("B", shifts)
-    sizes = np.abs(operators).max(axis=(1, 2))
-    slack = max(1e-12, 4 * rounding_of(A))
-    skew = np.abs(operators - operators.transpose(0, 2, 1)).max(axis=(1, 2)) > slack * sizes
-    if skew.any():
+    return np.ascontiguousarray(operators), shifts
+
+
+def _symmetrised(operators: Floats, rounding: float) -> Floats:
+    """The matrices, made exactly symmetric if they all are so but for rounding."""
+    slack = max(1e-12, 4 * rounding) * np.abs(operators).max(axis=(1, 2))
+    if (_skews(operators) > slack).any():
+        return operators
+    return np.add(operators, operators.transpose(0, 2, 1), order="C") / 2
+
+
+def _skews(operators: Floats) -> Floats:
+    """How far each matrix is from symmetric."""
+    return np.abs(operators - operators.transpose(0, 2, 1)).max(axis=(1, 2))
+
+
+def _largest_norm(operators: Floats) -> float:
+    if _skews(operators).any():
+        norm = np.linalg.norm(operators, 2, (1, 2)).max()
+    else:
+        norm = np.abs(np.linalg.eigvalsh(operators)).max()
+    if norm < 1e-100:
+        raise ValueError(f"A has the norm {norm:g}, which gives the steps no size; pass gamma")
+    return float(norm)
+
+
+def _curvatures(operators: Floats) -> tuple[float, float]:
+    """kappa and eta: the least and the largest eigenvalue of any matrix."""
+    limit = "descend takes any matrices, but the error bounds and their constants need"
+    if (skews := _skews(operators)).any():
         raise ValueError(
-            f"A[{np.argmax(skew)}] is not symmetric, so it is no potential's curvature"
+            f"A[{np.argmax(skews)}] is not symmetric, so it is no potential's curvature. {limit} "
+            "symmetric ones"
         )
-    operators = (operators + operators.transpose(0, 2, 1)) / 2
     spectra = np.linalg.eigvalsh(operators)
     # Rounding can make a singular matrix look definite.
     if (flat := spectra[:, 0] <= np.maximum(1e-15 * spectra[:, -1], 1e-100)).any():
         raise ValueError(
             f"A[{np.argmax(flat)}] is not positive definite: its least eigenvalue is "
-            f"{spectra[np.argmax(flat), 0]:.3g}. Add a multiple of the identity"
+            f"{spectra[np.argmax(flat), 0]:.3g}. {limit} strong convexity; add a multiple of the "
+            "identity"
         )
-    return operators, shifts, float(spectra.min()), float(spectra.max())
+    return float(spectra.min()), float(spectra.max())
+
+
+def _checked_path(states: ArrayLike, n_states: int) -> NDArray[np.int64]:
+    # A trip through floats would cost more than the steps of a small system.
+    is_whole = type(states) is np.ndarray and states.dtype.kind in "iu"
+    path = np.asarray(states) if is_whole else floats("states", states)
+    if path.ndim != 1:
+        raise ValueError(f"states must be a flat array of whole numbers, not of shape {path.shape}")
+    is_in_range = path.min(initial=0) >= 0 and path.max(initial=0) < n_states
+    if not (is_in_range and (is_whole or (np.floor(path) == path).all())):
+        row = np.argmin((path >= 0) & (path < n_states) & (np.floor(path) == path))
+        raise ValueError(
+            f"row {row} of states holds {path[row]:.15g}, but A has the states 0 to {n_states - 1}"
+        )
+    return np.require(path, np.int64, ["C", "A"])
 
 
 def _require_gentle_rows(rows: Floats, lam: float, eta: float) -> None:
@@ -407,14 +481,14 @@ def _checked_start(w1: ArrayLike | None, n: int, names: Names) -> Floats:
 
 
 def _iterates(
-    advance: Callable[[Floats, int, int], None],
+    advance: Callable[[int, int], None],
     w: Floats,
     t: ArrayLike | None,
     first_t: int,
     n_samples: int,
     step_cost: int,
 ) -> Floats:
-    """The iterates at the times `t`. `advance(w, first, stop)` learns those samples in place."""
+    """The iterates at the times `t`. `advance(first, stop)` learns those samples, into w."""
     times = step_times("each t", first_t + n_samples if t is None else t)
     if (outside := (times < first_t) | (times > first_t + n_samples)).any():
         raise ValueError(
@@ -427,6 +501,6 @@ def _iterates(
     most = max(1, int(_WORK_AT_ONCE / (30 + step_cost)))
     for row, stop in enumerate((rising - first_t).tolist()):
         for first in range(done, stop, most):
-            advance(w, first, min(first + most, stop))
+            advance(first, min(first + most, stop))
         found[row], done = w, stop
     return found[order.reshape(times.shape)]

@@ -5,6 +5,7 @@ simd_sources = files(
   'elementary.c',
   'isa.c',
   'least_squares.c',
+  'linear_steps.c',
   'logarithms.c',
   'negative_variation.c',
   'per_step.c',

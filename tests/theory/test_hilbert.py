@@ -87,9 +87,15 @@ def test_the_constants_feed_the_bounds():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: hilbert.descend(ROOTS, B, [0]), r"A\[0\] is not symmetric"),
-        (lambda: hilbert.descend(A * [[[1]], [[-1]], [[1]]], B, [0]), r"A\[1\] is not positive"),
-        (lambda: hilbert.descend([np.ones((2, 2))], [[0, 0]], [0]), "not positive definite"),
+        (lambda: hilbert.constants(ROOTS, B, CHAIN), "not symmetric.*bounds.*need symmetric"),
+        (lambda: hilbert.constants(A * [[[1]], [[-1]], [[1]]], B, CHAIN), r"A\[1\] is not pos"),
+        (lambda: hilbert.constants([np.ones((2, 2))], [[0, 0]], [1]), "need strong convexity"),
+        (lambda: hilbert.descend(0 * A, B, [0]), "pass gamma"),
+        (lambda: hilbert.descend(A, B, [0], gamma=0.1, theta=1), "leave out theta"),
+        (lambda: hilbert.descend(A, B, [0], gamma=0), "gamma must"),
+        (lambda: hilbert.descend(A, B, [0], average=0), "average must"),
+        (lambda: hilbert.descend(A, B, np.array([0, 1, -1], np.int8)), "row 2 of states"),
+        (lambda: hilbert.descend(A, B, [0, np.nan]), "row 1 of states"),
         (lambda: hilbert.descend(A[0], B, [0]), r"shape \(S, n, n\)"),
         (lambda: hilbert.descend(A, B.T, [0]), "B must have shape"),
         (lambda: hilbert.descend(A, B * np.nan, [0]), "NaN"),

@@ -1,6 +1,5 @@
-"""Gradient steps w <- w - gamma_t (A w + B) in R^n, with gamma_t = t^-theta / eta."""
+"""Steps w <- w - gamma_t (A w + B) in R^n."""
 
-from libc.math cimport pow
 from libc.stdint cimport int64_t
 
 from mixfast._core.isa cimport active_isa
@@ -21,38 +20,58 @@ cdef extern from "least_squares.h" nogil:
     const mf_least_squares_ops* mf_least_squares(int isa)
 
 
-cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
-    # Four sums, which a compiler may not form by itself.
-    cdef double s0 = 0, s1 = 0, s2 = 0, s3 = 0
-    cdef Py_ssize_t j
-    for j in range(0, n - 3, 4):
-        s0 += a[j] * b[j]
-        s1 += a[j + 1] * b[j + 1]
-        s2 += a[j + 2] * b[j + 2]
-        s3 += a[j + 3] * b[j + 3]
-    for j in range(n - n % 4, n):
-        s0 += a[j] * b[j]
-    return (s0 + s1) + (s2 + s3)
+cdef extern from "linear_steps.h" nogil:
+    ctypedef struct mf_linear_run:
+        const double* A
+        const double* B
+        Py_ssize_t dim
+        double* w
+        double* total
+        double* gradient
+        int64_t t, mean_from
+        double limit, rise
+        int64_t far_from, far_until
+
+    ctypedef struct mf_linear_steps_ops:
+        void advance(mf_linear_run* run, const int64_t* states, const double* gammas,
+                     Py_ssize_t n) noexcept nogil
+
+    const mf_linear_steps_ops* mf_linear_steps(int isa)
 
 
-def along_states(const double[:, :, ::1] A, const double[:, ::1] B, const int64_t[::1] states,
-                 double[::1] w, int64_t t, double theta, double eta):
-    """Change w_t in place, by one step for each state."""
-    cdef double[::1] gradient = np.empty(w.shape[0])
-    cdef Py_ssize_t i, j, n = w.shape[0]
-    cdef double gamma
-    with nogil:
-        for i in range(states.shape[0]):
-            gamma = pow(<double> (t + i), -theta) / eta
-            for j in range(n):
-                gradient[j] = dot(&A[states[i], j, 0], &w[0], n) + B[states[i], j]
-            for j in range(n):
-                w[j] -= gamma * gradient[j]
+cdef class LinearRun:
+    """An `mf_linear_run` from t = 1, which changes `w` and `total` in place. `gamma` is a Decay."""
+
+    cdef mf_linear_run run
+    cdef CompiledSchedule schedule
+    cdef object arrays
+
+    def __init__(self, const double[:, :, ::1] A, const double[:, ::1] B, double[::1] w,
+                 double[::1] total, gamma, int64_t mean_from, double limit, double rise):
+        cdef double[::1] gradient = np.empty(w.shape[0])
+        self.arrays = A, B, w, total, gradient
+        self.schedule = DecayingSchedule(gamma, (0, 0, 1))
+        self.run = mf_linear_run(&A[0, 0, 0], &B[0, 0], w.shape[0], &w[0], &total[0], &gradient[0],
+                                 1, mean_from, limit, rise, 0, 0)
+
+    def advance(self, const int64_t[::1] states):
+        """Take one step for each state."""
+        cdef Py_ssize_t n, done = 0
+        with nogil:
+            while done < states.shape[0]:
+                n = min(states.shape[0] - done, BLOCK - (self.run.t - 1) % BLOCK)
+                self.schedule.fill(self.run.t - 1, n)
+                mf_linear_steps(active_isa()).advance(&self.run, &states[done],
+                                                      self.schedule.gammas, n)
+                done += n
+
+    def progress(self):
+        return self.run.t, self.run.limit, self.run.far_from, self.run.far_until
 
 
 def along_rows(const double[:, ::1] X, const double[::1] y, double lam, double[::1] w, int64_t t,
                double theta, double eta):
-    """The same for A = x x' + lam I and B = -y x."""
+    """Change w_t in place, for A = x x' + lam I, B = -y x and gamma_t = t^-theta / eta."""
     cdef CompiledSchedule schedule = DecayingSchedule((1 / eta, theta, 1), (lam, 0, 1))
     cdef Py_ssize_t n, done = 0
     with nogil:
