@@ -124,6 +124,11 @@ def fitted(name):
 
 
 @prepared
+def fitted_classifier():
+    return estimator("OnlineKernelClassifier").fit(points(1000, 2), np.arange(1000) % 3)
+
+
+@prepared
 def saved(make, *arguments):
     path = f"saved-{len(PREPARED)}.npz"
     make(*arguments).save(path)

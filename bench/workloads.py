@@ -38,6 +38,26 @@ def estimator_rows(name, n):
     return {f"sklearn.{name}.{method}": row for method, row in rows.items()}
 
 
+def classifier_rows(n):
+    def labelled(n):
+        return points(n, 2), np.arange(n) % 3
+
+    def new():
+        return j.estimator("OnlineKernelClassifier")
+
+    def using(method):
+        return 1, n, lambda n: getattr(j.fitted_classifier(), method)(points(n, 2))
+
+    rows = {
+        "fit": (30, n, lambda n: new().fit(*labelled(n))),
+        "partial_fit": (30, n, lambda n: new().partial_fit(*labelled(n), range(3))),
+        "score": (2, n, lambda n: j.fitted_classifier().score(*labelled(n))),
+    }
+    methods = "decision_function", "predict", "predict_proba", "predict_log_proba"
+    rows |= {method: using(method) for method in methods}
+    return {f"sklearn.OnlineKernelClassifier.{method}": row for method, row in rows.items()}
+
+
 def formula_rows(method, n_elliptical):
     def at(n, *copulas):
         return [getattr(copula, method)(*pairs(n)) for copula in copulas]
@@ -135,6 +155,7 @@ TABLE = {
         "Sweep": (16, lambda n: mf.load(j.saved(j.results, n, True))),
     },
     **estimator_rows("OnlineKernelRegressor", 5 * K),
+    **classifier_rows(10 * K),
     **estimator_rows("KernelRLSRegressor", 5 * K),
     "river.KernelRLSRegressor.learn_one": (10, 300, lambda n: j.one_by_one(j.river_regressor(), j.records(n))),
     "river.KernelRLSRegressor.predict_one": (1, K, lambda n: [*map(trained("river").predict_one, j.records(n))]),

@@ -1,4 +1,4 @@
-"""The scikit-learn regressors: its own checks, and agreement with the learners."""
+"""The scikit-learn estimators: its own checks, and agreement with the learners."""
 
 import copy
 
@@ -14,10 +14,25 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mixfast.kernels import Matern
-from mixfast.sklearn import KernelRLSRegressor, OnlineKernelRegressor
+from mixfast.sklearn import KernelRLSRegressor, OnlineKernelClassifier, OnlineKernelRegressor
 
 
-@parametrize_with_checks([OnlineKernelRegressor(), KernelRLSRegressor()])
+def excused(estimator):
+    reason = "it shuffles the rows, whose order matters with shuffle=False"
+    is_in_order = not getattr(estimator, "shuffle", True)
+    return {"check_sample_weight_equivalence_on_dense_data": reason} if is_in_order else {}
+
+
+@parametrize_with_checks(
+    [
+        OnlineKernelClassifier(),
+        OnlineKernelClassifier(loss="hinge", budget=None),
+        OnlineKernelRegressor(),
+        OnlineKernelRegressor(shuffle=True),
+        KernelRLSRegressor(),
+    ],
+    expected_failed_checks=excused,
+)
 def test_the_checks_of_scikit_learn(estimator, check):
     check(estimator)
 

@@ -13,7 +13,8 @@ PUBLIC = ("bounds", "copulas", "hilbert", "kernels", "losses", "mixing")
 USES = {
     "__main__": ["_cli"],
     "_cli": ["__init__", "_tables"],
-    "sklearn": ["__init__"],
+    "sklearn": ["_estimators"],
+    "_estimators": ["__init__"],
     "river": ["__init__"],
     "__init__": ["_load", *PUBLIC],
     **{name: ["_theory"] for name in PUBLIC},

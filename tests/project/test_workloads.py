@@ -63,7 +63,7 @@ class Reached(BaseException):
 def makes(call, workload):
     """Whether the timed part of a workload makes this call. It is stopped there, to be quick."""
     cls, functions = CALLS[call]
-    codes = {function.__code__ for function in functions}
+    codes = {inspect.unwrap(function).__code__ for function in functions}
     untimed = jobs.samples.__code__
 
     def watch(frame, event, _):

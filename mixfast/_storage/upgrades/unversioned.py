@@ -16,6 +16,13 @@ _ADDED: dict[str, Document] = {
         "observed": None,
     },
     "river.Forecaster": {"bounds": "auto"},
+    "sklearn.OnlineKernelRegressor": {
+        "loss": "squared",
+        "batch": 1,
+        "shuffle": False,
+        "n_passes": 1,
+        "random_state": 0,
+    },
 }
 
 
