@@ -1,8 +1,10 @@
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from mixfast._lib.checks import Floats
 
+@disjoint_base
 class LinearRun:
     def __init__(
         self,
