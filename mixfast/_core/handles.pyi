@@ -22,7 +22,7 @@ class LearnerHandle(embed.Learner):
 
 @disjoint_base
 class ChainHandle(embed.Chain):
-    def __init__(self, generator: np.random.Generator) -> None: ...
+    def __init__(self, generator: np.random.Generator, dim: int = 1) -> None: ...
 
 @disjoint_base
 class CopulaHandle(ChainHandle):

@@ -125,6 +125,11 @@ def require_pointwise(
     name: str, evaluate: Callable[[Floats], Floats], points: Floats, values: Floats
 ) -> None:
     """Refuse unless `evaluate` gives the same `values` to the rows of `points` in other batches."""
+    if values.ndim > 1:
+        for k, column in enumerate(values.T):
+            own: Callable[..., Floats] = lambda x, k=k: evaluate(x)[:, k]  # noqa: E731
+            require_pointwise(f"output {k} of {name}", own, points, column)
+        return
     n, is_finite = len(points), np.isfinite(values)
     # Many functions take their type from the first input, so unlike ones are put first in turn.
     firsts = {int(k) for each in (values, points[:, 0]) for k in (each.argmin(), each.argmax())}

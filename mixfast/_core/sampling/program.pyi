@@ -10,10 +10,10 @@ OPERATIONS: dict[str, int]
 class Program:
     def __init__(
         self,
-        order: int,
+        dim: int,
         instructions: NDArray[np.int32],
         values: Floats,
-        value: int,
+        outputs: NDArray[np.int32],
         factor: int,
         address: int,
     ) -> None: ...

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mixfast._core.arrays import joined_columns
 from mixfast._dependence.chains.generators import Generators
-from mixfast._lib.checks import Floats, count, require_not_overridden
+from mixfast._lib.checks import Floats, count, real, require_not_overridden
 from mixfast._lib.limits import require_memory
 from mixfast._lib.threads import Pool, check_threads
 from mixfast._pickle import PickledByPublicName
@@ -63,15 +64,44 @@ def lengths(n: int, longest: int) -> Iterator[int]:
 
 
 def path_by_path(
-    draw: Callable[[int, int], Floats], shape: tuple[int, int, int], longest: int
+    draw: Callable[[int, int], Floats], n: int, n_paths: int, longest: int
 ) -> Iterator[Floats]:
-    """The pieces of an array of this shape, if draw(path, steps) gives one path's next states."""
-    n, n_paths, dim = shape
+    """The pieces of n steps of some paths, if draw(path, steps) gives one path's next states."""
     for length in lengths(n, longest):
-        piece = np.empty((length, n_paths, dim))
         for path in range(n_paths):
-            piece[:, path] = draw(path, length).reshape(length, dim)
+            rows = draw(path, length).reshape(length, -1)
+            if path == 0:
+                piece = np.empty((length, n_paths, rows.shape[1]))
+            piece[:, path] = rows
             yield piece if path == n_paths - 1 else piece[:0]
+
+
+class TransitionStream:
+    """The steps of another stream. Each row is a state, and then the next one."""
+
+    def __init__(self, states: StateStream, n_paths: int, dim: int) -> None:
+        self._states, self._shape = states, (1, n_paths, dim)
+        self._latest: Floats | None = None
+
+    def snapshot(self) -> list[Any]:
+        latest = [None] * self._shape[1] if self._latest is None else self._latest[0].tolist()
+        return [list(each) for each in zip(latest, self._states.snapshot(), strict=True)]
+
+    def restore(self, snapshots: Sequence[Any]) -> None:
+        latest, others = zip(*snapshots, strict=True)
+        self._latest = None
+        if latest[0] is not None:
+            self._latest = np.reshape([real("a state", x) for xs in latest for x in xs], self._shape)
+        self._states.restore(others)
+
+    def pieces(self, n: int) -> Iterator[Floats]:
+        _, n_paths, dim = self._shape
+        if self._latest is None:
+            (self._latest,) = self._states.pieces(1)
+        for piece in self._states.pieces(n):
+            path = np.concatenate([self._latest, piece])
+            rows, self._latest = path.reshape(-1, dim), path[-1:]
+            yield joined_columns([rows[:-n_paths], rows[n_paths:]]).reshape(-1, n_paths, 2 * dim)
 
 
 def drawn(stream: StateStream, n: int) -> Floats:
@@ -129,10 +159,19 @@ class DiscretisedChain(NamedTuple):
 
 
 class ChainSource(InputSource):
-    """A chain as the source of one input coordinate. Its stationary law is known."""
+    """A chain as the source of input coordinates. Its stationary law is known.
+
+    Only a finite chain can have several. Its quantiles and atoms are then rows, and only its
+    `marginals` have a `support` and `moments`.
+    """
 
     # The public chain that it stands for.
     chain: "MarkovChain"
+
+    @property
+    def marginals(self) -> Sequence["ChainSource"]:
+        """A source for each coordinate."""
+        return (self,)
 
     @property
     @abstractmethod

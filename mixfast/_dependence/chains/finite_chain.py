@@ -42,9 +42,9 @@ class FiniteChain(MarkovChain):
     P : array_like of shape (S, S)
         ``P[i, j]`` is the probability of a step from i to j. Each row sums to 1. The states of
         a data frame are numbered in the order of its rows, and its columns are read by label.
-    values : array_like of shape (S,), optional
-        The input x that each state stands for in a `Problem`. By default, its own number. A
-        pandas Series is read by label.
+    values : array_like of shape (S,) or (S, d), optional
+        The input x that each state stands for in a `Problem`: a number, or a row of d features. By
+        default, its own number. A pandas Series or data frame is read by the labels of its rows.
 
     Examples
     --------
@@ -62,9 +62,9 @@ class FiniteChain(MarkovChain):
         self._matrix = stochastic_matrix("P", P)
         n = len(self._matrix)
         self._values = np.array(floats("values", np.arange(n) if values is None else values))
-        if self._values.shape != (n,):
+        if self._values.shape[:1] != (n,) or self._values.ndim > 2 or not self._values.size:
             raise ValueError(
-                f"the chain has {n} states, so values must have shape ({n},), not "
+                f"the chain has {n} states, so values must have shape ({n},) or ({n}, d), not "
                 f"{self._values.shape}"
             )
         require_moderate("values", self._values)
@@ -79,7 +79,7 @@ class FiniteChain(MarkovChain):
 
     @property
     def values(self) -> Floats:
-        """The (S,) inputs that the states stand for. Read-only."""
+        """The (S,) or (S, d) inputs that the states stand for. Read-only."""
         return self._values
 
     @functools.cached_property
@@ -150,6 +150,8 @@ class FiniteChain(MarkovChain):
     def handle(self, rng: Any = None) -> embed.Chain:
         """One endless stationary path of `values`, for Cython code to draw from.
 
+        With values of shape (S, d), each state that is drawn fills d numbers.
+
         Parameters
         ----------
         rng : optional
@@ -161,7 +163,7 @@ class FiniteChain(MarkovChain):
         """
         generator = own_generator(rng)
         start = int(self._start_states(None, 1, generator)[0])
-        return FiniteHandle(generator, self._step, start, self.values)
+        return FiniteHandle(generator, self._step, start, self._rows)
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -182,11 +184,15 @@ class FiniteChain(MarkovChain):
 
     def __repr__(self) -> str:
         n = len(self.P)
-        if n > 12:
+        if n > 12 or self.values.size > 144:
             return f"FiniteChain(<{n} by {n}>)"
         if np.array_equal(self.values, np.arange(n)):
             return f"FiniteChain({self.P.tolist()})"
         return f"FiniteChain({self.P.tolist()}, values={self.values.tolist()})"
+
+    @property
+    def _rows(self) -> Floats:
+        return self.values.reshape(len(self.P), -1)
 
     @functools.cached_property
     def _recurrent(self) -> NDArray[np.intp]:
@@ -220,7 +226,7 @@ class FiniteChain(MarkovChain):
         return np.full(rows, given).astype(np.int64)
 
     def _as_source(self) -> ChainSource:
-        return FiniteChainSource(self)
+        return FiniteChainSource(self, self._rows)
 
 
 def state_labels(chain: FiniteChain) -> Names:
@@ -228,18 +234,28 @@ def state_labels(chain: FiniteChain) -> Names:
     return chain._labels
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class FiniteChainSource(ChainSource):
-    """A finite chain as the source of one input coordinate, which takes the chain's `values`."""
+    """A finite chain as a source of inputs. `rows` has those of each state."""
 
     chain: FiniteChain
+    rows: Floats
+
+    @property
+    def dim(self) -> int:
+        return self.rows.shape[1]
+
+    @functools.cached_property
+    def marginals(self) -> Sequence[ChainSource]:
+        return [FiniteChainSource(self.chain, column[:, None]) for column in self.rows.T]
 
     @functools.cached_property
     def atoms(self) -> tuple[Floats, Floats]:
         law = self.chain.stationary
         states = np.flatnonzero(law)
-        values, which = np.unique(self.chain.values[states], return_inverse=True)
-        return values, np.bincount(which, law[states]).astype(np.float64)
+        given = self.rows[states] if self.dim > 1 else self.rows[states, 0]
+        values, which = np.unique(given, return_inverse=True, axis=0)
+        return values, np.bincount(which.ravel(), law[states]).astype(np.float64)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -276,14 +292,14 @@ class FiniteChainSource(ChainSource):
                 f"the expected error takes at most {MAX_STATES} states, not {len(states):,}"
             )
         P = chain.P[np.ix_(states, states)]
-        return DiscretisedChain(chain.values[states, None], P, chain.stationary[states])
+        return DiscretisedChain(self.rows[states], P, chain.stationary[states])
 
     @property
     def name(self) -> str:
         return f"FiniteChain({matrix_name(self.chain.P)})"
 
     def identifying_values(self, levels: Floats) -> Floats:
-        return self.chain.values
+        return self.rows.ravel()
 
 
 @dataclasses.dataclass
@@ -304,4 +320,4 @@ class FiniteChainStream:
         for length in lengths(n, piece_length(len(self.states))):
             visited = np.empty((length, len(self.states)), np.int64)
             self.generators.fill(self.chain._step, self.states, visited)
-            yield self.chain.values.take(visited[:, :, None])
+            yield self.chain._rows.take(visited, axis=0)

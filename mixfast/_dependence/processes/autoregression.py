@@ -18,7 +18,7 @@ from mixfast._dependence.chains.base import NOT_STORED, StateStream, drawn, leng
 from mixfast._dependence.chains.generators import Generators
 from mixfast._dependence.chains.marginals import PicklesDistributions
 from mixfast._dependence.processes.functions import InputFunction
-from mixfast._dependence.processes.noise import NoiseModel
+from mixfast._dependence.processes.noise import NoiseModel, as_noise
 from mixfast._dependence.processes.process import Process, ProcessSource
 from mixfast._dependence.processes.tracing import array_function, picklable_function, traced_program
 from mixfast._lib.arrays import floats, regrouped, require_moderate
@@ -54,6 +54,9 @@ class Autoregression(PicklesDistributions, Process):
         The noise, as for `Problem`.
     order : int, default 1
         The number of past values in an input, from 1 to 1000.
+    n_series : int, default 1
+        With k, each value is a vector of k numbers. An input is then a row of `order` such vectors,
+        and g returns the shape (n, k).
     held_out : int, default 524288
         The length of the path on which errors are measured.
 
@@ -66,10 +69,16 @@ class Autoregression(PicklesDistributions, Process):
            [5., 3.]])
     """
 
-    def __init__(self, g: Any, noise: Any, order: int = 1, *, held_out: int = HELD_OUT) -> None:
+    # Earlier releases' pickles lack it.
+    _n_series = 1
+
+    def __init__(
+        self, g: Any, noise: Any, order: int = 1, *, n_series: int = 1, held_out: int = HELD_OUT
+    ) -> None:
         order = count("order", order, 1, MAX_ORDER)
-        self._g, self._noise = g, NoiseModel.of(noise, order > 1).noise
-        super().__init__(array_function(g, order), order, held_out=held_out)
+        self._n_series = k = count("n_series", n_series, 1, MAX_ORDER)
+        self._g, self._noise = g, NoiseModel.of(noise, order * k > 1, k).noise
+        super().__init__(array_function(g, order, k), order * k, held_out=held_out)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_function"}
@@ -81,15 +90,16 @@ class Autoregression(PicklesDistributions, Process):
 
     def _unthinned_repr(self) -> str:
         noise = described(self._noise.law if self._noise.scale is None else self._noise)
-        return f"Autoregression({described(self._g)}, noise={noise}, order={self.dim})"
+        k = self._n_series
+        sizes = f"order={self.dim // k}" + f", n_series={k}" * (k > 1)
+        return f"Autoregression({described(self._g)}, noise={noise}, {sizes})"
 
     def _as_source(self) -> "AutoregressionSource":
         return AutoregressionSource(self)
 
 
 def is_driven_by(process: Autoregression, g: Any, noise: Any) -> bool:
-    given = NoiseModel.of(noise, False).noise
-    return process._g is g and described(process._noise) == described(given)
+    return process._g is g and described(process._noise) == described(as_noise(noise))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -100,12 +110,17 @@ class AutoregressionSource(ProcessSource):
 
     @functools.cached_property
     def noise(self) -> NoiseModel:
-        return NoiseModel(self.process._noise, self.dim > 1)
+        return NoiseModel(self.process._noise, self.dim > 1, self.process._n_series)
 
     @functools.cached_property
     def recursion(self) -> "_Recursion":
-        g = InputFunction(self.function, "autoregression's function", self.dim > 1)
+        name = "autoregression's function"
+        g = InputFunction(self.function, name, self.dim > 1, shape=self.output_shape)
         return _Recursion(g, self.noise, self.dim)
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return (k,) if (k := self.process._n_series) > 1 else ()
 
     @property
     def function(self) -> Any:
@@ -142,7 +157,9 @@ class AutoregressionSource(ProcessSource):
 
     def _unthinned_stream(self, generators: Generators, start: Any) -> StateStream:
         n_paths, noise = len(generators), self.noise.stream(generators)
-        latest = None if start is None else np.repeat(start[::-1, None], n_paths, axis=1)
+        latest = None
+        if start is not None:
+            latest = np.repeat(start.reshape(self.recursion.order, 1, -1)[::-1], n_paths, axis=1)
         return _AutoregressionStream(self.recursion, noise, n_paths, latest, start is not None)
 
 
@@ -151,13 +168,15 @@ class _AutoregressionStream:
     recursion: "_Recursion"
     noise: StateStream
     n_paths: int
-    # A column of each path's last values, oldest first. None means that the burn-in is to come.
+    # The last values, oldest first, by step, path and series. None until after the burn-in.
     latest: Floats | None
     # Whether they are the user's start, which is the state before the first input.
     at_start: bool
 
     def snapshot(self) -> list[Any]:
-        latest = [None] * self.n_paths if self.latest is None else self.latest.T.tolist()
+        latest: list[Any] = [None] * self.n_paths
+        if self.latest is not None:
+            latest = self.latest.swapaxes(0, 1).reshape(self.n_paths, -1).tolist()
         return [
             NOT_STORED if noise == NOT_STORED else [values, self.at_start, noise]
             for values, noise in zip(latest, self.noise.snapshot(), strict=True)
@@ -168,54 +187,57 @@ class _AutoregressionStream:
         self.latest = None
         if latest[0] is not None:
             values = [[real("a state", each) for each in path] for path in latest]
-            self.latest = np.reshape(values, (self.n_paths, self.recursion.order)).T
+            shape = self.n_paths, self.recursion.order, self.recursion.n_series
+            self.latest = np.reshape(values, shape).swapaxes(0, 1)
         self.noise.restore(noise)
 
     def pieces(self, n: int) -> Iterator[Floats]:
         if dropped := BURN_IN if self.latest is None else int(self.at_start):
             yield from (piece[:0] for piece in self._rows(dropped))
             self.at_start = False
-        longest = max(1, min(MAX_NOISE_DRAWS, MAX_PIECE_SIZE // self.recursion.order))
+        longest = max(1, min(MAX_NOISE_DRAWS, MAX_PIECE_SIZE // self.recursion.dim))
         for length in lengths(n, longest):
             yield from self._rows(length)
 
     def _rows(self, n: int) -> Iterator[Floats]:
         """Pieces of x and y from n draws of the noise, with empty ones while the work lasts."""
         order, longest = self.recursion.order, self.recursion.piece_length(self.n_paths)
-        nothing = np.empty((0, self.n_paths, order + 1))
+        k = self.recursion.n_series
+        nothing = np.empty((0, self.n_paths, (order + 1) * k))
         for noise in regrouped(self.noise.pieces(n), longest, gives_empty=True):
             if not len(noise):
                 yield nothing
                 continue
-            paths = np.empty((order + len(noise), self.n_paths))
+            paths = np.empty((order + len(noise), self.n_paths, k))
             paths[:order] = 0 if self.latest is None else self.latest
-            yield from (nothing for _ in self.recursion.fill(paths, noise[:, :, 0].copy()))
-            x, y = _lagged(paths, order), paths[order:].ravel()
-            if not all_within(y, LARGEST):
-                row = np.argmin(np.abs(y) <= LARGEST)
+            yield from (nothing for _ in self.recursion.fill(paths, noise[:, :, :k].copy()))
+            x, y = _lagged(paths, order), paths[order:].reshape(-1, k)
+            if not all_within(y.ravel(), LARGEST):
+                row, j = np.argwhere(~(np.abs(y) <= LARGEST))[0]
                 raise ValueError(
-                    f"the autoregression went from x = {x[row]} to {y[row]:g}, so it is unstable, "
-                    "or its function is not defined there. Mend it, lower the noise, or give a "
-                    "start"
+                    f"the autoregression went from x = {x[row].ravel()} to {y[row, j]:g}, so it is "
+                    "unstable, or its function is not defined there. Mend it, lower the noise, or "
+                    "give a start"
                 )
             self.latest = paths[-order:].copy()
-            yield joined_columns([x, y[:, None]]).reshape(-1, self.n_paths, order + 1)
+            yield joined_columns([*_tables(x), y]).reshape(-1, *nothing.shape[1:])
 
 
 class _Recursion:
     """The map from an input and a draw of the noise to the next value, and its iteration."""
 
-    def __init__(self, g: InputFunction, noise: NoiseModel, order: int) -> None:
-        self._g, self._noise, self.order = g, noise, order
-        self._program = traced_program(g, noise.scale or noise.constant, order)
+    def __init__(self, g: InputFunction, noise: NoiseModel, dim: int) -> None:
+        self._g, self._noise, self.dim, self.n_series = g, noise, dim, noise.n_outputs
+        self.order = dim // self.n_series
+        self._program = traced_program(g, noise.scale or noise.constant, dim)
 
     def piece_length(self, n_paths: int) -> int:
         """The steps to take at once. Without a program, more segments share each call."""
         length = STEPS_IN_SEGMENTS // n_paths if self._program is None else piece_length(n_paths)
-        return max(1, min(length, MAX_PIECE_SIZE // (self.order * n_paths)))
+        return max(1, min(length, MAX_PIECE_SIZE // (self.dim * n_paths)))
 
     def fill(self, paths: Floats, draws: Floats) -> Iterator[None]:
-        """Extend each column of `paths` past its first `order` values, by one for each draw.
+        """Extend the `paths` past their first `order` values. Both are by step, path and series.
 
         It yields now and then, so that the caller can see Ctrl-C.
         """
@@ -234,7 +256,7 @@ class _Recursion:
         except Exception:
             # A segment's guessed start may have led where the path never goes.
             yield from self._fill_segments(paths, draws, len(draws))
-        self._require_pointwise(_lagged(paths, self.order)[: 2**12])
+        self._require_pointwise(_lagged(paths, self.order)[: 2**12].reshape(-1, self.dim))
 
     def _next_values(self, x: Floats, draws: Floats) -> Floats:
         scale = self._noise.scale
@@ -244,15 +266,16 @@ class _Recursion:
 
     def _agrees_with(self, paths: Floats, draws: Floats) -> bool:
         """Whether the functions give each value of the paths from the finite inputs before it."""
-        x, found = joined_columns([_lagged(paths, self.order)]), paths[self.order :].ravel()
-        right = self._next_values(x, draws.ravel())
+        x = joined_columns(_tables(_lagged(paths, self.order)))
+        found = paths[self.order :].reshape(len(x), -1)
+        right = self._next_values(x, draws.reshape(found.shape))
         with np.errstate(all="ignore"):
             if (np.abs(found - right) < 1e-9 * np.abs(found)).all():
                 return True
-            size = np.abs(x).max(axis=1)
+            size = np.abs(x).max(axis=1, keepdims=True)
             is_near = np.abs(found - right) <= 1e-9 * (np.abs(found) + size)
             agrees = np.where(np.isfinite(found), is_near, ~np.isfinite(right))
-            return bool(agrees[np.isfinite(size)].all())
+            return bool(agrees[np.isfinite(size[:, 0])].all())
 
     def _require_pointwise(self, x: Floats) -> None:
         with np.errstate(all="ignore"):
@@ -265,16 +288,17 @@ class _Recursion:
         A stable system forgets its start. So when a segment runs on into the next, it soon meets
         the values that are there, to the last bit, and from then on those are right.
         """
-        order, (n, n_paths), n_calls = self.order, draws.shape, 0
+        order, (n, n_paths, k), n_calls = self.order, draws.shape, 0
         paths[order:] = paths[order - 1]
-        x, y, draws = _lagged(paths, order), paths[order:].ravel(), draws.ravel()
+        x, y, draws = _lagged(paths, order), paths[order:].reshape(-1, k), draws.reshape(-1, k)
         positions = np.arange(len(y)).reshape(n, n_paths)[::length].ravel()
         # Each segment stops once it has left the last `order` values as they were.
         agreeing = np.zeros(len(positions), int)
         while len(positions):
-            values, n_calls = self._next_values(x[positions], draws[positions]), n_calls + 1
+            inputs = x[positions].reshape(-1, self.dim)
+            values, n_calls = self._next_values(inputs, draws.take(positions, 0)), n_calls + 1
             if n_calls > length:
-                is_same = values.view(np.int64) == y[positions].view(np.int64)
+                is_same = (values.view(np.int64) == y[positions].view(np.int64)).all(axis=1)
                 agreeing = np.where(is_same, agreeing + 1, 0)
             y[positions] = values
             positions = positions + n_paths
@@ -294,15 +318,20 @@ class _Recursion:
 
 
 def _lagged(paths: Floats, order: int) -> Floats:
-    """A view with the input of each value in paths[order:].ravel(), newest first."""
+    """A view with the input of each later value, by value, lag and series."""
     windows = np.lib.stride_tricks.sliding_window_view(paths[:-1], order, axis=0)
-    return windows.reshape(-1, order)[:, ::-1]
+    return windows.reshape(-1, paths.shape[2], order).swapaxes(1, 2)[:, ::-1]
+
+
+def _tables(lagged: Floats) -> list[Floats]:
+    """Those inputs as tables, which give their rows when put side by side."""
+    return [lagged[:, :, 0]] if lagged.shape[2] == 1 else list(lagged.swapaxes(0, 1))
 
 
 def _values(function: InputFunction, x: Floats) -> Floats:
-    """A function's values, with advice if it cannot take an array."""
+    """A function's values as rows, with advice if it cannot take an array."""
     try:
-        return function.any_values(x)
+        return function.any_values(x).reshape(len(x), -1)
     except (TypeError, ValueError, IndexError) as error:
         shape = x.shape if function.takes_rows else x.shape[:1]
         raise ValueError(

@@ -23,13 +23,15 @@ _MAX_CHECKED_BATCH = 2**9
 
 @dataclasses.dataclass(frozen=True)
 class InputFunction:
-    """A user's map from n inputs to n values. `name` is what messages call it."""
+    """A user's map from n inputs to n values or rows of them. Messages call it `name`."""
 
     function: Callable[[Floats], ArrayLike]
     name: str
     # Whether it takes arrays of shape (n, d), and not (n,).
     takes_rows: bool
     bound: float | None = None
+    # The shape of the result for one input: () or (k,).
+    shape: tuple[int, ...] = ()
     # For each dtype of result, the size up to which batches are trusted: twice the last checked.
     _checked_sizes: dict[object, int] = dataclasses.field(
         default_factory=dict, init=False, compare=False
@@ -61,12 +63,30 @@ class InputFunction:
         return LARGEST if self.bound is None else self.bound * (1 + 1e-12)
 
     def require_within_limit(self, points: Floats, values: Floats) -> None:
-        if not all_within(values, self.limit):
-            row = np.argmin(np.abs(values) <= self.limit)
+        if not all_within(values.ravel(), self.limit):
+            row = np.argwhere(~(np.abs(values) <= self.limit))[0, 0]
             rule = "finite and within 1e100" if self.bound is None else f"within bound={self.bound}"
             raise ValueError(
                 f"{self.name} is {values[row]} at x = {points[row]}, but must be {rule}"
             )
+
+    def with_shape_at(self, points: Floats) -> "InputFunction":
+        """The function with the `shape` that it has at these points. One column counts as none."""
+        with np.errstate(all="ignore"):
+            shape = np.shape(self._result(points))
+        has_rows = len(shape) == 2 and shape[0] == len(points) and shape[1] > 1
+        return dataclasses.replace(self, shape=shape[1:]) if has_rows else self
+
+    def shapes_for(self, n: int) -> list[tuple[int, ...]]:
+        """The shapes that its result for n inputs may have."""
+        return [(n, *self.shape)] if self.shape else [(n,), (n, 1)]
+
+    def output(self, k: int) -> "InputFunction":
+        """Column k of a function that gives rows."""
+        return InputFunction(functools.partial(self._column, k), self.name, True, self.bound)
+
+    def _column(self, k: int, points: Floats) -> Floats:
+        return self.any_values(points)[:, k].copy()
 
     def calls_per_point(self, points: Floats) -> float:
         """The number of Python calls that one more point takes: 0 for a vectorised function.
@@ -105,9 +125,10 @@ class InputFunction:
 
     def _values_in(self, result: ArrayLike, points: Floats) -> Floats:
         values, n = floats(f"the {self.name}'s result", result), len(points)
-        if values.shape not in ((n,), (n, 1)):
+        if values.shape not in self.shapes_for(n):
+            wanted = f"a row of {self.shape[0]} values" if self.shape else "one value"
             raise ValueError(
-                f"{self.name} must return one value for each input: given shape "
+                f"{self.name} must return {wanted} for each input: given shape "
                 f"{points.shape if self.takes_rows else (n,)}, it returned shape {values.shape}"
             )
-        return values.reshape(-1)
+        return values.reshape(n, *self.shape)

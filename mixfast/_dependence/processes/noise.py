@@ -61,8 +61,8 @@ class Noise(PicklesDistributions, PickledByPublicName):
     ----------
     law : float, SciPy distribution, chain or Process
         A number a stands for the uniform law on (-a, a). A distribution gives independent draws.
-        A chain or a process of one dimension gives its consecutive states, independently of
-        the inputs. The mean must be 0.
+        A chain or a process gives its consecutive states, independently of the inputs. It needs a
+        coordinate for each output. The mean must be 0.
     scale : float or callable, optional
         A factor on each draw. A function takes the same arrays as the problem's target.
 
@@ -90,13 +90,15 @@ class Noise(PicklesDistributions, PickledByPublicName):
         return f"Noise({described(self.law)}{scale})"
 
 
+def as_noise(noise: Any) -> Noise:
+    return noise if isinstance(noise, Noise) else Noise(noise)
+
+
 def checked_law(law: Any) -> Any:
     """A user's noise law, refused unless its mean is 0 and a seed fixes its draws."""
     if isinstance(law, numbers.Number | np.ndarray | str) or law is None:
         return real("noise", law, 0, LARGEST)
     if isinstance(law, Process):
-        if law.dim != 1:
-            raise ValueError(f"a process that is noise must have one dimension, not {law.dim}")
         if law not in _CENTRED:
             _require_centred(source_of(law))
             _CENTRED.add(law)
@@ -134,22 +136,26 @@ def _require_centred(source: ProcessSource) -> None:
     A mean that looks wrong is refused only if it stays so on paths 16 times as long.
     """
     source.require_repeatable(None)
-    mean, n = 0.0, source.held_out // N_PATHS
+    mean, n, is_off = np.zeros(source.dim), source.held_out // N_PATHS, np.ones(source.dim, bool)
     for length, critical_t in ((n, 3), (16 * n, 8)):
         means, earlier = source.path_means(N_PATHS, length), mean
-        mean, error = means.mean(), means.std(ddof=1) / math.sqrt(N_PATHS)
-        if abs(mean) <= max(critical_t * error, abs(earlier) / 2):
+        mean, error = means.mean(axis=0), means.std(axis=0, ddof=1) / math.sqrt(N_PATHS)
+        is_off &= np.abs(mean) > np.maximum(critical_t * error, np.abs(earlier) / 2)
+        if not is_off.any():
             return
+    k = is_off.argmax()
     raise ValueError(
-        f"noise must have the mean 0, but {source.process!r} has the mean {mean:.3g}, with a "
-        f"standard error of {error:.1g}; subtract its mean"
+        f"noise must have the mean 0, but {source.process!r} has the mean {mean[k]:.3g}, with a "
+        f"standard error of {error[k]:.1g}; subtract its mean"
     )
 
 
 def _moments(law: Any) -> tuple[float, float]:
+    """The mean and the variance. Of several coordinates, those of the least centred one."""
     if isinstance(law, MarkovChain):
         require_own_draws(law)
-        return chain_source_of(law).moments
+        moments = (each.moments for each in chain_source_of(law).marginals)
+        return max(moments, key=lambda pair: abs(pair[0]) - NEGLIGIBLE_MEAN * math.sqrt(pair[1]))
     return moments_of("noise", law)
 
 
@@ -160,10 +166,17 @@ class NoiseModel:
     noise: Noise
     # Whether a scale function takes arrays of shape (n, d), and not (n,).
     takes_rows: bool
+    n_outputs: int = 1
 
     @classmethod
-    def of(cls, noise: Any, takes_rows: bool) -> "NoiseModel":
-        return cls(noise if isinstance(noise, Noise) else Noise(noise), takes_rows)
+    def of(cls, noise: Any, takes_rows: bool, n_outputs: int = 1) -> "NoiseModel":
+        model = cls(as_noise(noise), takes_rows, n_outputs)
+        if model.source and model.source.dim != n_outputs:
+            raise ValueError(
+                "a chain or a process that is noise must have one dimension for each output: "
+                f"{n_outputs}, not {model.source.dim}"
+            )
+        return model
 
     @functools.cached_property
     def scale(self) -> InputFunction | None:
@@ -244,7 +257,7 @@ class NoiseModel:
         return functools.partial(_normal_draws, *normal) if normal and numpys_ziggurat() else None
 
     def stream(self, generators: Generators) -> StateStream:
-        """Paths whose first coordinate is the unscaled noise."""
+        """Paths whose first `n_outputs` coordinates are the unscaled noise."""
         source = self.source
         return source.stream(generators) if source else _IndependentStream(self, generators)
 
@@ -254,7 +267,7 @@ class _IndependentStream:
 
     def __init__(self, model: NoiseModel, generators: Generators) -> None:
         self._law, self._bulk_draws = model.noise.law, model.bulk_draws
-        self._generators = generators
+        self._generators, self._width = generators, model.n_outputs
         self._rngs = [] if self._bulk_draws else generators.as_numpy()
 
     def snapshot(self) -> list[None]:
@@ -264,16 +277,17 @@ class _IndependentStream:
         pass
 
     def pieces(self, n: int) -> Iterator[Floats]:
-        law, generators = self._law, self._generators
+        law, generators, width = self._law, self._generators, self._width
         if self._bulk_draws:
             for length in lengths(n, piece_length(len(generators))):
-                yield self._bulk_draws(generators, length)[:, :, None]
+                draws = self._bulk_draws(generators, length * width)
+                yield draws.reshape(length, width, -1).swapaxes(1, 2)
         else:
             longest = SLOW_PIECE_LENGTH if _samples_by_root_finding(law) else PIECE_LENGTH
-            yield from path_by_path(self._next, (n, len(generators), 1), longest)
+            yield from path_by_path(self._next, n, len(generators), -(-longest // width))
 
     def _next(self, path: int, n: int) -> Floats:
-        return _moderate(draws_of(self._law, n, self._rngs[path]))
+        return _moderate(draws_of(self._law, n * self._width, self._rngs[path]))
 
 
 def _uniform_draws(half_width: float, generators: Generators, n: int) -> Floats:

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixfast._core.arrays import joined_columns
 from mixfast._dependence.chains.base import (
     NOT_STORED,
     InputSource,
@@ -20,7 +21,7 @@ from mixfast._dependence.chains.base import (
     path_by_path,
 )
 from mixfast._dependence.chains.generators import Generators
-from mixfast._lib.arrays import floats, require_moderate
+from mixfast._lib.arrays import floats, points, require_moderate
 from mixfast._lib.checks import Floats, count, require_not_overridden
 from mixfast._lib.limits import require_memory
 from mixfast._lib.text import briefly, described
@@ -28,6 +29,8 @@ from mixfast._pickle import PickledByPublicName
 
 # Few enough that Ctrl-C is seen soon, even if the user's function loops in Python.
 MAX_STATES_PER_CALL = 2**12
+# The default length of the held-out path.
+HELD_OUT = 2**17
 
 SampleFunction = Callable[[int, np.random.Generator, Any], tuple[ArrayLike, Any]]
 
@@ -60,7 +63,10 @@ class Process(PickledByPublicName):
     (500, 2)
     """
 
-    def __init__(self, sample: SampleFunction, dim: int = 1, *, held_out: int = 2**17) -> None:
+    # Whether the function returns (x, y, state), as for `Problem.from_pairs`.
+    _gives_y = False
+
+    def __init__(self, sample: SampleFunction, dim: int = 1, *, held_out: int = HELD_OUT) -> None:
         if not callable(sample):
             raise TypeError(f"sample must be a function of (n, rng, state), not {briefly(sample)}")
         self._function: Any = sample
@@ -121,6 +127,17 @@ class Process(PickledByPublicName):
         return ProcessSource(self)
 
 
+def process_of_pairs(sample: Any, dim: int, held_out: int) -> Process:
+    """The process of the x of a function that returns (x, y, state)."""
+    process = Process(sample, dim, held_out=held_out)
+    process._gives_y = True
+    return process
+
+
+def gives_pairs(process: Any) -> bool:
+    return isinstance(process, Process) and process._gives_y
+
+
 def source_of(process: Process) -> "ProcessSource":
     require_not_overridden(process, ["sample"], "Pass your function to Process(sample)")
     return process._as_source()
@@ -128,7 +145,7 @@ def source_of(process: Process) -> "ProcessSource":
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ProcessSource(InputSource):
-    """A process as a problem's source of inputs. Its streams give one row for each input."""
+    """A process as a problem's source of inputs. A row of a stream is x, and then any y."""
 
     process: Process
 
@@ -171,7 +188,7 @@ class ProcessSource(InputSource):
     def path_means(self, n_paths: int, n: int) -> Floats:
         """The mean of n states on each of some independent paths, after a burn-in of n / 4."""
         streams = (self._unthinned_stream(Generators.of([n, k]), None) for k in range(n_paths))
-        return np.array([drawn(each, n + n // 4)[-n:, 0].mean() for each in streams])
+        return np.array([drawn(each, n + n // 4)[-n:, : self.dim].mean(0) for each in streams])
 
     def _trial_path(self, start: Any) -> Floats:
         stream = self._unthinned_stream(Generators.of(0), start)
@@ -179,17 +196,18 @@ class ProcessSource(InputSource):
 
     def _unthinned_stream(self, generators: Generators, start: Any) -> StateStream:
         states = [copy.deepcopy(start) for _ in range(len(generators))]
-        return _ProcessStream(self.process._function, self.dim, generators.as_numpy(), states)
+        return _ProcessStream(self.process, generators.as_numpy(), states)
 
 
 @dataclasses.dataclass
 class _ProcessStream:
     """Paths that are drawn by checked calls of the user's function."""
 
-    sample: SampleFunction
-    dim: int
+    process: Process
     rngs: list[np.random.Generator]
     states: list[Any]
+    # The columns of y, once it has been seen.
+    width: int = 0
 
     def snapshot(self) -> list[Any]:
         try:
@@ -201,27 +219,39 @@ class _ProcessStream:
         self.states = [_decoded(state) for (state,) in snapshots]
 
     def pieces(self, n: int) -> Iterator[Floats]:
-        return path_by_path(self._next, (n, len(self.rngs), self.dim), MAX_STATES_PER_CALL)
+        return path_by_path(self._next, n, len(self.rngs), MAX_STATES_PER_CALL)
 
     def _next(self, path: int, n: int) -> Floats:
+        dim, gives_y = self.process.dim, self.process._gives_y
         try:
-            result = self.sample(n, self.rngs[path], self.states[path])
+            result = self.process._function(n, self.rngs[path], self.states[path])
         except MemoryError:
             raise
         except Exception as error:
             raise ValueError(f"the process failed: {type(error).__name__}: {error}") from error
-        if not (isinstance(result, tuple | list) and len(result) == 2):
+        if not (isinstance(result, tuple | list) and len(result) == 2 + gives_y):
+            wanted = "of pairs must return (x, y," if gives_y else "must return the pair (x,"
+            length = f" of {len(result)}" if isinstance(result, tuple | list) else ""
+            raise ValueError(f"a process {wanted} state), not a {type(result).__name__}{length}")
+        x, self.states[path] = floats("the process's x", result[0]), result[-1]
+        if x.shape != (n, dim) and (x.shape, dim) != ((n,), 1):
             raise ValueError(
-                f"a process must return the pair (x, state), not a {type(result).__name__}"
-            )
-        x, self.states[path] = floats("the process's x", result[0]), result[1]
-        if x.shape != (n, self.dim) and (x.shape, self.dim) != ((n,), 1):
-            raise ValueError(
-                f"a process with dim={self.dim} must return x of shape {(n, self.dim)} for n={n}, "
+                f"a process with dim={dim} must return x of shape {(n, dim)} for n={n}, "
                 f"not {x.shape}"
             )
         require_moderate("the process's x", x)
-        return x
+        return joined_columns([x.reshape(n, dim), self._checked_y(result[1], n)]) if gives_y else x
+
+    def _checked_y(self, given: Any, n: int) -> Floats:
+        y = points("the process's y", given, None)
+        self.width = self.width or y.shape[1]
+        if y.shape != (n, self.width):
+            raise ValueError(
+                f"a process of pairs must return a y for each x, always of one width: for n={n} "
+                f"its y has the shape {np.shape(given)}"
+            )
+        require_moderate("the process's y", y)
+        return y
 
 
 @dataclasses.dataclass

@@ -69,36 +69,36 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 # Functions that need no instruction: they ask for the shape, rearrange entries, or join arrays.
 _QUERIES = (np.shape, np.ndim, np.size)
 _MOVES = (np.ravel, np.reshape, np.transpose, np.atleast_1d, np.atleast_2d, np.copy, np.flip)
-_JOINS = (np.stack, np.column_stack, np.concatenate)
+_JOINS = (np.stack, np.column_stack, np.hstack, np.concatenate)
 
 
-def traced_program(g: InputFunction, scale: InputFunction | float, order: int) -> Program | None:
+def traced_program(g: InputFunction, scale: InputFunction | float, dim: int) -> Program | None:
     """The program for g and the noise's scale, or None if either cannot be traced."""
-    builder = _ProgramBuilder(order)
+    builder = _ProgramBuilder(dim)
 
-    def register_of(each: InputFunction | float) -> int:
+    def registers_of(each: InputFunction | float) -> list[int]:
         if not isinstance(each, InputFunction):
-            return builder.constant(each)
+            return [builder.constant(each)]
         if isinstance(each.function, _CFunction):
-            return builder.call(each.function.address, each.function.takes_array)
-        return builder.trace(each.function, each.takes_rows)
+            return [builder.call(each.function.address, each.function.takes_array)]
+        return builder.trace(each)
 
     try:
         with np.errstate(all="ignore"):
-            factor = register_of(scale)
-            return builder.program(register_of(g), factor)
+            (factor,) = registers_of(scale)
+            return builder.program(registers_of(g), factor)
     except Exception:
         # Any fault of the function itself shows when it is called with real arrays.
         return None
 
 
 class _ProgramBuilder:
-    """A program under construction. Each value has a register; the first `order` are the input."""
+    """A program under construction. Each value has a register; the first `dim` are the input."""
 
-    def __init__(self, order: int) -> None:
-        self._order, self._address = order, 0
+    def __init__(self, dim: int) -> None:
+        self._dim, self._address = dim, 0
         self._instructions: list[tuple[int, ...]] = []
-        self._values = [0.0] * order
+        self._values = [0.0] * dim
 
     def constant(self, value: float) -> int:
         self._values.append(float(value))
@@ -117,19 +117,26 @@ class _ProgramBuilder:
         self._address = address
         return self.instruction("call_with_array" if takes_array else "call")
 
-    def trace(self, function: Callable[[Any], Any], takes_rows: bool) -> int:
-        """Append the operations of a NumPy function, and return the register of its result."""
-        inputs = np.arange(self._order)[None] if takes_rows else np.zeros(1, int)
-        registers = self.registers(function(_TracedArray(self, inputs)))
-        if registers.shape not in ((1,), (1, 1)):
-            raise TypeError("not one value for each input")
-        return int(registers.flat[0])
+    def dot(self, left: NDArray[np.intp], right: NDArray[np.intp]) -> int:
+        """Append the inner product of two rows of registers, and return that of its result."""
+        if (np.diff([left, right]) == 1).all():
+            return self.instruction("dot", left[0], right[0], len(left))
+        products = (self.instruction("multiply", *each) for each in zip(left, right, strict=True))
+        return functools.reduce(functools.partial(self.instruction, "add"), products)
 
-    def program(self, value: int, factor: int) -> Program:
+    def trace(self, function: InputFunction) -> list[int]:
+        """Append the operations of a NumPy function, and return the registers of its results."""
+        inputs = np.arange(self._dim)[None] if function.takes_rows else np.zeros(1, int)
+        given: Any = _TracedArray(self, inputs)
+        registers = self.registers(function.function(given))
+        if registers.shape not in function.shapes_for(1):
+            raise TypeError("not a result for each input")
+        return registers.ravel().tolist()
+
+    def program(self, outputs: list[int], factor: int) -> Program:
         instructions = np.array(self._instructions, np.int32).reshape(-1, 5)
-        return Program(
-            self._order, instructions, np.array(self._values), value, factor, self._address
-        )
+        values, results = np.array(self._values), np.array(outputs, np.int32)
+        return Program(self._dim, instructions, values, results, factor, self._address)
 
     def registers(self, values: Any) -> NDArray[np.intp]:
         """The register of each entry of an array. Plain numbers become constants."""
@@ -247,16 +254,20 @@ class _TracedArray(NDArrayOperatorsMixin):
 
 
 def _dot(left: Any, right: Any) -> Any:
-    if np.ndim(right) == 1:
-        return (left * right).sum(-1)
-    if np.ndim(left) == 1:
-        return (left[:, None] * right).sum(0)
-    return (left[..., None] * right).sum(-2)
+    builder = (left if isinstance(left, _TracedArray) else right).builder
+    # Constants get their registers in this order, so each column's are consecutive.
+    rows, columns = builder.registers(left), builder.registers(np.transpose(right))
+    if columns.ndim > 2 or (n := rows.shape[-1]) != columns.shape[-1]:
+        raise TypeError("not a product of matrices")
+    found = [builder.dot(a, b) for a in rows.reshape(-1, n) for b in columns.reshape(-1, n)]
+    return _TracedArray(builder, np.reshape(found, rows.shape[:-1] + columns.shape[:-1]))
 
 
-def array_function(g: Any, order: int) -> Any:
+def array_function(g: Any, order: int, n_series: int = 1) -> Any:
     """A user's g as a function of arrays. A C function is wrapped, and any other is kept."""
     if hasattr(pointer := getattr(g, "ctypes", g), "argtypes"):
+        if n_series > 1:
+            raise TypeError("a compiled g gives one number, so for several series use NumPy")
         return _CFunction(g, order)
     if not callable(pointer):
         raise TypeError(
@@ -288,7 +299,7 @@ class _CFunction:
     def __call__(self, x: Floats) -> Floats:
         builder = _ProgramBuilder(self.order)
         rows = np.ascontiguousarray(x, dtype=np.float64).reshape(-1, self.order)
-        return builder.program(builder.call(self.address, self.takes_array), 0).values(rows)
+        return builder.program([builder.call(self.address, self.takes_array)], 0).values(rows)
 
 
 def picklable_function(g: Any) -> Any:

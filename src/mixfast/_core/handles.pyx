@@ -78,24 +78,25 @@ cdef enum:
 
 
 cdef class ChainHandle(embed.Chain):
-    """A chain whose states are drawn STRIDE at a time, however many each call takes."""
+    """A chain whose numbers are drawn STRIDE at a time, however many each call takes."""
 
     cdef object generator
     cdef bitgen_t* rng
     cdef Lock lock
     cdef double ready[STRIDE]
-    cdef Py_ssize_t used
+    cdef Py_ssize_t used, dim
 
-    def __init__(self, generator):
-        self.generator, self.lock, self.used = generator, Lock(), STRIDE
+    def __init__(self, generator, Py_ssize_t dim=1):
+        self.generator, self.lock, self.used, self.dim = generator, Lock(), STRIDE, dim
         self.rng = <bitgen_t*> PyCapsule_GetPointer(generator.bit_generator.capsule, "BitGenerator")
 
     cdef int refill(self) except -1 nogil:
-        """Put the next STRIDE states in `ready`."""
+        """Put the next STRIDE numbers in `ready`."""
         raise NotImplementedError
 
     cdef int sample(self, Py_ssize_t n, double* out) except -1 nogil:
         cdef Py_ssize_t size, done = 0
+        n *= self.dim
         self.lock.acquire()
         try:
             while done < n:
@@ -132,19 +133,21 @@ cdef class CopulaHandle(ChainHandle):
 
 
 cdef class FiniteHandle(ChainHandle):
-    """A finite chain, which yields the value of each state."""
+    """A finite chain, which yields the row of values of each state."""
 
     cdef FiniteStep step
-    cdef Py_ssize_t state
-    cdef const double[::1] values
+    cdef Py_ssize_t state, column
+    cdef const double[:, ::1] values
 
     def __init__(self, generator, FiniteStep step not None, Py_ssize_t state, values):
-        super().__init__(generator)
+        super().__init__(generator, values.shape[1])
         self.step, self.state, self.values = step, state, values
 
     cdef int refill(self) except -1 nogil:
         cdef Py_ssize_t i
         for i in range(STRIDE):
-            self.state = self.step.step(self.state, self.rng)
-            self.ready[i] = self.values[self.state]
+            if self.column == 0:
+                self.state = self.step.step(self.state, self.rng)
+            self.ready[i] = self.values[self.state, self.column]
+            self.column = self.column + 1 if self.column + 1 < self.dim else 0
         return 0

@@ -12,7 +12,7 @@ import numpy as np
 
 cdef enum:
     ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, REMAINDER, MAXIMUM, MINIMUM, LESS, LESS_EQUAL, EQUAL
-    WHERE, ABSOLUTE, SQRT, CALL, CALL_WITH_ARRAY, FIRST_OF_LIBRARY
+    WHERE, ABSOLUTE, SQRT, DOT, CALL, CALL_WITH_ARRAY, FIRST_OF_LIBRARY
 
 ctypedef double (*ScalarFunction)(double) noexcept nogil
 ctypedef double (*ArrayFunction)(int, double*) noexcept nogil
@@ -25,7 +25,7 @@ cdef ScalarFunction[20] LIBRARY = [
 # By NumPy's names, in the order of the two lists above.
 OPERATIONS = {name: code for code, name in enumerate("""
     add subtract multiply divide power remainder maximum minimum less less_equal equal
-    where absolute sqrt call call_with_array
+    where absolute sqrt dot call call_with_array
     sin cos tan arcsin arccos arctan sinh cosh tanh
     arcsinh exp exp2 expm1 log log2 log10 log1p
     cbrt floor erf
@@ -59,19 +59,21 @@ cdef class Program:
     """Straight-line code for g(x) and scale(x) in the recursion x' = g(x) + scale(x) * noise.
 
     An instruction is a row: an operation, the register of its result, and those of three operands.
-    The registers start as `values`, and the first `order` take the input. g(x) ends in the register
-    `value`, and scale(x) in `factor`. `address` is the C function that a call instruction calls.
+    Those of DOT are the first registers of two runs, and their length. The registers start as
+    `values`, and the first `dim` take the input. g(x) ends in the registers `outputs`, and scale(x)
+    in `factor`. `address` is the C function that a call instruction calls.
     """
 
     cdef const int32_t[:, ::1] instructions
     cdef object initial_registers
     cdef Py_ssize_t n_registers
-    cdef int order, value, factor
+    cdef const int32_t[::1] outputs
+    cdef int dim, factor
     cdef uintptr_t address
 
-    def __init__(self, int order, instructions, values, int value, int factor, uintptr_t address):
-        self.order, self.instructions, self.initial_registers = order, instructions, values
-        self.value, self.factor, self.address = value, factor, address
+    def __init__(self, int dim, instructions, values, outputs, int factor, uintptr_t address):
+        self.dim, self.instructions, self.initial_registers = dim, instructions, values
+        self.outputs, self.factor, self.address = outputs, factor, address
         self.n_registers = len(values)
 
     cdef inline void run(self, double* table, Py_ssize_t n_paths) noexcept nogil:
@@ -79,7 +81,7 @@ cdef class Program:
         cdef const int32_t* instruction
         cdef double* registers
         cdef double a, b, result
-        cdef Py_ssize_t k, path
+        cdef Py_ssize_t j, k, path
         cdef int operation
         for k in range(self.instructions.shape[0]):
             instruction = &self.instructions[k, 0]
@@ -92,7 +94,11 @@ cdef class Program:
             for path in range(n_paths):
                 registers = table + path * self.n_registers
                 a, b = registers[instruction[2]], registers[instruction[3]]
-                if operation == DIVIDE:
+                if operation == DOT:
+                    result = a * b
+                    for j in range(1, instruction[4]):
+                        result += registers[instruction[2] + j] * registers[instruction[3] + j]
+                elif operation == DIVIDE:
                     result = a / b
                 elif operation == POWER:
                     result = math.pow(a, b)
@@ -117,36 +123,40 @@ cdef class Program:
                 elif operation == CALL:
                     result = (<ScalarFunction> self.address)(a)
                 elif operation == CALL_WITH_ARRAY:
-                    result = (<ArrayFunction> self.address)(self.order, registers)
+                    result = (<ArrayFunction> self.address)(self.dim, registers)
                 else:
                     result = LIBRARY[operation - FIRST_OF_LIBRARY](a)
                 registers[instruction[1]] = result
 
-    def iterate(self, double[:, ::1] paths, const double[:, ::1] draws):
-        """Extend each column past its first `order` values. Returns the rows of draws it used."""
-        cdef Py_ssize_t i, j, path, n_paths = paths.shape[1]
+    def iterate(self, double[:, :, ::1] paths, const double[:, :, ::1] draws):
+        """Extend paths, by step, path and series, past their first input. Returns the steps."""
+        cdef Py_ssize_t n_paths = paths.shape[1], width = paths.shape[2], order = self.dim // width
         cdef double[:, ::1] registers = np.tile(self.initial_registers, (n_paths, 1))
         cdef Py_ssize_t n = min(draws.shape[0], 1 + OPERATIONS_PER_CALL // registers.size)
+        cdef Py_ssize_t i, j, lag, path
         with nogil:
             for i in range(n):
-                for j in range(self.order):
-                    for path in range(n_paths):
-                        registers[path, j] = paths[i + self.order - 1 - j, path]
+                for lag in range(order):
+                    for j in range(width):
+                        for path in range(n_paths):
+                            registers[path, lag * width + j] = paths[i + order - 1 - lag, path, j]
                 self.run(&registers[0, 0], n_paths)
-                for path in range(n_paths):
-                    paths[i + self.order, path] = (
-                        registers[path, self.value] + registers[path, self.factor] * draws[i, path]
-                    )
+                for j in range(width):
+                    for path in range(n_paths):
+                        paths[i + order, path, j] = (
+                            registers[path, self.outputs[j]]
+                            + registers[path, self.factor] * draws[i, path, j]
+                        )
         return n
 
     def values(self, const double[:, ::1] x):
-        """g at each row of x."""
+        """The first output of g at each row of x."""
         cdef double[::1] registers = self.initial_registers.copy(), out = np.empty(x.shape[0])
         cdef Py_ssize_t i, j
         with nogil:
             for i in range(x.shape[0]):
-                for j in range(self.order):
+                for j in range(self.dim):
                     registers[j] = x[i, j]
                 self.run(&registers[0], 1)
-                out[i] = registers[self.value]
+                out[i] = registers[self.outputs[0]]
         return np.asarray(out)
