@@ -31,6 +31,7 @@ from ._problems.problem import Problem as Problem
 from ._problems.solution import Solution as Solution
 from ._problems.solution import SourceTarget as SourceTarget
 from ._problems.spectrum import Spectrum as Spectrum
+from ._problems.value_function import ValueFunction as ValueFunction
 from ._simulation.rate import Rate as Rate
 from ._simulation.result import SimulationResult as SimulationResult
 from ._simulation.simulate import simulate as simulate

@@ -216,6 +216,13 @@ TEXT = ValueType({}, _axis(_quoted))
 NUMBER_LIST = spec(specs.parse_numbers)._replace(from_toml=_quoted_lists)
 FUNCTION = TEXT._replace(parse=functions.parse_function)
 IMPORTED_FUNCTION = TEXT._replace(parse=functions.import_function)
+RESPONSE = TEXT._replace(parse=functions.parse_response)
+# A function, or a list of numbers that has one for each state.
+REWARD = TEXT._replace(
+    parse=lambda text, name: (
+        specs.parse_numbers if text.lstrip().startswith("[") else functions.parse_function
+    )(text, name)
+)
 TARGET = FUNCTION._replace(
     in_table=lambda text: text.lower() if text.lower() in functions.BUILT_IN else text
 )

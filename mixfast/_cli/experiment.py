@@ -12,6 +12,7 @@ in `INPUT_OPTIONS`.
 import argparse
 import dataclasses
 import inspect
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -26,13 +27,21 @@ from mixfast._simulation.plan import measurement_times
 
 # The problem
 
-DEFAULT_COPULA, DEFAULT_TARGET = "frank(5)", "sine"
+DEFAULT_COPULA, DEFAULT_TARGET, DEFAULT_DISCOUNT = "frank(5)", "sine", 0.9
 # Each source of inputs, with the options that only some sources take. The first is the default.
 INPUT_OPTIONS = {
-    "copula": ("marginal", "target"),
-    "matrix": ("values", "target"),
-    "process": ("dim", "held_out", "target"),
-    "autoregression": ("order", "held_out"),
+    "copula": ("marginal", "target", "response", "reward", "discount"),
+    "matrix": ("values", "target", "response", "reward", "discount"),
+    "process": ("dim", "held_out", "target", "response"),
+    "pairs": ("dim", "held_out", "target", "discount"),
+    "autoregression": ("order", "n_series", "held_out"),
+}
+NOISE_OPTIONS = ("noise", "noise_scale", "noise_copula")
+# Each option that says how y is made, with those that it replaces.
+REPLACED_BY = {
+    "response": NOISE_OPTIONS,
+    "pairs": NOISE_OPTIONS,
+    "reward": ("target", "response", "bound"),
 }
 
 
@@ -42,8 +51,9 @@ class ProblemConfig(Config):
 
     TITLE = "problem"
     DESCRIPTION = (
-        "The inputs x come from one of --copula, --matrix, --process and\n"
-        "--autoregression. Each output is y = target(x) + noise."
+        "The inputs x come from one of --copula, --matrix, --process, --pairs and\n"
+        "--autoregression. Each output is y = target(x) + noise, unless --response,\n"
+        "--pairs or --reward says otherwise."
     )
 
     copula: Sequence[str] | None = option(
@@ -65,20 +75,27 @@ class ProblemConfig(Config):
         metavar="LIST",
     )
     values: str | None = option(
-        config.NUMBER_LIST, "the input in each state of that chain, like [0.5,1]", metavar="LIST"
+        config.NUMBER_LIST,
+        "the input in each state of that chain, like [0.5,1], or a row for each, like [[1,0],[1,2]]",
+        metavar="LIST",
     )
     process: str | None = option(
         config.IMPORTED_FUNCTION,
         "your own process, as a function sample(n, rng, state)",
         metavar="MODULE:FUNCTION",
     )
+    pairs: str | None = option(
+        config.IMPORTED_FUNCTION,
+        "your own samples, as such a function that returns (x, y, state); it needs --target",
+        metavar="MODULE:FUNCTION",
+    )
     dim: int | None = option(
-        config.WHOLE, "the dimension of that process (default: 1)", metavar="D"
+        config.WHOLE, "the dimension of the x of either (default: 1)", metavar="D"
     )
     autoregression: str | None = option(
         config.FUNCTION,
         "learn g from the series x' = g(x) + noise; G is a formula like 0.9*sin(2*x), one like "
-        "0.5*x1-0.3*x2 in the last values, newest first, or module:function",
+        "0.5*x1-0.3*x2 in the last values, newest first, a list like [0.5*x2,-0.3*x1] for several series, or module:function",
         metavar="G",
     )
     order: int | None = option(
@@ -86,18 +103,42 @@ class ProblemConfig(Config):
         "the number of last values that g takes (default: as in the formula, or 1)",
         metavar="P",
     )
+    n_series: int | None = option(
+        config.WHOLE,
+        "the number of series in that autoregression (default: as in the formula, or 1)",
+        metavar="K",
+    )
     held_out: int | None = option(
         config.WHOLE,
-        "for a process or an autoregression, measure the errors on N held-out inputs",
+        "for a process, pairs or an autoregression, measure the errors on N held-out inputs",
         metavar="N",
     )
     thin: int | None = option(config.WHOLE, "keep only every K-th sample", metavar="K")
     target: str | None = option(
         config.TARGET,
         f"the function to learn: {', '.join(functions.BUILT_IN)}, bernoulli(k), source(nu) for "
-        "one with that source condition, a formula like x**2, or module:function "
+        "one with that source condition, a formula like x**2, a list like [x,x**2] for several "
+        "outputs, or module:function "
         f"(default: {DEFAULT_TARGET})",
         metavar="FUNCTION",
+    )
+    response: str | None = option(
+        config.RESPONSE,
+        "draw y from the target, in place of noise: a label for which it is the probability "
+        "(bernoulli) or the log-odds (logistic), a count for which it is the mean (poisson), or "
+        "by your module:function of (values, rng)",
+        metavar="NAME",
+    )
+    reward: str | None = option(
+        config.REWARD,
+        "in place of a target, learn the chain's value function for this reward, by temporal "
+        "differences; it is written like a target, or for --matrix as a list like [0,1]",
+        metavar="FUNCTION",
+    )
+    discount: float | None = option(
+        config.NUMBER,
+        f"the discount of that reward (default: {DEFAULT_DISCOUNT}); with --pairs, it says that "
+        "y is a reward and the next state",
     )
     noise: float | str = option(
         config.number_or_spec(specs.parse_noise, "t(3)"),
@@ -128,10 +169,21 @@ class ProblemConfig(Config):
         for name in sorted(given.keys() - INPUT_OPTIONS[source]):
             if owners := " or ".join(each for each, own in INPUT_OPTIONS.items() if name in own):
                 raise ValueError(f"{name.replace('_', '-')} goes with {owners}, not with {source}")
-        # These two defaults depend on the source of the inputs.
+        for name in sorted(REPLACED_BY.keys() & given.keys()):
+            if others := [each for each in REPLACED_BY[name] if given.get(each)]:
+                raise ValueError(
+                    f"{name} takes the place of {others[0].replace('_', '-')}; leave one out"
+                )
+        if source == "pairs" and self.target is None:
+            raise ValueError("pairs needs a target, from which to measure the errors")
+        if self.discount is not None and self.reward is None and source != "pairs":
+            raise ValueError("discount goes with reward or pairs")
+        # These defaults depend on the other options.
         if source == "copula" and self.copula is None:
             object.__setattr__(self, "copula", [DEFAULT_COPULA])
-        if "target" in INPUT_OPTIONS[source] and self.target is None:
+        if self.reward is not None:
+            object.__setattr__(self, "discount", given.get("discount", DEFAULT_DISCOUNT))
+        elif "target" in INPUT_OPTIONS[source] and self.target is None:
             object.__setattr__(self, "target", DEFAULT_TARGET)
 
     @property
@@ -144,24 +196,35 @@ class ProblemConfig(Config):
         noise = self._noise()
         if self.source == "autoregression":
             g = self.parsed("autoregression")
-            order = g.dim if isinstance(g, functions.Formula) else 1
-            keywords = {"order": order} | self._given_among("order", "thin", "held_out")
+            keywords = self._given_among("order", "n_series", "thin", "held_out")
+            if isinstance(g, functions.Formula):
+                k = len(g.outputs)
+                keywords = {"order": math.ceil(g.dim / k), "n_series": k} | keywords
             problem = mf.Problem.autoregression(g, noise, **keywords)
             return dataclasses.replace(problem, bound=self.bound)
         inputs = self._inputs()
+        if self.reward is not None:
+            reward, discount = self.parsed("reward"), self.parsed("discount")
+            return mf.Problem.policy_evaluation(inputs, reward, discount, noise=noise)
         if (nu := functions.source_exponent(str(self.target))) is None:
             target = self.parsed("target")
         else:
             # The spectrum does not depend on the target, so any will do.
             target = mf.Problem(inputs, mf.targets.sine).spectrum(kernel).source_target(nu)
         bound = 1.0 if self.bound is None and target in functions.BUILT_IN.values() else self.bound
-        return mf.Problem(inputs, target, noise=noise, bound=bound)
+        response, paired = self.parsed("response"), self.source == "pairs"
+        return mf.Problem(
+            inputs, target, noise=noise, response=response, bound=bound, paired=paired
+        )
 
     def _inputs(self) -> Any:
         """A chain or a process, or a list of chains with one for each coordinate."""
         sources: list[Any]
         if self.source == "process":
             sources = [mf.Process(self.parsed("process"), **self._given_among("dim", "held_out"))]
+        elif self.source == "pairs":
+            sizes = self._given_among("dim", "held_out")
+            sources = [mf.Problem.from_pairs(self.parsed("pairs"), mf.targets.sine, **sizes).chain]
         elif self.source == "matrix":
             sources = [mf.FiniteChain(self.parsed("matrix"), self.parsed("values"))]
         else:
@@ -363,7 +426,7 @@ ALWAYS_REPORTED = (
 # Each command reports these in its own way.
 NOT_REPORTED = ("t", *RunConfig.SHARED)
 # The line that heads a report and its plot leaves these out, to stay short.
-NOT_IN_SUMMARY = {"dim", "order", "held_out", "bound"}
+NOT_IN_SUMMARY = {"dim", "order", "n_series", "held_out", "bound"}
 NOT_IN_SUMMARY |= {"step", "t0", "domain", "method", "tol", "budget"}
 
 

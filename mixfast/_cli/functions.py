@@ -25,6 +25,23 @@ Function = Callable[[np.ndarray], Any]
 # Each has absolute values of at most 1.
 BUILT_IN: dict[str, Function] = {target.__name__: target for target in (sine, bump, tent, step)}
 
+
+def bernoulli(probability: Any, rng: np.random.Generator) -> Any:
+    if not 0 <= probability.min() <= probability.max() <= 1:
+        raise ValueError("bernoulli needs probabilities in [0, 1]; for log-odds, use logistic")
+    return rng.random(probability.shape) < probability
+
+
+def logistic(log_odds: Any, rng: np.random.Generator) -> Any:
+    return rng.random(log_odds.shape) < 0.5 + 0.5 * np.tanh(0.5 * log_odds)
+
+
+def poisson(mean: Any, rng: np.random.Generator) -> Any:
+    return rng.poisson(mean)
+
+
+RESPONSES = {response.__name__: response for response in (bernoulli, logistic, poisson)}
+
 MAX_FORMULA_LENGTH = 2000
 CONSTANTS = {"pi": np.pi, "e": np.e}
 FUNCTIONS: dict[str, Any] = {
@@ -65,6 +82,16 @@ def parse_function(text: str, what: str) -> Function:
             f"the {what} {text[:80]!r} is neither module:function nor one of "
             f"{', '.join(BUILT_IN)}, bernoulli(k), and {error}"
         ) from None
+
+
+def parse_response(text: str, what: str) -> Any:
+    if ":" in text:
+        return import_function(text, what)
+    if (name := text.strip().lower()) not in RESPONSES:
+        raise ValueError(
+            f"the {what} {text[:80]!r} is neither module:function nor one of {', '.join(RESPONSES)}"
+        )
+    return RESPONSES[name]
 
 
 def source_exponent(text: str) -> float | None:
@@ -117,7 +144,10 @@ def _with_named_errors(function: Function, name: str, what: str) -> Function:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Formula:
-    """A function given by a formula in x, or in the coordinates x1, x2, ... of x."""
+    """A function given by a formula in x, or in the coordinates x1, x2, ... of x.
+
+    A list of formulas gives a column for each.
+    """
 
     text: str
 
@@ -140,11 +170,18 @@ class Formula:
         names = [node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name)]
         return max((_coordinate(name) or 1 for name in names), default=1)
 
+    @property
+    def outputs(self) -> list[ast.expr]:
+        return self._tree.elts if isinstance(self._tree, ast.List) else [self._tree]
+
     def __call__(self, x: Any) -> Any:
         columns = x if x.ndim == 2 else x.reshape(-1, 1)
         # The caller checks for values that are not finite, and has a better message than NumPy.
         with np.errstate(all="ignore"):
-            return _evaluate(self._tree, columns) + np.zeros(len(x))
+            values = [_evaluate(each, columns) + np.zeros(len(x)) for each in self.outputs]
+        if not values:
+            raise SyntaxError
+        return np.column_stack(values) if len(values) > 1 else values[0]
 
     def __repr__(self) -> str:
         return ast.unparse(self._tree)

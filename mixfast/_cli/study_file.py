@@ -16,6 +16,7 @@ from mixfast._cli.experiment import (
     LEARNER_KEYWORDS,
     OPTIONS,
     RELATIVE_STEPS,
+    REPLACED_BY,
     ExperimentConfig,
     RunConfig,
 )
@@ -103,13 +104,18 @@ def _flattened(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _inherited(shared: dict[str, Any], case: dict[str, Any]) -> dict[str, Any]:
-    """The shared keys, less those for another source of inputs or step size than the case's."""
+    """The shared keys, less those for other inputs, outputs or step sizes than the case's."""
     dropped = set(RELATIVE_STEPS) if "gamma" in case else set()
     if case.keys() & RELATIVE_STEPS:
         dropped.add("gamma")
     about_inputs = set(itertools.chain(INPUT_OPTIONS, *INPUT_OPTIONS.values()))
     for source in INPUT_OPTIONS.keys() & case.keys():
         dropped |= about_inputs - {source, *INPUT_OPTIONS[source]}
+    for name, replaced in REPLACED_BY.items():
+        if name in case:
+            dropped |= set(replaced)
+        elif case.keys() & replaced and name not in INPUT_OPTIONS:
+            dropped |= {name, "discount"} if name == "reward" else {name}
     return {name: value for name, value in shared.items() if name not in dropped}
 
 

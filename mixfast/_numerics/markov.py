@@ -1,4 +1,4 @@
-"""The closed classes, period, powers and stationary distribution of a stochastic matrix.
+"""The closed classes, period, powers, stationary law and discounted sums of a stochastic matrix.
 
 No product goes through BLAS, whose bits depend on its number of threads.
 
@@ -84,6 +84,23 @@ def stationary_law(irreducible: Floats) -> Floats:
     return law if is_exact else _stationary_law_by_logs(irreducible)
 
 
+def discounted_sums(P: Floats, discount: float, rewards: Floats) -> Floats:
+    """The solution of v = rewards + discount P v, which loses no digits as the discount nears 1.
+
+    It is the GTH elimination of the chain that ends with probability 1 - discount at each step.
+    """
+    n = len(P)
+    work, exits, sums = np.zeros((n + 1, n + 1)), np.empty(n), rewards.copy()
+    work[:n, :n], work[:n, n] = discount * P, 1 - discount
+    _eliminate(work, exits)
+    for k in range(1, n):
+        sums[k] += dot(work[k, :k], sums[:k])
+    sums[-1] /= exits[-1]
+    for k in range(n - 2, -1, -1):
+        sums[k] = (sums[k] + dot(work[k, k + 1 : n], sums[k + 1 :])) / exits[k]
+    return sums
+
+
 def _eliminated(work: Floats) -> tuple[Floats, bool]:
     """The law, and whether underflow has moved no entry by more than rounding or 1e-300.
 
@@ -126,9 +143,9 @@ def _eliminate(work: Floats, exits: Floats) -> None:
         add_product(columns[k : k + 1, k + 1 :], rows[None, :k, k], columns[:k, k + 1 :], 1)
         exits[k] = max(rows[k, k + 1 :].sum(), 1e-300)
         columns[k, k + 1 :] /= exits[k]
-    # Where the two overlap, only the columns are read again.
     work[:n, linked] = rows
     work[linked, :n] = columns.T
+    work[:n, :n] = np.triu(rows[:, :n]) + np.tril(columns[:, :n].T, -1)
 
 
 def _add_product(total: Floats, left: Floats, right: Floats) -> None:
@@ -168,10 +185,11 @@ def power(P: Floats, k: int) -> Floats:
     if k == 1:
         return P
     half = power(P, k // 2)
-    whole = _product(_product(half, half), P) if k % 2 else _product(half, half)
+    whole = matrix_product(half, half)
+    whole = matrix_product(whole, P) if k % 2 else whole
     return whole / whole.sum(axis=1, keepdims=True)
 
 
-def _product(left: Floats, right: Floats) -> Floats:
+def matrix_product(left: Floats, right: Floats) -> Floats:
     _add_product(total := np.zeros(left.shape), left, right)
     return total

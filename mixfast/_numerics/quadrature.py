@@ -46,14 +46,28 @@ class Grid:
 
 
 class Cloud(Grid):
-    """A rule of (n, d) scattered points with equal weights. It has no axes."""
+    """A rule of (n, d) scattered points, by default with equal weights. It has no axes."""
 
-    def __init__(self, points: Floats) -> None:
+    def __init__(self, points: Floats, weights: Floats | None = None) -> None:
         self.axes, self.points = (), np.ascontiguousarray(points)
-        self.weights = np.full(len(points), 1 / len(points))
+        self.weights = np.full(len(points), 1 / len(points)) if weights is None else weights
 
     def clipped(self, low: Floats, high: Floats) -> "Cloud":
-        return Cloud(np.clip(self.points, low, high))
+        return Cloud(np.clip(self.points, low, high), self.weights)
+
+
+def product_rule(axes: Sequence[Axis]) -> Grid:
+    """The product of some rules. It is a `Cloud` if the nodes of one are rows."""
+    if all(axis.nodes.ndim == 1 for axis in axes):
+        return Grid(axes)
+    weights = functools.reduce(np.kron, [axis.weights for axis in axes])
+    return Cloud(product_of_rows([axis.nodes for axis in axes]), weights)
+
+
+def product_of_rows(tables: Sequence[Floats]) -> Floats:
+    """Each combination of a row of every table. Those of the last vary fastest."""
+    rows = np.indices([len(each) for each in tables]).reshape(len(tables), -1)
+    return np.column_stack([table[own] for table, own in zip(tables, rows, strict=True)])
 
 
 def along_axes(matrices: Sequence[Floats], rows: Floats) -> Floats:

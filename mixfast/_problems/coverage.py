@@ -8,6 +8,7 @@ of the feature around it is estimated, and the simulation is refused if the feat
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -114,19 +115,24 @@ class CoveredTarget(InputFunction):
     """The target as a run calls it: `function`, with each batch checked by all the `coverages`."""
 
     function: InputFunction
-    coverages: tuple[Coverage, ...]
+    # Those of each output.
+    coverages: Sequence[Sequence[Coverage]]
 
     def __call__(self, points: Floats) -> Floats:
-        values = self.function.pointwise_values(points)
-        if first_row_outside(values[:, None], *self._usual_range) >= 0:
-            self.function.require_within_limit(points, values)
-            for each in self.coverages:
-                each.require_covered(self.function, points, values)
+        target = self.function
+        values = target.pointwise_values(points)
+        if first_row_outside(rows := values.reshape(len(points), -1), *self._usual_range) >= 0:
+            target.require_within_limit(points, values)
+            for k, own in enumerate(self.coverages):
+                output = target.output(k) if target.shape else target
+                for each in own:
+                    each.require_covered(output, points, rows[:, k])
         return values
 
     @functools.cached_property
     def _usual_range(self) -> tuple[Floats, Floats]:
         """The ends of the values that pass all checks, so that one look at them is enough."""
-        ranges = [(each.centre - each.reach, each.centre + each.reach) for each in self.coverages]
-        lows, highs = zip((-self.function.limit, self.function.limit), *ranges, strict=True)
-        return np.array([max(lows)]), np.array([min(highs)])
+        limit = self.function.limit
+        lows = [max([-limit, *(c.centre - c.reach for c in own)]) for own in self.coverages]
+        highs = [min([limit, *(c.centre + c.reach for c in own)]) for own in self.coverages]
+        return np.array(lows), np.array(highs)

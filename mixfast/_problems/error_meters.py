@@ -6,6 +6,8 @@ measures that model's copies at any step, from any thread. `ErrorMeters` picks t
 - `QuadratureMeter` integrates against the known stationary law of up to three chains.
 - `HeldOutMeter` averages over held-out points, for a process or more chains.
 
+Each is for one output. several_outputs.py combines them.
+
 For a model on a fixed basis, a `CoordinateMeter` measures many functions at once, from their
 coordinates. Where it can, it uses a `Projection` or an `Interpolation` in place of their values.
 """
@@ -86,10 +88,22 @@ class ErrorMeters:
             meters._recent = recent
         return found
 
-    def for_model(self, model: LearnerModel, pool: Pool) -> "ErrorMeter":
+    @functools.cached_property
+    def of_outputs(self) -> list[Self]:
+        """For a target with several outputs, the meters of each."""
+        found = [type(self)(each, self.n_scanned) for each in self.resolved.outputs()]
+        for meters in found:
+            meters._recent = self._recent
+        return found
+
+    def lam_for(self, model: LearnerModel) -> float:
+        """The lam of the target's f_lambda if the model is known to tend to that, and else 0."""
+        return 0.0 if self.resolved.kind_without_f_lambda else model.fixed_lam
+
+    def for_model(self, model: LearnerModel, pool: Pool) -> "OutputMeter":
         """The meter for a first model. Models with one kernel, box, lam and basis share theirs."""
         kind = HeldOutMeter if self.resolved.is_sampled else QuadratureMeter
-        key = kernel_key(model.options.kernel), _box_of(model), model.basis, model.fixed_lam
+        key = kernel_key(model.options.kernel), _box_of(model), model.basis, self.lam_for(model)
         return self.shared((kind, key), lambda: kind(self, model, pool))
 
     def shared(self, key: Hashable, make: Callable[[], Made]) -> Made:
@@ -116,8 +130,8 @@ class ErrorMeter(ABC):
     # The rho-norm of the target, and its relative accuracy.
     target_norm: float
     norm_accuracy: float = CONVERGED_NORM_TOL
-    # f_lambda, if the learner converges to one.
-    minimiser: Minimiser | None = None
+    # The accuracy of f_lambda in the K-norm, if the learner converges to one.
+    accuracy_k: float | None = None
     # A faster way to the same errors, for models on its basis.
     coordinate_meter: "CoordinateMeter | None" = None
     # Whether the uncertainties are standard errors.
@@ -126,7 +140,6 @@ class ErrorMeter(ABC):
     name: str
     most_uncertainty: float
     remedy: str
-    _coverage: Coverage | None
 
     def errors(self, model: LearnerModel, pool: Pool) -> Floats:
         """A row of error_k, error_rho and error_total, and a row of their uncertainties.
@@ -135,18 +148,35 @@ class ErrorMeter(ABC):
         """
         if self.coordinate_meter and self.coordinate_meter.serves(model):
             return self.coordinate_meter.errors(model.coordinates(), pool)
-        return self.from_values(model.function, model.distance_from, pool)
+        return self._by_evaluating(model, pool)
+
+    @abstractmethod
+    def _by_evaluating(self, model: LearnerModel, pool: Pool) -> Floats: ...
+
+    @abstractmethod
+    def coverages(self) -> tuple[Coverage | None, ...]:
+        """For each output, the check that a run meets no feature that the meter's points missed.
+
+        It is None if those points are all the inputs that can occur.
+        """
+
+
+class OutputMeter(ErrorMeter):
+    """The meter of one output."""
+
+    # f_lambda, if the learner converges to one.
+    minimiser: Minimiser | None = None
+    _coverage: Coverage | None
 
     @abstractmethod
     def from_values(self, function: Evaluable, in_k: KernelDistance, pool: Pool) -> Floats:
         """`errors`, by evaluating the function."""
 
-    def coverage(self) -> Coverage | None:
-        """The check that a run meets no feature of the target that the meter's points have missed.
+    def _by_evaluating(self, model: LearnerModel, pool: Pool) -> Floats:
+        return self.from_values(model.function, model.distance_from, pool)
 
-        It is None if those points are all the inputs that can occur.
-        """
-        return self._coverage
+    def coverages(self) -> tuple[Coverage | None, ...]:
+        return (self._coverage,)
 
     def _add_coordinate_meter(
         self, model: LearnerModel, shortcut: Callable[[Self, Spectral], "_Shortcut | None"]
@@ -173,7 +203,7 @@ class _Shortcut(Protocol):
 class CoordinateMeter:
     """Gives a meter's errors from the coordinates of functions on one basis."""
 
-    def __init__(self, meter: ErrorMeter, engine: Spectral, shortcut: _Shortcut | None) -> None:
+    def __init__(self, meter: OutputMeter, engine: Spectral, shortcut: _Shortcut | None) -> None:
         self._meter, self._engine, self._shortcut = meter, engine.empty_copy(), shortcut
         self.basis, self.size = engine.basis, engine.basis.size
         self._at_once = 1 + int(CHUNK_COST / (shortcut.cost + self.size)) if shortcut else 1
@@ -206,7 +236,7 @@ class CoordinateMeter:
         return errors
 
 
-class HeldOutMeter(ErrorMeter):
+class HeldOutMeter(OutputMeter):
     """Estimates errors by Monte Carlo, on the problem's held-out points."""
 
     is_sampled, most_uncertainty = True, 0.5
@@ -224,9 +254,10 @@ class HeldOutMeter(ErrorMeter):
         self.target_norm = held_out.cloud.norm(targets)
         # The values of f_lambda, if there is one, and of the target; and the same by their stride.
         references, self._stride = [targets], held_out.sparse_stride
-        if lam := model.fixed_lam:
+        if lam := meters.lam_for(model):
             self.minimiser, on_points, self._accuracy_rho, self._stride = minimisers.at(lam, pool)
             found, references = self.minimiser, [on_points, targets]
+            self.accuracy_k = found.accuracy_k
             self.expansion = Expansion(found.grid, found.coefficients, found.values)
         self._references = {
             stride: np.array([each[::stride] for each in references])
@@ -308,7 +339,7 @@ class _ByInterpolation:
         return errors
 
 
-class QuadratureMeter(ErrorMeter):
+class QuadratureMeter(OutputMeter):
     """Integrates errors on a fine grid. If that has not converged, a coarse one checks them."""
 
     is_sampled, name, most_uncertainty = False, "the quadrature", NOTABLE_UNCERTAINTY
@@ -318,7 +349,7 @@ class QuadratureMeter(ErrorMeter):
     )
 
     def __init__(self, meters: ErrorMeters, model: LearnerModel, pool: Pool) -> None:
-        resolved, kernel, lam = meters.resolved, model.options.kernel, model.fixed_lam
+        resolved, kernel, lam = meters.resolved, model.options.kernel, meters.lam_for(model)
         self.quadrature = quadrature = meters.shared(
             kernel_key(kernel), lambda: resolved.quadratures(kernel, meters.n_scanned)
         ).for_lam(lam)
@@ -333,7 +364,7 @@ class QuadratureMeter(ErrorMeter):
             found = meters.recent(quadrature, lambda: Minimisers(quadrature)).at(lam, pool)
             assert found.check is not None
             self.minimiser, self._sampled = found, _SampledMinimiser(found)
-            coarse = found.check.coarse
+            self.accuracy_k, coarse = found.accuracy_k, found.check.coarse
             solved = (found.coefficients, found.values), (coarse.coefficients, coarse.values)
             self.expansions = [Expansion(grid, *solved[k]) for k, grid in enumerate(l2.grids)]
         self.references = l2.references(self.minimiser)

@@ -28,6 +28,12 @@ class Experiment:
             raise ValueError(f"{caller} does not cover KernelRLS; simulate it")
         if not isinstance(learner, KernelLearner):
             raise TypeError(f"learner must be a KernelLearner, not {briefly(learner)}")
+        if kind := resolved.kind_without_f_lambda:
+            raise ValueError(f"{caller} does not cover {kind}; simulate it")
+        if resolved.target_at.shape:
+            raise ValueError(f"{caller} does not cover several outputs; simulate it")
+        if resolved.chains and len(resolved.chains) < resolved.dim:
+            raise ValueError(f"{caller} does not cover vector states; simulate it")
         if resolved.process:
             raise ValueError(
                 f"{caller} does not cover a process or an autoregression, whose law is unknown; "

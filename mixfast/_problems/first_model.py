@@ -128,7 +128,7 @@ def _on_box(options: DescentOptions, low: Floats, high: Floats) -> DescentOption
 
 def _domain_for(resolved: ResolvedProblem, options: DescentOptions) -> tuple[Floats, Floats] | None:
     """A box for a learner that has no domain, or None if it does as well without one."""
-    supports = [each.support for each in resolved.chains]
+    supports = [each.support for each in resolved.marginals]
     is_bounded = bool(supports) and np.isfinite(supports).all()
     if options.lacks_domain and options.gamma is None and not is_bounded:
         inputs = "the process may be" if resolved.process else "so is the chain"
@@ -160,7 +160,7 @@ def _has_own_engine(options: DescentOptions, dim: int) -> bool:
 
 def _require_inputs_inside(resolved: ResolvedProblem, space: Space) -> None:
     levels = np.array([MASS_OUTSIDE, 1 - MASS_OUTSIDE])
-    visited = [each.quantile(levels) for each in resolved.chains]
+    visited = [each.quantile(levels) for each in resolved.marginals]
     if resolved.process:
         visited = list(np.column_stack([resolved.stretch.low, resolved.stretch.high]))
     for (first, last), low, high in zip(visited, space.low, space.high, strict=True):

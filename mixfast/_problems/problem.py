@@ -4,6 +4,7 @@
 `ResolvedProblem`, so a new kind of input or noise is added there.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -11,6 +12,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._dependence.chains.base import (
@@ -28,7 +30,15 @@ from mixfast._dependence.processes.autoregression import (
 )
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._dependence.processes.noise import Noise, NoiseModel, checked_law
-from mixfast._dependence.processes.process import Process, source_of
+from mixfast._dependence.processes.process import (
+    PROCESS_HELD_OUT,
+    Process,
+    ProcessSource,
+    gives_pairs,
+    process_of_pairs,
+    source_of,
+)
+from mixfast._dependence.processes.response import Response
 from mixfast._learning.kernels.base import Kernel, terms_of
 from mixfast._learning.kernels.custom import as_kernel
 from mixfast._lib.checks import LARGEST, Floats, real, require_not_overridden
@@ -44,6 +54,7 @@ from mixfast._problems.quadrature.sampled import Measurement
 from mixfast._problems.resolved import ResolvedProblem
 from mixfast._problems.solution import Solution, solution_from
 from mixfast._problems.spectrum import Spectrum, spectrum_of
+from mixfast._problems.value_function import ValueFunction, reward_of
 
 MOST_CHAINS = 64
 # `solve` warns past these errors, relative to the target's root mean square.
@@ -54,19 +65,32 @@ SMOOTH_ACCURACY, ROUGH_ACCURACY = 1e-8, 1e-4
 class Problem(PicklesDistributions, PickledByPublicName):
     """A regression problem: y = target(x) + noise, where x follows a chain or a process.
 
+    For other kinds of sample, see `response`, `autoregression`, `from_pairs` and
+    `policy_evaluation`.
+
     Parameters
     ----------
     chain : CopulaChain, FiniteChain or Process, or a list of up to 64 chains
         The chains of a list are independent coordinates. A FiniteChain's inputs are its `values`.
     target : callable
-        The regression function f_rho. It maps n inputs to n values. The inputs are an array of
-        shape (n,) in one dimension, and (n, d) for a list of d chains or in more dimensions.
+        The regression function f_rho. It maps n inputs to n values, or for k outputs to the shape
+        (n, k). The inputs are an array of shape (n,) in one dimension, and (n, d) for a list of
+        chains or in more dimensions.
     noise : float, SciPy distribution or Noise, default 0.0
         A number a stands for the uniform law on (-a, a). A distribution must have the mean 0.
+        Each output gets its own draws.
+    response : callable, optional
+        In place of noise, ``y = response(target(x), rng)`` for an array of the target's values.
+        It must draw only from ``rng``. Errors are measured from the target, so that should be what
+        the loss estimates: the log-odds for the logistic loss, or the mean for the squared loss.
     bound : float, optional
         A bound on ``|target|``, if one is known. Without it, `certify` reads that off a grid.
     autoregressive : bool, default False
         Whether y is the chain's own next value. `Problem.autoregression` sets it.
+    paired : bool, default False
+        Whether y comes from the chain's function. `Problem.from_pairs` sets it.
+    discount : float, optional
+        If y is a reward and the next state, their discount. `Problem.policy_evaluation` sets it.
 
     Examples
     --------
@@ -76,14 +100,23 @@ class Problem(PicklesDistributions, PickledByPublicName):
     >>> problem = mf.Problem(chain, lambda x: np.sin(2 * np.pi * x), noise=0.3, bound=1)
     >>> round(problem.solve(mf.kernels.RBF(0.1), lam=0.01).approximation_error, 2)
     0.04
+
+    Labels whose log-odds are the target:
+
+    >>> def label(log_odds, rng):
+    ...     return rng.logistic(log_odds) > 0
+    >>> labels = mf.Problem(chain, lambda x: 4 * x - 2, response=label)
     """
 
     chain: MarkovChain | Process | Sequence[MarkovChain]
     target: Callable[[Floats], ArrayLike]
     _: dataclasses.KW_ONLY
     noise: Any = 0.0
+    response: Callable[[Floats, np.random.Generator], ArrayLike] | None = None
     bound: float | None = None
     autoregressive: bool = dataclasses.field(default=False, repr=False)
+    paired: bool = dataclasses.field(default=False, repr=False)
+    discount: float | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.chain, list):
@@ -96,6 +129,35 @@ class Problem(PicklesDistributions, PickledByPublicName):
             vars(self)["noise"] = checked_law(self.noise)
         if self.bound is not None:
             vars(self)["bound"] = real("bound", self.bound, 0, LARGEST)
+        self._check_source_of_y()
+
+    def _check_source_of_y(self) -> None:
+        """Refuse parts that disagree on where y comes from, as `dataclasses.replace` may give."""
+        if not (self.response is None or callable(self.response)):
+            raise TypeError(
+                f"response must be a function of (values, rng), not {briefly(self.response)}"
+            )
+        kinds = {
+            "a response": self.response is not None,
+            "pairs": self.paired,
+            "an autoregression": self.autoregressive,
+            "policy evaluation": self.discount is not None,
+        }
+        given = [name for name, is_given in kinds.items() if is_given]
+        if (self.response is not None or self.paired) and self.noise != 0:
+            given.append("noise")
+        if len(given) > 1:
+            raise ValueError(f"{given[0]} and {given[1]} would both make y; leave one out")
+        if self.paired and not gives_pairs(self.chain):
+            raise ValueError("this chain gives no y; to change it, call Problem.from_pairs again")
+        if self.discount is not None and not (
+            isinstance(values := self.target, ValueFunction)
+            and (values.discount, values.chain) == (self.discount, self.chain)
+        ):
+            raise ValueError(
+                "the target of policy evaluation is the value function of its chain and discount; "
+                "to change them, call Problem.policy_evaluation again"
+            )
         if self.autoregressive and not (
             isinstance(self.chain, Autoregression)
             and is_driven_by(self.chain, self.target, self.noise)
@@ -107,7 +169,14 @@ class Problem(PicklesDistributions, PickledByPublicName):
 
     @classmethod
     def autoregression(
-        cls, g: Any, noise: Any = 0.5, order: int = 1, *, thin: int = 1, held_out: int = HELD_OUT
+        cls,
+        g: Any,
+        noise: Any = 0.5,
+        order: int = 1,
+        *,
+        n_series: int = 1,
+        thin: int = 1,
+        held_out: int = HELD_OUT,
     ) -> "Problem":
         """The problem of learning g from the process x' = g(x) + noise, where y is the next value.
 
@@ -122,6 +191,9 @@ class Problem(PicklesDistributions, PickledByPublicName):
             does not tend to it or to its f_lambda.
         order : int, default 1
             The number of past values in an input, from 1 to 1000.
+        n_series : int, default 1
+            With k, each value is a vector of k numbers, and there are k outputs. g then maps the
+            shape (n, order * k) to (n, k).
         thin : int, default 1
             With k, only every k-th pair (x, y) is kept.
         held_out : int, default 524288
@@ -140,9 +212,104 @@ class Problem(PicklesDistributions, PickledByPublicName):
         >>> f = mf.KernelLearner(mf.kernels.RBF(0.5), gamma=0.05, lam=0, average=True)
         >>> mf.simulate(problem, f, [10**5], rng=0).error_total.round(2)
         array([[0.02]])
+
+        A vector autoregression:
+
+        >>> A = np.array([[0.5, 0.2], [-0.3, 0.6]])
+        >>> mf.Problem.autoregression(lambda x: x @ A.T, n_series=2).chain.sample(100).shape
+        (100, 2)
         """
-        chain = Autoregression(g, noise, order, held_out=held_out).thin(thin)
+        chain = Autoregression(g, noise, order, n_series=n_series, held_out=held_out).thin(thin)
         return cls(chain, g, noise=noise, autoregressive=True)
+
+    @classmethod
+    def from_pairs(
+        cls,
+        sample: Callable[[int, np.random.Generator, Any], tuple[ArrayLike, ArrayLike, Any]],
+        target: Callable[[Floats], ArrayLike],
+        dim: int = 1,
+        *,
+        thin: int = 1,
+        held_out: int = PROCESS_HELD_OUT,
+    ) -> "Problem":
+        """The problem of learning from pairs (x, y) that a function of your own draws.
+
+        Parameters
+        ----------
+        sample : callable
+            ``sample(n, rng, state)`` returns ``(x, y, state)``, under the rules for a `Process`.
+            y has the shape (n,), or (n, k) for k outputs. For a `KernelTD` it has the shape
+            (n, 1 + dim): the reward, and then the next state.
+        target : callable
+            The function from which errors are measured, as for the class. Nothing checks that it
+            is the mean of y, so there is no f_lambda.
+        dim : int, default 1
+            The number of coordinates of an input.
+        thin : int, default 1
+            With k, only every k-th pair is kept.
+        held_out : int, default 131072
+            The length of the stretch on which errors are measured.
+
+        Returns
+        -------
+        Problem
+            Its `chain` is the `Process` of the inputs, and its `paired` is True.
+
+        Examples
+        --------
+        >>> import mixfast as mf
+        >>> def noisy_inputs(n, rng, state):
+        ...     signal = rng.normal(size=n)
+        ...     return signal + rng.normal(size=n), signal, None
+        >>> problem = mf.Problem.from_pairs(noisy_inputs, lambda x: x / 2)
+        >>> f = mf.KernelLearner(mf.kernels.Linear(), gamma=0.01, lam=0, average=True)
+        >>> mf.simulate(problem, f, [10**6], rng=0).error_total.round(2)
+        array([[0.]])
+        """
+        return cls(process_of_pairs(sample, dim, held_out).thin(thin), target, paired=True)
+
+    @classmethod
+    def policy_evaluation(
+        cls,
+        chain: MarkovChain | Sequence[MarkovChain],
+        reward: Callable[[Floats], ArrayLike] | ArrayLike,
+        discount: float,
+        *,
+        noise: Any = 0.0,
+    ) -> "Problem":
+        """The problem of learning a chain's value function from its steps, with a `KernelTD`.
+
+        A sample is a state x, the reward ``reward(x) + noise``, and the next state.
+
+        Parameters
+        ----------
+        chain : CopulaChain or FiniteChain, or a list of FiniteChain
+            The states under the policy.
+        reward : callable or array_like of shape (S,)
+            The mean reward, as a function like a target. For a FiniteChain it may be an array.
+        discount : float
+            At least 0, and below 1. The learner must have the same.
+        noise : float, SciPy distribution or Noise, default 0.0
+            The noise in the rewards, as for the class.
+
+        Returns
+        -------
+        Problem
+            Its `target` is the true `ValueFunction`, from which errors are measured.
+
+        Examples
+        --------
+        >>> import mixfast as mf
+        >>> chain = mf.CopulaChain(mf.copulas.Frechet(0.2, 0))
+        >>> problem = mf.Problem.policy_evaluation(chain, lambda x: x, discount=0.5)
+        >>> (9 * problem.target([0, 1])).round(6)
+        array([ 4., 14.])
+        >>> v = mf.KernelTD(mf.kernels.RBF(1), discount=0.5, gamma=0.1, lam=0, average=1000)
+        >>> mf.simulate(problem, v, [10**6], rng=0).error_total.round(2)
+        array([[0.]])
+        """
+        values = ValueFunction(chain, reward, discount)
+        return cls(chain, values, noise=noise, discount=values.discount)
 
     def solve(self, kernel: Kernel, lam: float) -> Solution:
         """Find the regularised solution f_lambda, which is the limit of a `KernelLearner`.
@@ -171,6 +338,13 @@ class Problem(PicklesDistributions, PickledByPublicName):
         """
         kernel = as_kernel(kernel)
         lam, resolved = real("lam", lam, 0, 1e50), resolve_problem(self)
+        if kind := resolved.kind_without_f_lambda:
+            raise ValueError(
+                f"solve does not cover {kind}, where a learner need not tend to the target's "
+                "f_lambda. For that function, solve Problem(problem.chain, problem.target)"
+            )
+        if resolved.target_at.shape:
+            raise ValueError("solve does not cover several outputs; solve a problem for each")
         if lam == 0 and resolved.distinct_inputs == math.inf:
             require_finite_rank(terms_of(kernel))
         if resolved.is_sampled:
@@ -224,7 +398,7 @@ def _check_chains(chains: tuple[Any, ...]) -> None:
                 "chain must be a chain such as CopulaChain(copula), a list of them, or a Process, "
                 f"not {briefly(chain)}"
             )
-        _ = chain_source_of(chain).support  # A chain without one stationary law fails here.
+        _ = chain_source_of(chain).marginals[0].support  # This needs one stationary law.
     if not 1 <= len(chains) <= MOST_CHAINS:
         raise ValueError(f"a problem takes 1 to {MOST_CHAINS} chains, not {len(chains)}")
 
@@ -259,15 +433,42 @@ def resolve_problem(problem: Problem, start: Any = None) -> ResolvedProblem:
         starts = list(start) if hasattr(start, "__len__") else starts * len(sources)
         if len(starts) != len(sources):
             raise ValueError(f"start must have one state for each of the {len(sources)} chains")
-    if problem.autoregressive and isinstance(sources[0], AutoregressionSource):
-        target = sources[0].function
+    checked = tuple(each.checked_start(at) for each, at in zip(sources, starts, strict=True))
+    target_at, reward = InputFunction(target, "target", takes_rows, problem.bound), None
+    if problem.autoregressive and isinstance(source := sources[0], AutoregressionSource):
+        shape = source.output_shape
+        target_at = dataclasses.replace(target_at, function=source.function, shape=shape)
+    elif isinstance(target, ValueFunction):
+        _ = target.accuracy  # One that cannot be found fails here.
+        reward = None if problem.discount is None else reward_of(target)
+    else:
+        target_at = _with_shape(target_at, sources, checked)
     return ResolvedProblem(
         sources,
-        tuple(source.checked_start(each) for source, each in zip(sources, starts, strict=True)),
-        InputFunction(target, "target", takes_rows, problem.bound),
-        NoiseModel.of(problem.noise, takes_rows),
+        checked,
+        target_at,
+        NoiseModel.of(problem.noise, takes_rows, math.prod(target_at.shape)),
         problem.autoregressive,
+        problem.paired,
+        None if problem.response is None else Response(problem.response),
+        reward,
+        problem.discount,
     )
+
+
+def _with_shape(
+    target: InputFunction, sources: Sequence[Any], starts: Sequence[Any]
+) -> InputFunction:
+    """The target with its number of outputs. If it fails here, the set-up or a run says more."""
+    levels, first = (np.arange(7) + 0.382) / 7, sources[0]
+    with contextlib.suppress(Exception):
+        if not isinstance(first, ProcessSource):
+            return target.with_shape_at(np.column_stack([c.quantile(levels) for c in sources]))
+        # A process may be slow, and the limits are yet to be checked, so any inputs come first.
+        with contextlib.suppress(Exception):
+            return target.with_shape_at(np.tile(levels[:, None], first.dim))
+        return target.with_shape_at(first.identifying_values(starts[0])[:, : first.dim])
+    return target
 
 
 def resolve_plain_problem(problem: Problem, start: Any = None) -> ResolvedProblem:

@@ -12,6 +12,7 @@ from mixfast._dependence.chains.base import ChainSource, InputSource
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._dependence.processes.noise import NoiseModel
 from mixfast._dependence.processes.process import ProcessSource
+from mixfast._dependence.processes.response import Response
 from mixfast._learning.kernels.base import Kernel, terms_of
 from mixfast._learning.kernels.terms import Terms
 from mixfast._learning.space import Space
@@ -22,7 +23,7 @@ from mixfast._problems.quadrature.rule import SCAN_POINTS, Quadrature, Quadratur
 from mixfast._problems.solution import SourceTarget
 from mixfast.targets import Bernoulli, bump, sine
 
-# Up to this dimension, integrals against the chains' law are taken on a grid.
+# Up to this many chains, integrals against the chains' law are taken on a grid.
 MOST_ON_GRID = 3
 # A target that makes more Python calls than this for each point is scanned at fewer points.
 MOST_CALLS, SHARE_IF_SLOW = 16, 1 / 20
@@ -40,8 +41,14 @@ class ResolvedProblem:
     starts: tuple[Any, ...]
     target_at: InputFunction
     noise: NoiseModel
-    # Whether y comes from the source, as its column after the input.
+    # With either of these, y comes from the source, as its columns after the input.
     autoregressive: bool
+    paired: bool
+    # Otherwise y is this draw from the target's values, or else they plus the noise.
+    response: Response | None
+    # For policy evaluation, y is the reward plus the noise, and then the next input.
+    reward: InputFunction | None
+    discount: float | None
     # The scans of the target so far, which quadratures for several lam can share.
     _scans: Scans = dataclasses.field(default_factory=dict, init=False, repr=False)
 
@@ -51,8 +58,29 @@ class ResolvedProblem:
 
     @property
     def chains(self) -> tuple[ChainSource, ...]:
-        """The sources that are chains, each of which gives one coordinate. A process has none."""
+        """The sources that are chains. A process has none."""
         return tuple(source for source in self.sources if isinstance(source, ChainSource))
+
+    @property
+    def marginals(self) -> list[ChainSource]:
+        """A source for each coordinate of the chains."""
+        return [each for chain in self.chains for each in chain.marginals]
+
+    @property
+    def kind_without_f_lambda(self) -> str:
+        """Words for a problem whose target need not be the mean of y, or else ""."""
+        if self.reward:
+            return "policy evaluation"
+        return "a response" if self.response else "a problem from pairs" if self.paired else ""
+
+    @functools.cached_property
+    def y_shape(self) -> tuple[int, ...]:
+        """The shape of one sample's y."""
+        if self.paired:
+            assert self.process is not None
+            width = self.process.identifying_values(self.starts[0]).shape[1] - self.dim
+            return (width,) if width > 1 else ()
+        return (1 + self.dim,) if self.reward else self.target_at.shape
 
     @property
     def process(self) -> ProcessSource | None:
@@ -61,7 +89,9 @@ class ResolvedProblem:
     @property
     def is_sampled(self) -> bool:
         """Whether `held_out` stands in for the stationary law."""
-        return bool(self.process) or self.dim > MOST_ON_GRID
+        if len(self.chains) < self.dim and self.distinct_inputs == math.inf:
+            return True  # A process, or vector states beside a continuous chain.
+        return bool(self.process) or len(self.chains) > MOST_ON_GRID
 
     @functools.cached_property
     def held_out(self) -> HeldOut:
@@ -96,7 +126,7 @@ class ResolvedProblem:
         if self.process:
             points = self.stretch.cloud.points
             return points[:: math.ceil(len(points) / n)]
-        levels = np.random.default_rng(0).random((self.dim, n))
+        levels = np.random.default_rng(0).random((len(self.chains), n))
         return np.column_stack([c.quantile(u) for c, u in zip(self.chains, levels, strict=True)])
 
     def with_target(self, target_at: InputFunction) -> "ResolvedProblem":
@@ -104,6 +134,12 @@ class ResolvedProblem:
         other = copy.copy(self)
         vars(other).update(target_at=target_at, _scans={})
         return other
+
+    def outputs(self) -> list["ResolvedProblem"]:
+        """For a target with several outputs, a problem with each, on which to measure errors."""
+        if self.is_sampled:
+            _ = self.held_out  # They share it.
+        return [self.with_target(self.target_at.output(k)) for k in range(*self.target_at.shape)]
 
     def box(self) -> tuple[Floats, Floats]:
         """The inputs' range. An infinite end is cut where a step passes it with probability 1e-16.
@@ -118,8 +154,8 @@ class ResolvedProblem:
             low, high = self.stretch.low, self.stretch.high
         else:
             ends = np.array([2.0**-53, 1 - 2.0**-53])
-            supports = np.array([each.support for each in self.chains])
-            cuts = np.array([each.quantile(ends) for each in self.chains])
+            supports = np.array([each.support for each in self.marginals])
+            cuts = np.array([each.quantile(ends) for each in self.marginals])
             low, high = np.where(np.isfinite(supports), supports, cuts).clip(-LARGEST, LARGEST).T
         # A chain with one value still needs a box around it.
         high = np.where(high > low, high, low + 1e-9 * (1 + np.abs(low)))

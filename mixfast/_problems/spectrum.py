@@ -255,7 +255,7 @@ def _rules(resolved: ResolvedProblem, space: Space) -> tuple[Grid, Grid, Grid | 
     if resolved.dim == 1 and space.terms.rough_nodes:
         rules = with_nodes(MOST_ROUGH_NODES)
         return rules.fine, rules.coarse, with_nodes(0).fine
-    rules = with_nodes(MOST_NODES[resolved.dim - 1])
+    rules = with_nodes(MOST_NODES[len(resolved.chains) - 1])
     return rules.fine, rules.coarse, None
 
 

@@ -113,7 +113,10 @@ class BatchRuns:
             n_times = min(max(most, 1), len(self._t))
         self._traced = np.zeros((len(cases), len(runs), n_times, size))
         self._block = SampleBlock(
-            np.empty((0, len(runs), plan.resolved.dim)), np.empty((0, len(runs))), 0, None
+            np.empty((0, len(runs), plan.resolved.dim)),
+            np.empty((0, len(runs), *plan.resolved.y_shape)),
+            0,
+            None,
         )
         self._at_last_pause: dict[tuple[int, int], RunState] = {}
 

@@ -38,6 +38,9 @@ _MESSAGES = {
     "marginal_tail": "the tail of the chain's marginal {}",
     "copula": "the copula {}",
     "process": "the process {}",
+    "problem_discount": "the problem's discount {}",
+    "reward": "the reward {}",
+    "response": "the response {}",
     "target": "the target {}",
     "target_tail": "the tail of the target {}",
     "target_norm": "the target's norm {}",
@@ -80,9 +83,13 @@ def fingerprint(plan: SimulationPlan, pool: Pool) -> dict[str, Any]:
         "chain": " x ".join(each.name for each in resolved.sources),
         "start": None if all(each is None for each in starts) else str(plain(starts)),
         **of_inputs,
-        "target": resolved.target_at(x),
+        "problem_discount": resolved.discount,
+        "reward": resolved.reward and resolved.reward(x),
+        "target": (targets := resolved.target_at(x)),
         "target_tail": _far_values(resolved.target_at, far),
         "autoregressive": resolved.autoregressive or None,
+        "paired": resolved.paired or None,
+        "response": resolved.response and resolved.response.identifying_values(targets),
         **_of_noise(resolved.noise, x),
         "noise_scale_tail": _far_values(resolved.noise.scale, far),
         "observe": plan.observe,
@@ -140,14 +147,14 @@ def _of_chains(resolved: ResolvedProblem) -> tuple[Floats, Floats, dict[str, Any
     coordinates = resolved.chains
     # A Kronecker sequence fills the cube evenly, and never changes with a library's version.
     primes = (n for n in itertools.count(2) if all(n % k for k in range(2, n)))
-    increments = np.sqrt(list(itertools.islice(primes, resolved.dim)))
+    increments = np.sqrt(list(itertools.islice(primes, len(coordinates))))
     levels = np.modf(np.arange(1.0, N_PROBES + 1)[:, None] * increments)[0]
     x = np.column_stack([c.quantile(u) for c, u in zip(coordinates, levels.T, strict=True)])
     tails = np.concatenate([_TAILS, 1 - _TAILS])
-    quantiles = np.array([c.quantile(tails) for c in coordinates])
-    far = np.tile(x[: len(tails)], (resolved.dim, 1, 1))
-    for k, values in enumerate(quantiles):
-        far[k, :, k] = values
+    quantiles = np.column_stack([c.quantile(tails) for c in coordinates]).T
+    far = np.tile(x[: len(tails)], (len(coordinates), 1, 1))
+    for column, k in enumerate(k for k, c in enumerate(coordinates) for _ in range(c.dim)):
+        far[k, :, column] = quantiles[column]
     copulas = np.concatenate([c.identifying_values(levels[:64, 0]) for c in coordinates])
     settings = {"marginal": x, "marginal_tail": quantiles, "copula": copulas}
     return x, far.reshape(-1, resolved.dim), settings
@@ -171,7 +178,7 @@ def _far_values(function: InputFunction | None, far: Floats) -> Floats | None:
     with contextlib.suppress(Exception), np.errstate(all="ignore"):
         values = function.any_values(far)
         return np.where(np.isfinite(values), values, np.nan)
-    return np.full(len(far), np.nan)
+    return np.full((len(far), *function.shape), np.nan)
 
 
 def _of_noise(noise: NoiseModel, x: Floats) -> dict[str, Any]:

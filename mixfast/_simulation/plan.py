@@ -31,6 +31,7 @@ from mixfast._problems.first_model import FirstModels
 from mixfast._problems.held_out import seconds_to_hold_out
 from mixfast._problems.problem import resolve_plain_problem
 from mixfast._problems.resolved import ResolvedProblem
+from mixfast._problems.several_outputs import meter_for
 from mixfast._simulation.seeds import RootSeed
 
 TIMES_PER_DECADE = 4
@@ -137,7 +138,8 @@ class SimulationPlan:
 
     @property
     def n_points(self) -> int:
-        return 0 if self.observe is None else len(self.observe)
+        """The values that are observed at each t: one for each point and output."""
+        return _n_observed(self.resolved, self.observe)
 
     def model_from(self, state: dict[str, Any]) -> LearnerModel:
         return self.first_model.from_state(self.first_model.options, state)
@@ -152,7 +154,7 @@ class SimulationPlan:
     @property
     def measures_coordinates(self) -> bool:
         meter = self.meter.coordinate_meter
-        return meter is not None and self.n_points * meter.size <= MOST_OBSERVED_FEATURES
+        return meter is not None and self.n_points * meter.basis.size <= MOST_OBSERVED_FEATURES
 
     def measure_coordinates(self, coordinates: Floats, pool: Pool) -> Floats:
         """`measure` for each row of weights on the first model's basis."""
@@ -163,11 +165,13 @@ class SimulationPlan:
         if self.observe is not None and self.n_points:
             # These are not kept, since each case of a sweep would hold its own.
             features = self.first_model.copy().features(self.observe)
-            weights, n = coordinates.reshape(len(rows), -1), OBSERVING_WORK // features.size
+            weights = coordinates.reshape(len(rows), -1, features.shape[1])
+            n = 1 + OBSERVING_WORK // (self.n_points * features.shape[1])
             for part in (slice(start, start + n) for start in range(0, len(rows), n)):
                 pool.check_running()
                 # Unlike BLAS, this gives a row the same bits whatever the other rows.
-                rows[part, 6:] = np.einsum("rj,pj->rp", weights[part], features)
+                values = np.einsum("rkj,pj->rpk", weights[part], features)
+                rows[part, 6:] = values.reshape(-1, self.n_points)
         return rows.reshape(*coordinates.shape[:-1], -1)
 
 
@@ -185,10 +189,13 @@ class Planner:
             observe = np.array(points("observe", rows, self.resolved.dim), order="C")
             require_moderate("observe", observe)
         self._observe, self._first_models = observe, FirstModels(self.resolved, observe)
-        self.n_points = 0 if observe is None else len(observe)
+        self.n_points = _n_observed(self.resolved, observe)
         self._settings = {name: described(getattr(problem, name)) for name in ("chain", "target")}
         for name in ("noise", "bound", "autoregressive"):
             self._settings[name] = plain(getattr(problem, name))
+        for name in ("response", "paired"):
+            if value := getattr(problem, name):
+                self._settings[name] = plain(value)
 
     def checked_workload(self, request: SimulationRequest) -> Workload:
         """The work of a request. It is refused if its samples alone would pass the limits."""
@@ -203,7 +210,7 @@ class Planner:
             task = f"{work}, with the held-out stretch,"
             require_time_to_simulate(seconds, task, "Lower held_out or t, or thin less")
         replay = request.replay or 1
-        n_bytes = 40.0 * replay * (resolved.dim + 1) * at_once
+        n_bytes = 40.0 * replay * (resolved.dim + math.prod(resolved.y_shape)) * at_once
         require_memory(n_bytes, f"A buffer of {replay:,} samples", "Lower replay")
         return work
 
@@ -245,7 +252,7 @@ class Planner:
             learner_class=kind,
             first_model=model,
             has_guessed_domain=bool(resolved.process) and getattr(learner, "domain", ()) is None,
-            meter=meters.for_model(model, pool),
+            meter=meter_for(meters, model, pool),
             t=request.t.asked,
             rising_t=request.t.rising,
             observe=self._observe,
@@ -254,6 +261,10 @@ class Planner:
             prefix=request.prefix,
             settings=self._settings | {name: plain(value) for name, value in own.items()},
         )
+
+
+def _n_observed(resolved: ResolvedProblem, observe: Floats | None) -> int:
+    return 0 if observe is None else len(observe) * math.prod(resolved.target_at.shape)
 
 
 def require_memory_for(requests: Sequence[SimulationRequest], n_points: int) -> None:

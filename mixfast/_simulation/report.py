@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mixfast._lib.checks import Floats
 from mixfast._lib.warnings import AccuracyWarning
 from mixfast._problems.error_meters import ErrorMeter
+from mixfast._problems.value_function import ValueFunction
 from mixfast._simulation.batch_runs import FinishedRuns
 from mixfast._simulation.plan import SimulationPlan
 from mixfast._simulation.result import ERRORS, SimulationResult
@@ -48,15 +49,19 @@ class ResultCollector:
         if caveats := _caveats(meter, self._measured[..., :6], plan.rising_t):
             message = f"{plan.prefix}{'; '.join(caveats)}. {meter.remedy}"
             warnings.warn(message, AccuracyWarning, stacklevel=4)
+        self._warn_if_target_is_rough()
         as_asked = np.searchsorted(plan.rising_t, plan.t)
-        names = ERRORS if meter.minimiser else ("error_total",)
+        names = ("error_total",) if meter.accuracy_k is None else ERRORS
 
         def columns(first: int) -> dict[str, Floats]:
             return {
                 k: self._measured[..., first + ERRORS.index(k)].take(as_asked, 1) for k in names
             }
 
-        errors = columns(0)
+        errors, observed = columns(0), None
+        if plan.observe is not None:
+            shape = plan.n_runs, len(plan.t), len(plan.observe), *plan.resolved.target_at.shape
+            observed = self._measured[..., 6:].take(as_asked, 1).reshape(shape)
         return SimulationResult(
             t=plan.t.copy(),
             error_k=errors.get("error_k"),
@@ -67,8 +72,22 @@ class ResultCollector:
             settings=plan.settings | {"seed": plan.seed.number},
             standard_errors=columns(3) if meter.is_sampled else None,
             learners=self._learners if plan.keeps_models else None,
-            observed=None if plan.observe is None else self._measured[..., 6:].take(as_asked, 1),
+            observed=observed,
         )
+
+    def _warn_if_target_is_rough(self) -> None:
+        target = self._plan.resolved.target_at.function
+        if not isinstance(target, ValueFunction):
+            return
+        smallest = np.median(self._measured[..., 2], axis=0).min()
+        if target.accuracy > max(0.1 * smallest, 1e-10 * self._plan.meter.target_norm):
+            warnings.warn(
+                f"{self._plan.prefix}error_total falls to {smallest:.2g}, but the value function "
+                f"is known only to about {target.accuracy:.0e}. A smoother reward, a lower "
+                "discount or a chain that mixes faster would help",
+                AccuracyWarning,
+                stacklevel=5,
+            )
 
     def _require_inputs_in_range(self) -> None:
         n_outside, n_checked = self._range_counts[:, :2].sum(axis=0).tolist()
@@ -82,7 +101,7 @@ class ResultCollector:
 
 def _caveats(meter: ErrorMeter, measured: Floats, times: NDArray[np.int64]) -> list[str]:
     """A clause for each kind of error that the meter leaves uncertain in a typical run."""
-    accuracy_k = 0 if meter.is_sampled or not meter.minimiser else meter.minimiser.accuracy_k
+    accuracy_k = 0 if meter.is_sampled else meter.accuracy_k or 0
     # Below this an error is rounding, on which no two rules agree.
     negligible, caveats = 1e-10 * meter.target_norm, []
     if measured[..., 3:].max() <= negligible and accuracy_k <= 0.3 * measured[..., 0].min():

@@ -37,8 +37,9 @@ ERRORS = ("error_k", "error_rho", "error_total")
 class SimulationResult(PickledByPublicName):
     """The errors that `simulate` measured, for each run and each t.
 
-    The rho-norm is that of L2 of the stationary law, and f_rho is the problem's target. There is
-    no f_lambda if lam is 0 or falls, or for a KernelRLS.
+    The rho-norm is that of L2 of the stationary law, and f_rho is the problem's target. With several
+    outputs, an error is the root of the sum of their squared errors. There is an f_lambda only for
+    a KernelLearner with the squared loss and a constant lam > 0, and not for a response or pairs.
 
     Attributes
     ----------
@@ -64,7 +65,7 @@ class SimulationResult(PickledByPublicName):
     learners : list or None
         With `keep`, each run's learner at the last t.
     observed : ndarray of shape (n_runs, m, n_points) or None
-        With `observe`, the values of f_t at those points.
+        With `observe`, the values of f_t at those points. Several outputs add a last axis.
 
     Examples
     --------
@@ -203,8 +204,8 @@ def errors_of(result: SimulationResult, name: str) -> Floats:
         raise ValueError(f"error must be one of {', '.join(ERRORS)}, not {name!r}")
     if (errors := getattr(result, name)) is None:
         raise ValueError(
-            f"there is no {name}, since there is no f_lambda without a constant lam > 0; use "
-            "error_total"
+            f"there is no {name}, since there is no f_lambda without a constant lam > 0 and the "
+            "squared loss, nor for a response, pairs or policy evaluation; use error_total"
         )
     return errors
 
@@ -292,7 +293,8 @@ def result_from_document(document: dict[str, Any]) -> SimulationResult:
     for name, each in (result.standard_errors or {}).items():
         require_array(each, f"the standard errors of {name}", result.error_total.shape)
     if result.observed is not None:
-        require_array(result.observed, "observed", (*result.error_total.shape, None))
+        others = (None, None) if np.ndim(result.observed) == 4 else (None,)
+        require_array(result.observed, "observed", (*result.error_total.shape, *others))
     require(result.method in (*engine_names(), RLS_METHOD), "a known engine")
     require(result.seed is None or type(result.seed) is int, "a whole seed")
     return result

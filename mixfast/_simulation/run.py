@@ -147,9 +147,11 @@ class RunGroup:
 def _with_coverage(plans: Sequence[SimulationPlan]) -> ResolvedProblem:
     """The plans' problem. Its target refuses values which show that a meter missed a feature."""
     resolved, target = plans[0].resolved, plans[0].resolved.target_at
-    coverages = tuple(filter(None, dict.fromkeys(plan.meter.coverage() for plan in plans)))
-    if not coverages:
+    by_output = zip(*dict.fromkeys(plan.meter.coverages() for plan in plans), strict=True)
+    coverages = [list(filter(None, dict.fromkeys(each))) for each in by_output]
+    if not any(coverages):
         return resolved
-    return resolved.with_target(
-        CoveredTarget(function=target, name=target.name, takes_rows=True, coverages=coverages)
+    covered = CoveredTarget(
+        function=target, name=target.name, takes_rows=True, shape=target.shape, coverages=coverages
     )
+    return resolved.with_target(covered)

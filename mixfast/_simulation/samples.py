@@ -1,6 +1,6 @@
 """The samples of a group of runs, drawn side by side.
 
-A `SampleStream` draws the inputs, evaluates the target, and adds the noise. It knows nothing of the
+A `SampleStream` draws the inputs, and makes their y as the problem says. It knows nothing of the
 learner. It asks its sources for a block of steps at a time. For a checkpoint, each block has an
 origin, from which it can be drawn again, and a checksum. The samples come in pieces of a block that
 fit in the processor's cache. `replayed` reorders them for reverse experience replay.
@@ -12,17 +12,18 @@ with reverse experience replay. Advances in Neural Information Processing System
 """
 
 import contextlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mixfast._core.arrays import column_sums, joined_columns
-from mixfast._dependence.chains.base import NOT_STORED, StateStream, piece_length
+from mixfast._core.arrays import all_within, column_sums, joined_columns
+from mixfast._dependence.chains.base import NOT_STORED, StateStream, TransitionStream, piece_length
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._dependence.processes.process import ProcessSource
+from mixfast._dependence.processes.response import STEPS_PER_CALL, Response
 from mixfast._lib.arrays import regrouped
-from mixfast._lib.checks import Floats, count
+from mixfast._lib.checks import LARGEST, Floats, count
 from mixfast._lib.threads import Pool, Stopped
 from mixfast._problems.resolved import ResolvedProblem
 from mixfast._simulation.seeds import RootSeed
@@ -42,7 +43,7 @@ Origin: TypeAlias = dict[str, Any]
 class SampleBlock(NamedTuple):
     """Consecutive samples of a group of runs: a block, or a piece of one."""
 
-    # In the shapes (n, runs, dim) and (n, runs).
+    # In the shapes (n, runs, dim) and (n, runs, *y_shape).
     x: Floats
     y: Floats
     # The number of samples before them.
@@ -84,7 +85,9 @@ class SampleStream:
         self._pool: Pool | None = None
         # Whether each stream's draws are the same however many it is asked for.
         self._stop_anywhere = [bool(resolved.noise.chain or resolved.noise.bulk_draws)]
-        self._stop_anywhere += [not resolved.process] * len(resolved.sources)
+        self._stop_anywhere += [not (resolved.process or resolved.response)] * len(resolved.sources)
+        # Pieces are drawn up to a multiple of this within their block.
+        self._multiple = STEPS_PER_CALL if resolved.response else 1
         self._open([()] * (1 + len(resolved.sources)))
 
     def _open(self, n_children: Sequence[Sequence[int]]) -> None:
@@ -93,15 +96,26 @@ class SampleStream:
         self._generators = [seed.generators(self._runs, k, n) for k, n in enumerate(n_children)]
         sources = zip(resolved.sources, self._generators[1:], resolved.starts, strict=True)
         self._streams = [resolved.noise.stream(self._generators[0])]
-        self._streams += [source.stream(generators, start) for source, generators, start in sources]
+        for source, generators, start in sources:
+            stream = source.stream(generators, start)
+            if resolved.reward:
+                stream = TransitionStream(stream, len(generators), source.dim)
+            self._streams.append(stream)
+        # A response draws from the generators that the noise would have.
+        self._rngs = self._generators[0].as_numpy() if resolved.response else []
 
     def rewind_to(self, origins: Sequence[Origin]) -> None:
         """Go to a block's origins. If one is incomplete, stay at the start, to draw all again."""
         snapshots = [[each["noise"], *each["chains"]] for each in origins]
         if any(NOT_STORED in each for each in snapshots):
             return
-        # A user's process may spawn generators, whose seeds depend on how many came before.
-        if self._resolved.process or isinstance(self._resolved.noise.source, ProcessSource):
+        # A user's function may spawn generators, whose seeds depend on how many came before.
+        resolved = self._resolved
+        if (
+            resolved.process
+            or resolved.response
+            or isinstance(resolved.noise.source, ProcessSource)
+        ):
             if NOT_RECORDED in (children := [each["children"] for each in origins]):
                 return
             self._open([[count("children", n) for n in each] for each in _transposed(children)])
@@ -175,38 +189,78 @@ class SampleStream:
 
     def next_samples(self) -> tuple[Floats, Floats]:
         """The x and y of the next piece."""
-        resolved, noise = self._resolved, self._resolved.noise
-        has_noise = not (resolved.autoregressive or noise.is_zero)
+        resolved, n_runs = self._resolved, len(self._runs)
         if self.position not in self._block:
             self._block = range(self.position, self.position + _block_length(self.position))
             self._pieces = list(map(self._pieces_of, self._streams, self._stop_anywhere))
+        # A source's rows may go on after its inputs: with y, or with its next state.
         tables = [self._next_of(each) for each in self._pieces[1:]]
-        columns = [each.reshape(-1, each.shape[2])[:, : resolved.dim] for each in tables]
-        is_whole = len(columns) == 1 and columns[0].flags.c_contiguous
-        rows = columns[0] if is_whole else joined_columns(columns)
-        x = rows.reshape(-1, len(self._runs), resolved.dim)
-        if resolved.autoregressive:
-            y = tables[0][:, :, -1].flatten()
-            self._check_extremes(rows, y)
-        elif has_noise:
-            y = self._next_of(self._pieces[0])[:, :, 0].ravel()
-            if noise.noise.scale is not None:
-                y *= self._values(noise.scale, rows) if noise.scale else noise.constant
-            y += self._values(resolved.target_at, rows)
+        flat = [each.reshape(-1, each.shape[2]) for each in tables]
+        pairs = list(zip(flat, (source.dim for source in resolved.sources), strict=True))
+        rows, after = _joined([t[:, :d] for t, d in pairs]), [t[:, d:] for t, d in pairs]
+        if resolved.autoregressive or resolved.paired:
+            self._check_extremes(rows, y := _joined(after))
+        elif resolved.response:
+            y = self._responses(resolved.response, self._values(resolved.target_at, rows))
+        elif resolved.reward:
+            y = _joined([self._with_noise(resolved.reward, rows).reshape(-1, 1), *after])
         else:
-            # The target may use its array again.
-            y = self._values(resolved.target_at, rows).copy()
-        self.position += len(x)
-        return x, y.reshape(len(x), -1)
+            y = self._with_noise(resolved.target_at, rows)
+        n = min(len(tables[0]), self.n_samples - self.position)
+        self.position += n
+        return rows.reshape(-1, n_runs, resolved.dim)[:n], y.reshape(-1, n_runs, *resolved.y_shape)[
+            :n
+        ]
+
+    def _with_noise(self, function: InputFunction, x: Floats) -> Floats:
+        noise = self._resolved.noise
+        if noise.is_zero:
+            # The function may use its array again.
+            return self._values(function, x).copy()
+        y = self._next_of(self._pieces[0])[:, :, : noise.n_outputs].ravel().reshape(len(x), -1)
+        if noise.noise.scale is not None:
+            y *= self._values(noise.scale, x)[:, None] if noise.scale else noise.constant
+        y += self._values(function, x).reshape(y.shape)
+        return y
+
+    def _responses(self, response: Response, values: Floats) -> Floats:
+        """The response's draws for the target's values at the rows of a piece."""
+        by_run = values.reshape(-1, len(self._runs), *values.shape[1:])
+        y = np.empty(by_run.shape)
+        for start in range(0, len(y), STEPS_PER_CALL):
+            part = slice(start, min(start + STEPS_PER_CALL, len(y)))
+            for column, (run, rng) in enumerate(zip(self._runs, self._rngs, strict=True)):
+                if self._pool:
+                    self._pool.check_running()
+                try:
+                    y[part, column] = response(by_run[part, column], rng)
+                except (MemoryError, Warning):
+                    raise
+                except Exception as error:
+                    steps = f"{self.position + start + 1:,} to {self.position + part.stop:,}"
+                    raise ValueError(
+                        f"the response failed in run {run}, among steps {steps}: {_cause(error)}"
+                    ) from error
+        if not all_within(y.ravel(), LARGEST):
+            place = tuple(np.argwhere(~(np.abs(y) <= LARGEST))[0])
+            raise ValueError(
+                f"the response drew {y[place]} from {by_run[place]} in run {self._runs[place[1]]} "
+                f"at step {self.position + place[0] + 1:,}, but y must be finite and within 1e100"
+            )
+        return y
 
     def _pieces_of(self, stream: StateStream, stops_anywhere: bool) -> Iterator[Floats]:
         block = self._block
         stop = min(block.stop, self.n_samples) if stops_anywhere else block.stop
         pieces = stream.pieces(stop - block.start)
-        yield from regrouped(pieces, piece_length(len(self._runs)), gives_empty=True)
+        length = self._rounded_up(piece_length(len(self._runs)))
+        yield from regrouped(pieces, length, gives_empty=True)
+
+    def _rounded_up(self, n: int) -> int:
+        return n + -n % self._multiple
 
     def _next_of(self, pieces: Iterator[Floats]) -> Floats:
-        """A stream's next piece, cut off after the last sample of the runs."""
+        """A stream's next piece, cut off after the last sample that the runs need."""
         try:
             while not len(piece := next(pieces)):
                 if self._pool:
@@ -218,7 +272,7 @@ class SampleStream:
                 self._draw_each_run_alone()
             steps = f"steps {self._block.start + 1:,} to {self._block.stop:,}"
             raise ValueError(f"in {self._any_run}, among {steps}: {_cause(error)}") from error
-        return piece[: self.n_samples - self.position]
+        return piece[: self._rounded_up(self.n_samples - self.position)]
 
     def _draw_each_run_alone(self) -> None:
         """Draw up to the end of this block again, so that the run which fails names itself."""
@@ -237,9 +291,9 @@ class SampleStream:
         return f"run {first}" if first == last else f"one of the runs {first} to {last}"
 
     def _check_extremes(self, x: Floats, y: Floats) -> None:
-        """Have an autoregression's target check its values where y is least and greatest."""
+        """If y comes from the source, have the target check its values where y is least and greatest."""
         try:
-            self._resolved.target_at(x[[y.argmin(), y.argmax()]])
+            self._resolved.target_at(x[np.array([y.argmin(), y.argmax()]) // (y.size // len(x))])
         except ValueError:
             self._values(self._resolved.target_at, x)  # This fails too, and names the step.
 
@@ -254,23 +308,33 @@ class SampleStream:
             raise ValueError(f"the {function.name} failed in {where}: {_cause(error)}") from error
 
     def _failing_step(self, function: InputFunction, x: Floats) -> str:
-        """Words for the run and the step at which the function fails, found by bisection."""
-
-        def fails(rows: Floats) -> bool:
-            with contextlib.suppress(Exception):
-                function(rows)
-                return False
-            return True
-
-        first, stop = 0, len(x)
-        while stop - first > 1:
-            middle = (first + stop) // 2
-            first, stop = (first, middle) if fails(x[first:middle]) else (middle, stop)
-        if fails(x[first:stop]):
+        """Words for the run and the step at which the function fails."""
+        if (first := failing_row(function, x)) is not None:
             step, column = divmod(first, len(self._runs))
             return f"run {self._runs[column]} at step {self.position + step + 1:,}"
         last = self.position + len(x) // len(self._runs)
         return f"{self._any_run} at a step from {self.position + 1:,} to {last:,}"
+
+
+def failing_row(check: Callable[[Floats], object], rows: Floats) -> int | None:
+    """The first row on which a function raises an error, or None if no one row is to blame."""
+
+    def fails(some: Floats) -> bool:
+        with contextlib.suppress(Exception):
+            check(some)
+            return False
+        return True
+
+    first, stop = 0, len(rows)
+    while stop - first > 1:
+        middle = (first + stop) // 2
+        first, stop = (first, middle) if fails(rows[first:middle]) else (middle, stop)
+    return first if fails(rows[first:stop]) else None
+
+
+def _joined(tables: Sequence[Floats]) -> Floats:
+    is_whole = len(tables) == 1 and tables[0].flags.c_contiguous
+    return tables[0] if is_whole else joined_columns(tables)
 
 
 def _block_length(position: int) -> int:
@@ -286,8 +350,8 @@ def sums_by_run(x: Floats, y: Floats) -> Floats:
 
     A block's checksum is its position, its length, and these four.
     """
-    of_x = column_sums(x.reshape(len(x), -1)).reshape(2, *x.shape[1:]).sum(axis=2)
-    return np.stack([of_x, column_sums(y)], axis=1).reshape(4, -1).T
+    sums = [column_sums(each.reshape(len(x), -1)).reshape(2, x.shape[1], -1) for each in (x, y)]
+    return np.stack([each.sum(axis=2) for each in sums], axis=1).reshape(4, -1).T
 
 
 def _cause(error: Exception) -> str:

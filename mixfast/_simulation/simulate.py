@@ -46,7 +46,7 @@ def simulate(
     ----------
     problem : Problem
         The source of the samples. Its target may be called from any thread.
-    learner : KernelLearner or KernelRLS
+    learner : KernelLearner, KernelRLS or KernelTD
         A learner that has seen no samples. It is left untouched. If it has no domain, the runs
         take the range of the inputs.
     t : int or array_like of int
@@ -128,7 +128,7 @@ def simulate_all(
             with prefixed_errors(request.prefix):
                 planner = planners[key] = planners.get(key) or Planner(request, n_local)
                 checked.append((request, planner, planner.checked_workload(request)))
-        require_memory_for(requests, planner.n_points)
+        require_memory_for(requests, max(each.n_points for each in planners.values()))
 
         order = list(range(len(requests)))
         if folder:

@@ -91,7 +91,9 @@ class TransitionStream:
         latest, others = zip(*snapshots, strict=True)
         self._latest = None
         if latest[0] is not None:
-            self._latest = np.reshape([real("a state", x) for xs in latest for x in xs], self._shape)
+            self._latest = np.reshape(
+                [real("a state", x) for xs in latest for x in xs], self._shape
+            )
         self._states.restore(others)
 
     def pieces(self, n: int) -> Iterator[Floats]:

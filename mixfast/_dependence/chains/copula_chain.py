@@ -41,6 +41,7 @@ from mixfast._dependence.chains.marginals import (
 from mixfast._dependence.copulas.copula import BuiltinCopula, Copula, law_of, parameters_of
 from mixfast._dependence.copulas.law import Law
 from mixfast._dependence.copulas.mesh import CellMesh, checkerboard_breaks, edges_through
+from mixfast._dependence.copulas.prob import Prob
 from mixfast._dependence.copulas.user_law import UserLaw
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import Floats, count, real
@@ -254,6 +255,10 @@ class CopulaChainSource(ChainSource):
 
     def quantile(self, u: Floats) -> Floats:
         return self.chain._quantile(u)
+
+    def levels(self, x: Floats) -> Prob:
+        """The inverse of `quantile`."""
+        return Prob(self.chain._marginal_law.cdf(x), self.chain._marginal_law.survival(x))
 
     @property
     def moments(self) -> tuple[float, float]:

@@ -30,7 +30,7 @@ from mixfast._pickle import PickledByPublicName
 # Few enough that Ctrl-C is seen soon, even if the user's function loops in Python.
 MAX_STATES_PER_CALL = 2**12
 # The default length of the held-out path.
-HELD_OUT = 2**17
+PROCESS_HELD_OUT = 2**17
 
 SampleFunction = Callable[[int, np.random.Generator, Any], tuple[ArrayLike, Any]]
 
@@ -66,7 +66,9 @@ class Process(PickledByPublicName):
     # Whether the function returns (x, y, state), as for `Problem.from_pairs`.
     _gives_y = False
 
-    def __init__(self, sample: SampleFunction, dim: int = 1, *, held_out: int = HELD_OUT) -> None:
+    def __init__(
+        self, sample: SampleFunction, dim: int = 1, *, held_out: int = PROCESS_HELD_OUT
+    ) -> None:
         if not callable(sample):
             raise TypeError(f"sample must be a function of (n, rng, state), not {briefly(sample)}")
         self._function: Any = sample

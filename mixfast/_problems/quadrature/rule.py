@@ -14,7 +14,7 @@ from mixfast._learning.engines.tiled import Tiled
 from mixfast._learning.space import Space
 from mixfast._lib.checks import Floats
 from mixfast._lib.limits import require_memory
-from mixfast._numerics.quadrature import Axis, Grid, unit_of
+from mixfast._numerics.quadrature import Axis, Grid, product_rule, unit_of
 from mixfast._problems.quadrature.panels import COARSE_ORDER, Panels, Scans, StoppingRule, Transect
 from mixfast._problems.quadrature.scan import Function, Peak, PeakScan
 
@@ -190,7 +190,7 @@ class Quadratures:
         fine, coarse = zip(*pairs, strict=True)
         n_nodes = math.prod(len(axis.nodes) for axis in fine)
         require_memory(200 * n_nodes, f"A quadrature of {n_nodes:,} nodes", "Use fewer states")
-        return Grid(fine), Grid(coarse)
+        return product_rule(fine), product_rule(coarse)
 
 
 def _transect(
