@@ -76,7 +76,7 @@ class ProblemConfig(Config):
     )
     values: str | None = option(
         config.NUMBER_LIST,
-        "the input in each state of that chain, like [0.5,1], or a row for each, like [[1,0],[1,2]]",
+        "the input in each state of that chain, like [0.5,1], or its features, like [[1,0],[1,2]]",
         metavar="LIST",
     )
     process: str | None = option(
@@ -95,7 +95,8 @@ class ProblemConfig(Config):
     autoregression: str | None = option(
         config.FUNCTION,
         "learn g from the series x' = g(x) + noise; G is a formula like 0.9*sin(2*x), one like "
-        "0.5*x1-0.3*x2 in the last values, newest first, a list like [0.5*x2,-0.3*x1] for several series, or module:function",
+        "0.5*x1-0.3*x2 in the last values, newest first, a list like [0.5*x2,-0.3*x1] for "
+        "several series, or module:function",
         metavar="G",
     )
     order: int | None = option(

@@ -5,6 +5,7 @@ Each error names the argument and what would do. `arrays` has the checks of arra
 
 import contextlib
 import copy
+import functools
 import importlib.util
 import math
 import numbers
@@ -126,9 +127,9 @@ def require_pointwise(
 ) -> None:
     """Refuse unless `evaluate` gives the same `values` to the rows of `points` in other batches."""
     if values.ndim > 1:
-        for k, column in enumerate(values.T):
-            own: Callable[..., Floats] = lambda x, k=k: evaluate(x)[:, k]  # noqa: E731
-            require_pointwise(f"output {k} of {name}", own, points, column)
+        for j, column in enumerate(values.T):
+            own = functools.partial(lambda j, x: evaluate(x)[:, j], j)
+            require_pointwise(f"output {j} of {name}", own, points, column)
         return
     n, is_finite = len(points), np.isfinite(values)
     # Many functions take their type from the first input, so unlike ones are put first in turn.

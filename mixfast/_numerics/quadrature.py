@@ -60,7 +60,7 @@ def product_rule(axes: Sequence[Axis]) -> Grid:
     """The product of some rules. It is a `Cloud` if the nodes of one are rows."""
     if all(axis.nodes.ndim == 1 for axis in axes):
         return Grid(axes)
-    weights = functools.reduce(np.kron, [axis.weights for axis in axes])
+    weights = product_of_rows([axis.weights for axis in axes]).prod(axis=1)
     return Cloud(product_of_rows([axis.nodes for axis in axes]), weights)
 
 

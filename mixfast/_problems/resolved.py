@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mixfast._dependence.chains.base import ChainSource, InputSource
+from mixfast._dependence.chains.base import FASTEST_DRAW, ChainSource, InputSource
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._dependence.processes.noise import NoiseModel
 from mixfast._dependence.processes.process import ProcessSource
@@ -114,7 +114,8 @@ class ResolvedProblem:
     @property
     def sample_cost(self) -> float:
         """Nominal nanoseconds to draw one sample."""
-        return sum(each.draw_cost for each in self.sources) + self.noise.draw_cost
+        of_y = FASTEST_DRAW * (math.prod(self.target_at.shape) - 1 + bool(self.response))
+        return sum(each.draw_cost for each in self.sources) + self.noise.draw_cost + of_y
 
     @property
     def steps_in_python(self) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mixfast._core.dense import dots
 from mixfast._dependence.chains.base import MarkovChain, chain_source_of
 from mixfast._dependence.chains.copula_chain import CopulaChainSource
 from mixfast._dependence.chains.finite_chain import FiniteChain, FiniteChainSource, state_labels
@@ -148,19 +149,15 @@ class _ByState:
     accuracy = 0.0
 
     def __init__(self, name: str, rows: Floats, numbers: Floats) -> None:
-        self._rows, self._numbers = rows, numbers
-        # Each column splits the groups of states that the earlier ones left, until none remains.
-        self._splits: list[tuple[Floats, NDArray[np.intp]]] = []
-        groups = np.zeros(len(rows), np.intp)
-        for column in rows.T:
-            levels, ranks = np.unique(column, return_inverse=True)
-            keys, self._firsts, groups = np.unique(groups * len(levels) + ranks, True, True)
-            self._splits.append((levels, keys))
-            if len(keys) == len(rows):
-                break
-        gaps = np.abs(numbers - numbers[self._firsts[groups]])
+        self._rows, self._numbers, self._sizes = rows, numbers, np.abs(rows).max(axis=0)
+        # A projection in a random direction tells the rows apart.
+        weights = 1 + np.random.Generator(np.random.PCG64(0)).random(rows.shape[1])
+        self._direction = weights / np.maximum(self._sizes, 1e-200)
+        keys, self._firsts = np.unique(dots(rows, self._direction), return_index=True)
+        self._edges = (keys[1:] + keys[:-1]) / 2
+        gaps = np.abs(numbers - self(rows))
         if gaps.max() > 1e-9 * np.abs(numbers).max():
-            first, second = self._firsts[groups[gaps.argmax()]], gaps.argmax()
+            first, second = self._nearest(rows)[gaps.argmax()], gaps.argmax()
             raise ValueError(
                 f"states {first} and {second} have the same input {rows[first]}, but the {name}s "
                 f"{numbers[first]:.6g} and {numbers[second]:.6g}, so the {name} is no function of "
@@ -168,13 +165,10 @@ class _ByState:
             )
 
     def __call__(self, x: Floats) -> Floats:
-        groups: Any = None
-        for column, (levels, keys) in zip(x.T, self._splits, strict=False):
-            ranks = levels[:-1].searchsorted(column)
-            groups = (
-                ranks if groups is None else keys[:-1].searchsorted(groups * len(levels) + ranks)
-            )
-        states = self._firsts.take(groups)
-        if (is_other := self._rows.take(states, axis=0) != x).any():
-            raise ValueError(f"no state of the chain has the input {x[is_other.any(axis=1)][0]}")
+        found = self._rows.take(states := self._nearest(x), axis=0)
+        if (found != x).any() and (is_far := np.abs(found - x) > 1e-12 * self._sizes).any():
+            raise ValueError(f"no state of the chain has the input {x[is_far.any(axis=1)][0]}")
         return self._numbers.take(states)
+
+    def _nearest(self, x: Floats) -> NDArray[np.intp]:
+        return self._firsts.take(self._edges.searchsorted(dots(x, self._direction)))

@@ -30,7 +30,7 @@ ENOUGH = (0, 0, 1e-6, 1e-5, 1e-3)
 
 
 class _Table(NamedTuple):
-    """A function of the normal score: a spline between any two `breaks`, and linear in the tails."""
+    """A function of the normal score: a spline between two `breaks`, and linear in the tails."""
 
     knots: Floats
     values: Floats
@@ -51,12 +51,16 @@ class _Table(NamedTuple):
 class MeshValues:
     """V at any inputs. `accuracy` estimates its error in L2, from the change with finer cells."""
 
+    accuracy: float
+    _table: _Table
+
     def __init__(self, chain: CopulaChainSource, reward: InputFunction, discount: float) -> None:
         self._chain, self._reward, self._discount = chain, reward, discount
         law = law_of(chain.chain.copula).simplified
         self._same, self._opposite = _on_cells(law, CellMesh(np.array([0.5])))[1]
         gain = discount / (1 - discount * (self._same + self._opposite))
-        coarse = table = None
+        coarse: _Table | None = None
+        table: _Table | None = None
         for halvings, enough in enumerate(ENOUGH):
             cells = _cells(law, halvings)
             (fine, in_ends, size), earlier = self._solved(law, cells), table
@@ -131,13 +135,13 @@ def _on_cells(law: Law, cells: CellMesh) -> tuple[Floats, Floats]:
     """
     if law.is_mixture:
         parts = [[weight * each for each in _on_cells(part, cells)] for weight, part in law.parts]
-        matrix, masses = map(sum, zip(*parts, strict=True))
-        return np.asarray(matrix), np.asarray(masses)
+        matrix, masses = (functools.reduce(np.add, each) for each in zip(*parts, strict=True))
+        return matrix, masses
     if law.is_product:
         matrices, diagonals = [], np.eye(2)
         for factor, times in law.factors:
             matrix, masses = _on_cells(factor, cells)
-            matrices.append(markov.power(np.asarray(matrix), times))
+            matrices.append(markov.power(matrix, times))
             diagonals = diagonals @ np.linalg.matrix_power([masses, masses[::-1]], times)
         return functools.reduce(markov.matrix_product, matrices), diagonals[0]
     with np.errstate(all="ignore"):

@@ -225,6 +225,8 @@ class Planner:
         """Do the set-up for a request, whose `checked_workload` is `work`."""
         learner, resolved = request.learner, self.resolved
         model = self._first_models.for_learner(learner, work)
+        if resolved.response:
+            resolved.response.identifying_values(resolved.target_at(resolved.typical_inputs(64)))
         if self._observe is not None:
             model.check_points("observe", self._observe)
         model.require_feasible(work)

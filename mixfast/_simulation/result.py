@@ -37,9 +37,10 @@ ERRORS = ("error_k", "error_rho", "error_total")
 class SimulationResult(PickledByPublicName):
     """The errors that `simulate` measured, for each run and each t.
 
-    The rho-norm is that of L2 of the stationary law, and f_rho is the problem's target. With several
-    outputs, an error is the root of the sum of their squared errors. There is an f_lambda only for
-    a KernelLearner with the squared loss and a constant lam > 0, and not for a response or pairs.
+    The rho-norm is that of L2 of the stationary law, and f_rho is the problem's target. With
+    several outputs, an error is the root of the sum of their squared errors. There is an f_lambda
+    only for a KernelLearner with the squared loss and a constant lam > 0, and then not for a
+    response or for pairs.
 
     Attributes
     ----------

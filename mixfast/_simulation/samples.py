@@ -253,7 +253,10 @@ class SampleStream:
         block = self._block
         stop = min(block.stop, self.n_samples) if stops_anywhere else block.stop
         pieces = stream.pieces(stop - block.start)
-        length = self._rounded_up(piece_length(len(self._runs)))
+        dim = max(source.dim for source in self._resolved.sources)
+        length = self._rounded_up(
+            piece_length(len(self._runs), max([dim, *self._resolved.y_shape]))
+        )
         yield from regrouped(pieces, length, gives_empty=True)
 
     def _rounded_up(self, n: int) -> int:
@@ -291,7 +294,7 @@ class SampleStream:
         return f"run {first}" if first == last else f"one of the runs {first} to {last}"
 
     def _check_extremes(self, x: Floats, y: Floats) -> None:
-        """If y comes from the source, have the target check its values where y is least and greatest."""
+        """Have the target check its values where a source's own y is least and greatest."""
         try:
             self._resolved.target_at(x[np.array([y.argmin(), y.argmax()]) // (y.size // len(x))])
         except ValueError:

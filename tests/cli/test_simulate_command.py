@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from drawn import assert_drawn, assert_nothing_is_covered, mean_square
 from scipy import stats
+from scipy.special import expit
 
 import mixfast as mf
 from mixfast import copulas
@@ -21,14 +22,60 @@ SQUARES = {
 }
 FRANK = mf.CopulaChain(mf.copulas.Frank(5))
 NORMAL = mf.CopulaChain(mf.copulas.Gaussian(0.8), stats.norm())
-WALK = "def walk(n, rng, state):\n    return rng.random((n, 2)), None\n"
+WALK = """
+def walk(n, rng, state):
+    return rng.random((n, 2)), None
+
+def pairs(n, rng, state):
+    return rng.random(n), rng.random((n, 2)), None
+"""
 
 
 def walk(n, rng, state):
     return rng.random((n, 2)), None
 
 
+def pairs(n, rng, state):
+    return rng.random(n), rng.random((n, 2)), None
+
+
 CASES = {
+    "--target 4*x-2 --response logistic --loss logistic --batch 4": (
+        mf.Problem(
+            FRANK, lambda x: 4 * x - 2, response=lambda f, rng: rng.random(len(f)) < expit(f)
+        ),
+        mf.KernelLearner(RBF(0.1), loss=mf.losses.Logistic(), batch=4),
+        {},
+    ),
+    "--target [x,1] --response Poisson --loss huber(2)": (
+        mf.Problem(FRANK, lambda x: x[:, None] ** [1, 0], response=lambda f, rng: rng.poisson(f)),
+        mf.KernelLearner(RBF(0.1), loss=mf.losses.Huber(2)),
+        {},
+    ),
+    "--reward x^2 --noise 0.1": (
+        mf.Problem.policy_evaluation(FRANK, np.square, 0.9, noise=0.1),
+        mf.KernelTD(RBF(0.1), discount=0.9),
+        {},
+    ),
+    "--matrix [[0.9,0.1],[0.1,0.9]] --values [[1,0],[1,2]] --reward [0,1] --discount 0.5": (
+        mf.Problem.policy_evaluation(
+            mf.FiniteChain([[0.9, 0.1], [0.1, 0.9]], [[1, 0], [1, 2]]), [0, 1], 0.5
+        ),
+        mf.KernelTD(RBF(0.1), discount=0.5),
+        {},
+    ),
+    "--pairs my_walk:pairs --held-out 2048 --target 1 --discount 0.5 --thin 2": (
+        mf.Problem.from_pairs(pairs, np.ones_like, held_out=2048, thin=2),
+        mf.KernelTD(RBF(0.1), discount=0.5),
+        {},
+    ),
+    "--autoregression [0.5*x2,-0.3*x3] --noise 0.5 --held-out 2048 --kernel rbf(2) --lam 0": (
+        mf.Problem.autoregression(
+            lambda x: x[:, 1:3] * [0.5, -0.3], order=2, n_series=2, held_out=2048
+        ),
+        mf.KernelLearner(RBF(2), lam=0),
+        {},
+    ),
     "--copula iid --target bernoulli(2) --noise norm(0,0.1) --kernel spline(3) "
     "--gamma power(12,0.6,shift=10) --lam Power(1/12,0.4,10)": (
         mf.Problem(
@@ -83,6 +130,30 @@ def test_flags_give_what_the_library_gives(command, flags):
         expected.rate().interval
     )
     assert mf.load("r").learners[2].n_seen == 199
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--reward x --target x", "reward takes the place of target"),
+        ("--response poisson --noise 1", "response takes the place of noise"),
+        ("--response bernoulli", "bernoulli needs probabilities"),
+        ("--response probit", "neither module:function nor one of bernoulli"),
+        ("--discount 0.5", "discount goes with reward or pairs"),
+        ("--learner td", "td needs"),
+        ("--reward x --learner rls", "policy evaluation needs a KernelTD"),
+        ("--pairs a:b", "pairs needs a target"),
+        ("--loss huber(-1)", "in the loss 'huber(-1)'"),
+    ],
+)
+def test_flags_that_do_not_go_together(command, flags, message):
+    status, _, err = command(f"simulate {flags} -t 10")
+    assert status == 1 and message in err
+
+
+def test_a_plot_says_what_the_theory_does_not_cover(command):
+    status, out, _ = command("simulate --loss pinball(0.5) -t 10 --plot")
+    assert status == 0 and "the theory does not cover the loss Pinball" in out
 
 
 def test_json_holds_what_the_library_gives(command, tmp_path):

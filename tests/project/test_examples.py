@@ -78,6 +78,13 @@ def simulated_curves(script, names):
         yield "AR(0.8)", names["t"], names["scaled"].mean(axis=0)
     elif script == "matern_plane":
         yield "2 runs", names["result"].t, mean_square(names["result"].error_k)
+    elif script == "quantile_regression":
+        for tau, result in names["results"].items():
+            yield f"tau = {tau}", names["x"], result.observed[0, -1]
+    elif script == "richardson_romberg":
+        yield "extrapolated", names["t"], mean_square(2 * names["small"] - names["large"])
+    elif script == "temporal_differences":
+        yield "t = 1,000,000", names["x"], names["results"][0.5].observed[0, -1]
     elif script == "chain_bias":
         for label, result in names["results"].items():
             yield label, result.t, mean_square(result.error_total) - 0.1
@@ -96,7 +103,7 @@ def test_a_script_of_the_gallery_draws_its_results(script, figures, monkeypatch,
     monkeypatch.setattr(sys, "argv", ["", "2", "3e4"])
     expected = list(simulated_curves(script.stem, runpy.run_path(str(script))))
     assert expected
-    ((axes,),) = (figure.axes for figure in figures)
+    ((axes, *_),) = (figure.axes for figure in figures)
     for label, t, values in expected:
         assert_drawn(axes, label, t, values)
     assert Path(f"{script.stem}.png").exists()

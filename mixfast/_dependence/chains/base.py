@@ -53,9 +53,10 @@ class StateStream(Protocol):
         """Return to the states of a snapshot."""
 
 
-def piece_length(n_paths: int) -> int:
-    """The steps in a piece of so many paths, unless a step is slow."""
-    return max(1, STATES_PER_PIECE // n_paths // PIECE_MULTIPLE) * PIECE_MULTIPLE
+def piece_length(n_paths: int, width: int = 1) -> int:
+    """The steps in a piece of so many paths, with `width` numbers a state, unless a step is slow."""
+    n_states = STATES_PER_PIECE // max(1, width // 2)
+    return max(1, n_states // n_paths // PIECE_MULTIPLE) * PIECE_MULTIPLE
 
 
 def lengths(n: int, longest: int) -> Iterator[int]:

@@ -317,7 +317,8 @@ class FiniteChainStream:
         self.states[:] = [count("a state", each, 0, len(self.chain.P) - 1) for each in snapshots]
 
     def pieces(self, n: int) -> Iterator[Floats]:
-        for length in lengths(n, piece_length(len(self.states))):
+        rows = self.chain._rows
+        for length in lengths(n, piece_length(len(self.states), rows.shape[1])):
             visited = np.empty((length, len(self.states)), np.int64)
             self.generators.fill(self.chain._step, self.states, visited)
-            yield self.chain._rows.take(visited, axis=0)
+            yield rows.take(visited, axis=0)

@@ -119,6 +119,10 @@ class AutoregressionSource(ProcessSource):
         return _Recursion(g, self.noise, self.dim)
 
     @property
+    def draw_cost(self) -> float:
+        return super().draw_cost * (1 + self.dim * (self.process._n_series - 1) / 10)
+
+    @property
     def output_shape(self) -> tuple[int, ...]:
         return (k,) if (k := self.process._n_series) > 1 else ()
 
@@ -233,7 +237,9 @@ class _Recursion:
 
     def piece_length(self, n_paths: int) -> int:
         """The steps to take at once. Without a program, more segments share each call."""
-        length = STEPS_IN_SEGMENTS // n_paths if self._program is None else piece_length(n_paths)
+        length = STEPS_IN_SEGMENTS // n_paths
+        if self._program is not None:
+            length = piece_length(n_paths, self.n_series)
         return max(1, min(length, MAX_PIECE_SIZE // (self.dim * n_paths)))
 
     def fill(self, paths: Floats, draws: Floats) -> Iterator[None]:
@@ -262,13 +268,13 @@ class _Recursion:
         scale = self._noise.scale
         with np.errstate(all="ignore"):
             factor = _values(scale, x) if scale else self._noise.constant
-            return _values(self._g, x) + factor * draws
+            return np.add(_values(self._g, x), (factor * draws.T).T, order="C")
 
     def _agrees_with(self, paths: Floats, draws: Floats) -> bool:
         """Whether the functions give each value of the paths from the finite inputs before it."""
         x = joined_columns(_tables(_lagged(paths, self.order)))
         found = paths[self.order :].reshape(len(x), -1)
-        right = self._next_values(x, draws.reshape(found.shape))
+        right = self._next_values(x, draws.reshape(-1, *self._g.shape)).reshape(found.shape)
         with np.errstate(all="ignore"):
             if (np.abs(found - right) < 1e-9 * np.abs(found)).all():
                 return True
@@ -288,9 +294,10 @@ class _Recursion:
         A stable system forgets its start. So when a segment runs on into the next, it soon meets
         the values that are there, to the last bit, and from then on those are right.
         """
-        order, (n, n_paths, k), n_calls = self.order, draws.shape, 0
+        order, (n, n_paths, _), n_calls = self.order, draws.shape, 0
         paths[order:] = paths[order - 1]
-        x, y, draws = _lagged(paths, order), paths[order:].reshape(-1, k), draws.reshape(-1, k)
+        x, shape = _lagged(paths, order), (-1, *self._g.shape)
+        y, draws = paths[order:].reshape(shape), draws.reshape(shape)
         positions = np.arange(len(y)).reshape(n, n_paths)[::length].ravel()
         # Each segment stops once it has left the last `order` values as they were.
         agreeing = np.zeros(len(positions), int)
@@ -298,7 +305,8 @@ class _Recursion:
             inputs = x[positions].reshape(-1, self.dim)
             values, n_calls = self._next_values(inputs, draws.take(positions, 0)), n_calls + 1
             if n_calls > length:
-                is_same = (values.view(np.int64) == y[positions].view(np.int64)).all(axis=1)
+                is_same = values.view(np.int64) == y[positions].view(np.int64)
+                is_same = is_same.all(axis=1) if self._g.shape else is_same
                 agreeing = np.where(is_same, agreeing + 1, 0)
             y[positions] = values
             positions = positions + n_paths
@@ -329,9 +337,9 @@ def _tables(lagged: Floats) -> list[Floats]:
 
 
 def _values(function: InputFunction, x: Floats) -> Floats:
-    """A function's values as rows, with advice if it cannot take an array."""
+    """A function's values, with advice if it cannot take an array."""
     try:
-        return function.any_values(x).reshape(len(x), -1)
+        return function.any_values(x)
     except (TypeError, ValueError, IndexError) as error:
         shape = x.shape if function.takes_rows else x.shape[:1]
         raise ValueError(

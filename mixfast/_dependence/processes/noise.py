@@ -279,7 +279,7 @@ class _IndependentStream:
     def pieces(self, n: int) -> Iterator[Floats]:
         law, generators, width = self._law, self._generators, self._width
         if self._bulk_draws:
-            for length in lengths(n, piece_length(len(generators))):
+            for length in lengths(n, piece_length(len(generators), width)):
                 draws = self._bulk_draws(generators, length * width)
                 yield draws.reshape(length, width, -1).swapaxes(1, 2)
         else:

@@ -47,7 +47,6 @@ _DERIVED: dict[str, Callable[..., Any]] = {
     "sign": lambda a: np.less(0, a) - np.less(a, 0),
     "ceil": lambda a: -np.floor(-a),
     "expit": lambda a: 1.0 / (1.0 + np.exp(-a)),
-    "matmul": lambda a, b: _dot(a, b),
 }
 # The same for NumPy's other functions.
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -117,12 +116,11 @@ class _ProgramBuilder:
         self._address = address
         return self.instruction("call_with_array" if takes_array else "call")
 
-    def dot(self, left: NDArray[np.intp], right: NDArray[np.intp]) -> int:
-        """Append the inner product of two rows of registers, and return that of its result."""
-        if (np.diff([left, right]) == 1).all():
-            return self.instruction("dot", left[0], right[0], len(left))
-        products = (self.instruction("multiply", *each) for each in zip(left, right, strict=True))
-        return functools.reduce(functools.partial(self.instruction, "add"), products)
+    def times_matrix(self, row: NDArray[np.intp], matrix: Floats) -> NDArray[np.intp]:
+        """Append consecutive registers times a constant matrix, and return those of the result."""
+        first = self.registers(np.append(matrix.shape, matrix))[0]
+        result = self.instruction("times_matrix", row[0], first)
+        return np.append(result, self.registers(np.zeros(matrix.shape[1] - 1)))
 
     def trace(self, function: InputFunction) -> list[int]:
         """Append the operations of a NumPy function, and return the registers of its results."""
@@ -168,6 +166,8 @@ class _TracedArray(NDArrayOperatorsMixin):
         name = ufunc.__name__ if method == "__call__" else method
         if name == "power" and isinstance(operands[1], int | float) and operands[1] in (2, 3):
             result = functools.reduce(operator.mul, operands[:1] * int(operands[1]))
+        elif name == "matmul":
+            result = _dot(*(e if isinstance(e, _TracedArray) else np.asarray(e) for e in operands))
         elif name in _DERIVED:
             result = _DERIVED[name](*map(self._traced, operands))
         else:
@@ -254,13 +254,16 @@ class _TracedArray(NDArrayOperatorsMixin):
 
 
 def _dot(left: Any, right: Any) -> Any:
-    builder = (left if isinstance(left, _TracedArray) else right).builder
-    # Constants get their registers in this order, so each column's are consecutive.
-    rows, columns = builder.registers(left), builder.registers(np.transpose(right))
-    if columns.ndim > 2 or (n := rows.shape[-1]) != columns.shape[-1]:
-        raise TypeError("not a product of matrices")
-    found = [builder.dot(a, b) for a in rows.reshape(-1, n) for b in columns.reshape(-1, n)]
-    return _TracedArray(builder, np.reshape(found, rows.shape[:-1] + columns.shape[:-1]))
+    if isinstance(left, _TracedArray) and isinstance(right, np.ndarray) and right.ndim <= 2:
+        rows, is_real = left.registers, right.dtype.kind in "biuf"
+        if is_real and rows.shape == (1, len(right)) and (np.diff(rows) == 1).all():
+            found = left.builder.times_matrix(rows[0], right.reshape(len(right), -1))
+            return _TracedArray(left.builder, found.reshape(1, *right.shape[1:]))
+    if np.ndim(right) == 1:
+        return (left * right).sum(-1)
+    if np.ndim(left) == 1:
+        return (left[:, None] * right).sum(0)
+    return (left[..., None] * right).sum(-2)
 
 
 def array_function(g: Any, order: int, n_series: int = 1) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 cdef enum:
     ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, REMAINDER, MAXIMUM, MINIMUM, LESS, LESS_EQUAL, EQUAL
-    WHERE, ABSOLUTE, SQRT, DOT, CALL, CALL_WITH_ARRAY, FIRST_OF_LIBRARY
+    WHERE, ABSOLUTE, SQRT, MATMUL, CALL, CALL_WITH_ARRAY, FIRST_OF_LIBRARY
 
 ctypedef double (*ScalarFunction)(double) noexcept nogil
 ctypedef double (*ArrayFunction)(int, double*) noexcept nogil
@@ -25,7 +25,7 @@ cdef ScalarFunction[20] LIBRARY = [
 # By NumPy's names, in the order of the two lists above.
 OPERATIONS = {name: code for code, name in enumerate("""
     add subtract multiply divide power remainder maximum minimum less less_equal equal
-    where absolute sqrt dot call call_with_array
+    where absolute sqrt times_matrix call call_with_array
     sin cos tan arcsin arccos arctan sinh cosh tanh
     arcsinh exp exp2 expm1 log log2 log10 log1p
     cbrt floor erf
@@ -55,13 +55,35 @@ cdef inline void arithmetic(int operation, const double* a, const double* b, dou
             out[i * stride] = a[i * stride] * b[i * stride]
 
 
+cdef inline void times_matrix(const double* row, const double* matrix, double* out) noexcept nogil:
+    """A row times a constant matrix, whose entries follow its numbers of rows and of columns."""
+    cdef Py_ssize_t i, j, first = 0, n = <Py_ssize_t> matrix[0], width = <Py_ssize_t> matrix[1]
+    cdef double[4] sums
+    cdef double total
+    matrix += 2
+    while first + 4 <= width:
+        for j in range(4):
+            sums[j] = row[0] * matrix[first + j]
+        for i in range(1, n):
+            for j in range(4):
+                sums[j] += row[i] * matrix[i * width + first + j]
+        for j in range(4):
+            out[first + j] = sums[j]
+        first += 4
+    for j in range(first, width):
+        total = row[0] * matrix[j]
+        for i in range(1, n):
+            total += row[i] * matrix[i * width + j]
+        out[j] = total
+
+
 cdef class Program:
     """Straight-line code for g(x) and scale(x) in the recursion x' = g(x) + scale(x) * noise.
 
     An instruction is a row: an operation, the register of its result, and those of three operands.
-    Those of DOT are the first registers of two runs, and their length. The registers start as
-    `values`, and the first `dim` take the input. g(x) ends in the registers `outputs`, and scale(x)
-    in `factor`. `address` is the C function that a call instruction calls.
+    MATMUL has several of each: see `times_matrix`. The registers start as `values`, and the first
+    `dim` take the input. g(x) ends in the registers `outputs`, and scale(x) in `factor`. `address`
+    is the C function that a call instruction calls.
     """
 
     cdef const int32_t[:, ::1] instructions
@@ -81,7 +103,7 @@ cdef class Program:
         cdef const int32_t* instruction
         cdef double* registers
         cdef double a, b, result
-        cdef Py_ssize_t j, k, path
+        cdef Py_ssize_t k, path
         cdef int operation
         for k in range(self.instructions.shape[0]):
             instruction = &self.instructions[k, 0]
@@ -91,14 +113,16 @@ cdef class Program:
                 arithmetic(operation, table + instruction[2], table + instruction[3],
                            table + instruction[1], n_paths, self.n_registers)
                 continue
+            if operation == MATMUL:
+                for path in range(n_paths):
+                    registers = table + path * self.n_registers
+                    times_matrix(registers + instruction[2], table + instruction[3],
+                                 registers + instruction[1])
+                continue
             for path in range(n_paths):
                 registers = table + path * self.n_registers
                 a, b = registers[instruction[2]], registers[instruction[3]]
-                if operation == DOT:
-                    result = a * b
-                    for j in range(1, instruction[4]):
-                        result += registers[instruction[2] + j] * registers[instruction[3] + j]
-                elif operation == DIVIDE:
+                if operation == DIVIDE:
                     result = a / b
                 elif operation == POWER:
                     result = math.pow(a, b)
