@@ -252,6 +252,19 @@ def problem(inputs=None, target=None):
     return mf.Problem(inputs or chain(), target or mf.targets.sine, noise=0.3, bound=1)
 
 
+def labels():
+    return mf.Problem(chain(), mf.targets.sine, response=lambda f, rng: rng.logistic(f) > 0)
+
+
+def rewards(states):
+    return mf.Problem.policy_evaluation(states, mf.targets.sine, 0.9)
+
+
+def five_series():
+    A = 0.9 * np.roll(np.eye(5), 1, axis=0)
+    return mf.Problem.autoregression(lambda x: x @ A.T, n_series=5, held_out=2**14)
+
+
 def on_chains(dim):
     return problem([chain() for _ in range(dim)], lambda x: np.sin(2 * np.pi * x.mean(axis=1)))
 

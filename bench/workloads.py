@@ -240,6 +240,10 @@ TABLE = {
         "a NumPy target": (M, lambda t: simulate(t, 1, j.problem(target=np.square))),
         "finite chain": (20 * K, lambda t: simulate(t, 16, j.problem(j.finite(10)))),
         "autoregression": (K, lambda t: simulate(t, 8, j.autoregression(), k.RBF(0.5))),
+        "labels": (100 * K, lambda t: simulate(t, 8, j.labels(), j.learner(None, loss=mf.losses.Logistic()))),
+        "eight outputs": (K, 100 * K, lambda t: simulate(t, 8, j.problem(target=lambda x: x[:, None] * np.arange(8)))),
+        "policy evaluation": (100 * K, lambda t: simulate(t, 8, j.rewards(j.finite(30)), mf.KernelTD(k.RBF(0.1)))),
+        "vector autoregression": (100 * K, lambda t: simulate(t, 4, j.five_series(), mf.KernelLearner(k.Linear(), gamma=0.01, lam=0))),
         "Matern": (K, lambda t: simulate(t, 32, None, k.Matern(0.1))),
         "PeriodicSpline": (K, lambda t: simulate(t, 16, None, k.PeriodicSpline(2))),
         "KernelRLS": (K, lambda t: simulate(t, 8, None, mf.KernelRLS(k.RBF(0.1)))),
@@ -267,6 +271,10 @@ TABLE = {
     },
     "Problem.spectrum": (3, 300, lambda n: j.problem(j.finite(n)).spectrum(k.RBF(0.1))),
     "Solution.predict": (1, 100 * K, lambda n: j.solution().predict(points(n))),
+    "ValueFunction.__call__": {
+        "copula": (1, 100 * K, lambda n: j.rewards(j.chain()).target(points(n)[:, 0])),
+        "states": (3, K, lambda n: j.rewards(j.finite(n)).target(0)),
+    },
     "SourceTarget.__call__": (1, 100 * K, lambda n: j.source_target()(points(n)[:, 0])),
 
     "expected_error": (10, M, lambda t: mf.expected_error(*j.experiment(), t)),

@@ -46,6 +46,28 @@ def curve(rows, error, **settings):
     return t[0], mean_square(errors)
 
 
+def test_a_case_replaces_how_y_is_made():
+    study = """
+    t = 10
+    target = "x"
+    noise = 0.1
+    [[case]]
+    reward = "x"
+    discount = [0.5, 0.9]
+    [[case]]
+    response = "bernoulli"
+    loss = ["squared", "Huber(1)"]
+    batch = 2
+    """
+    (*rewards, _, labels), varied = parse_study(study)
+    assert [(p.problem.discount, p.learner.discount, p.problem.noise) for p in rewards] == [
+        (0.5, 0.5, 0.1),
+        (0.9, 0.9, 0.1),
+    ]
+    assert (labels.problem.noise, labels.learner.loss) == (0, mf.losses.Huber(1))
+    assert {"discount", "loss"} <= set(varied) and labels.settings["batch"] == 2
+
+
 def test_a_study_with_cases(command, figures):
     Path("study.toml").write_text(STUDY)
     status, out, err = command("sweep study.toml")

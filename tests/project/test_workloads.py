@@ -22,7 +22,8 @@ with pytest.MonkeyPatch.context() as patch:
 
 NO_WORKLOAD = {
     "It only describes something, and later calls do the work": """
-        CopulaChain.thin Process.thin Problem.autoregression copulas.Copula.rotate""",
+        CopulaChain.thin Process.thin Problem.autoregression Problem.from_pairs
+        Problem.policy_evaluation copulas.Copula.rotate""",
     "It is a closed formula of a few values": """
         Power.__call__ Spectrum.effective_dimension mixing.Envelope.__call__ bounds.Bound.to_target
         bounds.RKHS.approximation bounds.RKHS.published bounds.Hilbert.published""",
