@@ -14,7 +14,7 @@ import dataclasses
 import inspect
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -265,9 +265,11 @@ def _defaults_of(learner_class: type) -> dict[str, Any]:
 
 
 DESCENT_DEFAULTS, RLS_DEFAULTS = _defaults_of(mf.KernelLearner), _defaults_of(mf.KernelRLS)
+Learner: TypeAlias = mf.KernelLearner | mf.KernelRLS | mf.KernelTD
 # Each kind of learner, with the keywords that it takes.
 LEARNER_KEYWORDS = {
     "descent": set(DESCENT_DEFAULTS),
+    "td": set(DESCENT_DEFAULTS),
     "rls": set(RLS_DEFAULTS),
     "tuned": set(DESCENT_DEFAULTS) - {"gamma", *RELATIVE_STEPS},
 }
@@ -275,15 +277,23 @@ LEARNER_KEYWORDS = {
 
 @dataclasses.dataclass(frozen=True)
 class LearnerConfig(Config):
-    """The options that describe a `KernelLearner` or a `KernelRLS`."""
+    """The options that describe a `KernelLearner`, a `KernelTD` or a `KernelRLS`."""
 
     TITLE = "learner"
-    LIBRARY_DEFAULTS = RLS_DEFAULTS | DESCENT_DEFAULTS
+    LIBRARY_DEFAULTS = RLS_DEFAULTS | DESCENT_DEFAULTS | {"loss": "squared"}
 
     kernel: str | None = option(
         config.spec(specs.parse_kernel),
         "the kernel K, like matern(0.2,1.5) or 1+2*rbf(1)*sobolev",
         metavar="SPEC",
+    )
+    loss: str | None = option(
+        config.spec(specs.parse_loss),
+        "the loss: squared, huber(delta), pinball(tau), logistic or hinge",
+        metavar="SPEC",
+    )
+    batch: int | None = option(
+        config.WHOLE, "take one step for each N samples, on their mean gradient", metavar="N"
     )
     lam: float | str | None = option(
         config.SCHEDULE,
@@ -326,7 +336,8 @@ class LearnerConfig(Config):
         config.choice(tuple(LEARNER_KEYWORDS)),
         "descent is stochastic gradient descent; rls is kernel ridge regression by recursive least "
         "squares, which takes only --kernel, --alpha, --forget and --budget (100 if not given); "
-        "tuned is the descent with the least expected error at the last t (default: descent)",
+        "tuned is the descent with the least expected error at the last t; td is descent on "
+        "temporal differences (default: descent, or td if there is a discount)",
     )
     alpha: float | None = option(config.NUMBER, "for rls, the strength of the regularisation")
     forget: float | None = option(
@@ -342,10 +353,10 @@ class LearnerConfig(Config):
         return specs.parse_kernel(DEFAULT_KERNEL) if self.kernel is None else self.parsed("kernel")
 
     def build(
-        self, problem: mf.Problem, last_t: int, n_threads: int | None
-    ) -> mf.KernelLearner | mf.KernelRLS:
+        self, problem: mf.Problem, last_t: int, discount: float | None, n_threads: int | None
+    ) -> Learner:
         """Make the learner. A tuned one is the best for `problem` at `last_t`."""
-        kind = self.learner or "descent"
+        kind = self.learner or ("descent" if discount is None else "td")
         # An option that this kind does not take is ignored if it only repeats the default.
         keywords: dict[str, Any] = {
             name: value
@@ -362,14 +373,20 @@ class LearnerConfig(Config):
             raise ValueError(f"{others[0]} is an option of rls; choose that as the learner")
         if kind == "tuned":
             return mf.tune(problem, t=last_t, n_threads=n_threads, **keywords)
+        if kind == "td":
+            if discount is None:
+                raise ValueError("td needs a reward, or pairs with a discount")
+            return mf.KernelTD(discount=discount, n_threads=n_threads, **keywords)
         return mf.KernelLearner(n_threads=n_threads, **keywords)
 
-    def settings(self, learner: mf.KernelLearner | mf.KernelRLS) -> dict[str, Any]:
+    def settings(self, learner: Learner) -> dict[str, Any]:
         """The options of the `learner` that `build` made, including defaults and tuned values."""
         if isinstance(learner, mf.KernelRLS):
             own = {name: getattr(learner, name) for name in RLS_DEFAULTS}
             return own | {"kernel": self.kernel or DEFAULT_KERNEL, "learner": self.learner}
-        settings = DESCENT_DEFAULTS | self.given() | {"average": learner.average}
+        # The loss and the batch are reported only if they are given.
+        defaults = DESCENT_DEFAULTS | {"loss": None, "batch": None}
+        settings = defaults | self.given() | {"average": learner.average}
         if learner.gamma is not None:
             settings |= dict.fromkeys(RELATIVE_STEPS)
             for name, value in [("gamma", learner.gamma), ("lam", learner.lam)]:
@@ -457,9 +474,10 @@ class ExperimentConfig:
     def build(self, n_threads: int | None = None) -> tuple[mf.Problem, Any]:
         """Make the problem and the learner."""
         problem = self.problem.build(self.learner.build_kernel())
-        return problem, self.learner.build(problem, int(self.run.times.max()), n_threads)
+        last_t = int(self.run.times.max())
+        return problem, self.learner.build(problem, last_t, self.problem.discount, n_threads)
 
-    def settings(self, learner: mf.KernelLearner | mf.KernelRLS) -> dict[str, Any]:
+    def settings(self, learner: Learner) -> dict[str, Any]:
         """The options as JSON and CSV output report them, for the `learner` that `build` made."""
         values = self.problem.given() | self.learner.settings(learner) | self.run.given()
         given = [name for name in OPTIONS if values.get(name) is not None]

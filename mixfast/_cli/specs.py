@@ -1,8 +1,8 @@
-"""Numbers, copulas, kernels, distributions and schedules from text.
+"""Numbers, copulas, kernels, losses, distributions and schedules from text.
 
 A specification, or spec, is text such as `frank(5)` or `2 * rbf(0.1) + sobolev`. It is parsed into
 a Python syntax tree, which `_read` matches against a few shapes. None of it is executed. A new
-public copula or kernel can be named in a spec with no change here. Formulas in x are in
+public copula, kernel or loss can be named in a spec with no change here. Formulas in x are in
 functions.py.
 
 The `parse_` functions take the text, and `what` to call it in an error message.
@@ -17,7 +17,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from mixfast import Power, copulas, kernels
+from mixfast import Power, copulas, kernels, losses
 from mixfast._cli.functions import Formula, Formulas
 
 # Finds the class or function for a name in a spec, or raises a ValueError.
@@ -65,6 +65,10 @@ def parse_copula(text: str, what: str = "copula") -> copulas.Copula:
 
 def parse_kernel(text: str, what: str = "kernel") -> kernels.Kernel:
     return _parse(text, what, "rbf(0.1)", _classes_in(kernels, kernels.Kernel), kernels.Kernel)
+
+
+def parse_loss(text: str, what: str = "loss") -> losses.Loss:
+    return _parse(text, what, "huber(1)", _classes_in(losses, losses.Loss), losses.Loss)
 
 
 def parse_power(text: str, what: str) -> Power | float:

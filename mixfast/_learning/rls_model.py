@@ -172,7 +172,8 @@ class RLSModel(LearnerModel):
 
     def learn_some(self, x: Floats, y: Floats, pool: Pool) -> int:
         was_limited = self.is_limited_by_rounding
-        done = self._ridge.learn(x, y[:, None], np.ones(len(y)), np.empty((len(y), 1)))
+        rows = y.reshape(len(y), -1)
+        done = self._ridge.learn(x, rows, np.ones(len(y)), np.empty(rows.shape))
         self.warn_of_rounding(was_limited, stacklevel=1)
         return done
 
@@ -200,13 +201,12 @@ class RLSModel(LearnerModel):
         return means, variances
 
     def predict(self, x: Floats, pool: Pool) -> Floats:
-        """The mean of the first output."""
-        values = np.empty(len(x))
+        values = np.empty((len(x), self.n_outputs))
         for start in range(0, len(x), _POINTS_AT_ONCE):
             pool.check_running()
             part = slice(start, start + _POINTS_AT_ONCE)
-            values[part] = self.posterior(x[part], False)[0][:, 0]
-        return values
+            values[part] = self.posterior(x[part], False)[0]
+        return values.reshape(len(x), *self.output_shape)
 
     def values_on(self, grid: Grid, pool: Pool) -> Floats:
         return self.predict(grid.points, pool)

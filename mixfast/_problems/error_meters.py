@@ -164,8 +164,9 @@ class ErrorMeter(ABC):
 class OutputMeter(ErrorMeter):
     """The meter of one output."""
 
-    # f_lambda, if the learner converges to one.
+    # f_lambda, if the learner converges to one, and the same to measure distances from.
     minimiser: Minimiser | None = None
+    expansion: Expansion
     _coverage: Coverage | None
 
     @abstractmethod
@@ -367,6 +368,7 @@ class QuadratureMeter(OutputMeter):
             self.accuracy_k, coarse = found.accuracy_k, found.check.coarse
             solved = (found.coefficients, found.values), (coarse.coefficients, coarse.values)
             self.expansions = [Expansion(grid, *solved[k]) for k, grid in enumerate(l2.grids)]
+            self.expansion = self.expansions[0]
         self.references = l2.references(self.minimiser)
         self._coverage = meters.shared((Coverage, quadrature), self._new_coverage)
 

@@ -2,12 +2,14 @@
 
 from mixfast._dependence.chains.marginals import moments_of
 from mixfast._learning.learner import KernelLearner
-from mixfast._learning.rls import KernelRLS
-from mixfast._lib.text import briefly
+from mixfast._learning.losses import is_squared
+from mixfast._learning.model import StoredLearner, public_class_of
+from mixfast._lib.text import briefly, described
 from mixfast._lib.threads import Pool
 from mixfast._problems.error_meters import ErrorMeters, QuadratureMeter
 from mixfast._problems.first_model import first_descent_model
 from mixfast._problems.problem import Problem, resolve_plain_problem
+from mixfast._problems.resolved import ResolvedProblem
 
 # Theory deals in squares of errors. For smaller outputs than this, those would underflow.
 SMALLEST_SIZE = 1e-140
@@ -24,27 +26,12 @@ class Experiment:
 
     def __init__(self, problem: Problem, learner: KernelLearner, caller: str) -> None:
         self.resolved = resolved = resolve_plain_problem(problem)
-        if isinstance(learner, KernelRLS):
-            raise ValueError(f"{caller} does not cover KernelRLS; simulate it")
-        if not isinstance(learner, KernelLearner):
+        if not isinstance(learner, StoredLearner):
             raise TypeError(f"learner must be a KernelLearner, not {briefly(learner)}")
-        if kind := resolved.kind_without_f_lambda:
-            raise ValueError(f"{caller} does not cover {kind}; simulate it")
-        if resolved.target_at.shape:
-            raise ValueError(f"{caller} does not cover several outputs; simulate it")
-        if resolved.chains and len(resolved.chains) < resolved.dim:
-            raise ValueError(f"{caller} does not cover vector states; simulate it")
-        if resolved.process:
-            raise ValueError(
-                f"{caller} does not cover a process or an autoregression, whose law is unknown; "
-                "simulate it"
-            )
+        if uncovered := _uncovered(resolved, learner):
+            raise ValueError(f"{caller} does not cover {uncovered}; simulate it")
         self.start = first_descent_model(resolved, learner)
         self.options = self.start.options
-        if self.options.budget:
-            raise ValueError(
-                f"{caller} does not cover a budget, which changes the iterate; simulate it"
-            )
         if resolved.dim > 1:
             raise ValueError(f"{caller} covers one input dimension, not {resolved.dim}")
         self._meter: QuadratureMeter | None = None
@@ -75,3 +62,19 @@ class Experiment:
                 f"size {size:.0e}; rescale them to at least {SMALLEST_SIZE:g}"
             )
         return size
+
+
+def _uncovered(resolved: ResolvedProblem, learner: StoredLearner) -> str:
+    """Words for the first thing about the pair that the theory does not cover, or else ""."""
+    if not isinstance(learner, KernelLearner):
+        return public_class_of(learner).__name__
+    obstacles = {
+        resolved.kind_without_f_lambda: True,
+        "several outputs": resolved.target_at.shape,
+        "a process or an autoregression, whose law is unknown": resolved.process,
+        "vector states": len(resolved.chains) < resolved.dim,
+        f"the loss {described(learner.loss)}": not is_squared(learner.loss),
+        "batches": learner.batch > 1,
+        "a budget, which changes the iterate": learner.budget,
+    }
+    return next((words for words, applies in obstacles.items() if words and applies), "")

@@ -1,20 +1,20 @@
 """The model from which a learner's runs on a problem start, which holds f_1.
 
-A `KernelLearner` without a domain gets one here, from the range of the problem's inputs, wherever
+A `DescentLearner` without a domain gets one here, from the range of the problem's inputs, wherever
 that allows a faster engine or a safe step size. One with a domain is checked against that range.
 """
 
 import dataclasses
+import math
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from mixfast._learning.descent import DescentModel
-from mixfast._learning.descent_learner import copy_of_model, has_model
+from mixfast._learning.descent_learner import DescentLearner, copy_of_model, has_model
 from mixfast._learning.engines.base import Workload
 from mixfast._learning.kernels.base import terms_of
-from mixfast._learning.learner import KernelLearner
 from mixfast._learning.model import LearnerModel, StoredLearner, model_class_of, public_class_of
 from mixfast._learning.options import DescentOptions
 from mixfast._learning.space import Space
@@ -43,13 +43,14 @@ class FirstModels:
         """The model for any kind of learner, which is left untouched."""
         resolved = self._resolved
         if not isinstance(learner, StoredLearner):
-            kinds = "a KernelLearner or a KernelRLS"
+            kinds = "a KernelLearner, a KernelRLS or a KernelTD"
             raise TypeError(f"learner must be {kinds}, not {briefly(learner)}")
         options = options_of(learner)
-        if not isinstance(learner, KernelLearner):
+        _require_suited(resolved, getattr(options, "discount", None))
+        if not isinstance(learner, DescentLearner):
             _require_new_and_plain(learner)
             resolved.checked_terms(options.kernel)
-            return model_class_of(learner).new(options, resolved.dim)
+            return model_class_of(learner).new(options, resolved.dim, resolved.target_at.shape)
         if has_model(learner):
             return first_descent_model(resolved, learner, work, self._observe)
         if (model := self._by_engine.get(key := options.engine_key)) is None:
@@ -61,11 +62,11 @@ class FirstModels:
 
 def first_descent_model(
     resolved: ResolvedProblem,
-    learner: KernelLearner,
+    learner: DescentLearner,
     work: Workload | None = None,
     observe: Floats | None = None,
 ) -> DescentModel:
-    """The model at f_1 for a `KernelLearner`, on a domain that holds the problem's inputs.
+    """The model at f_1 for gradient descent, on a domain that holds the problem's inputs.
 
     A domain that is chosen here holds the points to `observe` too, unless it sets the step sizes.
     """
@@ -75,21 +76,24 @@ def first_descent_model(
     dim, given = resolved.dim, own.dim if own else options.dim
     if given not in (None, dim):
         raise ValueError(f"the learner's inputs have dimension {given}, but the problem's {dim}")
+    shape = resolved.target_at.shape
+    if own and (k := own.engine.n_outputs) != math.prod(shape):
+        raise ValueError(f"the learner's outputs number {k}, but the target's {math.prod(shape)}")
     if work and resolved.process and _no_domain_would_help(options, dim):
         # Refuse hopeless work before the held-out stretch is drawn, which can be slow.
-        DescentModel.new(options, dim).require_feasible(work._replace(typical_inputs=None))
+        DescentModel.new(options, dim, shape).require_feasible(work._replace(typical_inputs=None))
     if options.domain is not None:
-        model = own or DescentModel.new(options, dim)
+        model = own or DescentModel.new(options, dim, shape)
         _require_inputs_inside(resolved, model.space)
         return model
 
     if (box := _domain_for(resolved, options)) is None:
-        return own or DescentModel.new(options, dim)
+        return own or DescentModel.new(options, dim, shape)
     if observe is not None and (options.gamma or terms_of(options.kernel).bounded):
         corners = np.vstack([*box, observe])
         box = corners.min(0), corners.max(0)
     if own is None:
-        return DescentModel.new(_on_box(options, *box), dim)
+        return DescentModel.new(_on_box(options, *box), dim, shape)
     if own.method == "features":
         return DescentModel.from_function_of(_on_box(options, *box), own)
     centres, coefficients = own.engine.terms()
@@ -101,6 +105,30 @@ def first_descent_model(
 def space_of(resolved: ResolvedProblem, model: LearnerModel) -> Space:
     """Where the model may be evaluated: on its own domain, or else on the inputs' range."""
     return model.space or resolved.space(model.options.kernel)
+
+
+def _require_suited(resolved: ResolvedProblem, discount: float | None) -> None:
+    """Refuse a learner that cannot take the problem's y. Only a `KernelTD` has a discount."""
+    if resolved.reward and discount is None:
+        raise ValueError(
+            f"policy evaluation needs a KernelTD with discount={resolved.discount}. To regress on "
+            "the true values instead, use Problem(problem.chain, problem.target)"
+        )
+    if resolved.reward and discount != resolved.discount:
+        raise ValueError(
+            f"the learner's discount is {discount}, but the problem's is {resolved.discount}, so "
+            "errors would be measured from another value function; give both the same"
+        )
+    if discount is not None and not (resolved.reward or resolved.paired):
+        raise ValueError(
+            "a KernelTD needs next states, from Problem.policy_evaluation or Problem.from_pairs"
+        )
+    n, n_outputs = math.prod(resolved.y_shape), math.prod(resolved.target_at.shape)
+    if n != (needed := n_outputs + (0 if discount is None else resolved.dim)):
+        meaning = "one for each output of the target" if discount is None else "the reward and x'"
+        raise ValueError(
+            f"the pairs' y has {n} column{'s' * (n > 1)}, but the learner needs {needed}: {meaning}"
+        )
 
 
 def _require_new_and_plain(learner: StoredLearner, advice: str = "") -> None:

@@ -6,11 +6,11 @@ Each output has a meter of its own, with its own f_lambda and a quadrature that 
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixfast._learning.engines.base import Evaluable
+from mixfast._learning.engines.base import Engine, Evaluable, Expansion
 from mixfast._learning.model import LearnerModel
 from mixfast._lib.checks import Floats
 from mixfast._lib.threads import Pool
@@ -34,7 +34,11 @@ class _CombinedMeter(ErrorMeter):
         self.most_uncertainty = first.most_uncertainty
         self.target_norm = math.hypot(*(each.target_norm for each in parts))
         self.norm_accuracy = max(each.norm_accuracy for each in parts)
+        self._f_lambda = None
         if first.minimiser:
+            # The outputs' sums of kernels, end to end. Only inner products are taken with it.
+            sums = [(each.expansion.coefficients, each.expansion.values) for each in parts]
+            self._f_lambda = Expansion(first.expansion.grid, *np.hstack(sums))
             self.accuracy_k = math.hypot(*(each.accuracy_k or 0 for each in parts))
         if by_coordinates := [each.coordinate_meter for each in parts if each.coordinate_meter]:
             self.coordinate_meter = _CombinedCoordinateMeter(by_coordinates)
@@ -43,7 +47,50 @@ class _CombinedMeter(ErrorMeter):
         return tuple(each for part in self._parts for each in part.coverages())
 
     def _by_evaluating(self, model: LearnerModel, pool: Pool) -> Floats:
-        raise NotImplementedError
+        evaluated, distance = _Evaluated(model.function), 0.0
+        outputs = [_Output(evaluated, k) for k in range(len(self._parts))]
+        if self._f_lambda:
+            # An engine knows only the norm of all its outputs, so error_k is found for all at once.
+            pairs = zip(outputs, self._parts, strict=True)
+            values = [f.values_on(part.expansion.grid, pool) for f, part in pairs]
+            engine: Any = model.function
+            distance = Engine.distance_from(engine, self._f_lambda, np.concatenate(values), pool)
+        pairs = zip(outputs, self._parts, strict=True)
+        each = (part.from_values(f, lambda *_: distance, pool) for f, part in pairs)
+        errors = functools.reduce(np.hypot, each)
+        errors[0, 0] = distance
+        return errors
+
+
+class _Evaluated:
+    """A function of several outputs, which is evaluated once on points that their meters share."""
+
+    def __init__(self, function: Evaluable) -> None:
+        self.function, self._known = function, list[tuple[Floats, Floats]]()
+
+    def at(self, points: Floats, evaluate: Callable[[], Floats]) -> Floats:
+        for known, values in self._known:
+            if known is points or np.array_equal(known, points):
+                return values
+        self._known.append((points, values := evaluate()))
+        return values
+
+
+class _Output(NamedTuple):
+    """One output, as an `Evaluable`."""
+
+    whole: _Evaluated
+    k: int
+
+    def predict(self, x: Floats, pool: Pool) -> Floats:
+        return self.whole.at(x, lambda: self.whole.function.predict(x, pool))[:, self.k].copy()
+
+    def values_on(self, grid: Grid, pool: Pool) -> Floats:
+        values = self.whole.at(grid.points, lambda: self.whole.function.values_on(grid, pool))
+        return values[:, self.k].copy()
+
+    def value_cost(self) -> float:
+        return self.whole.function.value_cost()
 
 
 class _CombinedCoordinateMeter(CoordinateMeter):

@@ -6,6 +6,8 @@ and notes the coordinates at each, and later one call turns those of all runs in
 """
 
 import bisect
+import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +20,7 @@ from mixfast._lib.threads import Pool
 from mixfast._problems.error_meters import ErrorMeter
 from mixfast._simulation.plan import SimulationPlan
 from mixfast._simulation.run_state import RangeCount, RunState
-from mixfast._simulation.samples import Origin, SampleBlock
+from mixfast._simulation.samples import Origin, SampleBlock, failing_row
 
 # The most coordinates that a batch notes before it measures them.
 MOST_TRACED = 2**18
@@ -143,7 +145,20 @@ class BatchRuns:
             plan.first_model.check_points("x", block.x.reshape(-1, plan.resolved.dim))
         except ValueError:
             self._refuse_samples(block)
+        self._check_outputs(block)
         self._block = block
+
+    def _check_outputs(self, block: SampleBlock) -> None:
+        """Refuse the first y that the batch's loss, or its domain for next states, cannot take."""
+        plan = self._cases[0].plan
+        check = functools.partial(plan.first_model.check_outputs, "y")
+        try:
+            check(rows := block.y.reshape(-1, *block.y.shape[2:]))
+        except ValueError as error:
+            step, column = divmod(failing_row(check, rows) or 0, len(self._runs))
+            where = f"in run {self._runs[column]} at step {block.position + step + 1:,}"
+            cause = re.sub(r"^row \d+ of ", "", str(error))
+            raise ValueError(f"{plan.prefix}{where}, {cause}") from error
 
     def _refuse_samples(self, block: SampleBlock) -> None:
         """Raise the error of the first run that has inputs which its model cannot take."""

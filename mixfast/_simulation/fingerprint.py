@@ -50,6 +50,7 @@ _MESSAGES = {
     "noise_scale_tail": "the tail of the noise's scale {}",
     "kernel": "the kernel {}",
     "kernel_tail": "the tail of the kernel {}",
+    "loss": "the loss {}",
     "c_k_squared": "C_K {}",
     "domain": "the domain {}",
     "initial_function": "the initial function {}",

@@ -15,6 +15,7 @@ from mixfast._learning.engines.choice import engine_names
 from mixfast._learning.learner import KernelLearner
 from mixfast._learning.rls import KernelRLS
 from mixfast._learning.rls_model import RLS_METHOD
+from mixfast._learning.temporal_difference import KernelTD
 from mixfast._lib.checks import Floats, real, require_extra
 from mixfast._pickle import PickledByPublicName
 from mixfast._simulation import plots
@@ -281,8 +282,9 @@ def result_from_document(document: dict[str, Any]) -> SimulationResult:
     fields: dict[str, Any] = {"observed": None} | document
     fields["settings"] = dict(json.loads(document["settings"]))
     if fields["learners"] is not None:
-        kind = KernelRLS if document["method"] == RLS_METHOD else KernelLearner
-        fields["learners"] = [from_document(kind, each) for each in fields["learners"].values()]
+        kinds = {"learner": KernelLearner, "rls": KernelRLS, "td": KernelTD}
+        learners = fields["learners"].values()
+        fields["learners"] = [from_document(kinds[each["kind"]], each) for each in learners]
     result = SimulationResult(
         **{f.name: fields[f.name] for f in dataclasses.fields(SimulationResult)}
     )

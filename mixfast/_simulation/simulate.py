@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from mixfast._learning.learner import KernelLearner
 from mixfast._learning.rls import KernelRLS
+from mixfast._learning.temporal_difference import KernelTD
 from mixfast._lib.checks import prefixed_errors
 from mixfast._lib.threads import Pool, check_threads
 from mixfast._problems.equality import key_of
@@ -24,7 +25,7 @@ from mixfast._storage.archive import PathLike
 
 def simulate(
     problem: Problem,
-    learner: KernelLearner | KernelRLS,
+    learner: KernelLearner | KernelRLS | KernelTD,
     t: ArrayLike,
     *,
     n_runs: int = 1,

@@ -28,6 +28,6 @@ cdef class Learner:
 
 
 cdef class Chain:
-    # The next n states; for a FiniteChain, their values, which are n rows of d numbers if those
-    # have the shape (S, d). A marginal takes the GIL now and then.
+    # The next n states; for a FiniteChain, their values, as n rows of the handle's `dim` numbers.
+    # A marginal takes the GIL now and then.
     cdef int sample(self, Py_ssize_t n, double* out) except -1 nogil

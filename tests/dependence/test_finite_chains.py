@@ -38,6 +38,17 @@ def test_start_seed_and_threads():
     assert_array_equal(copy.sample(50, rng=2), CHAIN.sample(50, rng=2))
 
 
+def test_values_may_be_rows():
+    P, rows = [[0.5, 0.5], [0.2, 0.8]], [[1, 2, 3], [4, 5, 6]]
+    chain = mf.FiniteChain(P, rows)
+    assert chain.thin(2).values.tolist() == rows and chain.handle(dim=3)
+    assert mf.mixing.beta(chain, 2) == mf.mixing.beta(mf.FiniteChain(P), 2)
+    with pytest.raises(ValueError, match="pass dim=3"):
+        chain.handle()
+    with pytest.raises(ValueError, match=r"shape \(2,\) or \(2, d\), not \(2, 0\)"):
+        mf.FiniteChain(P, [[], []])
+
+
 def test_the_stationary_law_keeps_its_digits():
     assert_close(CHAIN.stationary @ P, CHAIN.stationary, 1e-15)
     rare = mf.FiniteChain([[1, 1e-30, 0], [1e-20, 1, 1e-25], [0, 0.5, 0.5]])

@@ -342,7 +342,11 @@ def pairs_with(y):
             "",
             "different draws from one seed",
         ),
-        (lambda: mf.Problem(CHAIN, lambda x: two(x) - [0, x.mean()]), "", "output 1 of the target"),
+        (
+            lambda: mf.Problem(CHAIN, lambda x: two(x) - [0, x.mean()]),
+            "",
+            "output 1 is .* in one batch",
+        ),
         (lambda: mf.Problem(CHAIN, lambda x: x - x[:, None]), "", "a row of 7 values"),
         (lambda: pairs_with(lambda n: []), "", r"must return \(x, y, state\)"),
         (lambda: pairs_with(lambda n: [np.ones(n + 1)]), "", "a y for each x"),

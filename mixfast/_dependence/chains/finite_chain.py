@@ -147,20 +147,23 @@ class FiniteChain(MarkovChain):
         thinned._labels = self._labels
         return thinned
 
-    def handle(self, rng: Any = None) -> embed.Chain:
+    def handle(self, rng: Any = None, *, dim: int = 1) -> embed.Chain:
         """One endless stationary path of `values`, for Cython code to draw from.
-
-        With values of shape (S, d), each state that is drawn fills d numbers.
 
         Parameters
         ----------
         rng : optional
             A seed, or whatever else `numpy.random.default_rng` takes.
+        dim : int, default 1
+            The numbers that each state fills. It must be the d of values of shape (S, d).
 
         Returns
         -------
         mixfast.embed.Chain
         """
+        # Code that expects one number a state would have its memory overwritten.
+        if count("dim", dim, 1) != (d := self._rows.shape[1]):
+            raise ValueError(f"each state has {d} values; make room for them, and pass dim={d}")
         generator = own_generator(rng)
         start = int(self._start_states(None, 1, generator)[0])
         return FiniteHandle(generator, self._step, start, self._rows)

@@ -83,7 +83,8 @@ class InputFunction:
 
     def output(self, k: int) -> "InputFunction":
         """Column k of a function that gives rows."""
-        return InputFunction(functools.partial(self._column, k), self.name, True, self.bound)
+        column = functools.partial(self._column, k)
+        return InputFunction(column, f"{self.name}'s output {k}", True, self.bound)
 
     def _column(self, k: int, points: Floats) -> Floats:
         return self.any_values(points)[:, k].copy()
