@@ -21,7 +21,9 @@ def reward(x):
 
 
 def make(discount):
-    learner = mf.KernelTD(mf.kernels.RBF(0.2), discount=discount, lam=0, theta=0.6, t0=100)
+    learner = mf.KernelTD(
+        mf.kernels.RBF(0.2), discount=discount, lam=0, theta=0.5, t0=100, average=True
+    )
     return mf.Problem.policy_evaluation(chain, reward, discount), learner
 
 
@@ -33,12 +35,15 @@ for discount, result in results.items():
     gap = np.abs(make(discount)[0].target(x) - exact).max()
     print(f"{discount:8}{np.sqrt(np.mean(result.error_total[:, -1] ** 2)):22.4f}{gap:34.0e}")
 
-figure, (values, errors) = plt.subplots(1, 2, figsize=(10, 4.5), layout="constrained")
-for t, shade in [(100, "0.75"), (10**4, "0.5"), (10**6, "C0")]:
+figure, (values, errors) = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
+for t, shade in [(10, "0.8"), (100, "0.55"), (10**6, "C0")]:
     at = results[0.5].t.tolist().index(t)
     values.plot(x, results[0.5].observed[0, at], color=shade, linewidth=2, label=f"t = {t:,}")
 values.plot(x, make(0.5)[0].target(x), "k:", label="exact")
 values.set(xlabel="x", ylabel="value", title="One run, at the discount 0.5")
-values.legend(frameon=False)
-results.plot(errors)
+for discount, result in results.items():
+    errors.loglog(result.t, np.mean(result.error_total**2, axis=0), label=f"discount {discount}")
+errors.set(xlabel="t", ylabel="mean squared error", title=f"{n_runs} runs")
+for ax in (values, errors):
+    ax.legend(frameon=False)
 figure.savefig("temporal_differences.png")

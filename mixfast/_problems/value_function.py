@@ -26,6 +26,8 @@ from mixfast._numerics.quadrature import product_of_rows
 from mixfast._pickle import PickledByPublicName
 from mixfast._problems.value_mesh import MeshValues
 
+MOST_IN_TABLE = 2**18
+
 
 class ValueFunction(PickledByPublicName):
     """The expected discounted sum of rewards: ``V(x) = reward(x) + discount * E[V(x') | x]``.
@@ -155,6 +157,11 @@ class _ByState:
         self._direction = weights / np.maximum(self._sizes, 1e-200)
         keys, self._firsts = np.unique(dots(rows, self._direction), return_index=True)
         self._edges = (keys[1:] + keys[:-1]) / 2
+        # Where the keys lie far enough apart, a table on an even grid replaces the search.
+        self._start, self._step, self._table = keys[0], np.diff(keys).min(initial=1) / 3, None
+        if keys[-1] - keys[0] < MOST_IN_TABLE * self._step:
+            grid = np.arange(keys[0], keys[-1] + self._step, self._step)
+            self._table = self._firsts.take(self._edges.searchsorted(grid))
         gaps = np.abs(numbers - self(rows))
         if gaps.max() > 1e-9 * np.abs(numbers).max():
             first, second = self._nearest(rows)[gaps.argmax()], gaps.argmax()
@@ -171,4 +178,8 @@ class _ByState:
         return self._numbers.take(states)
 
     def _nearest(self, x: Floats) -> NDArray[np.intp]:
-        return self._firsts.take(self._edges.searchsorted(dots(x, self._direction)))
+        keys = dots(x, self._direction)
+        if self._table is None:
+            return self._firsts.take(self._edges.searchsorted(keys))
+        places = ((keys - self._start) / self._step).clip(0, len(self._table) - 1)
+        return self._table.take(places.astype(np.intp))

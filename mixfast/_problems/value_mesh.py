@@ -18,6 +18,7 @@ from mixfast._dependence.copulas.mesh import MAX_SCORE, CellMesh, checkerboard_b
 from mixfast._dependence.copulas.scores import scores_for
 from mixfast._dependence.processes.functions import InputFunction
 from mixfast._lib.checks import Floats
+from mixfast._lib.limits import require_memory
 from mixfast._numerics import markov
 from mixfast._numerics.cubics import spline
 from mixfast._numerics.integrate import integrate
@@ -99,6 +100,8 @@ class MeshValues:
 
     def _solved(self, law: Law, cells: CellMesh) -> tuple[_Table, Floats, float]:
         """W on the inner cells and on the two outer ones, and the norm of V."""
+        task = f"Finding the value function on {len(cells.masses):,} cells"
+        require_memory(70 * len(cells.masses) ** 2, task, "Use a smoother reward")
         inner = scores_for(math.inf).score(cells.levels)
         edges = np.concatenate([[-FARTHEST_SCORE], inner, [FARTHEST_SCORE]])
         matrix = _on_cells(law, cells)[0]

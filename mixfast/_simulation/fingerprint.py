@@ -40,6 +40,7 @@ _MESSAGES = {
     "process": "the process {}",
     "problem_discount": "the problem's discount {}",
     "reward": "the reward {}",
+    "reward_tail": "the tail of the reward {}",
     "response": "the response {}",
     "target": "the target {}",
     "target_tail": "the tail of the target {}",
@@ -79,18 +80,19 @@ def fingerprint(plan: SimulationPlan, pool: Pool) -> dict[str, Any]:
     # A built-in kernel is known by its repr, and a user's by two Gram matrices.
     few, is_built_in = inside[:16], space.terms.vectorised
     spread = np.clip(np.vstack([x[:64], far[:: 1 + len(far) // 64]]), space.low, space.high)
+    # A value function is known by its reward, since another release may solve for it otherwise.
+    given = resolved.reward or resolved.target_at
     of_learner = model.fingerprint(inside)
     return {
         "chain": " x ".join(each.name for each in resolved.sources),
         "start": None if all(each is None for each in starts) else str(plain(starts)),
         **of_inputs,
         "problem_discount": resolved.discount,
-        "reward": resolved.reward and resolved.reward(x),
-        "target": (targets := resolved.target_at(x)),
-        "target_tail": _far_values(resolved.target_at, far),
+        given.name: (values := given(x)),
+        f"{given.name}_tail": _far_values(given, far),
         "autoregressive": resolved.autoregressive or None,
         "paired": resolved.paired or None,
-        "response": resolved.response and resolved.response.identifying_values(targets),
+        "response": resolved.response and resolved.response.identifying_values(values),
         **_of_noise(resolved.noise, x),
         "noise_scale_tail": _far_values(resolved.noise.scale, far),
         "observe": plan.observe,

@@ -107,7 +107,7 @@ def checked_law(law: Any) -> Any:
         raise TypeError(
             "noise must be a number, a SciPy distribution such as stats.t(3), a chain or a "
             f"mixfast.Noise, not {briefly(law)}. For noise that depends on x, write "
-            "Noise(law, scale=...)"
+            "Noise(law, scale=...); for correlated outputs, a Process with a coordinate for each"
         )
     mean, variance = _moments(law)
     if not math.isfinite(mean):

@@ -96,10 +96,14 @@ def joined_columns(tables):
         if table.shape[0] != out.shape[0]:
             raise ValueError("the tables must have the same number of rows")
         with nogil:
-            for first in range(0, out.shape[0], 64):
-                for j in range(table.shape[1]):
-                    for i in range(first, min(first + 64, out.shape[0])):
-                        out[i, column + j] = table[i, j]
+            if table.shape[1] >= 4 and table.strides[1] == sizeof(double):
+                for i in range(out.shape[0]):
+                    memcpy(&out[i, column], &table[i, 0], table.shape[1] * sizeof(double))
+            else:
+                for first in range(0, out.shape[0], 64):
+                    for j in range(table.shape[1]):
+                        for i in range(first, min(first + 64, out.shape[0])):
+                            out[i, column + j] = table[i, j]
         column += table.shape[1]
     return out.base
 
