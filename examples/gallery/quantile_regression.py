@@ -15,14 +15,14 @@ n_runs = int(sys.argv[1]) if len(sys.argv) > 1 else 16
 chain, x = mf.CopulaChain(mf.copulas.Clayton(2)), np.linspace(0, 1, 101)
 
 
-def spread(x):
+def spread(x: np.ndarray) -> np.ndarray:
     return 0.1 + 0.5 * x
 
 
 problem = mf.Problem(chain, mf.targets.sine, noise=mf.Noise(stats.norm(), scale=spread))
 
 
-def make(tau):
+def make(tau: float) -> tuple[mf.Problem, mf.KernelLearner]:
     loss, kernel = mf.losses.Pinball(tau), mf.kernels.RBF(0.2)
     return problem, mf.KernelLearner(kernel, loss=loss, lam=0, theta=0.5, t0=10, average=10**4)
 

@@ -17,7 +17,7 @@ problem = mf.Problem(mf.FiniteChain([[0.9, 0.1], [0.1, 0.9]], values=[0.5, 1]), 
 LEAST_SQUARES = 0.75 / 0.625
 
 
-def make(gamma):
+def make(gamma: float) -> tuple[mf.Problem, mf.KernelLearner]:
     return problem, mf.KernelLearner(mf.kernels.Linear(), gamma=gamma, lam=0, average=1000)
 
 

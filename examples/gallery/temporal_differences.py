@@ -16,11 +16,11 @@ STAY = 0.2
 chain, x = mf.CopulaChain(mf.copulas.Frechet(STAY, 0)), np.linspace(0, 1, 101)
 
 
-def reward(x):
+def reward(x: np.ndarray) -> np.ndarray:
     return (1 + np.cos(2 * np.pi * x)) / 2
 
 
-def make(discount):
+def make(discount: float) -> tuple[mf.Problem, mf.KernelTD]:
     learner = mf.KernelTD(
         mf.kernels.RBF(0.2), discount=discount, lam=0, theta=0.5, t0=100, average=True
     )

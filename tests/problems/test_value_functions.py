@@ -143,5 +143,5 @@ def test_a_problem_pickles_and_keeps_its_parts_together():
     assert pickle.loads(stored).target(0.8) == problem.target(0.8)
     assert dataclasses.replace(problem, noise=0.2).discount == 0.5
     for change in ({"discount": 0.6}, {"chain": SWITCH.thin(2)}, {"target": wave}):
-        with pytest.raises(ValueError, match="call Problem.policy_evaluation again"):
+        with pytest.raises(ValueError, match="policy_evaluation again"):
             dataclasses.replace(problem, **change)

@@ -119,7 +119,7 @@ def test_noise_with_memory_needs_a_coordinate_for_each_output():
     assert set(map(tuple, (y[:, 0] - two(x[:, 0])).round(9))) == {(1, -2), (-1, 2)}
     with pytest.raises(ValueError, match="one dimension for each output: 1, not 2"):
         drawn(mf.Problem(CHAIN, np.sin, noise=signs), [0], 1)
-    with pytest.raises(ValueError, match="has the mean 1.5"):
+    with pytest.raises(ValueError, match=r"has the mean 1\.5"):
         mf.Noise(mf.FiniteChain(signs.P, [[1, 1], [-1, 2]]))
 
 
@@ -274,7 +274,8 @@ def test_problems_pickle_and_results_save(name, tmp_path):
     options = {"t": [50], "keep": True, "observe": (x := drawn(PROBLEMS[name], [0], 2)[0][:, 0])}
     simulate(name, **options).save(tmp_path / "r")
     loaded = mf.load(tmp_path / "r")
-    assert b"mixfast._dep" not in (stored := pickle.dumps(PROBLEMS[name]))
+    stored = pickle.dumps(PROBLEMS[name])
+    assert b"mixfast._dep" not in stored
     assert_same(loaded, simulate(name, problem=pickle.loads(stored), **options))
     assert type(loaded.learners[0]) is type(learner_for(name))
     assert_allclose(loaded.learners[0].predict(x), loaded.observed[0, 0])

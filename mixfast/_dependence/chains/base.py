@@ -54,7 +54,7 @@ class StateStream(Protocol):
 
 
 def piece_length(n_paths: int, width: int = 1) -> int:
-    """The steps in a piece of so many paths, with `width` numbers a state, unless a step is slow."""
+    """The steps in a piece of so many paths, of `width` numbers, unless a step is slow."""
     n_states = STATES_PER_PIECE // max(1, width // 2)
     return max(1, n_states // n_paths // PIECE_MULTIPLE) * PIECE_MULTIPLE
 
