@@ -242,7 +242,7 @@ TABLE = {
         "autoregression": (K, lambda t: simulate(t, 8, j.autoregression(), k.RBF(0.5))),
         "labels": (100 * K, lambda t: simulate(t, 8, j.labels(), j.learner(None, loss=mf.losses.Logistic()))),
         "eight outputs": (K, 100 * K, lambda t: simulate(t, 8, j.problem(target=lambda x: x[:, None] * np.arange(8)))),
-        "policy evaluation": (100 * K, lambda t: simulate(t, 8, j.rewards(j.finite(30)), mf.KernelTD(k.RBF(0.1)))),
+        "policy evaluation": (100 * K, lambda t: simulate(t, 8, j.rewards(j.finite(30)), mf.KernelTD(k.RBF(0.1), discount=0.9))),
         "vector autoregression": (100 * K, lambda t: simulate(t, 4, j.five_series(), mf.KernelLearner(k.Linear(), gamma=0.01, lam=0))),
         "Matern": (K, lambda t: simulate(t, 32, None, k.Matern(0.1))),
         "PeriodicSpline": (K, lambda t: simulate(t, 16, None, k.PeriodicSpline(2))),

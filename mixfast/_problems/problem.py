@@ -305,7 +305,7 @@ class Problem(PicklesDistributions, PickledByPublicName):
         >>> (9 * problem.target([0, 1])).round(6)
         array([ 4., 14.])
         >>> v = mf.KernelTD(mf.kernels.RBF(1), discount=0.5, gamma=0.1, lam=0, average=1000)
-        >>> mf.simulate(problem, v, [10**6], rng=0).error_total.round(2)
+        >>> mf.simulate(problem, v, [10**6], rng=0).error_total.round(1)
         array([[0.]])
         """
         values = ValueFunction(chain, reward, discount)

@@ -341,10 +341,9 @@ def _values(function: InputFunction, x: Floats) -> Floats:
     try:
         return function.any_values(x)
     except (TypeError, ValueError, IndexError) as error:
-        if str(error).startswith(f"{function.name} must return"):
-            raise ValueError(f"the {error}. For g, n_series sets that number") from error
         shape = x.shape if function.takes_rows else x.shape[:1]
         raise ValueError(
             f"the {function.name} failed on an array of shape {shape}: {error}. It must take many "
-            "inputs at once, so write np.sin for math.sin, and np.where for if"
+            "inputs at once, so write np.sin for math.sin, and np.where for if. For vector values, "
+            "give n_series"
         ) from error
