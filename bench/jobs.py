@@ -68,6 +68,21 @@ def learn(n, kernel=None, dim=1, law="uniform", **options):
     return f
 
 
+def evaluate_policy(n, kernel):
+    path, rewards = samples(n + 1)
+    values = mf.KernelTD(kernel, discount=0.9, domain=(0, 1), n_threads=1)
+    values.update(path[:-1], rewards[:-1], path[1:])
+    return values
+
+
+def log_cosh():
+    class LogCosh(mf.losses.Loss):
+        def derivative(self, f, y):
+            return np.tanh(f - y)
+
+    return LogCosh()
+
+
 def rational_quadratic(x, y):
     return 1 / (1 + sum((a[:, None] - b) ** 2 for a, b in zip(x.T, y.T, strict=True)))
 
@@ -102,6 +117,7 @@ def trained(kind, n=3000):
         "tree": lambda: learn(n, mf.kernels.Matern(0.1)),
         "tiled": lambda: learn(n, rbf(0.5), 1, "heavy tails", method="tiled"),
         "walk": lambda: learn(n, rbf(0.2), 2, "walk", method="tiled"),
+        "td": lambda: evaluate_policy(n, rbf(0.1)),
         "rls": lambda: rls(n, budget=min(n, 400)),
         "Forecaster": lambda: forecaster(n),
         "ForecasterSet": lambda: forecasters(n),

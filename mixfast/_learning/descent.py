@@ -413,26 +413,25 @@ class DescentModel(LearnerModel):
         is_heavy = weights is not None and self._may_overshoot(weights.max())
         if not (growth or is_heavy):
             return None
-        if not (growth and self.n_seen):
-            # Neither f_1, nor what earlier outputs have made of f, is a sign of divergence.
-            usual = max(self._bound_on_f(pool), np.abs(self.engine.predict(x[:256], pool)).max())
-            growth = growth or growth_guard(self.options.gamma, self.options.discount)
-            growth.start_at(usual)
-            self.descent.growth = growth
         engine, next_engine = self.engine, self._next_engine
         is_cheap = engine.state_size(self.n_seen) < _SMALL_STATE + len(x) * engine.value_cost() / 2
-        if not (is_cheap or is_heavy or growth.latest > 3 * growth.usual):
-            return None
-        state = self.descent.get_state()
+        is_at_risk = is_heavy or (growth is not None and growth.latest > 3 * growth.usual)
+        state = self.descent.get_state() if is_cheap or is_at_risk else {}
+        if not (growth and self.n_seen):
+            # Neither f_1, nor what earlier outputs have made of f, is a sign of divergence.
+            usual = max(self._bound_on_f(pool), np.abs(engine.predict(x[:256], pool)).max())
+            self.descent.growth = growth or growth_guard(self.options.gamma, self.options.discount)
+            self.descent.growth.start_at(usual)
 
         def undo() -> None:
             self._engine = engine.empty_copy()
             self._next_engine = next_engine and next_engine.empty_copy()
             self.descent.use(self._engine.store)
             self._plan_hand_over()
+            self.descent.growth = growth
             self.descent.set_state(state)
 
-        return undo
+        return undo if state else None
 
     def _plan_hand_over(self) -> None:
         if engine := self._next_engine:

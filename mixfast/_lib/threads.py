@@ -40,6 +40,12 @@ class Stopped(Exception):
     """Ends a task whose pool was stopped by another task's failure, or by Ctrl-C."""
 
 
+class _Flag:
+    """What pools share to stop together. Nothing waits on it, and an Event is slow to make."""
+
+    is_set = False
+
+
 class Pool:
     """A pool of up to `n_threads` threads, including the caller's. None means one for each core.
 
@@ -50,7 +56,7 @@ class Pool:
     def __init__(self, n_threads: int | None) -> None:
         self._n_threads = n_threads
         self._executor: ThreadPoolExecutor | None = None
-        self._stop = threading.Event()
+        self._stop = _Flag()
 
     def __enter__(self) -> Self:
         return self
@@ -66,11 +72,11 @@ class Pool:
         return self._n_threads
 
     def check_running(self) -> None:
-        if self._stop.is_set():
+        if self._stop.is_set:
             raise Stopped
 
     def stop(self) -> None:
-        self._stop.set()
+        self._stop.is_set = True
 
     def part(self, n_threads: int) -> "Pool":
         """A pool for use inside a task. It stops when this pool does."""
@@ -106,14 +112,14 @@ class Pool:
             try:
                 while True:
                     with lock:
-                        if self._stop.is_set() or not waiting:
+                        if self._stop.is_set or not waiting:
                             return
                         task = waiting.pop()
                     work(task)
             except Stopped:
                 return  # The failure that stopped the pool is the one to report.
             except BaseException:
-                self._stop.set()
+                self._stop.is_set = True
                 raise
 
         self._executor = self._executor or ThreadPoolExecutor(self.n_threads - 1)
@@ -123,7 +129,7 @@ class Pool:
             drain()
             wait(helpers)
         except BaseException:
-            self._stop.set()
+            self._stop.is_set = True
             self._executor.shutdown()
             raise
         for helper in helpers:
@@ -138,7 +144,7 @@ class GracefulPool(Pool):
         self._stop, self._seconds, self._deadline = other._stop, seconds, math.inf
 
     def check_running(self) -> None:
-        if self._stop.is_set():
+        if self._stop.is_set:
             self._deadline = min(self._deadline, (now := time.monotonic()) + self._seconds)
             if now > self._deadline:
                 raise Stopped

@@ -217,3 +217,12 @@ def test_several_outputs_can_be_the_start_of_another_learner(store, method):
     x = arguments["x"][:30]
     assert_close(later.predict(x), learner.predict(x), 1e-9)
     assert later.norm() == pytest.approx(function.norm(), rel=1e-3 if learner.budget else 1e-5)
+
+
+@pytest.mark.parametrize("rule", ["logistic", "outputs", "path", "episodes"])
+@pytest.mark.parametrize("store", ["direct", "repeats", "budget", "tree", "spline"])
+def test_the_exact_engines_have_the_same_bits_in_any_calls(store, rule):
+    arguments, options, _ = case(store, rule)
+    whole, in_parts = (new_learner(store, options) for _ in range(2))
+    found = [learn(in_parts, arguments, *ends) for ends in [(0, 1), (1, 300), (300, N)]]
+    assert_array_equal(np.vstack(found), learn(whole, arguments, 0, N))

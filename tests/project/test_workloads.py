@@ -26,7 +26,8 @@ NO_WORKLOAD = {
         Problem.policy_evaluation copulas.Copula.rotate""",
     "It is a closed formula of a few values": """
         Power.__call__ Spectrum.effective_dimension mixing.Envelope.__call__ bounds.Bound.to_target
-        bounds.RKHS.approximation bounds.RKHS.published bounds.Hilbert.published""",
+        bounds.RKHS.approximation bounds.RKHS.published bounds.Hilbert.published
+        losses.Loss.derivative""",
     "It only hands over values that are known": """
         BacktestScores.to_frame Solution.norm Spectrum.source_target Sweep.select""",
     "It joins the compiled loops, which have workloads, to a user's compiled code": """
