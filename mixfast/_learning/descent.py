@@ -21,7 +21,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mixfast._core.arrays import first_row_outside
+from mixfast._core.arrays import first_row_outside, joined_columns
 from mixfast._core.learning.descent import Descent
 from mixfast._core.learning.direct import MOST_CACHED
 from mixfast._core.learning.repeats import count_distinct
@@ -51,7 +51,7 @@ from mixfast._learning.schedules import Decay
 from mixfast._learning.space import Space
 from mixfast._learning.stability import growth_guard, guard_for, require_some_stable_step
 from mixfast._lib.arrays import require_moderate
-from mixfast._lib.checks import Floats, count, real
+from mixfast._lib.checks import LARGEST, Floats, count, real
 from mixfast._lib.columns import Names
 from mixfast._lib.limits import require_memory
 from mixfast._lib.threads import Pool
@@ -357,7 +357,13 @@ class DescentModel(LearnerModel):
         )
 
     def check_outputs(self, name: str, y: Floats) -> None:
-        outputs, x_next = self.outputs_and_next_states(y.reshape(len(y), -1))
+        rows = y.reshape(len(y), -1)
+        if self.options.discount is not None:
+            most = np.full(self.engine.n_outputs, LARGEST)
+            box = np.append(-most, self.space.low), np.append(most, self.space.high)
+            if first_row_outside(rows, *box) < 0:
+                return
+        outputs, x_next = self.outputs_and_next_states(rows)
         require_labels(self.options.loss, name, outputs)
         if x_next is not None:
             self.check_points(f"the next states of {name}", x_next)
@@ -366,7 +372,9 @@ class DescentModel(LearnerModel):
         """The two parts of the last axis of a y for `learn_some`, each contiguous."""
         if self.options.discount is None:
             return y, None
-        return y[..., : -self.dim].copy(), y[..., -self.dim :].copy()
+        rows, split = y.reshape(-1, y.shape[-1]), y.shape[-1] - self.dim
+        outputs = joined_columns([rows[:, :split]]).reshape(*y.shape[:-1], split)
+        return outputs, joined_columns([rows[:, split:]]).reshape(*y.shape[:-1], self.dim)
 
     def learn(
         self,

@@ -98,10 +98,9 @@ def guard_for(schedule: Schedule, engine: Engine, average: bool | int) -> Diverg
 
 def growth_guard(gamma: float | Power | None, discount: float | None) -> GrowthGuard:
     """The guard for a rule that is not the plain one, under these absolute steps if any."""
-    steps = "gamma" if gamma else "step"
     cause = (
         "the iteration diverges: within {:,} samples f(x) has reached {:.3g}, where {:.3g} would "
-        f"be usual. The steps, times any sample weights, overshoot. Lower {steps} or the weights"
+        "be usual. The steps, times any sample weights, overshoot. Make either smaller"
     )
     most_growth = MOST_AMPLIFICATION
     if gamma:
@@ -110,8 +109,9 @@ def growth_guard(gamma: float | Power | None, discount: float | None) -> GrowthG
         most_growth = MOST_VALUE_GROWTH
         cause = (
             "temporal-difference learning diverges: within {:,} samples f(x) has reached {:.3g}, "
-            "but the rewards allow a value of {:.3g} at most. Either the steps overshoot, so lower "
-            f"{steps}; or x_next does not have the same law as x, so learn along paths or raise lam"
+            "but the rewards allow a value of {:.3g} at most. Either the steps overshoot, so make "
+            "them smaller; or x_next does not have the same law as x, so learn along paths or "
+            "raise lam"
         )
     return GrowthGuard(
         most_growth, 1 / (1 - (discount or 0)), lambda *found: ValueError(cause.format(*found))

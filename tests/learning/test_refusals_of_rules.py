@@ -148,7 +148,7 @@ def test_bairds_counterexample_is_caught():
 def test_weights_that_overshoot_for_long_are_undone(kernel):
     learner = mf.KernelLearner(kernel)
     learner.update(X[:5], Y[:5])
-    unchanged_by(learner, lambda: learner.update(X, Y, 1000), "Lower step or the weights")
+    unchanged_by(learner, lambda: learner.update(X, Y, 1000), "sample weights, overshoot")
     unchanged_by(learner, lambda: learner.update(X, Y, 1e50), "diverges")
     # Now and then, a large weight does no harm. Nor do large values from before it.
     learner.update(X, 1e9 * Y)
@@ -159,7 +159,7 @@ def test_weights_that_overshoot_for_long_are_undone(kernel):
 @pytest.mark.parametrize(("shape", "batch"), [((2,), 1), ((), 5)])
 def test_other_rules_with_too_large_a_step_are_undone(shape, batch):
     learner, y = mf.KernelLearner(RBF(1), gamma=3, batch=batch), np.ones((400, *shape))
-    unchanged_by(learner, lambda: learner.update(X, y), "Lower gamma")
+    unchanged_by(learner, lambda: learner.update(X, y), "overshoot")
 
 
 def test_a_bounded_derivative_or_a_batch_allows_large_steps():
