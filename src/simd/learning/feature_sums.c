@@ -171,14 +171,25 @@ INLINE void sweep_linear(int job, const mf_basis *basis, double *weights, const 
         }
     if (job != LEARN || n == 0) return;
     double value = values[0];
+    /* The sigmoid takes as long as a short row. So the next sample is evaluated meanwhile, and what
+     * this one adds there comes from the kernel. */
+    const int looks_ahead = steps->loss.kind == MF_LOSS_logistic && dim <= 48;
     for (ptrdiff_t i = 0; i < n; i++, x += dim) {
+        const double *next = i + 1 < n ? x + dim : x;
+        double ahead = 0, kernel = 0;
+        if (looks_ahead) {
+            ahead = slope * add_and_dot(0, weights + 1, 1, 0, x, next, dim) + constant * *weights;
+            kernel = slope * slope * add_and_dot(0, (double *)x, 1, 0, x, next, dim);
+            kernel += constant * constant;
+        }
         const double for_iterate = amount_of(steps, i, y[i], value);
         for (ptrdiff_t c = 0; c < n_functions; c++) {
             const double amount = c ? MF_SUM_AMOUNT(steps->weight[i], for_iterate) : for_iterate;
             double *w = weights + c * size;
-            double sum = add_and_dot(1, w + 1, 1, slope * amount, x, i + 1 < n ? x + dim : x, dim);
+            double sum = add_and_dot(1, w + 1, 1, slope * amount, x, next, dim);
             w[0] += constant * amount;
             sum = slope * sum + constant * w[0];
+            if (looks_ahead && c == 0) sum = ahead + kernel * amount;
             if (c == 0) value = sum;
             if (i + 1 < n) values[(i + 1) * n_functions + c] = sum;
         }
