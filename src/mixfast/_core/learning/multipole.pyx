@@ -303,7 +303,7 @@ cdef class MultipoleStore(FunctionStore):
             for axes in range(1, 1 << self.dim):
                 if visit.cell.parts[axes]:
                     rest = visit.points
-                    memset(parts, 0, (self.n_functions + 1) * sizeof(double))
+                    memset(parts, 0, sizeof(parts))
                     while rest:
                         i = take_first(&rest)
                         k = part_of(visit.cell, axes, batch.x + i * self.dim, 1)
