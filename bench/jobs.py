@@ -68,9 +68,9 @@ def learn(n, kernel=None, dim=1, law="uniform", **options):
     return f
 
 
-def evaluate_policy(n, kernel):
+def evaluate_policy(n, kernel, **options):
     path, rewards = samples(n + 1)
-    values = mf.KernelTD(kernel, discount=0.9, domain=(0, 1), n_threads=1)
+    values = mf.KernelTD(kernel, discount=0.9, domain=(0, 1), n_threads=1, **options)
     values.update(path[:-1], rewards[:-1], path[1:])
     return values
 
@@ -118,6 +118,8 @@ def trained(kind, n=3000):
         "tiled": lambda: learn(n, rbf(0.5), 1, "heavy tails", method="tiled"),
         "walk": lambda: learn(n, rbf(0.2), 2, "walk", method="tiled"),
         "td": lambda: evaluate_policy(n, rbf(0.1)),
+        "intervals": lambda: learn(n, average=True, intervals=True),
+        "TD intervals": lambda: evaluate_policy(n, rbf(0.1), average=True, intervals=True),
         "rls": lambda: rls(n, budget=min(n, 400)),
         "Forecaster": lambda: forecaster(n),
         "ForecasterSet": lambda: forecasters(n),

@@ -120,6 +120,7 @@ TABLE = {
         "tiled, walk": (20 * K, lambda n: learn(n, k.RBF(0.2), 2, "walk")),
         "tree, Matern 1.5": (100, 100 * K, 10 * M, lambda n: learn(n, k.Matern(0.1))),
         "tree, Matern 2.5": (300 * K, 10 * M, lambda n: learn(n, k.Matern(0.1, 2.5))),
+        "with intervals": (M, lambda n: learn(n, average=True, intervals=True)),
         "tree, Sobolev": (100 * K, lambda n: learn(n, k.Sobolev())),
         "PeriodicSpline": (50 * K, lambda n: learn(n, k.PeriodicSpline(2))),
         "sum, RBF + Matern": (100, 100 * K, lambda n: learn(n, k.RBF(0.1) + k.Matern(0.2))),
@@ -147,6 +148,8 @@ TABLE = {
         "tree": (1, 100 * K, lambda n: trained("tree").predict(points(n))),
         "tiled": (1, 300 * K, lambda n: trained("tiled").predict(points(n))),
     },
+    "KernelLearner.confidence_interval": (1, 100 * K, lambda n: trained("intervals", 100 * K).confidence_interval(points(n))),
+    "KernelTD.confidence_interval": (1, 100 * K, lambda n: trained("TD intervals", 100 * K).confidence_interval(points(n))),
     "KernelLearner.norm": (10, 10 * K, lambda n: trained("walk", n).norm()),
     "KernelLearner.save": (10, 100 * K, lambda n: trained("tree", n).save("out.npz")),
     "KernelRLS.update": {

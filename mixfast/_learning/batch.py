@@ -134,7 +134,8 @@ class LaneBatch(ModelBatch):
 
 def lane_key(model: LearnerModel) -> Hashable:
     """What the models of a `LaneBatch` have in common, or None if this one cannot be in any."""
-    if not (model.basis and model.space):
+    # Lanes keep no record for intervals.
+    if not (model.basis and model.space) or model.options.intervals:
         return None
     options, n_outputs = model.options, math.prod(model.output_shape)
     held = n_outputs * model.basis.size + (options.batch - 1) * (model.dim + n_outputs)

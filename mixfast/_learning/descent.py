@@ -44,6 +44,7 @@ from mixfast._learning.engines.direct import CACHED_PAIR_COST, Direct
 from mixfast._learning.engines.rewriting import interpolated
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.features.basis import Basis
+from mixfast._learning.intervals.record import GROWING_SIZE, RunRecord
 from mixfast._learning.losses import compiled_loss, loss_fingerprint, require_labels
 from mixfast._learning.model import LearnerModel
 from mixfast._learning.options import OPTION_NAMES, DescentOptions
@@ -108,6 +109,10 @@ class DescentModel(LearnerModel):
         )
         if options.discount is not None or (not is_plain and self._may_overshoot(1)):
             self.descent.growth = growth_guard(options.gamma, options.discount)
+        self.record = (
+            RunRecord(options, self.space, engine.n_outputs) if options.intervals else None
+        )
+        self.descent.recorder = self.record
         self._plan_hand_over()
 
     @classmethod
@@ -178,6 +183,8 @@ class DescentModel(LearnerModel):
         require(not selected or method == Direct.name, "a fitting engine")
         model = cls(options, engine, None if isinstance(selected, Direct) else selected, shape)
         model._check_rule_state(state["engine"])
+        if model.record:
+            model.record.check_state(state["engine"]["record"], state["engine"]["n_seen"], engine)
         model.set_descent_state(state["engine"])
         model.output_names = stored_names(state.get("output_names"), engine.n_outputs)
         if model.n_seen >= model.pending_warning.n_seen:
@@ -280,6 +287,7 @@ class DescentModel(LearnerModel):
             "loss": loss_fingerprint(self.options.loss),
             "batch": self.options.batch if self.options.batch > 1 else None,
             "discount": self.options.discount,
+            "intervals": self.options.intervals or None,
             "c_k_squared": np.array([self.space.c_k_squared]),
             "domain": np.array([self.space.low, self.space.high]),
             "initial_function": values,
@@ -303,6 +311,9 @@ class DescentModel(LearnerModel):
         # A short run does not set up a next engine, not even to ask it.
         stays = self._next_engine and work.n < LONG_DIRECT_RUN and not self._changes_engine_in(work)
         engine = self.engine if stays and work.n_runs == 1 else self.final_engine
+        if self.record:
+            # The snapshots take the memory of several more runs.
+            work = work._replace(at_once=work.at_once * (1 + GROWING_SIZE))
         engine.require_feasible(work, self._dropping)
 
     def step_cost(self, work: Workload) -> float:

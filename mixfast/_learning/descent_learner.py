@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixfast._learning.descent import DescentModel
+from mixfast._learning.intervals.interval import confidence_interval
 from mixfast._learning.kernels.base import Kernel, terms_of
 from mixfast._learning.losses import Loss, require_labels
 from mixfast._learning.model import StoredLearner
@@ -13,7 +14,7 @@ from mixfast._learning.options import RELATIVE_STEPS, DescentOptions, named_coor
 from mixfast._learning.samples import checked_weights, require_output_shape
 from mixfast._learning.schedules import Power
 from mixfast._lib.arrays import floats, points, require_moderate
-from mixfast._lib.checks import Floats
+from mixfast._lib.checks import Floats, real
 from mixfast._lib.columns import Names, column_names, in_known_order, in_row_order, output_names
 from mixfast._lib.threads import Pool
 from mixfast._storage.archive import require
@@ -36,6 +37,7 @@ class DescentLearner(StoredLearner):
     tol: float = option("tol")
     budget: int | None = option("budget")
     average: bool | int = option("average")
+    intervals: bool = option("intervals")
     loss: Loss = option("loss")
     batch: int = option("batch")
     n_threads: int | None = option("n_threads")
@@ -106,6 +108,56 @@ class DescentLearner(StoredLearner):
                 scaling.shows_iterate = False
         return values[0] if given.ndim == 0 else values
 
+    def confidence_interval(self, x: ArrayLike, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Confidence intervals for f_lambda(x), the limit of the learner, from this one run.
+
+        The learner must have ``intervals=True``, and the samples must be stationary. They may
+        depend on each other. Each interval holds for its own point, and is no range for a new y.
+
+        Parameters
+        ----------
+        x : float or array_like of shape (n,) or (n, d)
+        level : float, default 0.95
+            The probability that an interval covers f_lambda(x).
+
+        Returns
+        -------
+        low, high : ndarray
+            In the shape that `predict` gives. The prediction lies between them. It is off-centre
+            as far as it is biased, by the start or by large steps.
+
+        Raises
+        ------
+        ValueError
+            If the run is too short, has not forgotten its start, or has data that drift.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import mixfast as mf
+        >>> rng = np.random.default_rng(0)
+        >>> x = mf.CopulaChain(mf.copulas.Gaussian(0.9)).sample(100_000, rng=rng)
+        >>> f = mf.KernelLearner(
+        ...     mf.kernels.Linear(), lam=0, t0=100, domain=(0, 1), average=True, intervals=True
+        ... )
+        >>> before = f.update(x, 2 * x + rng.normal(size=len(x)))
+        >>> low, high = f.confidence_interval(0.5)
+        >>> bool(0.98 < low < 1 < high < 1.02)
+        True
+        """
+        if not self.intervals:
+            raise ValueError(
+                "this learner has kept no record of its run; make it with average=True and "
+                "intervals=True"
+            )
+        level = real("level", level, 0, 1, open_low=True, open_high=True)
+        given = floats("x", x)
+        array = given.reshape(1) if given.ndim == 0 else given
+        with self._lock, Pool(self.n_threads) as pool:
+            rows, model = self._checked_points(array, column_names(x))
+            low, high = confidence_interval(model, rows, level, pool)
+        return (low[0], high[0]) if given.ndim == 0 else (low, high)
+
     def norm(self) -> float:
         """The norm of the learnt function in the kernel's Hilbert space.
 
@@ -122,7 +174,7 @@ class DescentLearner(StoredLearner):
         settings = (
             vars(self._options) | unused | {"initial_norm": self.norm() if self._model else 0.0}
         )
-        del settings["n_threads"]
+        del settings["n_threads"], settings["intervals"]
         if settings["discount"] is None:
             del settings["discount"]
         return settings

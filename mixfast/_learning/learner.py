@@ -61,6 +61,8 @@ class KernelLearner(DescentLearner):
     average : bool or int, default False
         True predicts with the mean of f_1, ..., f_t instead of f_t. A number N predicts with the
         mean of f_N, ..., f_t, and with f_t while t < N. With batches, each step counts once.
+    intervals : bool, default False
+        Keep a few snapshots and samples of the run, for `confidence_interval`. It needs `average`.
     n_threads : int, optional
         Threads for `update` and `predict`; by default one for each core. Results do not depend
         on it.
@@ -128,6 +130,7 @@ class KernelLearner(DescentLearner):
         tol: float = 1e-12,
         budget: int | None = None,
         average: bool | int = False,
+        intervals: bool = False,
         n_threads: int | None = None,
         initial: Initial = None,
     ) -> None:
@@ -146,6 +149,7 @@ class KernelLearner(DescentLearner):
             tol=tol,
             budget=budget,
             average=average,
+            intervals=intervals,
             n_threads=n_threads,
         )
 

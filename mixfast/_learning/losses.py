@@ -270,8 +270,11 @@ def _as_box(least: float, most: float) -> tuple[Floats, Floats]:
     return np.array([least], float), np.array([most], float)
 
 
-def require_labels(loss: Loss, name: str, y: Floats) -> None:
-    """Refuse outputs that the loss does not take. Each sample has a row of them."""
+def require_labels(loss: Loss, name: str, y: Floats, numbers: Any = None) -> None:
+    """Refuse outputs that the loss does not take. Each sample has a row of them.
+
+    The rows may have `numbers` of their own, for the message.
+    """
     least, most, is_binary = loss._labels
     place = first_row_outside(y.reshape(-1, 1), *_as_box(least, most))
     if place < 0 and is_binary and (is_between := (y != least) & (y != most)).any():
@@ -280,6 +283,7 @@ def require_labels(loss: Loss, name: str, y: Floats) -> None:
         return
     row = place // (y.size // len(y))
     require_moderate(name, y[: row + 1])
+    row = row if numbers is None else numbers[row]
     wanted = f"the labels {least} and {most}" if is_binary else f"labels from {least} to {most}"
     raise ValueError(
         f"row {row} of {name} holds {y.flat[place]:g}, but {loss!r} takes {wanted}. For two "

@@ -64,6 +64,7 @@ class DescentOptions:
     loss: Loss = SQUARED
     batch: int = 1
     discount: float | None = None
+    intervals: bool = False
 
     def __post_init__(self) -> None:
         vars(self)["kernel"] = as_kernel(self.kernel)
@@ -84,6 +85,7 @@ class DescentOptions:
             loss=checked_loss(self.loss),
             batch=count("batch", self.batch, 1, MOST_BATCH),
         )
+        vars(self)["intervals"] = _check_intervals(self.intervals, self.average, self.lam)
         if self.discount is not None:
             vars(self)["discount"] = real("discount", self.discount, 0, 1, open_high=True)
             if self.loss._labels != SQUARED._labels:
@@ -136,7 +138,8 @@ class DescentOptions:
 
     def fixed_differences(self, other: "DescentOptions") -> list[str]:
         """The options that differ from `other`'s, among those that shape the stored function."""
-        free = ("lam", "theta", "step", "t0", "n_threads")
+        # Intervals read the record of a run with the steps that made it.
+        free = ("n_threads",) if self.intervals else ("lam", "theta", "step", "t0", "n_threads")
         return [k for k, value in vars(self).items() if k not in free and value != vars(other)[k]]
 
     @property
@@ -199,11 +202,11 @@ class DescentOptions:
         return Space.on_box(terms_of(self.kernel), low, high)
 
 
-# The names of the options that are plain values, but for the threads and the kind of rule.
+# The names of the options that are plain values, but for the threads, the rule and the intervals.
 OPTION_NAMES = tuple(
     field.name
     for field in dataclasses.fields(DescentOptions)
-    if field.name not in ("kernel", "n_threads", "loss", "batch", "discount")
+    if field.name not in ("kernel", "n_threads", "loss", "batch", "discount", "intervals")
 )
 
 
@@ -217,6 +220,16 @@ def check_average(average: Any) -> bool | int:
             "average must be True or False, or the t from which to average, like 1000; not "
             f"{average!r}"
         ) from None
+
+
+def _check_intervals(intervals: Any, average: bool | int, lam: float | Power) -> bool:
+    if not isinstance(intervals, bool | np.bool_):
+        raise TypeError(f"intervals must be True or False, not {intervals!r}")
+    if intervals and not average:
+        raise ValueError("intervals come from the mean of the iterates, so pass average=True too")
+    if intervals and Decay.of(lam).theta:
+        raise ValueError(f"intervals are for f_lambda, so lam must be a number, not {lam!r}")
+    return bool(intervals)
 
 
 def named_coordinates(kernel: Kernel, domain: Any) -> Names:

@@ -36,8 +36,8 @@ class KernelTD(DescentLearner):
         From `mixfast.kernels`, or a function as for `kernels.Custom`.
     discount : float
         At least 0, and below 1.
-    loss, batch, lam, gamma, theta, step, t0, domain, method, tol, budget, average, n_threads, \
-initial : optional
+    loss, batch, lam, gamma, theta, step, t0, domain, method, tol, budget, average, intervals, \
+n_threads, initial : optional
         As for `KernelLearner`. The loss must not be one for labels. A `lam` above 0 pulls the
         values towards 0, about 1 / (1 - discount) times as much as in regression.
 
@@ -82,6 +82,7 @@ initial : optional
         tol: float = 1e-12,
         budget: int | None = None,
         average: bool | int = False,
+        intervals: bool = False,
         n_threads: int | None = None,
         initial: Initial = None,
     ) -> None:
@@ -101,6 +102,7 @@ initial : optional
             tol=tol,
             budget=budget,
             average=average,
+            intervals=intervals,
             n_threads=n_threads,
         )
 

@@ -39,7 +39,8 @@ def test_a_missing_extra_is_named(command, monkeypatch):
 
 
 def test_every_keyword_of_the_learners_is_an_option():
-    assert (DESCENT_DEFAULTS | RLS_DEFAULTS).keys() - OPTIONS.keys() == {"initial", "n_threads"}
+    others = {"initial", "intervals", "n_threads"}
+    assert (DESCENT_DEFAULTS | RLS_DEFAULTS).keys() - OPTIONS.keys() == others
 
 
 def test_a_configuration_is_not_changed_by_its_use():

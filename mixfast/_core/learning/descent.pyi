@@ -5,6 +5,7 @@ from typing_extensions import disjoint_base
 
 from mixfast._core.learning.guard import DivergenceGuard, GrowthGuard
 from mixfast._core.learning.loss import CompiledLoss
+from mixfast._core.learning.recorder import Recorder
 from mixfast._core.learning.schedule import CompiledSchedule
 from mixfast._core.learning.store import FunctionStore
 from mixfast._lib.checks import Floats
@@ -13,6 +14,7 @@ from mixfast._lib.threads import Pool
 @disjoint_base
 class Descent:
     growth: GrowthGuard | None
+    recorder: Recorder | None
     def __init__(
         self,
         store: FunctionStore,

@@ -49,6 +49,8 @@ typedef struct {
     /* Unless this is NULL, the discounted f at the point next[i] > i is added to those outputs. */
     const int *next;
     double discount;
+    /* Those discounted values are also written here, for each sample and output. */
+    double *discounted;
     /* For each sample and output, the weighted derivative. If `are_known`, they are given. */
     double *derivatives;
     int are_known;

@@ -42,7 +42,11 @@ INLINE void follow_rule(const mf_rule *shared, mf_functions functions, ptrdiff_t
             evaluate(context, i, functions.n, here);
             EACH_OUTPUT(n_outputs, ({
                 vec target = get(is_whole, y + c);
-                if (rule.next) target += discount * get(is_whole, ahead + c);
+                if (rule.next) {
+                    const vec later = discount * get(is_whole, ahead + c);
+                    put(is_whole, rule.discounted + i * n_outputs + c, later);
+                    target += later;
+                }
                 vec found = derivative_of(steps->loss.kind, &shared->steps.loss, scale,
                                           get(is_whole, here + c), target);
                 if (rule.sample_weights) found *= rule.sample_weights[i];

@@ -190,10 +190,11 @@ INLINE void raise_to(double *largest, vec v) {
 INLINE void take_steps(runs *r, mf_rule rule, const mf_run_samples *of) {
     const int n_vectors = r->n_vectors, n_runs = n_vectors * LANES;
     const mf_functions functions = {2 * n_runs, n_runs};
-    double values[2 * MF_BATCH], derivatives[MF_BATCH];
+    double values[2 * MF_BATCH], derivatives[MF_BATCH], discounted[MF_BATCH];
     int next[MF_BATCH];
     for (int i = 0; i < r->n_samples; i++) next[i] = r->n_samples + i;
     rule.next = r->x_next ? next : NULL, rule.derivatives = derivatives;
+    rule.discounted = discounted;
     follow_rule(&rule, functions, rule.batch, r->n_samples, values, r, evaluate_runs, add_to_runs);
     for (ptrdiff_t step = 0, i = 0; i < r->n_samples; step++)
         for (const ptrdiff_t stop = i + rule.batch; i < stop; i++) EACH_VECTOR {

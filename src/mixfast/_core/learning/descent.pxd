@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t
 from mixfast._core.learning.gradient_step cimport GradientRule
 from mixfast._core.learning.guard cimport DivergenceGuard, GrowthGuard
 from mixfast._core.learning.open_batch cimport OpenBatch
+from mixfast._core.learning.recorder cimport Recorder
 from mixfast._core.learning.samples cimport Samples
 from mixfast._core.learning.schedule cimport BlockPlan
 from mixfast._core.learning.store cimport FunctionStore
@@ -12,6 +13,8 @@ cdef class Descent:
     cdef readonly FunctionStore store
     cdef readonly int64_t n_seen
     cdef public GrowthGuard growth
+    # None without confidence intervals.
+    cdef public Recorder recorder
     cdef BlockPlan plan
     cdef GradientRule rule
     cdef DivergenceGuard guard

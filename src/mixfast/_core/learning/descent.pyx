@@ -3,7 +3,8 @@
 `Descent` cuts the samples into blocks. For each, `advance` has a `BlockPlan` (schedule.pyx) work
 out the steps, and has a `GradientRule` (gradient_step.pyx) take them, with a `CompiledLoss`
 (loss.pyx), on a `FunctionStore` (store.pyx). The guards of guard.pyx stop a run that diverges. A
-batch that no block holds waits in an `OpenBatch` (open_batch.pyx).
+batch that no block holds waits in an `OpenBatch` (open_batch.pyx). A `Recorder` (recorder.pyx)
+keeps what confidence intervals need.
 
 The plan counts steps, and the store counts added terms. With batches, neither is `n_seen`.
 """
@@ -89,6 +90,9 @@ cdef class Descent:
         n = min(n, BLOCK - self.n_seen % BLOCK)
         if self.open_batch is not None:
             self.finish_open_step()
+        if self.recorder is not None:
+            n = self.recorder.admit(self.store, self.n_seen, n)
+        if self.open_batch is not None:
             if self.open_batch.n or n < batch or self.rule.loss.function is not None:
                 return self.collect(samples, out, n)
         self.start_block_if_due(self.n_seen)
@@ -109,6 +113,8 @@ cdef class Descent:
         if self.growth is not None:
             self.growth.review(self.store.scaling.functions, self.plan.scales, batch,
                                &self.rule.values[0], samples.y, self.n_seen, n)
+        if self.recorder is not None:
+            self.recorder.keep(self.rule, self.store, samples, self.plan.scales, self.n_seen, n)
         self.move_to(self.n_seen + n)
         if self.plan.is_before_mean:
             self.store.restart_mean()
@@ -125,6 +131,9 @@ cdef class Descent:
         if self.growth is not None:
             self.growth.review(self.store.scaling.functions, &self.store.scaling.scale, n,
                                &self.rule.values[0], samples.y, self.n_seen, n)
+        if self.recorder is not None:
+            self.recorder.keep(self.rule, self.store, samples, &self.store.scaling.scale,
+                               self.n_seen, n)
         if self.open_batch.n < self.batch:
             self.n_seen += n
             return n
@@ -242,6 +251,8 @@ cdef class Descent:
             state["usual_size"] = self.growth.usual
         if self.open_batch is not None:
             state["open_batch"] = self.open_batch.get_state()
+        if self.recorder is not None:
+            state["record"] = self.recorder.get_state()
         return state
 
     def set_state(self, state):
@@ -252,4 +263,6 @@ cdef class Descent:
             self.growth.start_at(state["usual_size"])
         if self.open_batch is not None:
             self.open_batch.set_state(state["open_batch"])
+        if self.recorder is not None:
+            self.recorder.set_state(state["record"])
         self.store.set_state(state)

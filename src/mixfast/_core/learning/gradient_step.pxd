@@ -42,6 +42,8 @@ cdef class GradientRule:
     cdef int following[BLOCK]
     cdef int places[BLOCK]
     cdef double[::1] gathered
+    # For each sample in hand, the discounted values at its next state.
+    cdef double[::1] discounted
 
     # For `run_fused_part`: the steps' numbers, and how many the rest of the sum has taken.
     cdef double numbers[BLOCK]

@@ -175,6 +175,8 @@ cdef class GradientRule:
         self.rule.derivatives = &self.derivatives[0]
         if self.has_next_states:
             self.gathered = np.empty(BLOCK * store.dim)
+            self.discounted = np.empty(size)
+            self.rule.discounted = &self.discounted[0]
         for i in range(BLOCK):
             self.numbers[i], self.following[i] = i, i + 1
 

@@ -29,6 +29,7 @@ cdef extern from "learning/gradient_step.h" nogil:
         Py_ssize_t y_stride
         const int* next
         double discount
+        double* discounted
         double* derivatives
         bint are_known
 

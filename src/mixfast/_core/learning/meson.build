@@ -18,6 +18,7 @@ modules += [
   'learning/merging',
   'learning/multipole',
   'learning/open_batch',
+  'learning/recorder',
   'learning/repeats',
   'learning/rows',
   'learning/scaling',

@@ -52,7 +52,8 @@ cdef class OpenBatch:
             store.evaluate(samples.x_next, n, values)
             for k in range(n * n_outputs):
                 i, c = k // n_outputs, k % n_outputs
-                targets[k] += discount * scale * values[i * store.n_functions + c]
+                self.rule.discounted[k] = discount * scale * values[i * store.n_functions + c]
+                targets[k] += self.rule.discounted[k]
         store.evaluate(samples.x, n, values)
         store.scaling.predict(values, n, 1, out)
         for i in range(n):
