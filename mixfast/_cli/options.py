@@ -15,7 +15,7 @@ import mixfast as mf
 from mixfast._cli import output
 from mixfast._cli.experiment import DESCENT_DEFAULTS, RELATIVE_STEPS, LearnerConfig
 from mixfast._cli.specs import whole
-from mixfast._lib.checks import require_extra
+from mixfast._lib.checks import real, require_extra
 from mixfast._storage.stored_model import options_of
 
 
@@ -84,6 +84,21 @@ def add_learner_flags(
     add = LearnerConfig.add_flags(parser, DESCENT_DEFAULTS, defaults)
     add_execution_flags(parser)
     return add
+
+
+def add_interval_flags(add: Callable[..., Any], meaning: str) -> None:
+    add("--intervals", action="store_true", help=meaning)
+    add("--level", type=float, help="the confidence level of the intervals (default: 0.95)")
+
+
+def level_from(arguments: argparse.Namespace, has_intervals: bool, path: Path | None) -> float:
+    """The level of the intervals. They may be asked of the model in `path` only if it has them."""
+    if not has_intervals and (arguments.intervals or arguments.level is not None):
+        if path is None:
+            raise ValueError("--level needs --intervals")
+        raise ValueError(f"{path} keeps no record for intervals; fit it anew with --intervals")
+    level = 0.95 if arguments.level is None else arguments.level
+    return real("--level", level, 0, 1, open_low=True, open_high=True)
 
 
 def learner_from(arguments: argparse.Namespace, defaults: Mapping[str, Any]) -> mf.KernelLearner:

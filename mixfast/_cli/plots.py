@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from mixfast import ExpectedError, SimulationResult, Spectrum
     from mixfast._cli.report import TheoryCurves
+    from mixfast._tables import Band
     from mixfast.bounds import Bound
     from mixfast.mixing import Estimate
 
@@ -176,14 +177,13 @@ def estimate(found: Estimate, column: str) -> Figure:
     return figure
 
 
-def predictions(latest: np.ndarray, target: str, errors: Mapping[str, float]) -> Figure:
+def predictions(
+    latest: np.ndarray, target: str, errors: Mapping[str, float], band: Band | None
+) -> Figure:
     """The last predictions of `fit`. `latest` has the columns row, actual value and prediction."""
-    figure = new_figure(10, 4)
-    axes = figure.subplots()
-    # No line is drawn across a gap.
-    rows, actual, predicted = np.insert(
-        latest, np.flatnonzero(np.diff(latest[:, 0]) > 1) + 1, np.nan, 0
-    ).T
+    figure = new_figure(10, 8 if band else 4)
+    axes, *below = figure.subplots(2 if band else 1, squeeze=False)[:, 0]
+    rows, actual, predicted = _with_gaps(latest)
     axes.plot(rows, actual, ".-", color="black", markersize=3, linewidth=0.8, label="actual")
     axes.plot(rows, predicted, color=COLOURS[0], label="predicted before learning")
     summary = ", ".join(f"{name} {error:.4g}" for name, error in errors.items())
@@ -191,4 +191,23 @@ def predictions(latest: np.ndarray, target: str, errors: Mapping[str, float]) ->
     axes.set_ylabel(as_text(target))
     axes.margins(y=0.2)
     style_axes(axes, xlabel="row")
+    if band:
+        _draw_band(below[0], band, target)
     return figure
+
+
+def _draw_band(axes: Axes, band: Band, target: str) -> None:
+    table, samples = np.column_stack([band.places, *band.values]), band.samples
+    places, fitted, low, high = table.T if band.input else _with_gaps(table)
+    at = samples.inputs[:, 0] if band.input else samples.rows
+    axes.plot(at, samples.actual, ".", color="black", markersize=3, label="actual")
+    axes.plot(places, fitted, color=COLOURS[0], linewidth=1, label="final fit")
+    label = f"{100 * band.level:g}% confidence band"
+    axes.fill_between(places, low, high, color=COLOURS[0], alpha=0.3, linewidth=0, label=label)
+    axes.margins(y=0.2)
+    style_axes(axes, xlabel=as_text(band.input or "row"), ylabel=as_text(target))
+
+
+def _with_gaps(table: np.ndarray) -> np.ndarray:
+    """Its columns, with NaN wherever the first skips a row, so that no line crosses a gap."""
+    return np.insert(table, np.flatnonzero(np.diff(table[:, 0]) > 1) + 1, np.nan, 0).T

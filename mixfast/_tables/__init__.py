@@ -6,7 +6,7 @@ DuckDB and pandas are slow to import, so they are imported only inside the funct
 """
 
 from mixfast._tables.dates.conversions import checked_zone
-from mixfast._tables.fitting.learner import FitResult, TableLearner
+from mixfast._tables.fitting.learner import Band, FitResult, TableLearner
 from mixfast._tables.fitting.preprocessing import Preprocessing
 from mixfast._tables.forecasting.forecaster import ForecastOptions, TableForecaster
 from mixfast._tables.forecasting.results import SeriesForecast, TableForecast
@@ -16,6 +16,7 @@ from mixfast._tables.series.single import read_longest_stretch
 
 __all__ = [
     "ALL_ROWS",
+    "Band",
     "FitResult",
     "ForecastOptions",
     "Preprocessing",

@@ -38,6 +38,79 @@ def report(command, line):
     return json.loads(out)
 
 
+def noisy_sine(n=3000):
+    rng = np.random.default_rng(0)
+    x = rng.random(n)
+    return {"x": x, "y": 50 + 10 * np.sin(6 * x) + rng.normal(size=n), "w": rng.integers(0, 3, n)}
+
+
+@pytest.mark.parametrize("features", ["x", "x w"])
+def test_fit_draws_the_band_that_predict_writes(command, figures, features):
+    write(data := noisy_sine())
+    line = f"fit data.csv --target y --features {features} --lam 0.01 --intervals --level 0.9"
+    band = report(command, f"{line} --save m.npz --plot --json")["band"]
+    assert command("predict m.npz data.csv --intervals --level 0.9 -o out.csv")[0] == 0
+    rows, _, predictions, low, high = read("out.csv")
+    assert (low < predictions).all() and (predictions < high).all()
+    assert 0.5 < band["median_width"] / np.median(high - low) < 2 and band["median_width"] < 2
+    places, ends = figures[0].axes[1].collections[0].get_paths()[0].vertices.T
+    for k in data["x"][-300:].argmin() - 300, data["x"][-300:].argmax() - 300:
+        drawn = ends[np.isclose(places, data["x"][k] if features == "x" else rows[k])]
+        assert_allclose([drawn.min(), drawn.max()], [low[k], high[k]])
+
+
+def test_a_band_that_is_refused_leaves_a_note_and_a_model(command):
+    write(noisy_sine(150))
+    found = report(command, "fit data.csv --target y --features x --intervals --save m.npz --json")
+    assert "at least 162 samples" in found["notes"][0] and "band" not in found
+    assert "at least 162 samples" in command("predict m.npz data.csv --intervals -o out.csv")[2]
+    assert not Path("out.csv").exists()
+    write(noisy_sine(), "more.csv")
+    assert "band" in report(command, "fit more.csv --resume m.npz --overlap 0 --json")
+
+
+def test_intervals_need_a_model_that_has_them(command):
+    write(noisy_sine(300))
+    line = "fit data.csv --target y --features x --save m.npz"
+    assert "needs --intervals" in command(f"{line} --level 0.9")[2]
+    assert command(line)[0] == 0
+    for later in ("predict m.npz data.csv", "fit data.csv --resume m.npz"):
+        assert "fit it anew" in command(f"{later} --intervals")[2]
+
+
+def test_a_column_of_weights(command):
+    write(data := noisy_sine(300))
+    line = "fit data.csv --target y --features x --weights w --raw --budget 0"
+    assert command(f"{line} --save m.npz")[0] == 0
+    f = mf.KernelLearner(RBF(1), lam=0, theta=0.5, step=0.5, t0=500)
+    f.update(data["x"], data["y"], data["w"])
+    write({"x": data["x"]}, "new.csv")
+    assert command("predict m.npz new.csv -o out.csv")[0] == 0
+    assert_allclose(read("out.csv")[2], f.predict(data["x"]))
+    assert report(command, "fit data.csv --resume m.npz --json")["scored"] == 0
+    data["w"][250] = -1
+    write(data)
+    assert "row 251 has the negative weight -1" in command(line)[2]
+
+
+def test_labels_are_not_standardised_and_give_probabilities(command):
+    data = noisy_sine()
+    write(data := data | {"y": 1 * (data["y"] > 50)})
+    line = "fit data.csv --target y --features x --loss logistic --batch 2"
+    errors = report(command, f"{line} --predictions out.csv --json")["mse"]
+    assert errors["mixfast"] < errors["mean"] / 3 and 0 < read("out.csv")[2].min() < 0.1
+    assert "leave out --difference" in command(f"{line} --difference")[2]
+    data["y"][2500] = 2
+    write(data)
+    assert "row 2501 of y holds 2" in command(line)[2]
+
+
+def test_a_quantile_is_scored_by_the_values_below_it(command):
+    write(noisy_sine())
+    found = report(command, "fit data.csv --target y --features x --loss pinball(0.8) --json")
+    assert found["below"] / found["scored"] == pytest.approx(0.8, abs=0.03)
+
+
 @pytest.mark.parametrize("name", ["elnino_monthly", "sunspots_yearly"])
 def test_the_defaults_beat_the_last_value(command, name):
     errors = report(command, ["fit", f"{DATA / name}.csv", *FIT.split()[2:], "--lags", "12"])["mse"]

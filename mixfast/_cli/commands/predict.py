@@ -17,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--features", nargs="+", metavar="COLUMN", help=meaning)
     meaning = "where to write the CSV (default: standard output)"
     add("-o", "--output", type=Path, default=output.STANDARD_OUTPUT, metavar="FILE", help=meaning)
+    meaning = "add the columns low and high, a confidence interval for the regularised solution"
+    options.add_interval_flags(add, meaning)
     output.add_progress_flag(add)
     tables.add_time_flags(parser)
     tables.add_file_flags(parser)
@@ -24,10 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output.check_paths([arguments.output], inputs=[arguments.model, arguments.data])
-    notes = _model(arguments.model, options.column_list(arguments.features)).predict(
+    model = _model(arguments.model, options.column_list(arguments.features))
+    level = options.level_from(arguments, model.learner.intervals, arguments.model)
+    ends = ("low", "high") if arguments.intervals or arguments.level else ()
+    notes = model.predict(
         arguments.data,
         tables.read_options(arguments),
-        output.csv_writer(arguments.output, ("row", "actual", "prediction")),
+        output.csv_writer(arguments.output, ("row", "actual", "prediction", *ends)),
+        level=level if ends else None,
         progress=output.wants_progress(arguments),
     )
     for note in notes:

@@ -10,11 +10,12 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from mixfast._learning.learner import KernelLearner
+from mixfast._learning.losses import Hinge, Logistic, require_labels
 from mixfast._lib.arrays import regrouped
 from mixfast._lib.checks import Floats, count, real
 from mixfast._lib.limits import require_memory
@@ -26,7 +27,7 @@ from mixfast._tables.series.single import SingleSeries
 from mixfast._tables.table import Table, chunk_rows
 
 # It is entered once the table is known to be usable, and then gives a function that takes
-# some rows' numbers, their actual values and their predictions.
+# some rows' numbers, their actual values, their predictions, and the ends of any intervals.
 PredictionWriter: TypeAlias = AbstractContextManager[Callable[..., None]]
 # Samples with all their inputs and a target, and the baselines' predictions for them.
 _Batches: TypeAlias = Iterator[tuple[RowSamples, Floats]]
@@ -50,13 +51,22 @@ class FitResult:
     squares: Floats = dataclasses.field(default_factory=lambda: np.zeros(len(_METHODS)))
     # The last scored rows: their numbers, actual values and predictions, as columns.
     latest: Floats = dataclasses.field(default_factory=lambda: np.empty((0, 3)))
+    latest_samples: RowSamples | None = None
+    # The scored rows whose actual value is below the prediction.
+    n_below: int = 0
 
     def score(self, samples: RowSamples, predictions: Floats, baselines: Floats) -> None:
         errors = np.column_stack([predictions, baselines]) - samples.actual[:, None]
         self.n_scored += len(errors)
+        self.n_below += int((errors[:, 0] > 0).sum())
         self.squares += np.square(errors).sum(axis=0)
         newest = np.column_stack([samples.rows, samples.actual, predictions])[-_LATEST_KEPT:]
         self.latest = np.vstack([self.latest, newest])[-_LATEST_KEPT:]
+        if self.latest_samples:
+            samples = RowSamples(
+                *map(np.concatenate, zip(self.latest_samples, samples, strict=True))
+            )
+        self.latest_samples = samples.where(slice(-_LATEST_KEPT, None))
 
     @property
     def mse(self) -> dict[str, float]:
@@ -72,6 +82,17 @@ class FitResult:
             f"{self.n_without_window:,} without a whole window of earlier values, "
             f"{self.n_warmup:,} for warm-up"
         )
+
+
+class Band(NamedTuple):
+    """The final fit and its confidence intervals, as three rows of `values` at some `places`."""
+
+    level: float
+    # The name of the input of which the places are values, or None if they are rows.
+    input: str | None
+    samples: RowSamples
+    places: np.ndarray
+    values: Floats
 
 
 @dataclasses.dataclass
@@ -103,6 +124,10 @@ class TableLearner:
         self._recent = np.full(preprocessing.window, np.nan)
         self._baselines, self._conventions = _NaivePredictors(), FileConventions()
         self._history = FitHistory(RowHistory.starting(preprocessing.window > 0))
+
+    @property
+    def has_labels(self) -> bool:
+        return isinstance(self.learner.loss, Hinge | Logistic)
 
     @classmethod
     def saved_in(cls, learner: KernelLearner, path: Path) -> "TableLearner | None":
@@ -174,16 +199,22 @@ class TableLearner:
         return result
 
     def predict(
-        self, path: Path, read_options: ReadOptions, writer: PredictionWriter, *, progress: bool
+        self,
+        path: Path,
+        read_options: ReadOptions,
+        writer: PredictionWriter,
+        *,
+        level: float | None,
+        progress: bool,
     ) -> list[str]:
         """Write a prediction for each row of the table at `path`, and return notes on them.
 
-        Lags come from this table alone. Without them, it needs no target and no order.
+        Lags come from this table alone. Without them, it needs no target and no order. With a
+        `level`, the ends of a confidence interval follow each prediction.
         """
         own, has_lags = self.preprocessing, self.preprocessing.window > 0
-        table = Table(
-            path, own.columns, read_options, self._conventions, [] if has_lags else [own.target]
-        )
+        optional = own.weight_columns + ([] if has_lags else [own.target])
+        table = Table(path, own.columns, read_options, self._conventions, optional)
         recent, n_predicted, n_missed = np.full(own.window, np.nan), 0, 0
         with SingleSeries(table, are_steps=has_lags, reads_times=has_lags) as series:
             if series.goes_by_time:
@@ -192,14 +223,14 @@ class TableLearner:
                 for chunk in regrouped(series.with_gaps(series.blocks()), chunk_rows(own.dim + 1)):
                     samples, recent = own.samples(recent, chunk["values"], chunk["row"])
                     samples = samples.where(samples.rows > 0)
-                    n = self._predict(samples, write)
+                    n = self._predict(samples, write, level)
                     n_predicted, n_missed = n_predicted + n, n_missed + len(samples.rows) - n
                     advance(len(samples.rows))
                 n_rows = series.n_rows
                 if not own.features:
                     # A model of lags alone can also forecast the row after the last.
                     samples, _ = own.samples(recent, np.array([[np.nan]]), np.array([n_rows + 1]))
-                    n_predicted += self._predict(samples, write)
+                    n_predicted += self._predict(samples, write, level)
                 if n_predicted == 0:
                     cause = f"none of the {n_rows:,} rows of {path} has all its inputs"
                     raise ValueError("; ".join([cause, *table.notes]))
@@ -209,6 +240,21 @@ class TableLearner:
                 "values, and have no prediction"
             )
         return table.notes
+
+    def fitted(self, samples: RowSamples, level: float | None) -> Floats:
+        """The predictions in a row. With a `level`, the ends of their intervals are two more."""
+        x = self.preprocessing.x(samples, self.learner.domain)
+        ends = () if level is None else self.learner.confidence_interval(x, level=level)
+        return self._in_own_units(np.array([self.learner.predict(x), *ends]), samples)
+
+    def band(self, latest: RowSamples, level: float) -> Band:
+        """The band across the `latest` samples' one input, or at their rows if there are more."""
+        own = self.preprocessing
+        if own.dim > 1 or own.difference:
+            return Band(level, None, latest, latest.rows, self.fitted(latest, level))
+        grid = np.linspace(latest.inputs.min(), latest.inputs.max(), len(latest.rows))
+        values = self.fitted(latest._replace(inputs=grid[:, None]), level)
+        return Band(level, [*own.features, f"last {own.target}"][0], latest, grid, values)
 
     def _batches(self, new: NewRows, result: FitResult, advance: Callable[[int], None]) -> _Batches:
         """The samples of the new rows. `result` counts the rows that give none."""
@@ -252,21 +298,36 @@ class TableLearner:
         samples = RowSamples(*fields)
         result.n_warmup = size = min(wanted, n // 2 if warmup is None else n)
         if standardise:
-            self.preprocessing.standardise_by(samples.where(slice(size)))
+            self.preprocessing.standardise_by(
+                samples.where(slice(size)), has_labels=self.has_labels
+            )
         self._learn(samples.where(slice(size)))
         return itertools.chain([(samples.where(slice(size, None)), baselines[size:])], batches)
 
     def _learn(self, samples: RowSamples) -> Floats:
         """Learn complete samples, and return the prediction made before each."""
         own, learner = self.preprocessing, self.learner
-        outputs = learner.update(own.x(samples, learner.domain), own.y(samples))
-        return own.in_own_units(outputs, samples)
+        x, y, weights = own.x(samples, learner.domain), own.y(samples), samples.weights
+        # The learner would name a row of this chunk, and not of the table.
+        for row in np.flatnonzero(weights < 0)[:1]:
+            raise ValueError(f"row {samples.rows[row]:,} has the negative weight {weights[row]:g}")
+        require_labels(learner.loss, own.target, y, samples.rows)
+        outputs = learner.update(x, y, sample_weight=None if own.weights is None else weights)
+        return self._in_own_units(outputs, samples)
 
-    def _predict(self, samples: RowSamples, write: Callable[..., None]) -> int:
+    def _in_own_units(self, outputs: Floats, samples: RowSamples) -> Floats:
+        """For labels, these are the probability of a 1, or with the hinge loss the class."""
+        if isinstance(self.learner.loss, Logistic):
+            return np.exp(-np.logaddexp(0, -outputs))
+        if isinstance(self.learner.loss, Hinge):
+            return np.where(outputs > 0, 1.0, 0.0)
+        return self.preprocessing.in_own_units(outputs, samples)
+
+    def _predict(self, samples: RowSamples, write: Callable[..., None], level: float | None) -> int:
         """Write the samples' predictions, and return how many had the inputs for one."""
-        own, predictions = self.preprocessing, np.full(len(samples.rows), np.nan)
         usable = samples.where(have_inputs := samples.have_inputs)
-        outputs = self.learner.predict(own.x(usable, self.learner.domain))
-        predictions[have_inputs] = own.in_own_units(outputs, usable)
-        write(samples.rows, samples.actual, predictions)
+        fitted = self.fitted(usable, level)
+        columns = np.full((len(fitted), len(samples.rows)), np.nan)
+        columns[:, have_inputs] = fitted
+        write(samples.rows, samples.actual, *columns)
         return len(usable.rows)

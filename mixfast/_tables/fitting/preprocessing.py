@@ -20,6 +20,7 @@ class RowSamples(NamedTuple):
     actual: Floats
     # What the learner's output is added to: the last value under --difference, and else 0.
     base: Floats
+    weights: Floats
 
     def where(self, kept: Any) -> "RowSamples":
         return RowSamples(*(field[kept] for field in self))
@@ -42,13 +43,19 @@ class Preprocessing:
     difference: bool
     centres: list[float]
     scales: list[float]
+    weights: str | None = None
 
     @classmethod
     def unscaled(
-        cls, target: str, features: list[str], lags: int = 0, difference: bool = False
+        cls,
+        target: str,
+        features: list[str],
+        lags: int = 0,
+        difference: bool = False,
+        weights: str | None = None,
     ) -> "Preprocessing":
         n = len(features) + count("--lags", lags, 0, MOST_LAGS) + 1
-        return cls(target, features, lags, difference, [0.0] * n, [1.0] * n)
+        return cls(target, features, lags, difference, [0.0] * n, [1.0] * n, weights)
 
     def __post_init__(self) -> None:
         centres, scales = floats("centres", self.centres), floats("scales", self.scales)
@@ -60,7 +67,11 @@ class Preprocessing:
 
     @property
     def columns(self) -> list[str]:
-        return [self.target, *self.features]
+        return [self.target, *self.features, *self.weight_columns]
+
+    @property
+    def weight_columns(self) -> list[str]:
+        return [] if self.weights is None else [self.weights]
 
     @property
     def dim(self) -> int:
@@ -77,14 +88,16 @@ class Preprocessing:
         """The samples of rows that follow the `recent` targets, and the recent ones after them."""
         series, n = np.concatenate([recent, values[:, 0]]), len(values)
         lagged = np.diff(series) if self.difference else series
-        inputs = np.hstack([values[:, 1:], sliding_window_view(lagged, self.lags)[:n]])
+        features = values[:, 1 : 1 + len(self.features)]
+        inputs = np.hstack([features, sliding_window_view(lagged, self.lags)[:n]])
         base = series[-n - 1 : -1] if self.difference else np.zeros(n)
-        return RowSamples(rows, inputs, values[:, 0], base), series[n:]
+        weights = np.ones(n) if self.weights is None else values[:, -1]
+        return RowSamples(rows, inputs, values[:, 0], base, weights), series[n:]
 
-    def standardise_by(self, samples: RowSamples) -> None:
+    def standardise_by(self, samples: RowSamples, *, has_labels: bool) -> None:
         """Set the centres and scales. Lags share the output's, and a constant keeps its units."""
         columns = np.column_stack([samples.inputs, samples.actual - samples.base])
-        columns[:, len(self.features) :] = columns[:, -1:]
+        columns[:, len(self.features) :] = 0 if has_labels else columns[:, -1:]
         spreads = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 0)
         self.centres = columns.mean(axis=0).tolist()
         self.scales = np.where(spreads > 0, spreads, 1).tolist()
