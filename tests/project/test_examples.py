@@ -85,6 +85,9 @@ def simulated_curves(script, names):
         yield "extrapolated", names["t"], mean_square(2 * names["small"] - names["large"])
     elif script == "temporal_differences":
         yield "t = 1,000,000", names["x"], names["results"][0.5].observed[0, -1]
+    elif script == "interval_coverage":
+        for label, shares in names["coverage"].items():
+            yield label, names["TIMES"], shares
     elif script == "chain_bias":
         for label, result in names["results"].items():
             yield label, result.t, mean_square(result.error_total) - 0.1
