@@ -33,7 +33,6 @@ from mixfast._learning.engines.base import (
     Expansion,
     PendingWarning,
     Workload,
-    require_terms,
 )
 from mixfast._learning.engines.choice import (
     as_direct,
@@ -48,16 +47,17 @@ from mixfast._learning.intervals.record import GROWING_SIZE, RunRecord
 from mixfast._learning.losses import compiled_loss, loss_fingerprint, require_labels
 from mixfast._learning.model import LearnerModel
 from mixfast._learning.options import OPTION_NAMES, DescentOptions
+from mixfast._learning.rule_state import check_guards, check_open_batch
 from mixfast._learning.schedules import Decay
 from mixfast._learning.space import Space
 from mixfast._learning.stability import growth_guard, guard_for, require_some_stable_step
 from mixfast._lib.arrays import require_moderate
-from mixfast._lib.checks import LARGEST, Floats, count, real
+from mixfast._lib.checks import LARGEST, Floats, count
 from mixfast._lib.columns import Names
 from mixfast._lib.limits import require_memory
 from mixfast._lib.threads import Pool
 from mixfast._lib.warnings import AccuracyWarning, SpeedWarning
-from mixfast._storage.archive import require, require_array, stored_names
+from mixfast._storage.archive import require, stored_names
 
 # After this many steps, a learner that method="auto" has left on the direct engine warns.
 LONG_DIRECT_RUN = 50_000
@@ -182,7 +182,8 @@ class DescentModel(LearnerModel):
         selected = options.engine(dim, engine.n_outputs) if state.get("provisional") else None
         require(not selected or method == Direct.name, "a fitting engine")
         model = cls(options, engine, None if isinstance(selected, Direct) else selected, shape)
-        model._check_rule_state(state["engine"])
+        check_guards(state["engine"], model._guard is not None)
+        check_open_batch(state["engine"], options.batch, engine)
         if model.record:
             model.record.check_state(state["engine"]["record"], state["engine"]["n_seen"], engine)
         model.set_descent_state(state["engine"])
@@ -190,29 +191,6 @@ class DescentModel(LearnerModel):
         if model.n_seen >= model.pending_warning.n_seen:
             model.pending_warning = PendingWarning()
         return model
-
-    def _check_rule_state(self, state: dict[str, Any]) -> None:
-        """Refuse what a file says of the guards and the open batch, unless it is safe to load."""
-        if self._guard:
-            for name in ("largest_y", "first_norm"):
-                real(name, state[name], 0)
-            for each in state["excursion"]:
-                real("excursion", each, 0)
-        real("usual_size", state.get("usual_size", 0), 0)
-        batch, waiting = self.options.batch, state.get("open_batch")
-        n, n_outputs = len(waiting["x"]) if waiting else 0, self.engine.n_outputs
-        is_open = bool(waiting and waiting["step"] is not None)
-        require(n == (batch if is_open else state["n_seen"] % batch), "the batch's samples")
-        if waiting:
-            require(n <= state["n_seen"], "the batch's samples")
-            require_array(waiting["x"], "the batch's x", (n, self.dim))
-            terms = np.hstack([waiting["x"], waiting["derivatives"]])
-            require_terms(terms, "the batch", self.space, n_outputs)
-            count("n_added", waiting["n_added"], 0, n - 1 if is_open else 0)
-            for name in ("largest_y", "total_weight"):
-                real(name, waiting[name], 0)
-            if is_open:
-                require_array(waiting["step"], "the open step", (4,))
 
     def set_descent_state(self, state: dict[str, Any]) -> None:
         """Give the compiled learner a state. Its store must be new, or on a fixed basis."""
