@@ -16,7 +16,6 @@ phi-mixing sequences.
 import functools
 import math
 import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -44,13 +43,26 @@ from mixfast._learning.engines.rewriting import interpolated
 from mixfast._learning.engines.spectral import Spectral
 from mixfast._learning.features.basis import Basis
 from mixfast._learning.intervals.record import GROWING_SIZE, RunRecord
-from mixfast._learning.losses import compiled_loss, loss_fingerprint, require_labels
+from mixfast._learning.journal import Call, Journal
+from mixfast._learning.losses import (
+    FaultyDerivative,
+    compiled_loss,
+    follows_units_of_y,
+    is_users,
+    loss_fingerprint,
+    require_labels,
+)
 from mixfast._learning.model import LearnerModel
 from mixfast._learning.options import OPTION_NAMES, DescentOptions
 from mixfast._learning.rule_state import check_guards, check_open_batch
 from mixfast._learning.schedules import Decay
 from mixfast._learning.space import Space
-from mixfast._learning.stability import growth_guard, guard_for, require_some_stable_step
+from mixfast._learning.stability import (
+    growth_guard,
+    guard_for,
+    require_some_stable_step,
+    require_stable_weights,
+)
 from mixfast._lib.arrays import require_moderate
 from mixfast._lib.checks import LARGEST, Floats, count
 from mixfast._lib.columns import Names
@@ -61,8 +73,6 @@ from mixfast._storage.archive import require, stored_names
 
 # After this many steps, a learner that method="auto" has left on the direct engine warns.
 LONG_DIRECT_RUN = 50_000
-# A state of so many numbers is copied before any call that may have to be undone.
-_SMALL_STATE = 50_000
 
 
 class DescentModel(LearnerModel):
@@ -91,8 +101,9 @@ class DescentModel(LearnerModel):
         self._steps = self._dropping = self.schedule.by_samples(options.batch)
         if options.discount is not None:
             self._dropping = self._steps._replace(lam=Decay(0))
-        is_plain = options.is_least_squares and options.batch == 1 == engine.n_outputs
+        is_plain = options.is_least_mean_squares and engine.n_outputs == 1
         self._guard = None
+        self._journal: Journal | None = None
         if options.gamma and is_plain:
             self._guard = guard_for(self.schedule, self.final_engine, options.average)
         self.descent = Descent(
@@ -108,7 +119,7 @@ class DescentModel(LearnerModel):
             self._guard,
         )
         if options.discount is not None or (not is_plain and self._may_overshoot(1)):
-            self.descent.growth = growth_guard(options.gamma, options.discount)
+            self._watch_growth(0)
         self.record = (
             RunRecord(options, self.space, engine.n_outputs) if options.intervals else None
         )
@@ -194,8 +205,8 @@ class DescentModel(LearnerModel):
 
     def set_descent_state(self, state: dict[str, Any]) -> None:
         """Give the compiled learner a state. Its store must be new, or on a fixed basis."""
-        if "usual_size" in state and not self.descent.growth:
-            self.descent.growth = growth_guard(self.options.gamma, self.options.discount)
+        if "usual_size" in state:
+            self._watch_growth(0)
         self.descent.set_state({"usual_size": 0} | state)
 
     def get_state(self) -> dict[str, Any]:
@@ -262,7 +273,7 @@ class DescentModel(LearnerModel):
         given = [name for name in OPTION_NAMES if name not in ("domain", "method")]
         return {name: getattr(self.options, name) for name in given} | {
             # These are None for the plain rule, as in a checkpoint that lacks them.
-            "loss": loss_fingerprint(self.options.loss),
+            "loss": loss_fingerprint(self.options.loss, self.engine.n_outputs),
             "batch": self.options.batch if self.options.batch > 1 else None,
             "discount": self.options.discount,
             "intervals": self.options.intervals or None,
@@ -280,7 +291,7 @@ class DescentModel(LearnerModel):
         return work
 
     def require_feasible(self, work: Workload) -> None:
-        if self._guard and not work.is_weighted:
+        if self.options.gamma and self.options.is_least_mean_squares and not work.is_weighted:
             require_some_stable_step(self.schedule, self.space, work)
         if (batch := self.options.batch) > 1:
             n_held = min(batch, work.n_seen + work.n) * work.at_once
@@ -375,23 +386,64 @@ class DescentModel(LearnerModel):
     ) -> Floats:
         """Learn all the samples, and return the prediction made before each, in the shape of y.
 
-        A call in which f outgrows its guard is undone, unless that came without warning in a call
-        far shorter than the state.
+        If f may diverge or the loss may fail, a call that raises an error is undone.
         """
-        rows, done = y.reshape(len(y), -1), 0
-        predictions, undo = np.empty(rows.shape), self._way_back(x, weights, pool)
+        call, before = Call(x, y.reshape(len(y), -1), weights, x_next), self.n_seen
+        is_heavy = weights is not None and self._may_overshoot(weights.max())
+        is_relative = not self.options.gamma and self.options.is_least_mean_squares
+        if weights is not None and is_heavy and is_relative:
+            require_stable_weights(self.schedule, self.space, before, weights)
+        if not (is_heavy or self.descent.growth or is_users(self.options.loss)):
+            return self._learn(call, pool).reshape(y.shape)
+        journal, self._journal = self._journal, None
+        if not journal or journal.n_seen != before:
+            journal = Journal(self.get_state(), before)
+        try:
+            predictions = self._learn_watched(call, pool)
+        except Exception as error:
+            row = self.n_seen - before
+            self._go_back(journal, pool)
+            if isinstance(error, FaultyDerivative):
+                raise ValueError(f"in the step from row {row}, {error}") from None
+            raise
+        self._journal = journal if journal.add(call) else None
+        return predictions.reshape(y.shape)
+
+    def _learn(self, call: Call, pool: Pool, is_watched: bool = False) -> Floats:
+        (x, y, weights, x_next), predictions, done = call, np.empty(call.y.shape), 0
         self.prepare_for(Workload(len(y), self.n_seen, inputs=x), pool)
         while done < len(y):
             pool.check_running()
             if done and self.n_seen >= self.pending_warning.n_seen:
-                self.warn_if_due(self.workload(x[done:]), stacklevel=4)
-            try:
-                done += self.descent.learn(x, rows, predictions, pool, weights, x_next, done)
-            except ValueError:
-                if undo:
-                    undo()
-                raise
-        return predictions.reshape(y.shape)
+                self.warn_if_due(self.workload(x[done:]), stacklevel=5 + is_watched)
+            done += self.descent.learn(x, y, predictions, pool, weights, x_next, done)
+        return predictions
+
+    def _learn_watched(self, call: Call, pool: Pool) -> Floats:
+        """`_learn`, with a guard if the weights call for one."""
+        growth = self.descent.growth
+        is_heavy = call.weights is not None and self._may_overshoot(call.weights.max())
+        if not self.n_seen if growth else is_heavy:
+            # Neither f_1, nor what earlier outputs have made of f, is a sign of divergence.
+            values = self.engine.predict(call.x[:256], pool)
+            self._watch_growth(max(self._bound_on_f(pool), np.abs(values).max()))
+        return self._learn(call, pool, is_watched=True)
+
+    def _go_back(self, journal: Journal, pool: Pool) -> None:
+        """Return to the end of the journal. Handles hold the compiled learner, so that stays."""
+        earlier = self.from_state(self.options, journal.state)
+        self._engine = earlier.engine.empty_copy()
+        self._next_engine = earlier._next_engine
+        self.descent.use(self._engine.store)
+        self._plan_hand_over()
+        self.descent.growth = None
+        self.set_descent_state(journal.state["engine"])
+        for call in journal.calls:
+            self._learn_watched(call, pool)
+
+    def finish_step(self, pool: Pool) -> None:
+        """Add the rest of a batch whose step was interrupted, so that f can be read."""
+        self.descent.finish_step(pool)
 
     def learn_some(self, x: Floats, y: Floats, pool: Pool) -> int:
         outputs, x_next = self.outputs_and_next_states(y.reshape(len(y), -1))
@@ -404,31 +456,15 @@ class DescentModel(LearnerModel):
         gamma, lam = (each(self.n_seen // self.options.batch + 1) for each in self.schedule)
         return gamma * (lam + weight * self.options.loss.curvature * self.space.c_k_squared) > 2
 
-    def _way_back(self, x: Floats, weights: Floats | None, pool: Pool) -> Callable[[], None] | None:
-        """Get a guard ready for these samples if they need one, and return what would undo them."""
-        growth = self.descent.growth
-        is_heavy = weights is not None and self._may_overshoot(weights.max())
-        if not (growth or is_heavy):
-            return None
-        engine, next_engine = self.engine, self._next_engine
-        is_cheap = engine.state_size(self.n_seen) < _SMALL_STATE + len(x) * engine.value_cost() / 2
-        is_at_risk = is_heavy or (growth is not None and growth.latest > 3 * growth.usual)
-        state = self.descent.get_state() if is_cheap or is_at_risk else {}
-        if not (growth and self.n_seen):
-            # Neither f_1, nor what earlier outputs have made of f, is a sign of divergence.
-            usual = max(self._bound_on_f(pool), np.abs(engine.predict(x[:256], pool)).max())
-            self.descent.growth = growth or growth_guard(self.options.gamma, self.options.discount)
-            self.descent.growth.start_at(usual)
-
-        def undo() -> None:
-            self._engine = engine.empty_copy()
-            self._next_engine = next_engine and next_engine.empty_copy()
-            self.descent.use(self._engine.store)
-            self._plan_hand_over()
-            self.descent.growth = growth
-            self.descent.set_state(state)
-
-        return undo if state else None
+    def _watch_growth(self, usual: float) -> None:
+        """Give the compiled learner a `GrowthGuard` if it has none, and the usual size of f."""
+        options = self.options
+        if not follows_units_of_y(options.loss):
+            c_k_squared = 1 if self.space.is_unbounded else self.space.c_k_squared
+            step = max(1, self.schedule.gamma.first * c_k_squared)
+            usual = max(usual, step / (1 - (options.discount or 0)))
+        self.descent.growth = self.descent.growth or growth_guard(options.gamma, options.discount)
+        self.descent.growth.start_at(usual)
 
     def _plan_hand_over(self) -> None:
         if engine := self._next_engine:
@@ -468,7 +504,7 @@ class DescentModel(LearnerModel):
             if self._guard:
                 self._guard.first_norm = self.engine.norm(pool)
             if self.descent.growth:
-                self.descent.growth.start_at(self._bound_on_f(pool))
+                self._watch_growth(self._bound_on_f(pool))
 
     def _bound_on_f(self, pool: Pool) -> float:
         """A bound on |f(x)|. If K(x, x) has none, it is for inputs at which that is 1."""

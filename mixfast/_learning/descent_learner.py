@@ -99,6 +99,7 @@ class DescentLearner(StoredLearner):
         array = given.reshape(1) if given.ndim == 0 else given
         with self._lock, Pool(self.n_threads) as pool:
             rows, model = self._checked_points(array, column_names(x))
+            model.finish_step(pool)
             model.engine.require_time_to_predict(len(rows))
             scaling = model.engine.store.scaling
             try:
@@ -155,6 +156,7 @@ class DescentLearner(StoredLearner):
         array = given.reshape(1) if given.ndim == 0 else given
         with self._lock, Pool(self.n_threads) as pool:
             rows, model = self._checked_points(array, column_names(x))
+            model.finish_step(pool)
             low, high = confidence_interval(model, rows, level, pool)
         return (low[0], high[0]) if given.ndim == 0 else (low, high)
 
@@ -167,7 +169,10 @@ class DescentLearner(StoredLearner):
             With several outputs, the root of the sum of their squared norms.
         """
         with self._lock, Pool(self.n_threads) as pool:
-            return 0.0 if self._model is None else self._model.engine.norm(pool)
+            if self._model is None:
+                return 0.0
+            self._model.finish_step(pool)
+            return self._model.engine.norm(pool)
 
     def _reported_settings(self) -> dict[str, Any]:
         unused = dict.fromkeys(RELATIVE_STEPS if self.gamma else ())
@@ -200,9 +205,10 @@ class DescentLearner(StoredLearner):
             raise ValueError(
                 f"initial has the kernel {initial.kernel!r}, but this learner has {self.kernel!r}"
             )
-        with initial._lock:
+        with initial._lock, Pool(initial.n_threads) as pool:
             if not initial._model:
                 return None
+            initial._model.finish_step(pool)
             model = DescentModel.from_function_of(options, initial._model)
             model.output_names = initial._model.output_names
             return model

@@ -204,7 +204,7 @@ class KernelLearner(DescentLearner):
         """A handle through which Cython code can step this learner without the GIL.
 
         The handle shares the learner's state; it is no copy. If the learner has several
-        outputs, each sample has a row of them.
+        outputs, each sample has a row of them. One that has seen no samples gets one output.
 
         Parameters
         ----------

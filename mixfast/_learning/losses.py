@@ -4,6 +4,7 @@ A class with a derivative is a whole loss. If it also has a `_compiled_form`, wh
 function of src/simd/learning/losses.h, the loops call that in its place.
 """
 
+import contextlib
 import dataclasses
 import functools
 from abc import ABC, abstractmethod
@@ -70,13 +71,6 @@ class Loss(PickledByPublicName, ABC, home="mixfast.losses"):
     def _compiled_form(self) -> tuple[str, float] | None:
         return None
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        # What is known of a parent's derivative says nothing of a new one.
-        if "derivative" in vars(cls) and "_compiled_form" not in vars(cls):
-            for name in ("_compiled_form", "_is_bounded"):
-                setattr(cls, name, vars(Loss)[name])
-
 
 class BuiltinLoss(Loss):
     """The base of the losses of mixfast, which are frozen dataclasses of JSON values."""
@@ -98,6 +92,13 @@ class BuiltinLoss(Loss):
 
     @abstractmethod
     def _derivative(self, f: Floats, y: Floats) -> Floats: ...
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # What is known of a parent's derivative says nothing of a user's.
+        if cls.derivative is not BuiltinLoss.derivative:
+            for name in ("_compiled_form", "_is_bounded"):
+                setattr(cls, name, vars(Loss)[name])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -244,6 +245,20 @@ def is_squared(loss: Loss) -> bool:
     return loss._compiled_form == SQUARED._compiled_form
 
 
+def is_users(loss: Loss) -> bool:
+    """Whether each step calls Python for the derivative."""
+    return loss._compiled_form is None
+
+
+def follows_units_of_y(loss: Loss) -> bool:
+    """Whether f stays small while y does."""
+    return isinstance(loss, Squared | Huber) and not is_users(loss)
+
+
+class FaultyDerivative(ValueError):
+    """A user's loss has given what no step can take."""
+
+
 def compiled_loss(loss: Loss) -> CompiledLoss:
     derivative = loss._compiled_form or functools.partial(_checked_derivative, loss)
     return CompiledLoss(derivative, loss.curvature, *loss._labels)
@@ -252,13 +267,13 @@ def compiled_loss(loss: Loss) -> CompiledLoss:
 def _checked_derivative(loss: Loss, f: Floats, y: Floats) -> Floats:
     found = np.ascontiguousarray(loss.derivative(f, y), np.float64)
     if found.shape != y.shape:
-        raise ValueError(
+        raise FaultyDerivative(
             f"the derivative of {described(loss)} must have the shape of f, which is {y.shape}, "
             f"not {found.shape}"
         )
     if not abs(found).max() <= LARGEST:
         place = np.argmin(abs(found) <= LARGEST)
-        raise ValueError(
+        raise FaultyDerivative(
             f"the derivative of {described(loss)} is {found.flat[place]} at f = {f.flat[place]:g} "
             f"and y = {y.flat[place]:g}. If f has diverged, take smaller steps"
         )
@@ -286,7 +301,7 @@ def require_labels(loss: Loss, name: str, y: Floats, numbers: Any = None) -> Non
     row = row if numbers is None else numbers[row]
     wanted = f"the labels {least} and {most}" if is_binary else f"labels from {least} to {most}"
     raise ValueError(
-        f"row {row} of {name} holds {y.flat[place]:g}, but {loss!r} takes {wanted}. For two "
+        f"row {row} of {name} holds {y.flat[place]:.15g}, but {loss!r} takes {wanted}. For two "
         "classes, pass y == positive_class"
     )
 
@@ -309,10 +324,18 @@ def loss_from(record: dict[str, Any]) -> Loss:
     return _STORABLE[kind](**fields)
 
 
-def loss_fingerprint(loss: Loss) -> Any:
+def loss_fingerprint(loss: Loss, n_outputs: int) -> Any:
     """What a checkpoint compares: None for the default, a built-in loss's text, or some values."""
-    if loss._compiled_form:
+    if not is_users(loss):
         return None if is_squared(loss) else repr(loss)
-    f, y = np.meshgrid(np.sinh(np.linspace(-5, 5, 42)), [-30, -1, 0, 0.3, 1, 2, 30])
-    with np.errstate(all="ignore"):
-        return np.asarray(loss.derivative(f.reshape(-1, 1), y.reshape(-1, 1)), np.float64)
+    sizes = np.concatenate([np.geomspace(1e-12, 1e12, 25), np.linspace(0, 3, 13)])
+    probes = np.concatenate([-sizes, sizes])
+    # Each output gets the pairs in another order, in case the loss couples them.
+    f, y = (
+        np.column_stack([np.roll(each.ravel(), k) for k in range(n_outputs)])
+        for each in np.meshgrid(probes, probes[::3])
+    )
+    # The loss need not be defined at all of those.
+    with contextlib.suppress(Exception), np.errstate(all="ignore"):
+        return np.arcsinh(np.asarray(loss.derivative(f, y), np.float64))
+    return described(loss)

@@ -111,6 +111,11 @@ class DescentOptions:
         return is_squared(self.loss) and self.discount is None
 
     @property
+    def is_least_mean_squares(self) -> bool:
+        """Whether each step is that of least squares for one sample, as in the paper."""
+        return self.is_least_squares and self.batch == 1
+
+    @property
     def first_averaged(self) -> int:
         """The number of the iterate with which a mean starts. `average` counts samples."""
         return ((self.average or 1) - 1) // self.batch + 1

@@ -44,6 +44,23 @@ def require_stable_relative_steps(step: float, theta: float, t0: float) -> None:
         )
 
 
+def require_stable_weights(schedule: Schedule, space: Space, n_seen: int, weights: Floats) -> None:
+    """Refuse weights with which relative steps overshoot for too long, without a break."""
+    t = n_seen + np.arange(1.0, len(weights) + 1)
+    sizes = schedule.gamma(t) * (schedule.lam(t) + weights * space.c_k_squared)
+    growth = np.cumsum(np.log(np.maximum(sizes - 1, 1)))
+    unbroken = growth - np.maximum.accumulate(np.where(sizes > 2, 0, growth))
+    # One weight alone amplifies nothing that it has made.
+    is_unstable = (unbroken > math.log(MOST_AMPLIFICATION))[1:] & (sizes > 2)[:-1]
+    if is_unstable.any():
+        row = is_unstable.argmax() + 1
+        raise ValueError(
+            f"the iteration diverges: up to row {row}, the steps, times the sample weights, "
+            f"overshoot again and again. There a weight must be below "
+            f"{2 * weights[row] / sizes[row]:.3g}; scale the weights down, or lower step"
+        )
+
+
 def require_stable_shrinking(schedule: Schedule) -> None:
     """Refuse steps whose factor 1 - gamma lam alone makes f grow."""
     gamma, lam = schedule

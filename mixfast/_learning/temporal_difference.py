@@ -15,7 +15,7 @@ from mixfast._learning.samples import one_sample
 from mixfast._learning.schedules import Power
 from mixfast._lib.arrays import floats
 from mixfast._lib.checks import Floats, real
-from mixfast._lib.columns import column_names, in_row_order, output_names, paired, row_names
+from mixfast._lib.columns import column_names, is_pandas, output_names, paired, row_names
 from mixfast._storage.stored_model import option
 
 
@@ -122,7 +122,8 @@ n_threads, initial : optional
         reward : array_like of shape (n,) or (n, k)
             With k kinds of reward, k value functions are learnt.
         x_next : array_like of the shape of x
-            The states that they reach. It is fastest if each is the next row of x.
+            The states that they reach, paired with x by position. It is fastest if each is the next
+            row of x.
         sample_weight : float or array_like of shape (n,), optional
             Factors of at least 0 for the steps, such as importance ratios.
 
@@ -132,7 +133,7 @@ n_threads, initial : optional
             The value of each x, as it was just before that step, in the shape of `reward`.
         """
         reward, weights = paired("x", x, reward, sample_weight)
-        x_next = in_row_order("x_next", _given(x_next), "x", x)
+        _require_rows_by_position(x, _given(x_next))
         outputs = "reward", reward, output_names(reward)
         with self._lock:
             return self._update(x, column_names(x), *outputs, weights, x_next, column_names(x_next))
@@ -175,3 +176,14 @@ def _given(x_next: ArrayLike | None) -> ArrayLike:
     if x_next is None:
         raise TypeError("x_next must hold states. End an episode in a state that leads to itself")
     return x_next
+
+
+def _require_rows_by_position(x: Any, x_next: Any) -> None:
+    """Refuse labels that may mean other pairs. A next state may have its own label, or x's."""
+    if not (is_pandas(x) and is_pandas(x_next)) or x.index.equals(x_next.index):
+        return
+    if x.index.is_unique and len(x) == len(x_next) and x.index.isin(x_next.index).all():
+        raise ValueError(
+            "x and x_next have the same labels in different orders. To pair their rows by "
+            "position, pass x_next.set_axis(x.index); to pair them by label, x_next.loc[x.index]"
+        )

@@ -1,5 +1,6 @@
 """Bad labels, weights, losses and files, and runs that diverge, are named and do no harm."""
 
+import copy
 import dataclasses
 import pickle
 
@@ -11,6 +12,7 @@ from oracle import assert_close, sample
 
 import mixfast as mf
 from mixfast._core.learning.loss import LOSS_NAMES
+from mixfast._learning import descent
 from mixfast._learning.losses import BuiltinLoss
 from mixfast.kernels import RBF, Constant, Custom, Features, Linear, Matern
 from mixfast.losses import Hinge, Huber, Logistic, Loss, Pinball
@@ -130,9 +132,48 @@ def test_a_first_call_that_diverges_leaves_a_new_learner():
 def test_single_transitions_stop_before_a_step():
     learner = mf.KernelTD(Linear(), discount=0.9, gamma=0.1, lam=0)
     # The rewards allow a value of 10.
-    while learner.learn_one(1.0, 1.0, 2.0) <= 1000:
-        pass
+    while learner.predict(1.0) <= 1000:
+        learner.learn_one(1.0, 1.0, 2.0)
     unchanged_by(learner, lambda: learner.learn_one(1.0, 1.0, 2.0), "diverges")
+    assert learner.learn_one(0.0, 0.0, 0.0) == 0
+
+
+@pytest.mark.parametrize("intervals", [False, True])
+def test_short_calls_on_a_large_learner_are_undone_without_a_copy_each(intervals, monkeypatch):
+    options = {"gamma": 0.1, "lam": 0, "domain": (0, 3), "average": True, "intervals": intervals}
+    learner = mf.KernelTD(Matern(0.3) + Linear(), discount=0.95, **options)
+    path, journals, make = sample(30_001)[0], [], descent.Journal
+    learner.update(path[:20_000], path[:20_000, 0], path[1:20_001])
+    monkeypatch.setattr(descent, "Journal", lambda *given: journals.append(1) or make(*given))
+    for i in range(20_000, 22_000, 20):
+        learner.update(path[i : i + 20], path[i : i + 20, 0], path[i + 1 : i + 21])
+    ones = np.ones(2000)
+    unchanged_by(learner, lambda: learner.update(ones, ones, 3 * ones), "diverges")
+    assert len(journals) <= 2
+    learner.update(path[:9], path[:9, 0], path[1:10])
+
+
+class Poisson(Loss):
+    def derivative(self, f, y):
+        return np.exp(f) - y
+
+
+def test_outputs_of_zero_are_no_sign_of_divergence():
+    counts = mf.KernelLearner(Linear(), loss=Poisson(), gamma=0.01, lam=0)
+    assert counts.update(np.ones(3), [0, 0, 2])[1] == -0.01
+    values = mf.KernelTD(RBF(0.2), discount=0.9, loss=Pinball())
+    assert abs(values.update(X, 1e-4 * Y, X[::-1])).max() < 2
+
+
+def test_next_states_are_never_reordered():
+    states = pd.DataFrame({"a": [0.0, 1, 2]}, index=list("ABC"))
+    named, plain = (mf.KernelTD(RBF(0.1), discount=0.5) for _ in "ab")
+    with pytest.raises(ValueError, match="same labels in different orders"):
+        named.update(states, np.ones(3), states.loc[list("BCA")])
+    x, later = states.loc[list("ABAC")], states.loc[list("BACA")]
+    named.update(x, Y[:4], later)
+    plain.update(x.to_numpy(), Y[:4], later.to_numpy())
+    assert_array_equal(named.predict([0, 1, 2]), plain.predict([0, 1, 2]))
 
 
 def test_bairds_counterexample_is_caught():
@@ -148,7 +189,9 @@ def test_bairds_counterexample_is_caught():
 def test_weights_that_overshoot_for_long_are_undone(kernel):
     learner = mf.KernelLearner(kernel)
     learner.update(X[:5], Y[:5])
-    unchanged_by(learner, lambda: learner.update(X, Y, 1000), "sample weights, overshoot")
+    unchanged_by(learner, lambda: learner.update(X, Y, 1000), "up to row 1, the steps, times")
+    alternating = np.arange(400) % 2 * 1000
+    unchanged_by(learner, lambda: learner.update(X, Y, alternating), "within .* samples f")
     unchanged_by(learner, lambda: learner.update(X, Y, 1e50), "diverges")
     # Now and then, a large weight does no harm. Nor do large values from before it.
     learner.update(X, 1e9 * Y)
@@ -160,6 +203,13 @@ def test_weights_that_overshoot_for_long_are_undone(kernel):
 def test_other_rules_with_too_large_a_step_are_undone(shape, batch):
     learner, y = mf.KernelLearner(RBF(1), gamma=3, batch=batch), np.ones((400, *shape))
     unchanged_by(learner, lambda: learner.update(X, y), "overshoot")
+
+
+def test_steps_that_never_shrink_an_error_are_refused():
+    with pytest.raises(ValueError, match="Use gamma < 2"):
+        mf.KernelLearner(RBF(1), gamma=2, lam=0).update(X, np.ones((400, 2)))
+    with pytest.raises(ValueError, match="a weight must be below 4"):
+        mf.KernelLearner(RBF(1), step=0.5, t0=500).update(X, Y, 5)
 
 
 def test_a_bounded_derivative_or_a_batch_allows_large_steps():
@@ -189,14 +239,19 @@ def test_a_users_loss_may_fail(fault, kind, message, tmp_path):
     learner = mf.KernelLearner(RBF(0.2), loss=Fussy(fault), batch=3)
     learner.update(X[:4], Y[:4])
     unchanged_by(learner, lambda: learner.learn_one(0.5, 9.0), message or None, kind)
+    y, where = np.where(np.arange(400) == 77, 9, Y), "from row 77" if fault else None
+    unchanged_by(learner, lambda: learner.update(X, y), where, kind)
     with pytest.raises(ValueError, match="is code, which a saved model never holds"):
         learner.save(tmp_path / "model")
 
 
 def test_a_subclass_with_its_own_derivative_is_followed():
-    class Doubled(Huber):
+    class Doubling:
         def derivative(self, f, y):
             return 2 * super().derivative(f, y)
+
+    class Doubled(Doubling, Huber):
+        pass
 
     ours, plain = (mf.KernelLearner(RBF(0.2), loss=loss) for loss in (Doubled(0.2), Huber(0.2)))
     assert_close(ours.update(X, Y), plain.update(X, Y, 2), 1e-12)
@@ -233,6 +288,7 @@ def test_a_batch_that_a_kernel_interrupts_is_finished_later():
     calls_left[0], state = np.inf, cut.__getstate__()
     assert (cut.n_seen, state["model"]["engine"]["open_batch"]["n_added"]) == (300, 256)
     cut.__setstate__(state)
+    assert_array_equal(copy.deepcopy(cut).predict(X), whole.predict(X))
     cut.update(X[300:], Y[300:])
     assert_array_equal(cut.predict(X), whole.predict(X))
 

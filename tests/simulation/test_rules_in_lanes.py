@@ -112,3 +112,32 @@ def test_a_run_that_diverges_is_named(n_runs):
         mf.simulate(
             problem, mf.KernelLearner(RBF(1), gamma=3, batch=2), [500], n_runs=n_runs, rng=0
         )
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_a_checkpoint_of_several_outputs_resumes(average, tmp_path):
+    problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), lambda x: np.c_[x, x * x, 1 - x])
+    learner = mf.KernelLearner(RBF(0.3), gamma=0.3, lam=0.01, average=average)
+    run = functools.partial(mf.simulate, problem, learner, n_runs=2, rng=0)
+    run([500], checkpoint=tmp_path)
+    resumed = run([500, 900], checkpoint=tmp_path)
+    assert_array_equal(resumed.error_total, run([500, 900]).error_total)
+
+
+def test_a_checkpoint_tells_a_users_losses_apart(tmp_path):
+    class Coupled(mf.losses.Loss):
+        def __init__(self, delta):
+            self.delta = delta
+
+        def derivative(self, f, y):
+            return np.clip((f - y) @ np.eye(2), -self.delta, self.delta)
+
+    problem = mf.Problem(mf.CopulaChain(mf.copulas.Frank(5)), lambda x: 1e4 * np.c_[x, x * x])
+
+    def run(delta):
+        learner = mf.KernelLearner(RBF(0.3), loss=Coupled(delta))
+        return mf.simulate(problem, learner, [50], rng=0, checkpoint=tmp_path).error_total
+
+    assert_array_equal(run(200), run(200))
+    with pytest.raises(ValueError, match="loss has other values"):
+        run(2000)

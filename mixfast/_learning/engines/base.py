@@ -236,10 +236,6 @@ class Engine(ABC):
     def value_cost(self) -> float:
         return self.store.step_cost()
 
-    def state_size(self, n_seen: int) -> float:
-        """Roughly the most numbers in the store's state, after so many samples."""
-        return 2 * n_seen * (self.space.dim + self._n_functions)
-
     def require_time_to_predict(self, n: int) -> None:  # noqa: B027
         """Refuse to predict at n points if that cannot finish."""
 

@@ -60,9 +60,6 @@ class Direct(TermEngine):
         pairs = n_terms * min(n_terms, self.budget or n_terms)
         require_time(1e-9 * pairs * pair_cost(self.space), "The norm of initial", "Set a budget")
 
-    def state_size(self, n_seen: int) -> float:
-        return super().state_size(self.store.n_terms)
-
     def _rough_n_terms(self) -> float:
         return self.store.n_terms
 

@@ -37,9 +37,6 @@ class FeatureWeights(Engine):
     def _check_arrays(self, state: dict[str, Any]) -> None:
         require_weights(state, self._n_functions, None)
 
-    def state_size(self, n_seen: int) -> float:
-        return self.store.weights.size
-
     def diagonal_for_guard(self) -> CompiledKernel:
         return self.store.diagonal
 

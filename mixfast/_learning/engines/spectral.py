@@ -120,9 +120,6 @@ class Spectral(Engine):
     def steady_step_cost(self) -> float:
         return self._n_functions * self.basis.cost
 
-    def state_size(self, n_seen: int) -> float:
-        return self._n_functions * self.basis.size
-
     def terms_at_hand_over(self) -> int:
         if self.space.dim <= MOST_FACTORS or self._is_exact:
             return 0

@@ -187,9 +187,6 @@ class SumOfParts(Engine):
     def step_cost_in(self, work: Workload, steps: Schedule) -> float:
         return sum(part.step_cost_in(work, steps) for part in self.parts)
 
-    def state_size(self, n_seen: int) -> float:
-        return sum(part.state_size(n_seen) for part in self.parts)
-
     def terms_at_hand_over(self) -> int:
         return self._plan.terms_at_hand_over
 

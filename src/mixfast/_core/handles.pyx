@@ -59,6 +59,8 @@ cdef class LearnerHandle(embed.Learner):
             while done < n:
                 done += self.descent.advance(samples_from(samples, done, dim, width),
                                              out + done * width if out else &unwanted[0], n - done)
+            if self.descent.growth is not None:
+                self.descent.growth.require_no_excess()
         finally:
             self.lock.release()
         return 0
@@ -67,6 +69,8 @@ cdef class LearnerHandle(embed.Learner):
         self.check(x, NULL, n)
         self.lock.acquire()
         try:
+            if self.descent.open_batch is not None:
+                self.descent.finish_open_step()
             self.descent.store.fill_predictions(x, n, out)
         finally:
             self.lock.release()

@@ -10,6 +10,7 @@ The plan counts steps, and the store counts added terms. With batches, neither i
 """
 
 cimport numpy as cnp
+from libc.math cimport fabs
 
 from mixfast._core.learning.loss cimport CompiledLoss, is_label
 from mixfast._core.learning.samples cimport samples_from
@@ -208,12 +209,25 @@ cdef class Descent:
             self.store.pool = None
         return done - first
 
+    def finish_step(self, pool):
+        """`finish_open_step`, for a caller that only reads f."""
+        if self.open_batch is None:
+            return
+        self.store.pool = pool
+        try:
+            with nogil:
+                self.finish_open_step()
+        finally:
+            self.store.pool = None
+
     def learn_one(self, x, y, double warning_due, x_next=None):
         """Take one step and return the prediction before it, if Python need not be involved.
 
-        Otherwise return None: at step `warning_due`, or unless the sample is valid plain floats.
+        Otherwise return None: at step `warning_due`, if f has diverged, or unless the sample is
+        valid plain floats.
         """
         cdef double target, prediction
+        cdef double values[2]
         cdef Samples sample = Samples(&self.point[0], &target, NULL, NULL)
         if not isinstance(y, float) or self.n_outputs > 1 or self.n_seen + 1 >= warning_due:
             return None
@@ -223,6 +237,12 @@ cdef class Descent:
         if self.rule.has_next_states:
             sample.x_next = &self.point[self.store.dim]
             if not self.read_point(x_next, &self.point[self.store.dim]):
+                return None
+        if self.growth is not None:
+            with nogil:
+                self.store.evaluate(sample.x, 1, values)
+            values[0] *= self.store.scaling.scale
+            if not fabs(values[0]) <= self.growth.most_growth * self.growth.usual:
                 return None
         with nogil:
             self.advance(sample, &prediction, 1)

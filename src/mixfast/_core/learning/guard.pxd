@@ -33,8 +33,8 @@ cdef class DivergenceGuard:
 cdef class GrowthGuard:
     cdef double most_growth, per_output
     cdef object refusal
-    # The usual size of f, and the largest |f(x)| of the latest samples, if that is known.
-    cdef readonly double usual, latest
+    # The usual size of f, and the largest |f(x)| of the latest samples.
+    cdef double usual, latest
     # The samples that had been seen when f was found too large, or 0.
     cdef int64_t excess_at
 

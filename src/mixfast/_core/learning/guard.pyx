@@ -125,7 +125,7 @@ cdef class UserGuard(DivergenceGuard):
 
 @cython.final
 cdef class GrowthGuard:
-    """Refuses further steps once some |f(x)| has passed `most_growth` times its usual size.
+    """Raises an error once some |f(x)| has passed `most_growth` times its usual size.
 
     That is the most of `per_output` times any |y|, and of the size that it starts at. The error is
     refusal(n_seen, size, usual size).
@@ -135,7 +135,7 @@ cdef class GrowthGuard:
         self.most_growth, self.per_output, self.refusal = most_growth, per_output, refusal
 
     def start_at(self, double usual):
-        self.usual, self.latest, self.excess_at = usual, INFINITY, 0
+        self.usual, self.excess_at = usual, 0
 
     cdef void review(self, mf_functions functions, const double* scales, Py_ssize_t batch,
                      const double* values, const double* y, int64_t n_seen,
@@ -162,7 +162,9 @@ cdef class GrowthGuard:
             self.excess_at = n_seen
 
     cdef int require_no_excess(self) except -1 nogil:
-        if self.excess_at:
+        cdef int64_t n_seen = self.excess_at
+        if n_seen:
+            self.excess_at = 0
             with gil:
-                raise self.refusal(self.excess_at, self.latest, self.usual)
+                raise self.refusal(n_seen, self.latest, self.usual)
         return 0

@@ -148,7 +148,7 @@ cdef class Copies:
         self.has_state = <char*> (self.watched + self.weights.shape[0])
 
     cdef keep(self, runs):
-        cdef Py_ssize_t run, size = self.store.spec.size
+        cdef Py_ssize_t run, size = self.store.spec.size * self.scaling.functions.n_outputs
         cdef double ratio = self.scale / self.scaling.scale
         if (self.scale, self.weight) != (self.scaling.scale, self.scaling.weight):
             # The other copies take on the new factors, and stand for the same functions.
