@@ -36,7 +36,7 @@ USES = {
 }
 # Its stand-ins turn into public classes, which they look up only as a pickle loads.
 LOOKS_UP_PUBLIC_NAMES = "mixfast._storage.old_classes"
-NAMED_TUPLE_METHODS = {"_replace", "_asdict", "_fields"}
+NAMED_TUPLE_METHODS = {"_replace", "_asdict", "_fields", "_make"}
 
 
 def sources():

@@ -236,7 +236,7 @@ def test_labels_and_titles_are_drawn_as_plain_text(label):
     figures = [
         mf.Sweep({label: result}).plot(plots.new_figure(5, 4).subplots()).figure,
         plots.mixing([1, 2], {"beta": np.array([0.2, 0.1])}, {}, label),
-        plots.predictions(np.ones((2, 3)), label, {}),
+        plots.predictions(np.ones((2, 3)), label, {}, None),
     ]
     for figure in figures:
         with matplotlib.rc_context({"svg.fonttype": "none"}):
